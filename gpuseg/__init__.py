@@ -1,0 +1,53 @@
+"""Exact region merging for images, volumes and video, on the GPU and the CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gpuseg.errors import BackendError, BackendWarning, InputError
+
+if TYPE_CHECKING:
+    from gpuseg import metrics
+    from gpuseg.measuring import regions
+    from gpuseg.merging import srm
+    from gpuseg.rendering import render
+    from gpuseg.streaming import stream
+    from gpuseg.tracking import track
+    from gpuseg.trees import Tree, hierarchy
+
+__all__ = [
+    "BackendError",
+    "BackendWarning",
+    "InputError",
+    "Tree",
+    "hierarchy",
+    "metrics",
+    "regions",
+    "render",
+    "srm",
+    "stream",
+    "track",
+]
+
+# Loaded on first use, so that the command line starts without NumPy and Numba.
+_HOMES = {
+    "Tree": "trees",
+    "hierarchy": "trees",
+    "regions": "measuring",
+    "render": "rendering",
+    "srm": "merging",
+    "stream": "streaming",
+    "track": "tracking",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("gpuseg.metrics")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gpuseg' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"gpuseg.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

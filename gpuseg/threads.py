@@ -1,0 +1,67 @@
+"""Spread calls that release the GIL over the cores that the process may use."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SMALLEST_SHARE = 1 << 16  # pixels; less work than this does not pay for waking a thread
+
+_budget: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@cache
+def cores() -> int:
+    """The cores that the process may use, a container's quota included."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+@contextmanager
+def limit(threads: int) -> Iterator[None]:
+    """Hold the calling thread's work to `threads` threads, for callers that already run side by side."""
+    token = _budget.set(max(threads, 1))
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def available(pixels: int) -> int:
+    """How many threads a job of this size should use."""
+    worthwhile = pixels // SMALLEST_SHARE
+    return 1 if worthwhile < 2 else min(worthwhile, _budget.get() or cores())
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), thread_name_prefix="gpuseg")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool without its threads
+
+
+def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Call `work` on all items at once, the first on this thread. `work` must not call `each` itself."""
+    others = [_pool().submit(work, item) for item in items[1:]]
+    return [work(items[0]), *(other.result() for other in others)]
+
+
+def spans(length: int, parts: int) -> list[tuple[int, int]]:
+    """Cut `range(length)` into at most `parts` even (start, stop) spans."""
+    parts = max(min(parts, length), 1)
+    return list(pairwise(length * part // parts for part in range(parts + 1)))
+
+
+def split(work: Callable[[int, int], Result], length: int, pixels: int) -> list[Result]:
+    """Call `work(start, stop)` on spans that cover `range(length)`, in a job of `pixels` pixels."""
+    return each(lambda span: work(*span), spans(length, available(pixels)))
