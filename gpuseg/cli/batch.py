@@ -1,0 +1,134 @@
+"""What the commands that take files and folders share: plan the job, run it, and tell how it goes."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import typer
+
+from gpuseg.cli import options, terminal
+from gpuseg.errors import InputError
+from gpuseg.jobs import faults
+
+if TYPE_CHECKING:
+    from gpuseg.jobs.job import Outcome, Reading, Task
+
+
+def parse_reading(
+    axes: str | None, channels: str | None, series: int | None, mask: Path | None, value_range: list[str] | None
+) -> "Reading":
+    """Check the options that say how to read each file, so that a mistake in one is told once."""
+    from gpuseg.io.images.axes import checked
+    from gpuseg.io.masks import read_mask
+    from gpuseg.jobs.job import Reading
+
+    if mask is not None:
+        read_mask(mask)
+    letters = None if axes is None else checked(axes)
+    return Reading(letters, options.parse_channels(channels), series, mask, options.parse_value_range(value_range))
+
+
+def run(
+    task: "Task",
+    inputs: list[Path],
+    output: Path,
+    reading: "Reading",
+    *,
+    workers: int | None = None,
+    resume: bool = False,
+    shard: str | None = None,
+    scheduler: str | None = None,
+    report: Path | None = None,
+    also_read: tuple[Path, ...] = (),
+) -> None:
+    """Do `task` for each picture, and exit with the job's status. `also_read` are other files that the task reads."""
+    from gpuseg.jobs.job import make_job
+    from gpuseg.jobs.plan import plan
+    from gpuseg.jobs.report import default_path, reporting
+    from gpuseg.jobs.running import require_backend, run_here
+
+    part = options.parse_shard(shard)
+    if output.exists() and not output.is_dir():
+        raise InputError(f"{output} is a file, and --output needs a folder")
+    job = make_job(task, reading, resume, also_read)
+    found = plan(inputs, output, [path for path in (reading.mask, *also_read) if path])
+    items = found.items[part[0] :: part[1]] if part else found.items
+    many = part is not None or len(inputs) > 1 or inputs[0].is_dir()
+    report = report or (default_path(output, part) if many else None)
+    if report is not None and found.holds(report):
+        raise InputError(f"the report would overwrite the input {report}")
+    if scheduler is None:
+        require_backend(task.backend)
+
+    tally: Counter[str] = Counter()
+    start = perf_counter()
+    with reporting(report) as record, _progress(len(items) if many else None) as show:
+
+        def heard(outcome: "Outcome") -> None:
+            tally[outcome.status] += 1
+            show(outcome, tally.total())
+            record(outcome)
+
+        try:
+            if scheduler is None:
+                run_here(job, items, workers, heard)
+            else:
+                from gpuseg.jobs.cluster import run_on_cluster
+
+                run_on_cluster(job, items, scheduler, heard)
+        finally:
+            if many and (tally or not items):
+                terminal.say(_summary(tally, len(items), found.passed_over, perf_counter() - start, report))
+    if tally["failed"] or tally["refused"]:
+        raise typer.Exit(faults.TRY_AGAIN if tally["failed"] else faults.BAD_INPUT)
+
+
+@contextmanager
+def _progress(total: int | None) -> Iterator[Callable[["Outcome", int], None]]:
+    """A line for each file, and under them a bar if there is a terminal to draw it on."""
+
+    def show(outcome: "Outcome", done: int) -> None:
+        if outcome.error is not None:
+            terminal.error(f"{outcome.input}: {outcome.error}")
+        else:
+            terminal.say(f"[{done}/{total}] " * (total is not None) + _describe(outcome))
+
+    if total is None or not sys.stdout.isatty():
+        yield show
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=Console(), transient=True, redirect_stderr=sys.stderr.isatty()) as bar:
+        files = bar.add_task("", total=total)
+
+        def advance(outcome: "Outcome", done: int) -> None:
+            show(outcome, done)
+            bar.update(files, completed=done)
+
+        yield advance
+
+
+def _describe(outcome: "Outcome") -> str:
+    if outcome.status == "skipped":
+        return f"{outcome.input}: skipped, as it is done already"
+    details = outcome.details
+    facts = [f"axes {details['axes']}", "x".join(map(str, details["shape"]))]
+    if details.get("regions") is not None:
+        facts.append(terminal.count(details["regions"], "region"))
+    facts.append(f"{outcome.seconds:.2f} s on {details['backend']}")
+    return f"{outcome.input}: {', '.join(facts)} -> {', '.join(outcome.outputs)}"
+
+
+def _summary(tally: Counter[str], total: int, passed_over: int, seconds: float, report: Path | None) -> str:
+    counts = {status: tally[status] for status in ("done", "skipped", "refused", "failed")}
+    counts["left for --resume"] = total - tally.total()
+    parts = ", ".join(f"{number:,} {name}" for name, number in counts.items() if number or name == "done")
+    others = f"; passed over {terminal.count(passed_over, 'other file')}" * bool(passed_over)
+    return f"{terminal.count(total, 'picture')} in {seconds:.1f} s: {parts}{others}; report in {report}"

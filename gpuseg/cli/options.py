@@ -1,0 +1,91 @@
+"""The options that several commands share, and the parsing of those that are more than a number."""
+
+import re
+from math import isfinite
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from gpuseg.errors import InputError
+from gpuseg.limits import MAX_CHANNELS
+
+Range = tuple[float, float]
+
+Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Picture files, and folders to search for them.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
+Backend = Annotated[
+    Literal["auto", "cpu", "cuda"], Option(help="auto takes a GPU where one works and gains; cuda never falls back.")
+]
+
+Q = Annotated[float, Option("--q", "-q", metavar="Q", help="Complexity: more gives more and smaller regions.")]
+Delta = Annotated[int, Option(metavar="PIXELS", help="Order the merges by averages over this radius, for noise.")]
+Rule = Annotated[Literal["psis", "srm"], Option(help="The merge test: the paper's, or that of Fiji and LibSRM.")]
+MinSize = Annotated[int, Option(metavar="PIXELS", help="Merge smaller regions into a neighbour.")]
+Occlusion = Annotated[bool, Option("--occlusion", help="Also merge like regions that do not touch.")]
+
+Mask = Annotated[Path | None, Option(metavar="FILE", help="Segment only where this picture is not black.")]
+ValueRange = Annotated[
+    list[str] | None,
+    Option(metavar="LO,HI", help="The values that become levels 0 and 255. Repeat it to give one for each channel."),
+]
+Axes = Annotated[
+    str | None, Option(metavar="LETTERS", help="The file's axes, such as ZYX or TCYX, in place of what its tags say.")
+]
+Channels = Annotated[str | None, Option(metavar="LIST", help="The channels to use, from 0, such as 0,2 or 0-3.")]
+Series = Annotated[int | None, Option(min=0, metavar="N", help="Which picture of a TIFF that holds several, from 0.")]
+
+Workers = Annotated[
+    int | None, Option(min=1, metavar="N", help="Cores to compute on. The default is all that the process may use.")
+]
+Resume = Annotated[bool, Option("--resume", help="Skip files that are done, unless they or the options have changed.")]
+Shard = Annotated[str | None, Option(metavar="I/N", help="Do only every Nth file, starting with file I, from 0.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the files on this Dask cluster.")]
+Report = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Where the JSON-lines report goes. A job of many files has DIR/report.jsonl."),
+]
+
+
+def parse_value_range(texts: list[str] | None) -> Range | tuple[Range, ...] | None:
+    """What `--value-range` gave, as the library's `value_range`."""
+    if not texts:
+        return None
+    ranges = tuple(map(_parse_range, texts))
+    return ranges[0] if len(ranges) == 1 else ranges
+
+
+def _parse_range(text: str) -> Range:
+    try:
+        low, high = map(float, re.split("[,: ]+", text.strip()))
+    except ValueError:
+        raise InputError(f"--value-range takes two numbers, such as 0,4095, not {text!r}") from None
+    if not (isfinite(low) and isfinite(high) and low <= high):
+        raise InputError(f"--value-range takes two finite numbers, the lower first, not {text!r}")
+    return low, high
+
+
+def parse_channels(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    channels: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*", part)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not span:
+            raise InputError(f"--channels takes numbers and rising ranges, such as 0,2 or 0-3, not {text!r}")
+        if len(channels) + len(span) > MAX_CHANNELS:
+            raise InputError(f"--channels names more than the limit of {MAX_CHANNELS:,} channels")
+        channels += span
+    if len(set(channels)) < len(channels):
+        raise InputError(f"--channels names a channel twice in {text!r}")
+    return tuple(channels)
+
+
+def parse_shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())
+    if not match or int(match[1]) >= int(match[2]):
+        raise InputError(f"--shard takes I/N with I from 0 to N - 1, such as 0/4, not {text!r}")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,47 @@
+"""`gpuseg segment`"""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from gpuseg.cli import batch, options
+
+
+def command(
+    inputs: options.Inputs,
+    output: options.Output,
+    q: options.Q = 32,
+    delta: options.Delta = 0,
+    rule: options.Rule = "psis",
+    min_size: options.MinSize = 0,
+    occlusion: options.Occlusion = False,
+    preview: Annotated[bool, Option("--preview", help="Also write NAME.preview.png.")] = False,
+    style: Annotated[
+        Literal["mean", "random", "image"] | None,
+        Option(help="The preview's colours: region means (the default), random, or the picture's. Implies --preview."),
+    ] = None,
+    table: Annotated[bool, Option("--table", "--csv", help="Also write NAME.regions.csv, a row a region.")] = False,
+    mask: options.Mask = None,
+    value_range: options.ValueRange = None,
+    axes: options.Axes = None,
+    channels: options.Channels = None,
+    series: options.Series = None,
+    backend: options.Backend = "auto",
+    workers: options.Workers = None,
+    resume: options.Resume = False,
+    shard: options.Shard = None,
+    scheduler: options.Scheduler = None,
+    report: options.Report = None,
+) -> None:
+    """Segment pictures and volumes by statistical region merging.
+
+    Each input gets NAME.labels.tif in the output folder, which mirrors the tree of the inputs.
+    """
+    from gpuseg.jobs.segmenting import Segment
+    from gpuseg.merging import Options
+
+    task = Segment(Options(q, delta, rule, min_size, occlusion), style or ("mean" if preview else None), table, backend)
+    reading = batch.parse_reading(axes, channels, series, mask, value_range)
+    batch.run(
+        task, inputs, output, reading, workers=workers, resume=resume, shard=shard, scheduler=scheduler, report=report
+    )

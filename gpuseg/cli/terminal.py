@@ -1,0 +1,52 @@
+"""Everything that the commands print goes through here, so that a file's name cannot act on the terminal."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from gpuseg.errors import BackendWarning
+
+
+def printable(text: object) -> str:
+    """One line, with control characters, line breaks and undecodable bytes written as escapes."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def say(line: object) -> None:
+    _write(sys.stdout, line)
+
+
+def warn(line: object) -> None:
+    _write(sys.stderr, f"gpuseg: warning: {line}")
+
+
+def error(line: object) -> None:
+    _write(sys.stderr, f"gpuseg: error: {line}")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _write(stream: TextIO, line: object) -> None:
+    encoding = stream.encoding or "utf-8"
+    stream.write(printable(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    stream.flush()
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Print each warning as one line, and keep the decoders' remarks about harmless flaws to themselves."""
+
+    def show(message: Warning | str, *_: Any) -> None:
+        warn(message)
+
+    logging.getLogger("imagecodecs").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")
+        warnings.filterwarnings("default", category=BackendWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield

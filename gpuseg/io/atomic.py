@@ -1,0 +1,25 @@
+"""Write a file so that it appears whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Give a temporary name beside `path`. It becomes `path` if the block succeeds, and is removed if not.
+
+    The name is hidden and ends in ``.partial``, so that what a killed process leaves is never taken for a result.
+    A writer that goes by the suffix must therefore be told its format.
+    """
+    temporary = Path(path).with_name(f".gpuseg-{os.urandom(6).hex()}.partial")
+    try:
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            error.filename, error.filename2 = os.fspath(path), None
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,63 @@
+"""Decide which of a file's axes are time, depth, rows, columns and channels."""
+
+from math import prod
+
+import numpy as np
+
+from gpuseg.errors import InputError
+
+ORDER = "TZYXC"
+
+
+def checked(axes: str) -> str:
+    """Validate what the user gave as `--axes`. S, tifffile's letter for the samples of a pixel, is a channel axis."""
+    letters = axes.upper()
+    if not {"Y", "X"} <= set(letters) <= {*ORDER, "S"} or len(set(letters)) < len(letters):
+        raise InputError(f"--axes takes Y, X and any of T, Z and C, each once, such as ZYX or TCYX, not {axes!r}")
+    return letters
+
+
+def assign(shape: tuple[int, ...], stored: str, override: str | None) -> str:
+    """One of T, Z, Y, X and C for each axis, or a dash for an axis of length 1 that plays no part."""
+    present = [axis for axis, size in enumerate(shape) if size > 1 or stored[axis] in "YX"]
+    lengths = tuple(shape[axis] for axis in present)
+    letters = "".join(stored[axis] for axis in present)
+    if override is not None:
+        if len(override) == len(shape):
+            present = list(range(len(shape)))
+        elif len(override) != len(present):
+            raise InputError(f"--axes {override} names {len(override)} axes, but the picture's shape is {lengths}")
+        named = checked(override).replace("S", "C")
+    else:
+        named = letters.replace("S", "C").replace("Q", "Z")
+        spatial = named.replace("C", "")
+        if not {"Y", "X"} <= set(spatial) <= set(ORDER) or len(set(spatial)) < len(spatial):
+            raise InputError(
+                f"the file does not say which axes of its shape {lengths} are time, depth and channels "
+                f"(it calls them {letters}); name them with --axes, using T, Z, C, Y and X"
+            )
+    roles = dict(zip(present, named, strict=True))
+    return "".join(roles.get(axis, "-") for axis in range(len(shape)))
+
+
+def length(shape: tuple[int, ...], roles: str, role: str) -> int:
+    return prod(size for size, own in zip(shape, roles, strict=True) if own == role)
+
+
+def arranged(values: np.ndarray, roles: str) -> np.ndarray:
+    """One time point as (Z, Y, X, C)."""
+    order = sorted(range(len(roles)), key=lambda axis: ORDER.find(roles[axis]))
+    return values.transpose(order).reshape([length(values.shape, roles, role) for role in "ZYXC"])
+
+
+def upright(values: np.ndarray, orientation: int) -> np.ndarray:
+    """Apply an EXIF orientation to (Z, Y, X, ...) values."""
+    if orientation in (3, 4, 6, 7):
+        values = values[:, ::-1]
+    if orientation in (2, 3, 7, 8):
+        values = values[:, :, ::-1]
+    return values.swapaxes(1, 2) if is_sideways(orientation) else values
+
+
+def is_sideways(orientation: int) -> bool:
+    return orientation in (5, 6, 7, 8)

@@ -1,0 +1,75 @@
+"""Turn stored samples into the colours that a viewer shows, and find the pixels that it does not show."""
+
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.io.images.layout import Layout
+
+_STORED_SAMPLES = {"grey": 1, "inverted": 1, "palette": 1, "rgb": 3, "cmyk": 4}
+
+
+def is_rgb(layout: Layout) -> bool:
+    return layout.colour in ("palette", "rgb", "cmyk")
+
+
+def added_channels(layout: Layout) -> int:
+    """How many more channels `shown` gives than the file stores."""
+    return 3 - _STORED_SAMPLES[layout.colour] if is_rgb(layout) else 0
+
+
+def shown(values: np.ndarray, layout: Layout) -> np.ndarray:
+    """Resolve the colour samples of (..., C) values. Samples past them, such as alpha, stay at the end."""
+    count = values.shape[-1] if layout.alpha is None and not is_rgb(layout) else _STORED_SAMPLES[layout.colour]
+    stored, extra = values[..., :count], values[..., count:]
+    if layout.colour == "palette":
+        assert layout.palette is not None
+        colours = layout.palette.take(stored[..., 0], axis=0, mode="clip")
+    elif layout.colour == "cmyk":
+        colours = _cmyk_to_rgb(stored, _white(values, layout))
+    else:
+        colours = _white(values, layout) - stored if layout.colour == "inverted" else stored
+        if layout.bits < 8:
+            colours = np.rint(np.arange(1 << layout.bits) * (255 / _white(values, layout))).astype(np.uint8)[colours]
+    if colours is stored:
+        return values
+    return np.concatenate([colours, extra], axis=-1) if extra.size else colours
+
+
+def _white(values: np.ndarray, layout: Layout) -> int:
+    return 1 if values.dtype.kind == "f" else (1 << layout.bits) - 1 if values.dtype.kind == "u" else -1
+
+
+def _cmyk_to_rgb(inks: np.ndarray, white: int) -> np.ndarray:
+    """The conversion without a colour profile, which for 8 bits gives Pillow's values."""
+    if inks.dtype.kind == "f":
+        return (1 - inks[..., :3]) * (1 - inks[..., 3:])
+    paper = (white - inks).astype(np.min_scalar_type(white * white))
+    return ((paper[..., :3] * paper[..., 3:] + white // 2) // white).astype(inks.dtype)
+
+
+def holds_data(values: np.ndarray, nodata: str) -> np.ndarray | None:
+    """False where every channel of (..., C) values holds `nodata`, compared in their own type."""
+    try:
+        number = Decimal(nodata.strip().replace(",", "."))
+    except InvalidOperation:
+        raise InputError(f"the file's no-data value, {nodata!r}, is not a number") from None
+    if not number.is_finite():
+        return None  # such pixels are masked wherever they come from
+    if values.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            marker = values.dtype.type(float(number))
+    else:
+        limits = np.iinfo(values.dtype)
+        if not limits.min <= number <= limits.max or number != int(number):
+            return None
+        marker = values.dtype.type(int(number))
+    keep = values[..., 0] != marker
+    for channel in range(1, values.shape[-1]):
+        keep |= values[..., channel] != marker
+    return keep
+
+
+def is_on_or_off(alpha: np.ndarray) -> bool:
+    return bool(((alpha == 0) | (alpha == alpha.max())).all())

@@ -1,0 +1,104 @@
+"""JPEG, PNG and the other formats that Pillow reads, with the deep samples that it would cut read in full."""
+
+import struct
+from collections.abc import Callable
+from dataclasses import replace
+from typing import IO, Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile
+
+from gpuseg.errors import InputError
+from gpuseg.io.images import formats
+from gpuseg.io.images.layout import Layout, Samples
+from gpuseg.limits import check_size
+
+_ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")  # a JPEG's other frames are previews, and a PSD's are layers
+_GREY_MODES = ("1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+
+
+def describe(file: IO[bytes]) -> Layout:
+    image = _identify(file)
+    if image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False):
+        raise InputError("the file is an animation, not a still picture; `gpuseg video` segments each of its frames")
+    decode = _exact_decoder(image)
+    if decode is None:
+        return describe_image(image)
+
+    def read(_axis: int | None, _index: int) -> Samples:
+        file.seek(0)
+        return Samples(np.atleast_3d(decode(file.read())))
+
+    # The base class reads the header's EXIF alone, where PNG's own method would decode the pixels a second time.
+    layout = replace(_header(image, Image.Image.getexif(image)), read=read)
+    if image.tile[0].args == "LA;16B":  # which Pillow calls RGBA
+        return replace(layout, shape=(image.height, image.width, 2), colour="grey", alpha=1)
+    return layout
+
+
+def describe_image(image: Image.Image) -> Layout:
+    """The layout of the pixels that a Pillow image holds, or will hold once it is loaded."""
+    check_size(image.width * image.height, 1)  # a PNG is decoded to find the EXIF that may follow its pixels
+    if image.format == "TIFF":
+        image.load()  # which turns a TIFF upright, and drops its orientation
+    return _header(image, image.getexif())
+
+
+def _header(image: Image.Image, exif: Image.Exif) -> Layout:
+    grey, alpha = image.mode in _GREY_MODES, image.has_transparency_data
+    count = (1 if grey else 3) + alpha
+    return Layout(
+        (image.height, image.width, count),
+        "YXS",
+        lambda _axis, _index: Samples(np.atleast_3d(_pixels(image, grey, alpha))),
+        colour="grey" if grey else "rgb",
+        alpha=count - 1 if alpha else None,
+        orientation=exif.get(ExifTags.Base.Orientation, 1),
+    )
+
+
+def _pixels(image: Image.Image, grey: bool, alpha: bool) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):  # converting these would clip them
+        values = np.asarray(image)
+        return np.dstack([values, values != image.info["transparency"]]) if alpha else values
+    mode = ("L" if grey else "RGB") + "A" * alpha
+    return np.asarray(image if image.mode.upper() == mode else image.convert(mode))
+
+
+def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
+    """Like `Image.open`, but without its limit on size, which is lower than ours and is set for the whole process."""
+    start = file.read(formats.SIGNATURE_LENGTH)
+    Image.preinit()
+    for name in formats.PILLOW_FORMATS:
+        if name not in Image.OPEN:
+            Image.init()
+        factory, accepts = Image.OPEN[name]
+        file.seek(0)
+        if accepts is None:  # a format without a signature
+            try:
+                return factory(file, "")
+            except (SyntaxError, OSError, IndexError, struct.error):
+                continue
+        if accepts(start) is True:
+            return factory(file, "")
+    raise InputError(f"this is not a picture in a format that gpuseg reads (TIFF, {', '.join(formats.PILLOW_FORMATS)})")
+
+
+def _exact_decoder(image: ImageFile.ImageFile) -> Callable[[bytes], np.ndarray] | None:
+    """A decoder for the files whose samples Pillow would cut to 8 bits, or whose transparency it would miss."""
+    arguments: Any = image.tile[0].args if image.tile else None
+    keyed_grey = image.mode in ("1", "L") and "transparency" in image.info
+    if image.format == "PNG" and (arguments in ("LA;16B", "RGB;16B", "RGBA;16B") or keyed_grey):
+        return lambda data: _decode("png", data)
+    if image.format in ("AVIF", "JPEG2000") and image.mode in ("L", "LA", "RGB", "RGBA"):
+        return lambda data: _decode("avif" if image.format == "AVIF" else "jpeg2k", data)
+    if image.format == "PPM" and image.tile[0].codec_name == "ppm" and arguments[1] > 255:
+        shape, offset = (image.height, image.width, len(image.getbands())), image.tile[0].offset
+        return lambda data: np.ndarray(shape, ">u2", data, offset)
+    return None
+
+
+def _decode(codec: str, data: bytes) -> np.ndarray:
+    import imagecodecs
+
+    return getattr(imagecodecs, f"{codec}_decode")(data)

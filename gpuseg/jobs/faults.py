@@ -1,0 +1,40 @@
+"""Tell bad input, which a second try will not mend, from a fault that it may."""
+
+import errno
+
+from gpuseg.errors import BackendError, InputError
+
+BAD_INPUT = 2
+TRY_AGAIN = 75  # EX_TEMPFAIL
+
+_WRONG_PATH = (
+    errno.EACCES,
+    errno.EEXIST,
+    errno.EISDIR,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
+    errno.ENOENT,
+    errno.ENOTDIR,
+    errno.EPERM,
+    errno.EROFS,
+)
+
+
+def exit_status(error: BaseException) -> int:
+    wrong_path = isinstance(error, OSError) and error.errno in _WRONG_PATH
+    return BAD_INPUT if wrong_path or isinstance(error, InputError) else TRY_AGAIN
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def explain(error: BaseException, subject: str | None = None) -> str:
+    """The cause in one line. It leaves out the file's name where that is `subject`, which the reader already has."""
+    if isinstance(error, InputError | BackendError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror if str(error.filename) in ("None", subject) else f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return "out of memory" + f" ({error})" * bool(str(error))
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,83 @@
+"""What a job is made of."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+
+if TYPE_CHECKING:
+    from gpuseg.jobs.work import Work
+
+
+class Task(Protocol):
+    """What to do with each picture: a frozen dataclass of plain values.
+
+    Its fields are the options that decide the outputs, so a change in any but `backend` makes `--resume` start over.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    name: ClassVar[str]
+
+    @property
+    def backend(self) -> str: ...
+
+    def __call__(self, work: "Work") -> dict[str, Any]:
+        """Write the outputs, and return what the report should say about them, such as ``{"regions": 46}``."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How each file becomes arrays."""
+
+    axes: str | None = None
+    channels: tuple[int, ...] | None = None
+    series: int | None = None
+    mask: Path | None = None
+    value_range: Any = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs besides the file."""
+
+    task: Task
+    reading: Reading
+    resume: bool
+    recipe: str  # equal for two jobs that would write the same outputs
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One input. Its outputs are `stem` and a suffix. Paths are text, which keeps a long plan small."""
+
+    source: str
+    stem: str
+    inputs_beside: tuple[str, ...] = ()  # the suffixes that would make an output's name that of an input
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One line of the report."""
+
+    input: str
+    status: Literal["done", "skipped", "refused", "failed"]
+    seconds: float = 0.0
+    details: dict[str, Any] = field(default_factory=dict)
+    outputs: list[str] = field(default_factory=list)
+    error: str | None = None
+    disk_full: bool = False
+
+    def line(self) -> str:
+        known = {"input": self.input, "status": self.status, "backend": None, "regions": None, **self.details}
+        return json.dumps({**known, "seconds": round(self.seconds, 4), "outputs": self.outputs, "error": self.error})
+
+
+def make_job(task: Task, reading: Reading, resume: bool, also_read: tuple[Path, ...] = ()) -> Job:
+    """`also_read` are files, besides the mask, that the task reads for every picture."""
+    from importlib.metadata import version
+
+    from gpuseg.jobs.receipts import checksum
+
+    options = {**asdict(task), **asdict(reading), "backend": None, "mask": None, "version": version("gpuseg")}
+    options["files"] = [checksum(path) for path in (reading.mask, *also_read) if path]
+    return Job(task, reading, resume, json.dumps(options, sort_keys=True, default=str))

@@ -1,0 +1,123 @@
+"""Find a job's pictures, and give each a name for its outputs that no other has."""
+
+import os
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import chain, count
+from pathlib import Path
+
+from gpuseg.errors import InputError
+from gpuseg.io.images.formats import is_picture
+from gpuseg.jobs import receipts
+from gpuseg.jobs.job import Item
+
+
+@dataclass
+class Plan:
+    items: list[Item] = field(default_factory=list)  # in an order that every shard agrees on
+    passed_over: int = 0  # files that are not pictures
+    others: set[str] = field(default_factory=set)  # real paths that are read too: a mask, and what links lead to
+
+    def holds(self, path: Path) -> bool:
+        """Whether writing into `path` would change an input."""
+        inputs = chain(self.others, (item.source for item in self.items))
+        return path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs)
+
+
+def plan(inputs: Sequence[Path], output: Path, also_read: Sequence[Path] = ()) -> Plan:
+    """Outputs mirror the tree under each folder. `also_read` are inputs, such as a mask, not to be segmented."""
+    auxiliary = {str(path.resolve()) for path in also_read}
+    result, output_place = Plan(others=set(auxiliary)), output.resolve()
+    real_folder = cache(os.path.realpath)
+    sources: dict[str, str] = {}  # a file that is named twice is done once
+    mirrored: list[str] = []
+    for root, prefix in _prefixes(inputs):
+        found = _walk(root, output_place, result, is_root=True) if root.is_dir() else [root]
+        for source in found:
+            entry = str(Path(real_folder(source.parent), source.name))
+            if entry in sources or (source is not root and entry in auxiliary):
+                continue
+            sources[entry] = str(source)
+            mirrored.append(str(prefix / source.relative_to(root)))
+            if source.is_symlink():
+                result.others.add(os.path.realpath(source))
+    if not sources:
+        raise InputError(f"there are no pictures in {', '.join(map(str, inputs))}")
+
+    stems = [output / stem for stem in _stems(mirrored)]
+    folders = {real_folder(stem.parent) for stem in stems}
+    taken = _suffixes_by_stem({path for path in chain(sources, result.others) if str(Path(path).parent) in folders})
+    result.items = [
+        Item(source, str(stem), tuple(taken.get(_folded(str(Path(real_folder(stem.parent), stem.name))), ())))
+        for source, stem in zip(sources.values(), stems, strict=True)
+    ]
+    return result
+
+
+def _prefixes(inputs: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+    """Where each argument lands in the output: under its name, and as many of its parents as tell it from others."""
+    places = {Path(os.path.abspath(root)): root for root in inputs}  # noqa: PTH100, as a link keeps its own name
+    folders = [place for place in places if place.is_dir()]
+    namesakes = defaultdict(list)
+    for place in places:
+        namesakes[place.name].append(place.parent)
+    common = {name: os.path.commonpath(parents) for name, parents in namesakes.items()}
+    for place, root in sorted(places.items()):
+        yield root, Path() if folders == [place] else place.relative_to(common[place.name])
+
+
+def _walk(folder: Path, output: Path, result: Plan, is_root: bool, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    place = folder.resolve()
+    if place in above or (place == output and not is_root):
+        return
+    try:
+        with os.scandir(folder) as entries:
+            is_folder = {entry.name: os.path.isdir(entry) for entry in entries}  # noqa: PTH112
+    except PermissionError:
+        yield folder  # to be reported like any input that cannot be read
+        return
+    # Results are passed over, unless their folder was named as the input of a job that writes elsewhere.
+    holds_results = is_folder.get(receipts.FOLDER) and (not is_root or place.is_relative_to(output))
+    results = receipts.written_in(folder) if holds_results else set()
+    for name in sorted(is_folder):
+        path = folder / name
+        if name.startswith(".") or name in results:
+            continue
+        if is_folder[name]:
+            yield from _walk(path, output, result, False, (*above, place))
+        elif is_picture(path):
+            yield path
+        else:
+            result.passed_over += 1
+
+
+def _folded(name: str) -> str:
+    """Names that differ in case or in how accents are spelled are one name on some disks."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _stems(paths: list[str]) -> list[str]:
+    """Each path without its suffix; with it where two would be the same; and with a number where that is not enough."""
+    short = [str(Path(path).with_suffix("")) for path in paths]
+    uses = Counter(map(_folded, short))
+    stems = [stem if uses[_folded(stem)] == 1 else path for stem, path in zip(short, paths, strict=True)]
+    wanted, given = set(map(_folded, stems)), set()
+    for index, stem in enumerate(stems):
+        if _folded(stem) in given:
+            stems[index] = next(name for n in count(2) if _folded(name := f"{stem}~{n}") not in wanted)
+            wanted.add(_folded(stems[index]))
+        given.add(_folded(stem))
+    return stems
+
+
+def _suffixes_by_stem(paths: set[str]) -> dict[str, list[str]]:
+    """Every way to read each path as a stem and a suffix."""
+    suffixes = defaultdict(list)
+    for path in map(_folded, paths):
+        for dot in range(path.rfind(os.sep) + 1, len(path)):
+            if path[dot] == ".":
+                suffixes[path[:dot]].append(path[dot:])
+    return suffixes

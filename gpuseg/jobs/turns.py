@@ -1,0 +1,63 @@
+"""Share the cores and the memory among the files that one process has in hand."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpuseg import threads
+
+_PIXELS_PER_CORE = 1 << 24  # a larger picture takes the place of several, so that huge ones are not held side by side
+_SPARE = 2  # files beyond those computing: one being read, and one being written
+
+
+class Stopped(Exception):
+    """The job is ending, and this file is left for the next run."""
+
+
+class _Places:
+    """A semaphore from which a thread takes several places at once, in the order of asking."""
+
+    def __init__(self, count: int) -> None:
+        self._free, self._queue = threading.Semaphore(count), threading.Lock()
+
+    @contextmanager
+    def take(self, count: int) -> Iterator[None]:
+        with self._queue:
+            for _ in range(count):
+                self._free.acquire()
+        try:
+            yield
+        finally:
+            self._free.release(count)
+
+
+class Turns:
+    """`cores` cores, shared by up to `side_by_side` files that compute at once."""
+
+    def __init__(self, cores: int, side_by_side: int) -> None:
+        self._cores, self._lanes = cores, side_by_side
+        self.in_hand = side_by_side + _SPARE
+        self._holding, self._computing = _Places(self.in_hand), _Places(side_by_side)
+        self.stopping = threading.Event()
+
+    @contextmanager
+    def holding(self, pixels: int) -> Iterator[None]:
+        """Room for a picture, from before it is decoded until its outputs are written."""
+        cores = self._cores * min(self._places(pixels), self._lanes) // self._lanes
+        with self._holding.take(min(self._places(pixels), self.in_hand)), threads.limit(cores):
+            self.check()
+            yield
+
+    @contextmanager
+    def computing(self, pixels: int) -> Iterator[None]:
+        with self._computing.take(min(self._places(pixels), self._lanes)):
+            self.check()
+            yield
+
+    def check(self) -> None:
+        if self.stopping.is_set():
+            raise Stopped
+
+    @staticmethod
+    def _places(pixels: int) -> int:
+        return -(-pixels // _PIXELS_PER_CORE)
