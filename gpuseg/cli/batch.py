@@ -70,8 +70,10 @@ def run(
 
         def heard(outcome: "Outcome") -> None:
             tally[outcome.status] += 1
-            show(outcome, tally.total())
-            record(outcome)
+            try:
+                record(outcome)
+            finally:
+                show(outcome, tally.total())
 
         try:
             if scheduler is None:

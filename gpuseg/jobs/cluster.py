@@ -1,6 +1,7 @@
 """Run a job's files on a Dask cluster. Only paths travel, so every worker must see the same files at the same paths."""
 
 import logging
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -31,6 +32,8 @@ def run_on_cluster(job: Job, items: Sequence[Item], address: str, heard: Listene
     except ValueError as error:
         raise InputError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r} ({error})") from error
     with client:
+        if not client.nthreads():
+            warnings.warn(f"waiting for a worker to join {address}", stacklevel=1)
         client.submit(require_backend, job.task.backend, pure=False).result()
         Feeder(heard).feed(
             map(_absolute, items), lambda item: client.submit(segment_file, job, item, pure=False), _WINDOW

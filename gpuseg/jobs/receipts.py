@@ -7,8 +7,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gpuseg.io import atomic
-
 FOLDER = ".gpuseg"
 
 
@@ -66,9 +64,11 @@ def load(path: Path) -> Receipt | None:
         return None
 
 
-def save(path: Path, receipt: Receipt) -> None:
-    with atomic.writing(path) as temporary:
-        temporary.write_text(json.dumps(asdict(receipt)))
+def save(path: Path, receipt: Receipt, staging: Path) -> None:
+    """It is written in `staging` first, which the next run clears if this one is killed."""
+    temporary = staging / os.urandom(6).hex()
+    temporary.write_text(json.dumps(asdict(receipt)))
+    temporary.replace(path)
 
 
 def written_in(folder: Path) -> set[str]:

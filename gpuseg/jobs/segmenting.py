@@ -52,6 +52,6 @@ class Segment:
 
         middle = len(labels) // 2 if labels.ndim == 3 else ...
         picture = gpuseg.render(
-            labels[middle], frame.pixels[middle], style=self.preview, channel_axis=-1, value_range=value_range
+            labels[middle], frame.pixels[middle], style=self.preview or "mean", channel_axis=-1, value_range=value_range
         )
         write_png(work.output(".preview.png"), picture)

@@ -27,7 +27,8 @@ class Work:
 
     def __init__(self, image: ImageFile, reading: Reading, item: Item, staging: Path, turns: Turns) -> None:
         self.image = image
-        self._reading, self._item, self._staging, self._turns = reading, item, staging, turns
+        self._reading, self._item, self._turns = reading, item, turns
+        self.staging = staging
         self.staged: dict[Path, Path] = {}
 
     def frames(self) -> Iterator[tuple[Frame, dict[str, Any]]]:
@@ -47,8 +48,8 @@ class Work:
         final = Path(self._item.stem + suffix)
         if suffix.casefold() in self._item.inputs_beside:
             raise InputError(f"its result would overwrite the input {final}; choose another output folder")
-        self._staging.mkdir(parents=True, exist_ok=True)
-        return self.staged.setdefault(final, self._staging / f"{os.urandom(6).hex()}{final.suffix}")
+        self.staging.mkdir(parents=True, exist_ok=True)
+        return self.staged.setdefault(final, self.staging / f"{os.urandom(6).hex()}{final.suffix}")
 
 
 def process(job: Job, item: Item, turns: Turns) -> Outcome | None:
@@ -76,7 +77,7 @@ def _process(job: Job, item: Item, turns: Turns) -> Outcome:
     turns.check()
     source, folder = Path(item.source), Path(item.stem).parent
     record = receipts.location(Path(item.stem), job.task.name)
-    staging = record.with_name(f"{record.name}~")
+    staging = folder / f".{record.name}~"
     shutil.rmtree(staging, ignore_errors=True)  # what a killed run left
     earlier = receipts.load(record)
     if earlier is not None:
@@ -95,7 +96,7 @@ def _process(job: Job, item: Item, turns: Turns) -> Outcome:
             details = {"backend": backends.last_used(), **found, "axes": image.axes}
             details["shape"] = [image.times] * (image.times > 1) + [*image.shape]
             written = sorted({final.name for final in work.staged}.union(earlier.written if earlier else ()))
-            _commit(work.staged, record, Receipt(origin, written), job.recipe, details)
+            _commit(work, record, Receipt(origin, written), job.recipe, details)
         except OSError as error:
             error.filename = _final_name(error.filename, work.staged)
             raise
@@ -115,13 +116,15 @@ def _protect(earlier: Receipt, source: Path, folder: Path) -> None:
             )
 
 
-def _commit(staged: dict[Path, Path], record: Path, claim: Receipt, recipe: str, details: dict[str, Any]) -> None:
+def _commit(work: Work, record: Path, claim: Receipt, recipe: str, details: dict[str, Any]) -> None:
     """Claim the names first. Then a kill at any point leaves nothing that passes for finished work, or for an input."""
+    staged, staging = work.staged, work.staging
     sizes = {final.name: temporary.stat().st_size for final, temporary in staged.items()}
-    receipts.save(record, claim)
+    record.parent.mkdir(exist_ok=True)
+    receipts.save(record, claim, staging)
     for final, temporary in staged.items():
         temporary.replace(final)
-    receipts.save(record, replace(claim, recipe=recipe, sizes=sizes, details=details))
+    receipts.save(record, replace(claim, recipe=recipe, sizes=sizes, details=details), staging)
 
 
 def _final_name(filename: Any, staged: dict[Path, Path]) -> Any:

@@ -21,27 +21,39 @@ def describe(file: IO[bytes]) -> Layout:
     image = _identify(file)
     if image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False):
         raise InputError("the file is an animation, not a still picture; `gpuseg video` segments each of its frames")
+    if image.format == "PNG":
+        image.info.update(_trailing_exif(file))
+    # The base class reads what the header holds, where PNG's own method would decode the pixels to get past them.
+    layout = _header(image, Image.Image.getexif(image))
     decode = _exact_decoder(image)
     if decode is None:
-        return describe_image(image)
+        return layout
 
     def read(_axis: int | None, _index: int) -> Samples:
         file.seek(0)
         return Samples(np.atleast_3d(decode(file.read())))
 
-    # The base class reads the header's EXIF alone, where PNG's own method would decode the pixels a second time.
-    layout = replace(_header(image, Image.Image.getexif(image)), read=read)
     if image.tile[0].args == "LA;16B":  # which Pillow calls RGBA
-        return replace(layout, shape=(image.height, image.width, 2), colour="grey", alpha=1)
-    return layout
+        layout = replace(layout, shape=(image.height, image.width, 2), colour="grey", alpha=1)
+    return replace(layout, read=read)
 
 
 def describe_image(image: Image.Image) -> Layout:
-    """The layout of the pixels that a Pillow image holds, or will hold once it is loaded."""
-    check_size(image.width * image.height, 1)  # a PNG is decoded to find the EXIF that may follow its pixels
-    if image.format == "TIFF":
-        image.load()  # which turns a TIFF upright, and drops its orientation
+    """The layout of the pixels that a Pillow image holds."""
+    check_size(image.width * image.height, 1)
+    image.load()  # which turns a TIFF upright, and drops its orientation
     return _header(image, image.getexif())
+
+
+def _trailing_exif(png: IO[bytes]) -> dict[str, bytes]:
+    """Some programs write a PNG's EXIF after its pixels."""
+    png.seek(8)
+    while len(header := png.read(8)) == 8 and header[4:].isalpha() and header[4:] != b"IEND":
+        length = int.from_bytes(header[:4])
+        if header[4:] == b"eXIf":
+            return {"exif": png.read(length)}
+        png.seek(length + 4, 1)
+    return {}
 
 
 def _header(image: Image.Image, exif: Image.Exif) -> Layout:

@@ -10,7 +10,7 @@ from functools import cache
 from io import BytesIO
 from math import prod
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import tifffile
@@ -31,7 +31,7 @@ _COLOURS = {
 _AXIS_NAMES = str.maketrans("IE", "QC")  # tifffile's letters for unlabelled pages, and for wavelengths
 
 # tifffile makes the best of a cut-off file: it drops pages and tags, or fills them with zeros, and only logs it.
-_LOSS = re.compile(r"invalid (page |value )?offset|corrupted (tag list|file)|missing|failed to read|incorrect Strip")
+_LOSS = re.compile(r"invalid (page |value )?offset|circular|corrupted (tag list|file)|missing|failed to read|Strip")
 _complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
 
 
@@ -69,7 +69,9 @@ def opened(source: Path | IO[bytes], series: int | None = None, page: int | None
 
 
 def _choose(tiff: TiffFile, index: int | None) -> TiffPageSeries:
-    len(tiff.pages)  # walks the chain of pages, to find where it is cut
+    chain_end = tiff.pages.next_page_offset  # asking for it walks the pages, which finds most cuts
+    if chain_end is not None and chain_end + tiff.tiff.offsetsize > tiff.filehandle.size:
+        raise InputError("the file is cut off in its list of pages")
     pictures = [series for series in tiff.series if not _is_companion(series.keyframe)] or tiff.series
     first = pictures[0]
     if index is not None:
@@ -116,7 +118,8 @@ def _describe(tiff: TiffFile, series: TiffPageSeries) -> Layout:
 
     def read(axis: int | None, index: int) -> Samples:
         with _refusing_losses():
-            _check_extent(series if axis is None or index == 0 else [])
+            if index == 0:
+                _check_extent(series)
             keep = None if mask is None else mask.asarray() != 0
             if axis is None:
                 return Samples(series.asarray().reshape(shape), keep)
@@ -151,9 +154,9 @@ def _read_step(tiff: TiffFile, series: TiffPageSeries, shape: tuple[int, ...], a
     return np.stack(pages).reshape(*shape[:axis], 1, *shape[axis + 1 :])
 
 
-def _check_extent(pages: Any) -> None:
+def _check_extent(series: TiffPageSeries) -> None:
     """Some decoders return what there is of a strip without a word."""
-    for page in pages:
+    for page in filter(None, series):
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
         if max(ends) > page.parent.filehandle.size:
             raise InputError("the file is cut off: its pixels run past its end")

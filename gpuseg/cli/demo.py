@@ -1,0 +1,23 @@
+"""`gpuseg demo`"""
+
+from pathlib import Path
+
+from gpuseg.cli import batch, options, terminal
+
+
+def command(output: options.Output = Path("gpuseg-demo"), backend: options.Backend = "auto") -> None:
+    """Segment a generated picture, and say where the result is."""
+    from gpuseg.benchmark.pictures import photograph
+    from gpuseg.io.previews import write_png
+    from gpuseg.jobs.job import Reading
+    from gpuseg.jobs.running import require_backend
+    from gpuseg.jobs.segmenting import Segment
+    from gpuseg.merging import Options
+
+    require_backend(backend)
+    source = output / "gpuseg-demo.png"
+    output.mkdir(parents=True, exist_ok=True)
+    write_png(source, photograph(720, 1280))
+    terminal.say("Segmenting a generated picture. The first run after installing takes longer, as it compiles.")
+    batch.run(Segment(Options(), "mean", True, backend), [source], output, Reading())
+    terminal.say(f"The result is {source.with_suffix('.preview.png').absolute()}")

@@ -1,0 +1,42 @@
+"""The program as a whole, and its small commands."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+import gpuseg
+from gpuseg import backends, cli
+
+
+def test_help_lists_every_command_without_loading_the_engine():
+    command = [sys.executable, "-X", "importtime", "-m", "gpuseg", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert all(f"  {name} " in done.stdout for name in cli.COMMANDS)
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "numba", "PIL"}
+
+
+def test_no_command_gives_help_and_a_wrong_one_an_error(run):
+    assert "Usage: gpuseg" in run().out
+    ran = run("segmnet")
+    assert (ran.status, len(ran.errors)) == (2, 1)
+
+
+def test_demo_says_where_its_result_is(run):
+    preview = Path(run("demo").out.splitlines()[-1].removeprefix("The result is "))
+    picture = np.asarray(Image.open("gpuseg-demo/gpuseg-demo.png"))
+    labels = tifffile.imread("gpuseg-demo/gpuseg-demo.labels.tif")
+    assert labels.max() > 20
+    assert np.array_equal(Image.open(preview), gpuseg.render(labels, picture))
+
+
+def test_info_gives_the_back_end_and_the_reason(run, monkeypatch):
+    monkeypatch.setattr(backends, "status", lambda: backends.Status(False, "no driver"))
+    assert "back end: cpu\nwhy:      no driver\n" in run("info").out
+    monkeypatch.setattr(backends, "status", lambda: backends.Status(True, "it runs the kernels", "H100"))
+    assert "back end: cuda, on H100\n" in run("info").out

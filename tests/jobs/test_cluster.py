@@ -1,0 +1,87 @@
+"""`--scheduler`, on a real cluster of processes on this machine."""
+
+import os
+import signal
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+import gpuseg
+from gpuseg.jobs.job import Reading, make_job
+from gpuseg.jobs.plan import plan
+from tests.commands import files_in, report_of, save_pictures
+
+distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+    ):
+        yield local
+
+
+def die_while_writing(name, marker):
+    """Run on each worker: the first to have written the labels of `name` is killed before they take their place."""
+    from gpuseg.jobs import segmenting
+
+    write = segmenting.write_labels
+
+    def write_and_die(path, *arguments):
+        write(path, *arguments)
+        if path.parent.name.startswith(f".{name}.") and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    segmenting.write_labels = write_and_die
+
+
+def test_a_job_outlives_a_killed_worker(run, tmp_path, cluster):
+    pictures = save_pictures(tmp_path / "in", [f"{number:02}.png" for number in range(16)])
+    Path("in/bad.png").touch()
+    with distributed.Client(cluster) as client:
+        client.run(die_while_writing, "07", tmp_path / "killed")
+    job = ["segment", "in", "-o", "out", "--backend", "cpu", "--scheduler", cluster.scheduler_address]
+    ran = run(*job)
+    assert (tmp_path / "killed").exists()
+    assert (ran.status, len(ran.errors)) == (2, 1)
+    assert [line["status"] for line in report_of(tmp_path / "out/report.jsonl")] == ["done"] * 16 + ["refused"]
+    assert len(files_in(tmp_path / "out")) == 17
+    for name, pixels in pictures.items():
+        assert np.array_equal(tifffile.imread(f"out/{name[:2]}.labels.tif"), gpuseg.srm(pixels))
+    assert "16 skipped" in run(*job, "--resume").out
+
+
+@dataclass(frozen=True)
+class Lethal:
+    name = "lethal"
+    backend: str = "cpu"
+
+    def __call__(self, work):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_file_that_kills_every_worker_fails_in_the_end(tmp_path, cluster):
+    from gpuseg.jobs.cluster import run_on_cluster
+
+    save_pictures(tmp_path, ["a.png"])
+    outcomes, items = [], plan([tmp_path / "a.png"], tmp_path / "out").items
+    run_on_cluster(make_job(Lethal(), Reading(), False), items, cluster.scheduler_address, outcomes.append)
+    assert [(outcome.status, outcome.error.split(":")[0]) for outcome in outcomes] == [("failed", "KilledWorker")]
+
+
+def test_a_scheduler_that_does_not_answer_is_worth_retrying_and_a_bad_address_is_not(run, tmp_path):
+    save_pictures(tmp_path, ["a.png"])
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        silent.bind(("127.0.0.1", 0))
+        for address, status in [(f"tcp://127.0.0.1:{silent.getsockname()[1]}", 75), ("nonsense://", 2)]:
+            ran = run("segment", "a.png", "-o", "out", "--scheduler", address)
+            assert (ran.status, len(ran.errors)) == (status, 1)

@@ -1,0 +1,180 @@
+"""`--resume`, and the ways in which a job may be cut short."""
+
+import errno
+import fcntl
+import multiprocessing
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import gpuseg
+from gpuseg.cli import main
+from gpuseg.jobs import segmenting
+from tests.commands import COMMAND, blocks, files_in, report_of, save_pictures
+
+JOB = ["segment", "in", "-o", "out", "--resume", "--backend", "cpu"]
+
+
+def statuses():
+    return [line["status"] for line in report_of(Path("out/report.jsonl"))]
+
+
+def assert_whole(pictures, **options):
+    """Whatever has a result's name is right. Returns how many there are."""
+    present = [name for name in pictures if Path("out", name).with_suffix(".labels.tif").exists()]
+    for name in present:
+        labels = tifffile.imread(Path("out", name).with_suffix(".labels.tif"))
+        assert np.array_equal(labels, gpuseg.srm(pictures[name], **options))
+    return len(present)
+
+
+def assert_rerun_completes(run, pictures):
+    assert run(*JOB).status == 0
+    assert assert_whole(pictures) == len(pictures) == len(files_in(Path("out"))) - 1
+
+
+def in_child(prepare, *arguments):
+    """The exit status of a forked run, which unlike a new process has the engine loaded."""
+
+    def child():
+        prepare()
+        os._exit(main(arguments))
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    return process.exitcode
+
+
+def test_finished_work_is_skipped_until_its_input_or_output_changes(run, tmp_path):
+    pictures = save_pictures(tmp_path / "in", ["a.bmp", "b.bmp", "c.bmp", "d.bmp", "e.bmp"])
+    run(*JOB)
+    before, written = report_of(Path("out/report.jsonl")), Path("out/a.labels.tif").stat().st_mtime_ns
+    times = Path("in/b.bmp").stat()
+    pictures["b.bmp"] = blocks(99)
+    Image.fromarray(pictures["b.bmp"]).save("in/b.bmp")
+    os.utime("in/b.bmp", ns=(times.st_atime_ns, times.st_mtime_ns))  # the same size and date, as out of an archive
+    Path("out/c.labels.tif").unlink()
+    os.truncate("out/d.labels.tif", 100)
+    Path("out/.gpuseg/e.segment").write_text("{")
+    assert_rerun_completes(run, pictures)
+    assert statuses() == ["skipped", "done", "done", "done", "done"]
+    assert report_of(Path("out/report.jsonl"))[0]["regions"] == before[0]["regions"]
+    assert Path("out/a.labels.tif").stat().st_mtime_ns == written
+
+
+def test_inputs_that_were_staged_anew_are_still_done(run, tmp_path):
+    save_pictures(tmp_path / "in", ["a.png"])
+    run(*JOB)
+    shutil.copytree("in", "copy", copy_function=shutil.copy)
+    run("segment", "copy", *JOB[2:])
+    assert statuses() == ["skipped"]
+
+
+@pytest.mark.parametrize(
+    ("more", "status"),
+    [
+        *((more, "done") for more in ("-q 33", "--table", "--preview", "--channels 0", "--value-range 0,99")),
+        *((more, "skipped") for more in ("-q 32.0", "--workers 1", "--backend auto")),
+    ],
+)
+def test_only_options_that_change_the_outputs_redo_the_work(run, tmp_path, more, status):
+    save_pictures(tmp_path / "in", ["a.png"])
+    run(*JOB)
+    run(*JOB, *more.split())
+    assert statuses() == [status]
+
+
+def test_a_changed_mask_redoes_the_work(run, tmp_path):
+    save_pictures(tmp_path / "in", ["a.png"])
+    for seed, status in [(0, "done"), (0, "skipped"), (1, "done")]:
+        Image.fromarray(blocks(seed)[..., 0] > 99).save("in/mask.png")
+        run(*JOB, "--mask", "in/mask.png")
+        assert statuses() == [status]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the size of a pipe")
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_signal_leaves_no_partial_output_and_a_rerun_completes_the_job(run, tmp_path, sent, status):
+    pictures = save_pictures(tmp_path / "in", [f"{number:0>120}.png" for number in range(50)])
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)  # the job cannot get far ahead of what has been read
+    command, deaf_no_more = [*COMMAND, *JOB, "--workers", "2"], lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stdout=writer, stderr=writer, preexec_fn=deaf_no_more) as process:
+        os.close(writer)
+        with os.fdopen(reader, "rb", 0) as progress:
+            assert progress.readline().startswith(b"[1/50]")
+            process.send_signal(sent)
+            assert b"Traceback" not in progress.read()
+    assert process.returncode == status
+    finished = assert_whole(pictures)
+    assert 0 < finished < len(pictures)
+    if sent != signal.SIGKILL:
+        assert len(files_in(Path("out"))) == finished + 1
+    assert_rerun_completes(run, pictures)
+    assert "skipped" in statuses()
+
+
+def test_a_kill_at_any_rename_never_passes_old_labels_off_as_new(run, tmp_path):
+    pictures = save_pictures(tmp_path / "in", ["a.png"])
+    coarse = [*JOB, "-q", "0.1"]
+
+    def die_at(fatal):
+        calls, rename = count(), os.replace
+        os.replace = lambda *paths: os.kill(os.getpid(), 9) if next(calls) == fatal else rename(*paths)
+
+    for fatal in count():
+        assert_rerun_completes(run, pictures)
+        if in_child(lambda fatal=fatal: die_at(fatal), *coarse) == 0:
+            break
+        run(*(coarse if fatal % 2 else JOB))
+        assert assert_whole(pictures, q=0.1 if fatal % 2 else 32) == 1
+    assert fatal >= 4
+
+
+def test_a_write_that_the_system_cuts_short_leaves_nothing(run, tmp_path):
+    pictures = save_pictures(tmp_path / "in", ["a.png", "z.png"])
+    pictures["large.png"] = blocks(5, (640, 640, 3))
+    Image.fromarray(pictures["large.png"]).save("in/large.png")
+    assert in_child(lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)), *JOB) == 75
+    assert statuses() == ["done", "failed", "done"]
+    assert assert_whole(pictures) == 2 == len(files_in(Path("out"))) - 1
+    assert_rerun_completes(run, pictures)
+
+
+def test_a_full_disk_stops_the_job(run, tmp_path, monkeypatch):
+    pictures = save_pictures(tmp_path / "in", [f"{number}.png" for number in range(40)])
+    writes, write = count(), segmenting.write_labels
+
+    def fill_up(path, *arguments):
+        write(path, *arguments)
+        if next(writes) >= 3:
+            os.truncate(path, 50)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(segmenting, "write_labels", fill_up)
+        ran = run(*JOB, "--workers", "1")
+    assert ran.status == 75
+    assert ran.errors[0].endswith(".labels.tif: No space left on device") and "left for --resume" in ran.out
+    assert assert_whole(pictures) == 3 == len(files_in(Path("out"))) - 1
+    assert_rerun_completes(run, pictures)
+
+
+def test_a_fault_worth_retrying_outranks_bad_input(run, tmp_path, monkeypatch):
+    save_pictures(tmp_path / "in", ["a.png"])
+    Path("in/b.png").touch()
+    monkeypatch.setattr(segmenting, "write_labels", lambda *_: np.empty(1 << 60, np.uint8))
+    ran = run(*JOB)
+    assert (ran.status, statuses()) == (75, ["failed", "refused"])
+    assert any("out of memory" in line for line in ran.errors)

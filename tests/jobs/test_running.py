@@ -1,0 +1,55 @@
+"""How many files are under way at once."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuseg import threads
+from gpuseg.jobs.job import Reading, make_job
+from gpuseg.jobs.plan import plan
+from gpuseg.jobs.running import run_here
+from gpuseg.jobs.turns import Turns
+from tests.commands import save_pictures
+
+
+def test_other_files_are_in_hand_while_the_workers_compute(tmp_path):
+    in_hand, side_by_side, computing, most = threading.Barrier(4), threading.Barrier(2), [], []
+
+    @dataclass(frozen=True)
+    class Watch:
+        name = "watch"
+        backend: str = "cpu"
+
+        def __call__(self, work):
+            in_hand.wait(30)
+            with work.computing():
+                computing.append(work)
+                side_by_side.wait(30)
+                most.append(len(computing))
+                side_by_side.wait(30)
+                computing.remove(work)
+            work.output(".txt").touch()
+            return {"threads": threads.available(1 << 30)}
+
+    save_pictures(tmp_path / "in", [f"{number}.png" for number in range(12)])
+    outcomes = []
+    items = plan([tmp_path / "in"], Path(tmp_path / "out")).items
+    run_here(make_job(Watch(), Reading(), False), items, 2, outcomes.append)
+    assert [(outcome.status, outcome.details["threads"]) for outcome in outcomes] == [("done", 1)] * 12
+    assert max(most) == 2
+
+
+def test_a_huge_picture_is_held_alone_and_gets_every_core():
+    turns = Turns(cores=4, side_by_side=4)
+
+    def hold(pixels):
+        with turns.holding(pixels):
+            return threads.available(pixels)
+
+    with ThreadPoolExecutor(1) as pool:
+        with turns.holding(1 << 30):
+            assert threads.available(1 << 30) == 4
+            small = pool.submit(hold, 1 << 20)
+            assert not wait([small], timeout=0.1).done
+        assert small.result(30) == 1
