@@ -14,7 +14,7 @@ from gpuseg.errors import BackendError, InputError
 from gpuseg.jobs import faults
 
 # Each is a module of this package, with a function called `command`.
-COMMANDS = ("segment", "demo", "info")
+COMMANDS = ("segment", "video", "bench", "demo", "info")
 
 
 def _print_version(asked: bool) -> None:

@@ -46,7 +46,7 @@ def write_pages(tiff: tifffile.TiffWriter, pages: Iterable[np.ndarray], shape: t
         # Deflate is the fastest scheme that Fiji reads, and on long runs zlib-ng is many times faster at it than the
         # library that tifffile would choose.
         page = np.ascontiguousarray(page, np.int32)
-        strips = [page[top : top + rows] for top in range(0, len(page), rows)]
+        strips: list[Any] = [page[top : top + rows] for top in range(0, len(page), rows)]
         parts = threads.split(
             lambda first, last: [zlibng_encode(strip, level=2) for strip in strips[first:last]], len(strips), page.size
         )

@@ -26,7 +26,8 @@ class Segment:
     backend: str = "auto"
 
     def __call__(self, work: Work) -> dict[str, Any]:
-        image, found = work.image, {"regions": 0, "backend": None}
+        image = work.image
+        found: dict[str, Any] = {"regions": 0}
         labels_path = work.output(".labels.tif")
         with ExitStack() as stack:
             add_rows = stack.enter_context(table_writer(work.output(".regions.csv"))) if self.table else None

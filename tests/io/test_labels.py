@@ -5,6 +5,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+from gpuseg import InputError
 from gpuseg.io.images import open_image
 from gpuseg.io.labels import write_labels
 
@@ -75,3 +76,17 @@ def test_georeferencing_is_kept_and_zero_is_no_data(labels_of, tmp_path):
         assert tiff.geotiff_metadata["ProjectedCSTypeGeoKey"] == 32618
         assert tiff.pages[0].tags.valueof("GDAL_NODATA") == "0"
     assert " Réseau|".encode() in (tmp_path / "out.tif").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "text", ["2\n0.5\n0.25\n-3\n101\n200\n", "\ufeff2,0\r\n0,5\r\n0,25\r\n-3\r\n101\r\n200\r\n\r\n"]
+)
+def test_a_world_file_becomes_georeferencing(labels_of, tmp_path, text):
+    (tmp_path / "in.TFW").write_bytes(text.encode())
+    with labels_of((6, 7)) as tiff:
+        matrix = np.reshape(tiff.pages[0].tags.valueof("ModelTransformationTag"), (4, 4))
+    assert (matrix @ [0.5, 0.5, 0, 1])[:2].tolist() == [101, 200]
+    assert (matrix @ [1.5, 0.5, 0, 1])[:2].tolist() == [103, 200.5]
+    (tmp_path / "in.TFW").write_text(text[:5])
+    with pytest.raises(InputError, match=r"in\.TFW, does not hold six numbers"):
+        labels_of((6, 7))

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from gpuseg.errors import InputError
-from gpuseg.io.images import formats
+from gpuseg.io.images import formats, world
 from gpuseg.io.images.file import Frame, ImageFile, decoding
 
 __all__ = ["Frame", "ImageFile", "open_image", "read_image"]
@@ -51,7 +51,7 @@ def open_image(
                 if series:
                     raise InputError(f"--series asks for picture {series}, but the file holds only picture 0")
                 layout = ordinary.describe(file)
-        yield ImageFile(layout, axes, channels)
+        yield ImageFile(world.placed(layout, path), axes, channels)
 
 
 def read_image(path: Path, *, axes: str | None = None, channels: tuple[int, ...] | None = None) -> Frame:

@@ -1,10 +1,7 @@
 """Turn stored samples into the colours that a viewer shows, and find the pixels that it does not show."""
 
-from decimal import Decimal, InvalidOperation
-
 import numpy as np
 
-from gpuseg.errors import InputError
 from gpuseg.io.images.layout import Layout
 
 _STORED_SAMPLES = {"grey": 1, "inverted": 1, "palette": 1, "rgb": 3, "cmyk": 4}
@@ -49,25 +46,11 @@ def _cmyk_to_rgb(inks: np.ndarray, white: int) -> np.ndarray:
     return ((paper[..., :3] * paper[..., 3:] + white // 2) // white).astype(inks.dtype)
 
 
-def holds_data(values: np.ndarray, nodata: str) -> np.ndarray | None:
-    """False where every channel of (..., C) values holds `nodata`, compared in their own type."""
-    try:
-        number = Decimal(nodata.strip().replace(",", "."))
-    except InvalidOperation:
-        raise InputError(f"the file's no-data value, {nodata!r}, is not a number") from None
-    if not number.is_finite():
-        return None  # such pixels are masked wherever they come from
-    if values.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            marker = values.dtype.type(float(number))
-    else:
-        limits = np.iinfo(values.dtype)
-        if not limits.min <= number <= limits.max or number != int(number):
-            return None
-        marker = values.dtype.type(int(number))
-    keep = values[..., 0] != marker
+def holds_data(values: np.ndarray, nodata: np.generic) -> np.ndarray:
+    """False where every channel of (..., C) values holds `nodata`. NaN is masked later, wherever it comes from."""
+    keep = values[..., 0] != nodata
     for channel in range(1, values.shape[-1]):
-        keep |= values[..., channel] != marker
+        keep |= values[..., channel] != nodata
     return keep
 
 

@@ -106,7 +106,7 @@ class ImageFile:
         if self._alpha is None:
             return None
         alpha = shown[..., self._alpha]
-        if self.geometry.geotiff and not colours.is_on_or_off(alpha):
+        if self._layout.alpha_may_be_band and not colours.is_on_or_off(alpha):
             if self._chosen:
                 return None
             others = ",".join(map(str, self.channels))

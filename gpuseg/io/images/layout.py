@@ -43,6 +43,7 @@ class Layout:
     bits: int = 8
     palette: np.ndarray | None = None  # (entries, 3)
     alpha: int | None = None  # which sample is tagged as alpha
-    nodata: str | None = None
+    alpha_may_be_band: bool = False
+    nodata: np.generic | None = None  # in the samples' own type
     orientation: int = 1  # as in EXIF
     geometry: Geometry = field(default_factory=Geometry)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from decimal import Decimal, InvalidOperation
 from functools import cache
 from io import BytesIO
 from math import prod
@@ -31,7 +32,9 @@ _COLOURS = {
 _AXIS_NAMES = str.maketrans("IE", "QC")  # tifffile's letters for unlabelled pages, and for wavelengths
 
 # tifffile makes the best of a cut-off file: it drops pages and tags, or fills them with zeros, and only logs it.
-_LOSS = re.compile(r"invalid (page |value )?offset|circular|corrupted (tag list|file)|missing|failed to read|Strip")
+_LOSS = re.compile(
+    r"invalid (page |value )?offset|circular|corrupted (tag list|file)|is missing [0-9f]|failed to read|segments, got"
+)
 _complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
 
 
@@ -47,7 +50,8 @@ tifffile.logger().addFilter(_overhear)
 
 @contextmanager
 def _refusing_losses() -> Iterator[None]:
-    token = _complaints.set(complaints := [])
+    complaints: list[str] = []
+    token = _complaints.set(complaints)
     try:
         yield
     finally:
@@ -111,6 +115,9 @@ def _describe(tiff: TiffFile, series: TiffPageSeries) -> Layout:
     kinds = enumerate(page.extrasamples, start=colour_samples)
     alpha = next((at for at, kind in kinds if kind in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)), None)
     mask = _mask_page(tiff, page) if len(series) == 1 else None
+    nodata = _nodata(page.tags.valueof("GDAL_NODATA"), series.dtype)
+    if nodata is not None:
+        page.nodata = nodata.item()  # which fills the tiles that a sparse file leaves out
 
     @cache
     def whole() -> np.ndarray:
@@ -135,7 +142,8 @@ def _describe(tiff: TiffFile, series: TiffPageSeries) -> Layout:
         bits=page.bitspersample if isinstance(page.bitspersample, int) else 8,
         palette=_palette(page) if colour == "palette" else None,
         alpha=alpha or None,
-        nodata=page.tags.valueof("GDAL_NODATA"),
+        alpha_may_be_band=bool(geometry.geotiff),
+        nodata=nodata,
         orientation=1 if geometry.geotiff else page.tags.valueof("Orientation", 1),  # maps ignore it
         geometry=geometry,
     )
@@ -146,7 +154,7 @@ def _read_step(tiff: TiffFile, series: TiffPageSeries, shape: tuple[int, ...], a
     page = series.keyframe
     numbers = np.arange(prod(shape) // page.size).reshape(prod(shape[:axis]), shape[axis], -1)[:, index].ravel()
     if series.dataoffset is None:
-        pages = [series[number].asarray() for number in numbers.tolist()]
+        pages = [tiff.asarray(number, series=series) for number in numbers.tolist()]
     else:  # ImageJ lists only the first page of a large stack
         dtype = series.dtype.newbyteorder(tiff.byteorder)
         offsets = series.dataoffset + numbers * page.nbytes
@@ -162,6 +170,21 @@ def _check_extent(series: TiffPageSeries) -> None:
             raise InputError("the file is cut off: its pixels run past its end")
 
 
+def _nodata(text: str | None, dtype: np.dtype) -> np.generic | None:
+    """The value as the file's type holds it. An integer type that cannot hold it has no such pixel."""
+    if not text or dtype.kind == "b":
+        return None
+    try:
+        number = Decimal(text.strip().replace(",", "."))
+    except InvalidOperation:
+        raise InputError(f"the file's no-data value, {text!r}, is not a number") from None
+    if dtype.kind in "fc":
+        with np.errstate(over="ignore"):
+            return dtype.type(float(number))
+    fits = number.is_finite() and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max and number == int(number)
+    return dtype.type(int(number)) if fits else None
+
+
 def _palette(page: TiffPage) -> np.ndarray:
     assert page.colormap is not None, "its palette is missing"
     entries = page.colormap.T
@@ -171,7 +194,8 @@ def _palette(page: TiffPage) -> np.ndarray:
 def _mask_page(tiff: TiffFile, picture: TiffPage) -> TiffPage | None:
     """The mask that GDAL stores where compression would blur a no-data value."""
     size = (picture.imagelength, picture.imagewidth)
-    return next((page for page in tiff.pages if page.keyframe.is_mask and page.shape == size), None)
+    pages = (page.aspage() for page in tiff.pages)
+    return next((page for page in pages if page.is_mask and page.shape == size), None)
 
 
 def _through_pillow(tiff: TiffFile, series: TiffPageSeries) -> Layout:

@@ -183,6 +183,12 @@ def test_no_data_is_compared_in_the_files_type_and_needs_every_band(saved, dtype
     assert mask.tolist() == [[False, True, True]] if masks else mask is None
 
 
+def test_tiles_that_a_sparse_file_leaves_out_hold_no_data(saved):
+    tiles = iter([np.ones((16, 16), "f4"), None])
+    path = saved(tiles, shape=(16, 32), dtype="f4", tile=(16, 16), extratags=[(42113, "s", 0, "-3.4e38")])
+    assert read_image(path).mask.sum(0).tolist() == [16] * 16 + [0] * 16
+
+
 def test_gdals_mask_page_masks(tmp_path):
     keep = noise(16, 16) > 99
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
