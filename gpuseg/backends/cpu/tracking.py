@@ -1,0 +1,129 @@
+"""Overlaps between label frames, on runs of equal labels: a frame has some fifty times fewer runs than pixels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg import threads
+from gpuseg.jit import flat, inline, jit
+
+_BLOCK = 16  # labels compared in one vector step
+_CACHE_BITS = 12
+
+
+class Runs(NamedTuple):
+    """Run r holds `label[r]` from pixel `start[r]` up to `start[r + 1]`. The last start is the pixel count."""
+
+    start: np.ndarray
+    label: np.ndarray
+
+
+def encode(labels: np.ndarray) -> Runs:
+    """The form in which the other functions take a flat `int32` frame."""
+    parts = threads.split(lambda start, stop: _find_runs(flat(labels), start, stop), labels.size, labels.size)
+    start = np.concatenate([*(starts for starts, _ in parts), np.array([labels.size], np.int32)])
+    return Runs(start, np.concatenate([found for _, found in parts]))
+
+
+def overlaps(current: Runs, previous: Runs | None) -> tuple[np.ndarray, np.ndarray]:
+    """Keys `label << 32 | previous label`, in any order and possibly repeated, and the pixels that each covers."""
+    before = previous or Runs(current.start[[0, -1]], np.zeros(1, np.int32))
+    runs = current.label.size
+    parts = threads.split(lambda first, last: _count_pairs(*current, *before, first, last), runs, runs * 4)
+    keys, counts = zip(*parts, strict=True)
+    return np.concatenate(keys), np.concatenate(counts)
+
+
+def relabel(current: Runs, names: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, Runs]:
+    """Replace each of the sorted `names` by its id. Gives the flat frame, and a private copy for `overlaps`."""
+    frame = np.empty(current.start[-1], np.int32)
+    renamed = Runs(current.start, np.empty_like(current.label))
+    threads.split(
+        lambda first, last: _paint(*current, names, ids, first, last, renamed.label, frame),
+        current.label.size,
+        frame.size,
+    )
+    return frame, renamed
+
+
+@inline
+def _uniform(labels: np.ndarray, at: int, label: int) -> bool:
+    differences = np.int32(0)
+    for offset in range(_BLOCK):
+        differences = np.int32(differences | (labels[np.uint64(at + offset)] ^ label))
+    return bool(differences == 0)
+
+
+@jit
+def _find_runs(labels: np.ndarray, at: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    starts = np.empty(stop - at + 1, np.int32)  # only the pages that get written take memory
+    starts[0], label, count = at, labels[at], 1
+    while at < stop:
+        end = min(at + _BLOCK, stop)
+        if end == stop or not _uniform(labels, at, label):
+            for pixel in range(at, end):
+                starts[np.uint64(count)] = pixel
+                count += labels[np.uint64(pixel)] != label
+                label = labels[np.uint64(pixel)]
+        at = end
+    found = np.empty(count, np.int32)
+    for run in range(count):
+        found[run] = labels[np.uint64(starts[run])]
+    return starts[:count], found
+
+
+@inline
+def _count_at_most(values: np.ndarray, value: int) -> int:
+    low, high = 0, values.size
+    while low < high:
+        middle = (low + high) >> 1
+        if values[middle] <= value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@jit
+def _count_pairs(
+    start: np.ndarray, label: np.ndarray, old_start: np.ndarray, old_label: np.ndarray, run: int, last: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Walk both lists of runs together. A small cache finds nearly all repeats, and a miss only repeats a key."""
+    at = start[run]
+    old = _count_at_most(old_start, at) - 1
+    room = last - run + _count_at_most(old_start, start[last]) - old
+    keys, counts = np.empty(room, np.int64), np.empty(room, np.int32)
+    cache = np.zeros(1 << _CACHE_BITS, np.uint32)
+    keys[0], counts[0], found = np.int64(label[run]) << 32 | old_label[old], 0, 1
+    while run < last:
+        key = np.int64(label[np.uint64(run)]) << 32 | old_label[np.uint64(old)]
+        slot = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _CACHE_BITS)
+        if keys[cache[slot]] != key:
+            keys[found], counts[found], cache[slot] = key, 0, found
+            found += 1
+        end, old_end = start[np.uint64(run + 1)], old_start[np.uint64(old + 1)]
+        counts[cache[slot]] += min(end, old_end) - at
+        at = min(end, old_end)
+        run += end == at
+        old += old_end == at
+    return keys[:found], counts[:found]
+
+
+@jit
+def _paint(
+    start: np.ndarray,
+    label: np.ndarray,
+    names: np.ndarray,
+    ids: np.ndarray,
+    first: int,
+    last: int,
+    renamed: np.ndarray,
+    frame: np.ndarray,
+) -> None:
+    for run in range(first, last):
+        index = np.int64(label[run]) - names[0]  # right whenever the labels are consecutive
+        if index >= names.size or names[index] != label[run]:
+            index = _count_at_most(names, label[run]) - 1
+        renamed[run] = identity = ids[index]
+        for pixel in range(np.uint64(start[run]), np.uint64(start[run + 1])):
+            frame[pixel] = identity

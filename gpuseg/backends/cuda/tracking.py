@@ -1,0 +1,41 @@
+"""Overlaps between label frames. The CPU's module of this name defines each step."""
+
+from typing import NamedTuple
+
+import cupy
+import numpy as np
+
+from gpuseg.backends.cuda.runtime import kernels
+from gpuseg.backends.cuda.transfers import fetch, to_device
+from gpuseg.picture import Array
+
+_EMPTY = -1
+_FEWEST_SLOTS = 1 << 10
+
+
+class Ids(NamedTuple):
+    frame: Array
+    regions: int
+
+
+def encode(labels: Array) -> Array:
+    return labels
+
+
+def overlaps(current: Array, previous: Ids | None) -> tuple[np.ndarray, np.ndarray]:
+    before, regions = previous or (None, 0)
+    slots = max(8 << regions.bit_length(), _FEWEST_SLOTS)  # a region overlaps about three of the frame before
+    while True:
+        table = cupy.full(slots, _EMPTY, np.int64), cupy.zeros(slots + 1, np.int32)
+        kernels("tracking").launch("count_overlaps", current.size, current, before, current.size, *table, slots)
+        keys, counts = fetch(*table)
+        if not counts[slots]:
+            used = np.flatnonzero(keys != _EMPTY)
+            return keys[used], counts[used]
+        slots *= 4
+
+
+def relabel(current: Array, names: np.ndarray, ids: np.ndarray) -> tuple[Array, Ids]:
+    table, frame, copy = to_device(np.concatenate([names, ids])), cupy.empty_like(current), cupy.empty_like(current)
+    kernels("tracking").launch("rename_labels", current.size, current, current.size, table, names.size, frame, copy)
+    return frame, Ids(copy, names.size)
