@@ -1,0 +1,141 @@
+"""`gpuseg video`"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict
+from fractions import Fraction
+from pathlib import Path
+from time import perf_counter
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from gpuseg.cli import options, terminal
+from gpuseg.errors import InputError
+
+_SECONDS_BETWEEN_LINES = 5
+
+
+def command(
+    source: Annotated[Path, Argument(metavar="FILE", help="A video, an animation, or a folder of numbered frames.")],
+    output: options.Output,
+    q: options.Q = 32,
+    delta: options.Delta = 0,
+    rule: options.Rule = "psis",
+    min_size: options.MinSize = 0,
+    occlusion: options.Occlusion = False,
+    labels: Annotated[bool, Option(help="Write NAME.labels.tif, a page a frame.")] = True,
+    preview: Annotated[bool, Option("--preview", help="Also write NAME.preview.mp4.")] = False,
+    style: Annotated[
+        Literal["random", "mean", "image"] | None,
+        Option(help="The preview's colours: one for each id (the default), means, or the clip's. Implies --preview."),
+    ] = None,
+    table: Annotated[
+        bool, Option("--table", "--csv", help="Also write NAME.regions.csv, a row for each region of each frame.")
+    ] = False,
+    track: Annotated[bool, Option(help="Keep a region's id from frame to frame.")] = True,
+    start: Annotated[int, Option(min=0, metavar="FRAME", help="The first frame, counted from 0.")] = 0,
+    stop: Annotated[int | None, Option(min=1, metavar="FRAME", help="Stop before this frame.")] = None,
+    stride: Annotated[int, Option("--stride", "--step", min=1, metavar="N", help="Take every Nth frame.")] = 1,
+    fps: Annotated[
+        str | None, Option(metavar="RATE", help="A folder's frames a second, such as 30000/1001.  [default: 25]")
+    ] = None,
+    mask: options.Mask = None,
+    value_range: options.ValueRange = None,
+    backend: options.Backend = "auto",
+) -> None:
+    """Segment each frame of a clip, with ids that follow the regions.
+
+    If the clip is damaged, the frames before the damage are kept and the exit status is 2.
+    """
+    from gpuseg.io.masks import read_mask
+    from gpuseg.io.video import open_clip
+    from gpuseg.jobs.running import require_backend
+    from gpuseg.jobs.video import Outputs, segment_clip
+    from gpuseg.merging import Options
+
+    settings = asdict(Options(q, delta, rule, min_size, occlusion))
+    settings |= {"mask": mask and read_mask(mask), "backend": backend}
+    levels = options.parse_value_range(value_range)
+    chosen, rate = _parse_frames(start, stop, stride), _parse_rate(fps, source)
+    name = source.resolve().name if source.is_dir() else source.stem
+    stack, movie, rows = (output / f"{name}.{suffix}" for suffix in ("labels.tif", "preview.mp4", "regions.csv"))
+    outputs = Outputs(stack if labels else None, movie if preview or style else None, rows if table else None)
+    _check_outputs(output, outputs.paths(), [source, mask] if mask else [source])
+    require_backend(backend)
+
+    begun = perf_counter()
+    try:
+        with (
+            open_clip(source, chosen, rate=rate, value_range=levels, skip=[stack]) as clip,
+            _progress(clip.count) as advance,
+        ):
+            outcome = segment_clip(clip, outputs, settings, tracking=track, style=style or "random", advance=advance)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    seconds = perf_counter() - begun
+    done = f"{terminal.count(outcome.frames, 'frame')} in {seconds:.1f} s, {outcome.frames / seconds:.1f} frames/s"
+    terminal.say(f"{source}: {done} -> {', '.join(map(str, outputs.paths()))}")
+    if outcome.fault:
+        place = f"frame {outcome.last.number}, at {float(outcome.last.time):.3f} s"
+        raise InputError(f"{source}: stopped after {place}: {outcome.fault}; the frames up to there were kept")
+
+
+def _parse_frames(start: int, stop: int | None, stride: int) -> range:
+    chosen = range(start, sys.maxsize if stop is None else stop, stride)
+    if not chosen:
+        raise InputError(f"--stop must be greater than --start, which is {start}")
+    return chosen
+
+
+def _parse_rate(text: str | None, source: Path) -> Fraction:
+    if text is None:
+        return Fraction(25)
+    if not source.is_dir():
+        raise InputError("--fps is for a folder of frames; a video has its own times")
+    numerator, slash, denominator = text.partition("/")
+    try:
+        rate = float(numerator) / float(denominator if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        rate = 0
+    if not 1e-6 <= rate <= 1e9:
+        raise InputError(f"--fps takes a number from 1e-6 to 1e9, such as 25 or 30000/1001, not {text!r}")
+    return Fraction(rate).limit_denominator(10**9)
+
+
+def _check_outputs(folder: Path, outputs: list[Path], inputs: list[Path]) -> None:
+    if not outputs:
+        raise InputError("with --no-labels there is nothing to write; add --preview or --table")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and --output needs a folder")
+    for path in outputs:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, and stands in the way of an output")
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise InputError(f"{path} is an input, and would be overwritten")
+
+
+@contextmanager
+def _progress(total: int | None) -> Iterator[Callable[[], None]]:
+    """A bar on a terminal, and otherwise a line every few seconds."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
+    bar = Progress(*columns, console=Console(), transient=True)
+    task, drawn = bar.add_task("", total=total), sys.stdout.isatty()
+    done, begun, told = 0, perf_counter(), perf_counter()
+
+    def advance() -> None:
+        nonlocal done, told
+        done, now = done + 1, perf_counter()
+        line = f"frame {done:,}{f' of {max(total, done):,}' if total else ''}, {done / (now - begun):.1f} frames/s"
+        if drawn:
+            bar.update(task, completed=done, description=line)
+        elif now - told >= _SECONDS_BETWEEN_LINES:
+            told = now
+            terminal.say(line)
+
+    with bar if drawn else nullcontext():
+        yield advance

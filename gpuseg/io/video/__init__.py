@@ -1,0 +1,59 @@
+"""Read videos, animations and folders of frames; write label stacks and previews."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from gpuseg.errors import InputError
+from gpuseg.io.images.formats import SIGNATURE_LENGTH
+from gpuseg.io.video.animations import is_animation, open_animation
+from gpuseg.io.video.clip import Clip, Frame
+from gpuseg.io.video.decoding import open_video
+from gpuseg.io.video.folders import open_folder
+
+__all__ = ["Clip", "Frame", "open_clip"]
+
+
+@contextmanager
+def open_clip(
+    path: Path, chosen: range, *, rate: Fraction = Fraction(25), value_range: Any = None, skip: Collection[Path] = ()
+) -> Iterator[Clip]:
+    """Open a clip for reading once, from its start.
+
+    Parameters
+    ----------
+    path : Path
+        A video, an animation, or a folder of numbered pictures.
+    chosen : range
+        The numbers of the frames to read. It may run past the end.
+    rate : Fraction
+        A folder's frames a second.
+    value_range : optional
+        Takes the place of the clip's own, and spares a folder of deep frames from being read twice.
+    skip : collection of Path
+        Files that are not frames even if they lie in the folder.
+
+    Raises
+    ------
+    InputError
+        If no frame can be read. The message does not name the clip.
+    """
+    if path.is_dir():
+        opening = open_folder(path, chosen, rate, value_range is None, skip)
+    else:
+        opening = open_animation(path, chosen) if is_animation(_first_bytes(path)) else open_video(path, chosen)
+    with opening as clip:
+        yield clip if value_range is None else replace(clip, value_range=value_range)
+
+
+def _first_bytes(path: Path) -> bytes:
+    if path.exists() and not path.is_file():
+        raise InputError("this is not an ordinary file")
+    with path.open("rb") as file:
+        start = file.read(SIGNATURE_LENGTH)
+    if not start:
+        raise InputError("the file is empty")
+    return start

@@ -1,0 +1,55 @@
+"""Animated GIF, PNG and WebP. Pillow reads them: FFmpeg lacks the last, and passes over a cut in the first."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageSequence
+
+from gpuseg.errors import InputError
+from gpuseg.io.images.file import decoding
+from gpuseg.io.video.clip import Clip, Frame, hide
+
+_SHORTEST_DELAY, _BROWSER_DELAY = 10, 100  # milliseconds; browsers play a delay up to the first as the second
+_GIF_END = b"\0;"
+
+
+def is_animation(start: bytes) -> bool:
+    """Whether a file with these first bytes is of a format that can hold one."""
+    return start.startswith((b"GIF8", b"\x89PNG")) or start[8:12] == b"WEBP"
+
+
+@contextmanager
+def open_animation(path: Path, chosen: range) -> Iterator[Clip]:
+    with decoding():
+        image = Image.open(path)
+    with image:
+        yield Clip(_frames(image, path, chosen))
+
+
+def _frames(image: Image.Image, path: Path, chosen: range) -> Iterator[Frame]:
+    time = Fraction(0)
+    with decoding():
+        if image.format != "GIF" and not getattr(image, "is_animated", False):
+            raise InputError("a still picture, which `gpuseg segment` takes")
+        for number, frame in enumerate(ImageSequence.Iterator(image)):
+            frame.load()  # WebP gives the duration only now
+            delay = round(frame.info.get("duration", 0))
+            duration = Fraction(delay if delay > _SHORTEST_DELAY else _BROWSER_DELAY, 1000)
+            if number in chosen:
+                rgba = np.asarray(frame.convert("RGBA"))
+                yield Frame(number, time, duration, hide(rgba[..., :3], rgba[..., 3] > 0))
+                if number == chosen[-1]:
+                    return
+            time += duration
+    if image.format == "GIF" and not _ends_properly(path):
+        raise InputError("the file is cut off")
+
+
+def _ends_properly(gif: Path) -> bool:
+    """Pillow takes the end of the file for the end of the animation. Some programs pad the file past its end mark."""
+    with gif.open("rb") as file:
+        file.seek(max(gif.stat().st_size - 1024, 0))
+        return file.read().rstrip(b"\0\r\n ").endswith(_GIF_END)

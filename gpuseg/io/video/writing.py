@@ -1,0 +1,86 @@
+"""Write labels and previews one frame at a time, holding none of them."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import tifffile
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
+
+from gpuseg.io.labels import write_pages
+from gpuseg.io.video.clip import Frame
+
+Writer = Callable[[Frame, np.ndarray], None]
+
+_TICK = Fraction(1, 90_000)  # MPEG's clock, which the usual frame rates divide
+_BT709 = 1  # as a stream's colour space
+
+
+@contextmanager
+def label_writer(path: Path) -> Iterator[Writer]:
+    """One `int32` page for each frame, in a BigTIFF, with the frame's number and time as its description."""
+
+    def write(frame: Frame, labels: np.ndarray) -> None:
+        description = json.dumps({"frame": frame.number, "time": float(frame.time)})
+        write_pages(tiff, [labels], labels.shape, description=description, metadata=None)
+
+    with tifffile.TiffWriter(path, bigtiff=True, ome=False) as tiff:
+        yield write
+
+
+@contextmanager
+def preview_writer(path: Path) -> Iterator[Writer]:
+    """RGB pictures as H.264 in MP4, 8-bit 4:2:0, which every player opens. The first frame sets the size."""
+    with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart"}) as container:
+        preview = _Preview(container)
+        yield preview.write
+        preview.encode(None)
+
+
+class _Preview:
+    def __init__(self, container: av.container.OutputContainer) -> None:
+        self._container, self._scaler = container, VideoReformatter()
+        self._stream = container.add_stream("libx264", time_base=_TICK, options={"preset": "veryfast", "bf": "0"})
+        self._start: Fraction | None = None
+        self._last_tick = -1
+        self._durations: dict[int, int] = {}  # of the frames inside the encoder, which forgets them
+
+    def write(self, frame: Frame, rgb: np.ndarray) -> None:
+        height, width = rgb.shape[:2]
+        if height % 2 or width % 2:  # 4:2:0 needs even sides
+            rgb = np.pad(rgb, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
+        if self._start is None:
+            self._start = frame.time
+            self._describe(frame, *rgb.shape[:2])
+        picture = self._scaler.reformat(
+            av.VideoFrame.from_ndarray(rgb, "rgb24"),
+            self._stream.width,
+            self._stream.height,
+            "yuv420p",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+        )
+        tick = round((frame.time - self._start) / _TICK)
+        if tick <= self._last_tick:  # the clock jumped back, as it does where recordings were joined
+            tick = self._last_tick + max(round(frame.duration / _TICK), 1)
+            self._start = frame.time - tick * _TICK
+        picture.pts, picture.time_base = tick, _TICK
+        self._last_tick, self._durations[tick] = tick, round(frame.duration / _TICK)
+        self.encode(picture)
+
+    def encode(self, picture: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(picture):
+            packet.duration = self._durations.pop(packet.pts or 0)
+            self._container.mux(packet)
+
+    def _describe(self, frame: Frame, height: int, width: int) -> None:
+        codec = self._stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = height, width, "yuv420p"
+        codec.framerate = (1 / frame.duration).limit_denominator(1001)
+        codec.sample_aspect_ratio, codec.thread_type = frame.pixel_aspect, "AUTO"
+        codec.colorspace, codec.color_range = _BT709, ColorRange.MPEG
+        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709

@@ -1,0 +1,114 @@
+"""Segment a clip into files, with reading, segmenting and each kind of writing on threads of their own."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import gpuseg
+from gpuseg.errors import InputError
+from gpuseg.io import atomic, tables
+from gpuseg.io.video import Clip, Frame
+from gpuseg.io.video.writing import Writer, label_writer, preview_writer
+
+_BACKLOG = 4  # frames that a writer may fall behind
+
+
+@dataclass(frozen=True)
+class Outputs:
+    labels: Path | None
+    preview: Path | None
+    table: Path | None
+
+    def paths(self) -> list[Path]:
+        return [path for path in (self.labels, self.preview, self.table) if path]
+
+
+class Outcome(NamedTuple):
+    frames: int
+    last: Frame
+    fault: InputError | None  # what stopped the clip before its end
+
+
+def segment_clip(
+    clip: Clip, outputs: Outputs, options: dict[str, Any], *, tracking: bool, style: str, advance: Callable[[], None]
+) -> Outcome:
+    """Run `stream` with `options`, and call `advance` after each frame. The outputs appear only at the end.
+
+    A fault in the input after the first frame is returned, and the frames before it are kept. Any other is raised.
+    """
+    with closing(_labelled(clip, options, tracking)) as results, ExitStack() as stack:
+        first = next(results, None)
+        if first is None:
+            raise InputError("there are no frames in the chosen range")
+        writers = [stack.enter_context(_behind(it)) for it in _open_writers(stack, outputs, style, clip.value_range)]
+        count, (frame, _) = 0, first
+        try:
+            for frame, labels in chain([first], results):
+                for write in writers:
+                    write(frame, labels)
+                count += 1
+                advance()
+        except InputError as fault:
+            return Outcome(count, frame, fault)
+        return Outcome(count, frame, None)
+
+
+def _labelled(clip: Clip, options: dict[str, Any], tracking: bool) -> Generator[tuple[Frame, np.ndarray], None, None]:
+    waiting: deque[Frame] = deque()
+
+    def pictures() -> Iterator[np.ndarray]:
+        for frame in clip.frames:
+            waiting.append(frame)
+            yield frame.pixels
+
+    with closing(gpuseg.stream(pictures(), channel_axis=-1, value_range=clip.value_range, **options)) as label_frames:
+        for labels in gpuseg.track(label_frames) if tracking else label_frames:
+            yield waiting.popleft(), labels
+
+
+def _open_writers(stack: ExitStack, outputs: Outputs, style: str, value_range: Any) -> list[Writer]:
+    outputs.paths()[0].parent.mkdir(parents=True, exist_ok=True)
+    # All are closed before any is renamed, so a full disk leaves none of them.
+    temporary = {path: stack.enter_context(atomic.writing(path)) for path in (outputs.labels, outputs.preview) if path}
+
+    def write_preview(frame: Frame, labels: np.ndarray) -> None:
+        rgb = gpuseg.render(labels, frame.pixels, style=style, channel_axis=-1, value_range=value_range)
+        encode(frame, rgb)
+
+    def write_rows(frame: Frame, labels: np.ndarray) -> None:
+        regions = gpuseg.regions(labels, frame.pixels, channel_axis=-1)
+        append({"frame": frame.number, "time": round(float(frame.time), 6), **regions})
+
+    writers: list[Writer] = []
+    if outputs.table:
+        append = stack.enter_context(tables.table_writer(outputs.table))
+        writers.append(write_rows)
+    if outputs.labels:
+        writers.append(stack.enter_context(label_writer(temporary[outputs.labels])))
+    if outputs.preview:
+        encode = stack.enter_context(preview_writer(temporary[outputs.preview]))
+        writers.append(write_preview)
+    return writers
+
+
+@contextmanager
+def _behind(write: Writer) -> Iterator[Writer]:
+    """`write`, in order, on another thread."""
+    backlog: deque[Future[None]] = deque()
+
+    def submit(frame: Frame, labels: np.ndarray) -> None:
+        backlog.append(pool.submit(write, frame, labels))
+        if len(backlog) > _BACKLOG:
+            backlog.popleft().result()
+
+    with ThreadPoolExecutor(1, thread_name_prefix="gpuseg-write") as pool:
+        yield submit
+        for written in backlog:
+            written.result()

@@ -1,0 +1,175 @@
+import csv
+import errno
+import json
+import threading
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import gpuseg
+from gpuseg.cli import main
+from tests.clips import decode, moving_disc, same_partition, write_clip
+
+av = pytest.importorskip("av")
+pytest.importorskip("imagecodecs")
+
+
+def run(source, output, *options):
+    return main(["video", str(source), "-o", str(output), *map(str, options)])
+
+
+def pages(path):
+    with tifffile.TiffFile(path) as tiff:
+        return [page.asarray() for page in tiff.pages], [json.loads(page.description) for page in tiff.pages]
+
+
+@pytest.fixture
+def clip(tmp_path):
+    return write_clip(tmp_path / "clip.mp4", moving_disc(20, 96, 128, speed=2)[0])
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def test_labels_are_srm_s_partitions_with_tracked_ids(clip, out, capsys):
+    assert run(clip, out, "--q", 200, "--min-size", 5) == 0
+    expected = [gpuseg.srm(frame, 200, min_size=5) for frame in decode(clip)[1]]
+    labels, _ = pages(out / "clip.labels.tif")
+    assert all(map(same_partition, labels, expected)) and np.array_equal(labels, list(gpuseg.track(expected)))
+    assert [path.name for path in out.iterdir()] == ["clip.labels.tif"]
+    assert "20 frames in" in (text := capsys.readouterr().out) and "frames/s" in text
+
+
+def test_ordinary_libraries_read_one_frame_or_all(clip, out):
+    run(clip, out, "--no-track")
+    expected = [gpuseg.srm(frame) for frame in decode(clip)[1]]
+    assert np.array_equal(tifffile.imread(out / "clip.labels.tif"), expected)
+    assert np.array_equal(tifffile.imread(out / "clip.labels.tif", key=7), expected[7])
+    with Image.open(out / "clip.labels.tif") as image:
+        image.seek(7)
+        assert np.array_equal(image, expected[7])
+
+
+def test_range_and_stride_keep_the_clip_s_numbers_and_times(clip, out):
+    assert run(clip, out, "--start", 3, "--stop", 12, "--stride", 4, "--no-track", "--table") == 0
+    labels, notes = pages(out / "clip.labels.tif")
+    frames = decode(clip)[1]
+    assert notes == [{"frame": number, "time": pytest.approx(number / 25)} for number in (3, 7, 11)]
+    assert np.array_equal(labels, [gpuseg.srm(frames[number]) for number in (3, 7, 11)])
+    rows = list(csv.DictReader((out / "clip.regions.csv").read_text().splitlines()))
+    assert {(row["frame"], row["time"]) for row in rows} == {("3", "0.12"), ("7", "0.28"), ("11", "0.44")}
+    for row in rows:
+        region = labels[(int(row["frame"]) - 3) // 4] == int(row["label"])
+        assert int(row["area"]) == region.sum()
+        assert float(row["mean_0"]) == pytest.approx(frames[int(row["frame"])][region, 0].mean())
+    assert len(rows) == sum(frame.max() for frame in labels)
+
+
+def test_the_preview_keeps_variable_times_and_colours_follow_ids(tmp_path, out):
+    frames, centres = moving_disc(8, 95, 127, speed=4)
+    times = [0, 40, 50, 300, 340, 1340, 1373, 1400]
+    source = write_clip(tmp_path / "odd.mkv", frames, "ffv1", "bgr0", milliseconds=times)
+    assert run(source, out, "--preview", "--q", 64) == 0
+    labels, notes = pages(out / "odd.labels.tif")
+    shown_at, shown = decode(out / "odd.preview.mp4")
+    assert [note["time"] for note in notes] == shown_at == pytest.approx(np.divide(times, 1000))
+    assert labels[0].shape == (95, 127) and shown[0].shape == (96, 128, 3)
+    colour = gpuseg.render(labels[0], style="random")[centres[0]]
+    assert all(np.abs(frame[at].astype(int) - colour).max() < 12 for frame, at in zip(shown, centres, strict=True))
+    with av.open(str(out / "odd.preview.mp4")) as container:
+        stream = container.streams.video[0]
+        assert (stream.codec_context.name, stream.format.name) == ("h264", "yuv420p")
+
+
+def test_a_folder_whose_frames_change_size(tmp_path, out):
+    folder = tmp_path / "frames.v2"
+    folder.mkdir()
+    for number, size in ((1, (48, 64)), (2, (33, 41))):
+        Image.fromarray(moving_disc(1, *size)[0][0]).save(folder / f"{number}.png")
+    for _ in range(2):  # the second run must not take the first one's labels for a frame
+        assert run(folder, folder, "--style", "mean", "--table", "--fps", "1/2") == 0
+        labels, notes = pages(folder / "frames.v2.labels.tif")
+        assert [frame.shape for frame in labels] == [(48, 64), (33, 41)] and notes[1]["time"] == 2
+    assert decode(folder / "frames.v2.preview.mp4")[0] == [0, 2]
+
+
+def test_a_mask_and_transparency_both_hide_pixels(tmp_path, out):
+    frames = [np.dstack([frame, np.full(frame.shape[:2], 255, np.uint8)]) for frame in moving_disc(3)[0]]
+    frames[1][:5, :, 3] = 0
+    keep = np.ones((48, 64), bool)
+    keep[:, :7] = False
+    Image.fromarray(keep).save(tmp_path / "mask.png")
+    source = write_clip(tmp_path / "alpha.mov", frames, "png", "rgba", layout="rgba")
+    assert run(source, out, "--mask", tmp_path / "mask.png", "--no-track", "--table", "--style", "image") == 0
+    expected = [gpuseg.srm(frame[..., :3], mask=keep & (frame[..., 3] > 0)) for frame in frames]
+    assert np.array_equal(pages(out / "alpha.labels.tif")[0], expected)
+
+
+def test_deep_video_does_not_stretch_a_dim_frame(tmp_path, out):
+    bright = moving_disc(1, 96, 128)[0][0].astype(np.uint16) * 257
+    source = write_clip(tmp_path / "deep.mkv", [bright, bright // 64], "ffv1", "gbrp10le", layout="rgb48le")
+    assert run(source, out, "--no-track") == 0
+    assert [frame.max() for frame in pages(out / "deep.labels.tif")[0]] == [3, 1]
+    assert run(source, out, "--no-track", "--value-range", "0,1023") == 0
+    assert pages(out / "deep.labels.tif")[0][1].max() == 3
+
+
+def test_a_cut_off_clip_keeps_its_frames_and_says_where(clip, out, capsys):
+    expected = [gpuseg.srm(frame) for frame in decode(clip)[1]]
+    clip.write_bytes(clip.read_bytes()[:-300])
+    assert run(clip, out, "--no-track", "--preview", "--table") == 2
+    labels, _ = pages(out / "clip.labels.tif")
+    assert 0 < len(labels) < 20 and np.array_equal(labels, expected[: len(labels)])
+    assert len(decode(out / "clip.preview.mp4")[1]) == len(labels)
+    assert (out / "clip.regions.csv").read_text().splitlines()[-1].startswith(f"{len(labels) - 1},")
+    (line,) = capsys.readouterr().err.splitlines()
+    assert f"stopped after frame {len(labels) - 1}," in line and "cut off" in line
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--q", "0"], "q must be"),
+        (["--start", "20"], "no frames"),
+        (["--start", "5", "--stop", "5"], "--stop must be greater"),
+        (["--stride", "0"], "--stride"),
+        (["--no-labels"], "nothing to write"),
+        (["--fps", "30"], "its own times"),
+        (["--value-range", "0,1", "--value-range", "0,2"], "value_range"),
+        (["--mask", "absent.png"], "absent.png"),
+    ],
+)
+def test_a_bad_option_gets_one_line_and_no_output(clip, out, capsys, options, message):
+    assert run(clip, out, *options) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and not out.exists()
+
+
+def test_an_input_is_never_overwritten(clip, out):
+    out.mkdir()
+    mask = out / "clip.labels.tif"
+    tifffile.imwrite(mask, np.ones((96, 128), np.uint8))
+    before = mask.read_bytes()
+    assert run(clip, out, "--mask", mask) == 2 and mask.read_bytes() == before
+
+
+def test_a_full_disk_leaves_no_output_and_no_thread(clip, out, monkeypatch):
+    from gpuseg.io.video import writing
+
+    def fail(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(writing, "write_pages", fail)
+    assert run(clip, out, "--preview", "--table") == 75
+    assert not list(out.iterdir())
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith(("gpuseg-read", "gpuseg-write"))]
+
+
+def test_progress_without_a_terminal_is_plain_lines(clip, out, capsys, monkeypatch):
+    monkeypatch.setattr("gpuseg.cli.video._SECONDS_BETWEEN_LINES", 0)
+    run(clip, out, "--stride", 10)
+    assert [line.split(",")[0] for line in capsys.readouterr().out.splitlines()[:2]] == ["frame 1 of 2", "frame 2 of 2"]

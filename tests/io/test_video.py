@@ -1,0 +1,215 @@
+import sys
+from fractions import Fraction
+from itertools import accumulate
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from gpuseg import InputError
+from tests.clips import decode, moving_disc, write_clip
+
+av = pytest.importorskip("av")
+video = pytest.importorskip("gpuseg.io.video")
+
+ALL = range(sys.maxsize)
+FRAMES = moving_disc(30)[0]
+
+
+def read(path, chosen=ALL):
+    """The clip, its frames up to the first fault, and that fault's message."""
+    frames = []
+    with video.open_clip(path, chosen) as clip:
+        try:
+            for frame in clip.frames:
+                frames.append(frame)
+        except InputError as error:
+            return clip, frames, str(error)
+    return clip, frames, None
+
+
+def pixels_of(path):
+    _, frames, fault = read(path)
+    assert fault is None
+    return np.array([frame.pixels for frame in frames])
+
+
+def grainy(count):
+    rng = np.random.default_rng(0)
+    ground = rng.integers(0, 40, (48, 64 + count, 3), np.uint8)
+    return [frame // 2 + ground[:, index : index + 64] for index, frame in enumerate(moving_disc(count)[0])]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pix_fmt"),
+    [
+        ("a.mp4", "libx264", "yuv420p"),
+        ("a.mov", "libx264", "yuv444p"),
+        ("a.webm", "libvpx-vp9", "yuv420p"),
+        ("a.avi", "mjpeg", "yuvj422p"),
+        ("a.ts", "libx264", "yuv420p"),
+        ("a.h264", "libx264", "yuv420p"),
+        ("http:%d [a].mkv", "ffv1", "bgr0"),
+    ],
+)
+def test_every_frame_comes_in_order_with_its_time(tmp_path, monkeypatch, name, codec, pix_fmt):
+    path = write_clip(tmp_path / name, grainy(30), codec, pix_fmt)
+    monkeypatch.chdir(tmp_path)
+    clip, frames, fault = read(path.relative_to(tmp_path))
+    assert fault is None and clip.value_range is None
+    assert np.array_equal([frame.pixels for frame in frames], decode(path)[1])
+    assert [(frame.number, frame.time - frames[0].time) for frame in frames] == [
+        (n, Fraction(n, 25)) for n in range(30)
+    ]
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+def test_phone_footage_is_upright(tmp_path, degrees, mirrored):
+    def turn(stream):
+        stream.set_display_rotation(degrees, hflip=mirrored)
+
+    path = write_clip(tmp_path / "phone.mov", FRAMES[:1], "png", "rgb24", setup=turn)
+    upright = np.rot90(FRAMES[0], degrees // 90)
+    assert np.array_equal(pixels_of(path)[0], upright[:, ::-1] if mirrored else upright)
+
+
+@pytest.mark.parametrize(
+    ("codec", "pix_fmt", "channels"),
+    [("libx264", "yuv420p10le", 3), ("ffv1", "yuv444p12le", 3), ("ffv1", "gray10le", 1), ("ffv1", "gray16le", 1)],
+)
+def test_deep_video_spans_the_full_range(tmp_path, codec, pix_fmt, channels):
+    ramp = np.broadcast_to(np.linspace(0, 65535, 1024).astype(np.uint16)[:, None], (16, 1024, 3))
+
+    def lossless(stream):
+        stream.options = {"qp": "0"} if codec == "libx264" else {}
+
+    clip, (frame,), _ = read(write_clip(tmp_path / "a.mkv", [ramp], codec, pix_fmt, layout="rgb48le", setup=lossless))
+    assert clip.value_range == (0, 65535) and frame.pixels.shape == (16, 1024, channels)
+    assert np.abs(frame.pixels.astype(int) - ramp[..., :channels]).max() < 400 and np.unique(frame.pixels).size > 800
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.webm", "libvpx-vp9"), ("a.avi", "mpeg4")]
+)
+def test_a_cut_anywhere_is_told_and_leaves_only_right_frames(tmp_path, name, codec):
+    path = write_clip(tmp_path / name, grainy(60), codec)
+    whole, content = decode(path)[1], path.read_bytes()
+    with av.open(str(path)) as container:
+        packets = [(packet.pos, packet.size) for packet in container.demux() if packet.size]
+    for index in (5, 18, 31, 44, 59):
+        start, size = packets[index]
+        path.write_bytes(content[: start + size // 2])
+        _, frames, fault = read(path)
+        assert "cut off" in fault and index - 4 <= len(frames) <= index
+        assert all(np.array_equal(frame.pixels, whole[frame.number]) for frame in frames)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_damage_in_the_middle_stops_the_clip_there(tmp_path, name):
+    path = write_clip(tmp_path / name, grainy(60))
+    whole, content = decode(path)[1], bytearray(path.read_bytes())
+    with av.open(str(path)) as container:
+        start = [packet.pos for packet in container.demux()][30]
+    content[start : start + 200] = b"\xfe" * 200
+    path.write_bytes(content)
+    _, frames, fault = read(path)
+    assert "damaged" in fault and 24 <= len(frames) <= 31
+    assert all(np.array_equal(frame.pixels, whole[frame.number]) for frame in frames)
+    assert read(path, range(0, 20, 3))[2] is None
+
+
+def test_a_recording_that_starts_between_key_frames_is_not_damaged(tmp_path):
+    def short_groups(stream):
+        stream.gop_size = 10
+
+    path = write_clip(tmp_path / "a.ts", grainy(40), setup=short_groups)
+    whole, content = decode(path)[1], path.read_bytes()
+    path.write_bytes(content[len(content) // 188 // 3 * 188 :])
+    frames = pixels_of(path)
+    assert len(frames) >= 20 and np.array_equal(frames, whole[-len(frames) :])
+
+
+@pytest.mark.parametrize(("suffix", "options"), [("gif", {}), ("png", {}), ("webp", {"lossless": True})])
+def test_animations_keep_their_times(tmp_path, suffix, options):
+    path, delays = tmp_path / f"a.{suffix}", [20, 500, 30, 40]
+    first, *others = map(Image.fromarray, FRAMES[:4])
+    first.save(path, save_all=True, append_images=others, duration=delays, **options)
+    assert np.array_equal(pixels_of(path), FRAMES[:4])
+    assert [frame.time * 1000 for frame in read(path)[1]] == [0, *accumulate(delays[:-1])]
+    assert [frame.number for frame in read(path, range(1, 4, 2))[1]] == [1, 3]
+
+
+def test_a_gif_cut_anywhere_is_told(tmp_path):
+    path = tmp_path / "a.gif"
+    first, *others = map(Image.fromarray, FRAMES[:4])
+    first.save(path, save_all=True, append_images=others)
+    content = path.read_bytes()
+    for length in range(len(content) // 2, len(content) - 2, 3):
+        path.write_bytes(content[:length])
+        _, frames, fault = read(path)
+        assert "cut off" in fault and all(np.array_equal(frame.pixels, FRAMES[frame.number]) for frame in frames)
+
+
+def test_a_folder_is_read_in_the_order_of_its_numbers(tmp_path):
+    for frame, name in zip(FRAMES, ["f1.png", "F2.png", "f03.png", "f10.bmp", "f100.png"], strict=False):
+        Image.fromarray(frame).save(tmp_path / name)
+    (tmp_path / "notes.txt").write_text("not a frame")
+    (tmp_path / "._f1.png").write_text("nor this")
+    assert np.array_equal(pixels_of(tmp_path), FRAMES[:5])
+
+
+def test_a_grey_frame_among_colour_ones_is_colour(tmp_path):
+    Image.new("L", (64, 48), 7).save(tmp_path / "0.png")
+    Image.fromarray(FRAMES[0]).save(tmp_path / "1.png")
+    assert np.array_equal(pixels_of(tmp_path), [np.full((48, 64, 3), 7), FRAMES[0]])
+
+
+def test_deep_frames_share_the_range_of_the_whole_folder(tmp_path):
+    for number, (low, high) in enumerate([(500, 900), (300, 600), (700, 4000), (np.nan, np.nan)]):
+        frame = np.repeat(np.float32([[low, high]]), 8, axis=1).repeat(8, axis=0)
+        frame[3, 3] += 60_000  # a hot pixel
+        tifffile.imwrite(tmp_path / f"{number}.tif", frame)
+    assert read(tmp_path, range(1))[0].value_range.tolist() == [[300, 4000]]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:100]), "cut off"),
+        (lambda path: Image.new("I;16", (64, 48)).save(path), "uint16"),
+    ],
+)
+def test_a_bad_frame_in_a_folder_comes_in_its_turn(tmp_path, spoil, message):
+    for number in range(5):
+        Image.fromarray(FRAMES[number]).save(tmp_path / f"{number}.png")
+    spoil(tmp_path / "2.png")
+    _, frames, fault = read(tmp_path)
+    assert len(frames) == 2 and "2.png" in fault and message in fault
+
+
+def without_index(path):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 25, width=64, height=48)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(FRAMES[0])) + stream.encode())
+    path.write_bytes(path.read_bytes().partition(b"moov")[0][:-4])
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "message"),
+    [
+        ("a.mp4", lambda path: path.touch(), "empty"),
+        ("a.mp4", without_index, "cut off"),
+        ("a.mkv", lambda path: path.write_text("words " * 100), "cannot be read as a video"),
+        ("a.txt", lambda path: path.write_text("words\n" * 1000), "video"),
+        ("a.jpg", lambda path: Image.fromarray(FRAMES[0]).save(path), "gpuseg segment"),
+        ("a.png", lambda path: Image.fromarray(FRAMES[0]).save(path), "gpuseg segment"),
+        ("a.tif", lambda path: tifffile.imwrite(path, np.array(FRAMES[:5])), "gpuseg segment"),
+        ("folder", lambda path: path.mkdir(), "no pictures"),
+    ],
+)
+def test_what_is_no_clip_is_named(tmp_path, name, make, message):
+    make(tmp_path / name)
+    with pytest.raises(InputError, match=message), video.open_clip(tmp_path / name, ALL) as clip:
+        next(clip.frames)
