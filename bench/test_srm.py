@@ -1,0 +1,141 @@
+"""`srm`, `regions` and `render` at 3840 × 2160, from host memory to host memory."""
+
+import itertools
+from contextlib import nullcontext
+from functools import cache, partial
+from statistics import median
+
+import numpy as np
+import pytest
+
+import gpuseg
+from gpuseg import backends, stages
+from gpuseg.benchmark import pictures, timing
+
+UHD = (2160, 3840)
+ROUNDS = {"cpu": 3, "cuda": 15}
+
+
+def on(backend, **options):
+    return partial(gpuseg.srm, backend=backend, **options)
+
+
+def warm_seconds(call, *arguments):
+    return median(timing.latencies(partial(call, *arguments), 4)[1:])
+
+
+@pytest.fixture(scope="session")
+def default_seconds(photos):
+    """`default_seconds(backend)` gives the default call's time on each photograph."""
+    return cache(lambda backend: np.array([warm_seconds(on(backend), photo) for photo in photos.values()]))
+
+
+def test_default(backend, photos, timed, figure):
+    seconds = timed(on(backend), photos.values(), ROUNDS[backend])
+    figure(f"srm, {backend}", seconds * 1e3, "ms", at_most=15 if backend == "cuda" else None)
+    runs = [timing.by_stage(partial(on(backend), photo)) for photo in photos.values()]
+    for name in runs[0]:
+        figure(f"srm, {backend}, stage: {name}", [run.get(name, 0) * 1e3 for run in runs], "ms")
+
+
+@pytest.mark.parametrize("options", [{}, {"rule": "srm", "q": 250}], ids=["default", "fiji"])
+def test_grey_against_dpm_srm(options, greys, peer_seconds, timed, figure):
+    theirs, ours = peer_seconds("dpm_srm"), timed(on("cpu", **options), greys.values())
+    name = "grey, rule='srm', q=250" if options else "grey"
+    figure(f"srm, cpu, {name}", ours * 1e3, "ms")
+    figure(f"srm, cpu, {name}: speed over dpm_srm", theirs / ours, "×", at_least=5)
+    if not options:
+        figure("dpm_srm, Q = 25", theirs * 1e3, "ms")
+
+
+def test_colour_against_opencv(photos, peer_seconds, timed, figure):
+    theirs, ours = peer_seconds("opencv"), timed(on("cpu"), photos.values())
+    figure("OpenCV's graph segmentation", theirs * 1e3, "ms")
+    figure("srm, cpu: speed over OpenCV", theirs / ours, "×", at_least=12)
+
+
+def ellipse(height, width):
+    return np.add.outer(np.linspace(-1, 1, height) ** 2, np.linspace(-1, 1, width) ** 2) < 1
+
+
+OPTIONS = {
+    "q=256": lambda: {"q": 256},
+    "q=1024": lambda: {"q": 1024},
+    "delta=8": lambda: {"delta": 8},
+    "min_size=500": lambda: {"min_size": 500},
+    "occlusion": lambda: {"occlusion": True},
+    "rule=srm": lambda: {"rule": "srm"},
+    "mask": lambda: {"mask": ellipse(*UHD)},
+    "float32": dict,
+}
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_option(backend, name, photos, default_seconds, timed, figure):
+    inputs = [photo / np.float32(255) for photo in photos.values()] if name == "float32" else photos.values()
+    seconds = timed(on(backend, **OPTIONS[name]()), inputs)
+    figure(f"srm, {backend}, {name}", seconds * 1e3, "ms", at_most=50 if (backend, name) == ("cuda", "q=256") else None)
+    if backend == "cpu":
+        figure(f"srm, cpu, {name}: time over the default's", seconds / default_seconds("cpu"), "×", at_most=2)
+
+
+@pytest.mark.parametrize("name", ["regions", "render"])
+def test_after_segmenting(name, photos, default_seconds, timed, figure):
+    pairs = [(on("cpu")(photo), photo) for photo in photos.values()]
+    seconds = timed(lambda pair: getattr(gpuseg, name)(*pair), pairs)
+    figure(f"{name}, cpu", seconds * 1e3, "ms")
+    figure(f"{name}, cpu: time over srm's", seconds / default_seconds("cpu"), "×", at_most=0.5)
+
+
+def test_small_picture(photos, timed, figure):
+    scaled = [np.ascontiguousarray(photo[:2112:33, ::60]) for photo in photos.values()]
+    figure("srm, 64 × 64", timed(gpuseg.srm, scaled, rounds=300) * 1e3, "ms", at_most=0.3)
+
+
+@pytest.mark.parametrize("name", pictures.GENERATED)
+def test_any_picture(backend, name, default_seconds, timed, figure):
+    picture, layout = pictures.GENERATED[name](*UHD), pictures.LAYOUTS.get(name, {})
+    seconds = timed(on(backend, **layout), [picture])
+    figure(f"srm, {backend}, generated {name}", seconds * 1e3, "ms")
+    if backend == "cuda":
+        ratio = seconds / warm_seconds(on("cpu", **layout), picture)
+        figure(f"srm, cuda, generated {name}: time over the CPU's", ratio, "×", at_most=1.2)
+        assert np.array_equal(on("cuda", **layout)(picture), on("cpu", **layout)(picture))
+    elif name != "channels":  # which has five times a photograph's samples
+        ratio = seconds / np.median(default_seconds("cpu"))
+        figure(f"srm, cpu, generated {name}: time over a photograph's", ratio, "×", at_most=3)
+
+
+@pytest.mark.parametrize(("q", "share"), [(32, 150), (256, 30)], ids=["cuda-default", "cuda-q=256"])
+def test_host_share(q, share, request, photos, monkeypatch, figure):
+    """What the CUDA path leaves to the host. The lists are the same under emulation, which takes minutes."""
+    emulated = request.config.getoption("--emulate")
+    if not emulated and not backends.status().usable:
+        pytest.skip("needs a GPU, or --emulate")
+    from tests.emulator import emulation
+
+    edges, pieces, seconds = [], [], []
+    with emulation(itertools.count()) if emulated else nullcontext():
+        merging = backends.load_cuda().merging
+        replay = merging.replay
+
+        def watched(contraction, rule):
+            edges.append(len(contraction.lists.edge_ids))
+            pieces.append(len(contraction.lists.piece_ids))
+            with stages.record() as spent:
+                outcome = replay(contraction, rule)
+            seconds.append(spent["host"])
+            return outcome
+
+        monkeypatch.setattr(merging, "replay", watched)
+        on("cuda", q=q)(next(iter(photos.values()))[:512, :512])  # compiles
+        del edges[:], pieces[:], seconds[:]
+        for photo in photos.values():
+            assert np.array_equal(on("cuda", q=q)(photo), on("cpu", q=q)(photo))
+
+    name, limits = f"the host's share of cuda, q={q}", (3, 2) if q == 32 else (None, None)
+    figure(f"{name}: edges", np.divide(edges, 1e6), "M", at_most=limits[0], every=True)
+    figure(f"{name}: pieces", np.divide(pieces, 1e6), "M", at_most=limits[1], every=True)
+    figure(name, np.multiply(seconds, 1e3), "ms")
+    theirs = request.getfixturevalue("peer_seconds")("dpm_srm")
+    figure(f"{name}: speed over dpm_srm", theirs / seconds, "×", at_least=share)

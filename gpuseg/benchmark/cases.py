@@ -1,0 +1,130 @@
+"""Measure one method on one back end and one picture, in a process of its own."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+import gpuseg
+from gpuseg.benchmark import memory, timing
+from gpuseg.benchmark.peers import PEERS
+
+_SHORTEST_STREAM = 16  # frames
+_LOADING_PIXELS = 140_000  # enough to take the threaded paths, so that all code is loaded before memory is measured
+
+
+@dataclass(frozen=True)
+class Case:
+    method: str  # "srm", "stream", "hierarchy", or the name of a peer
+    backend: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    """Times are in seconds. What cannot be had for a peer is None."""
+
+    cold_start: float
+    median: float
+    p95: float
+    samples: int
+    frames_per_second: float
+    host_bytes: int | None = None
+    device_bytes: int | None = None
+    stages: dict[str, float] = field(default_factory=dict)
+    regions: int | None = None
+    digest: str | None = None
+
+
+@contextmanager
+def stored(picture: np.ndarray) -> Iterator[Path]:
+    """A file from which fresh processes load the picture, with no garbage left for the measured call to reuse."""
+    with TemporaryDirectory(prefix="gpuseg-bench-") as folder:
+        np.save(Path(folder, "picture.npy"), picture)
+        yield Path(folder, "picture.npy")
+
+
+def measure(case: Case, picture: Path, at_least: float = 0, rounds: int = 3) -> Result:
+    """Time the case, from host memory to host memory, for `rounds` calls or `at_least` seconds."""
+    work = _measure_peer if case.method in PEERS else _measure
+    return memory.in_fresh_process(work, case, picture, at_least, rounds, time.time())
+
+
+def bytes_per_pixel(method: str, picture: np.ndarray, **options: Any) -> float:
+    """The peak memory of one call on the CPU, with its result and without its input."""
+    with stored(picture) as file:
+        peak = memory.in_fresh_process(_peak, Case(method, "cpu", options), file)
+    return peak / math.prod(picture.shape[: _spatial_axes(options)])
+
+
+def _spatial_axes(options: dict[str, Any]) -> int:
+    return 3 if options.get("volume") else 2
+
+
+def _segmenter(case: Case) -> Callable[[np.ndarray], np.ndarray]:
+    options = {"backend": case.backend, **case.options}
+    if case.method == "hierarchy":
+        return lambda picture: gpuseg.hierarchy(picture, **options).cut()
+    if case.method == "stream":
+        return lambda picture: next(gpuseg.stream([picture], **options))
+    return partial(gpuseg.srm, **options)
+
+
+def _load_code(case: Case, picture: np.ndarray) -> None:
+    axes = _spatial_axes(case.options)
+    _segmenter(case)(picture[(slice(round(_LOADING_PIXELS ** (1 / axes))),) * axes].copy())
+
+
+def _peak(case: Case, file: Path) -> int:
+    picture = np.load(file)
+    _load_code(case, picture)
+    return memory.with_peak(lambda: _segmenter(case)(picture))[1]
+
+
+def _load(file: Path, launched: float) -> tuple[np.ndarray, float]:
+    """The picture, and the time of launch had loading it taken none."""
+    start = time.time()
+    return np.load(file), launched + time.time() - start
+
+
+def _measure(case: Case, file: Path, at_least: float, rounds: int, launched: float) -> Result:
+    picture, launched = _load(file, launched)
+    _load_code(case, picture)
+    call, idle = partial(_segmenter(case), picture), memory.resident_bytes()
+    labels, host_bytes = memory.with_peak(call)
+    cold_start = time.time() - launched
+    regions, digest = int(labels.max()), hashlib.sha256(np.ascontiguousarray(labels, "<i4").data).hexdigest()[:12]
+    del labels
+    if case.method == "stream":
+        stream = partial(gpuseg.stream, backend=case.backend, **case.options)
+        host_bytes = memory.resident_bytes() - idle
+        host_bytes += memory.with_peak(lambda: timing.throughput(stream, [picture], _SHORTEST_STREAM))[1]
+        rate, times = timing.throughput(stream, [picture], _SHORTEST_STREAM, at_least)
+        stages = {}
+    else:
+        times = timing.latencies(call, rounds, at_least)
+        rate, stages = len(times) / sum(times), timing.by_stage(call, rounds)
+    device_bytes = memory.device_bytes() if case.backend == "cuda" else None
+    return Result(cold_start, *_spread(times), rate, host_bytes, device_bytes, stages, regions, digest)
+
+
+def _measure_peer(case: Case, file: Path, at_least: float, rounds: int, launched: float) -> Result:
+    picture, launched = _load(file, launched)
+    peer = PEERS[case.method]
+    peer.installed()  # imports it, so that a slow peer's first call can stand as its only sample
+    first = timing.seconds(lambda: peer.segment(picture))
+    cold_start = time.time() - launched
+    times = [first] if first > at_least else timing.latencies(lambda: peer.segment(picture), rounds, at_least)
+    return Result(cold_start, *_spread(times), len(times) / sum(times))
+
+
+def _spread(times: list[float]) -> tuple[float, float, int]:
+    return float(np.median(times)), float(np.percentile(times, 95)), len(times)

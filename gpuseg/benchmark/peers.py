@@ -1,0 +1,58 @@
+"""Other libraries' segmentations, to time beside ours. None is a dependency."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+def dpm_srm(grey: np.ndarray) -> Any:
+    """Fiji's statistical region merging, ported to C++, at its default Q of 25."""
+    import dpm_srm
+
+    merging = dpm_srm.SRM2D_u8(grey, Q=25)
+    merging.segment()
+    return merging.get_result()
+
+
+def opencv(colour: np.ndarray) -> Any:
+    """Felzenszwalb and Huttenlocher's graph segmentation, with OpenCV's defaults."""
+    return import_module("cv2.ximgproc").segmentation.createGraphSegmentation().processImage(colour)
+
+
+def scikit_image(colour: np.ndarray, scale: float = 300) -> Any:
+    """The same method in scikit-image, with OpenCV's defaults."""
+    return import_module("skimage.segmentation").felzenszwalb(colour, scale=scale, sigma=0.5, min_size=100)
+
+
+def higra(colour: np.ndarray) -> Any:
+    """The watershed hierarchy by area on colour differences, and one cut."""
+    import higra
+
+    graph = higra.get_4_adjacency_graph(colour.shape[:2])
+    weights = higra.weight_graph(graph, colour.astype(np.float32), higra.WeightFunction.L2)
+    tree, altitudes = higra.watershed_hierarchy_by_area(graph, weights)
+    return higra.labelisation_horizontal_cut_from_num_regions(tree, altitudes, 12)
+
+
+class Peer(NamedTuple):
+    segment: Callable[[np.ndarray], Any]
+    module: str
+    rival_of: str  # our method that does the same job
+    grey: bool = False  # it takes no colour
+
+    def installed(self) -> bool:
+        try:
+            import_module(self.module)
+        except ImportError:
+            return False
+        return True
+
+
+PEERS = {
+    "dpm_srm": Peer(dpm_srm, "dpm_srm", "srm", grey=True),
+    "opencv": Peer(opencv, "cv2.ximgproc", "srm"),
+    "scikit-image": Peer(scikit_image, "skimage.segmentation", "srm"),
+    "higra": Peer(higra, "higra", "hierarchy"),
+}
