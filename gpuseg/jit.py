@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -19,6 +20,24 @@ def jit(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a helper into its callers. It may not allocate, which spares it all reference counting."""
     return cast(Function, numba.njit(function, forceinline=True, error_model="numpy", _nrt=False))
+
+
+def flat(array: np.ndarray) -> np.ndarray:
+    """A flat, read-only view. Numba compiles once for read-only input and once for writable, so offer only one."""
+    view = array.reshape(-1)
+    view.flags.writeable = False
+    return view
+
+
+@intrinsic
+def fetch_add(_context: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to an int64 element that threads share, and return what it held."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        return builder.atomic_rmw("add", builder.gep(data, [arguments[1]]), arguments[2], "seq_cst")
+
+    return numba.int64(array, numba.int64, numba.int64), generate
 
 
 @intrinsic

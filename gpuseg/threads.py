@@ -7,12 +7,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SMALLEST_SHARE = 1 << 16  # pixels; less work than this does not pay for waking a thread
+MOST_COPIERS = 8
 
 _budget: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -65,3 +69,15 @@ def spans(length: int, parts: int) -> list[tuple[int, int]]:
 def split(work: Callable[[int, int], Result], length: int, pixels: int) -> list[Result]:
     """Call `work(start, stop)` on spans that cover `range(length)`, in a job of `pixels` pixels."""
     return each(lambda span: work(*span), spans(length, available(pixels)))
+
+
+def copy(source: "np.ndarray", target: "np.ndarray") -> "np.ndarray":
+    """Copy an array on several threads, since one cannot fill the memory bus. Return `target`."""
+    axis = next((axis for axis, length in enumerate(source.shape) if length >= 64), 0)
+
+    def part(start: int, stop: int) -> None:
+        span = (slice(None),) * axis + (slice(start, stop),)
+        target[span] = source[span]
+
+    split(part, source.shape[axis], min(source.nbytes // 32, MOST_COPIERS * SMALLEST_SHARE))
+    return target

@@ -1,0 +1,46 @@
+"""The stages in NumPy and Numba."""
+
+import numpy as np
+
+from gpuseg.backends.cpu import (
+    adjacency,
+    colours,
+    counting,
+    edges,
+    gradients,
+    levels,
+    merging,
+    painting,
+    regions,
+    tracking,
+)
+from gpuseg.picture import Array
+
+__all__ = [
+    "adjacency",
+    "colours",
+    "counting",
+    "edges",
+    "gradients",
+    "levels",
+    "merging",
+    "name",
+    "painting",
+    "regions",
+    "to_device",
+    "to_host",
+    "tracking",
+    "xp",
+]
+
+name = "cpu"
+xp = np
+
+
+def to_host(array: Array) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def to_device(array: Array) -> np.ndarray:
+    """`array` as this back end's stages take it: contiguous, aligned, and in its memory."""
+    return np.require(to_host(array), requirements="CA")

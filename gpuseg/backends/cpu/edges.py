@@ -1,0 +1,148 @@
+"""The edge map: every edge's weight, from the levels or from their averages."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuseg import threads
+from gpuseg.jit import flat, inline, jit
+from gpuseg.levels import Levels
+from gpuseg.sequential.contraction import MISSING, steps_of
+from gpuseg.sequential.rule import lanes_for
+from gpuseg.stages import stage
+
+BLOCK_PIXELS = 2048
+BAND_ROWS = 64
+
+
+def edge_map(levels: Levels, delta: int) -> np.ndarray:
+    shape, steps = levels.values.shape, steps_of(levels.values.shape)
+    pixels = levels.values.size // shape[-1]
+    keep = flat(np.empty(0, bool) if levels.mask is None else levels.mask)
+    guide = flat(averages(levels, delta) if delta else levels.values)
+    with stage("weights"):
+        edges, lanes, directions = np.empty(pixels * len(steps), np.uint16), lanes_for(shape[-1]), tuple(steps)
+        threads.split(lambda *span: _weigh(guide, keep, directions, edges, lanes, *span), pixels, pixels)
+    return edges
+
+
+def averages(levels: Levels, delta: int) -> np.ndarray:
+    """Each sample's mean over the unmasked pixels within Manhattan distance `delta`, rounded half up."""
+    values, shape = levels.values, levels.values.shape
+    depth, height, _, channels = shape
+    with stage("averages"):
+        keep = np.ones(shape[:3], np.uint8) if levels.mask is None else levels.mask.view(np.uint8)
+        if levels.mask is not None:
+            values = values * keep[..., None]
+        window = min(sum(2 * r * (r + 1) + 1 for r in _radii(delta, depth)), keep.size)
+        # Column sums may wrap: their differences are right as long as a whole window's sum fits.
+        kind = np.zeros(0, np.promote_types(np.min_scalar_type(255 * window), np.uint16))
+        result, lanes = np.empty(shape, np.uint8), lanes_for(channels)
+        arguments = flat(values), flat(keep), shape, delta, kind, result.ravel(), lanes
+        threads.split(lambda *span: _average(*arguments, *span), depth * height, keep.size)
+    return result
+
+
+def _radii(delta: int, depth: int) -> list[int]:
+    return [delta - abs(dz) for dz in range(-min(delta, depth - 1), min(delta, depth - 1) + 1)]
+
+
+@jit
+def _weigh(
+    guide: np.ndarray, keep: np.ndarray, steps: tuple, edges: np.ndarray, lanes: Any, start: int, stop: int
+) -> None:
+    channels, dims = len(lanes) - 1, len(steps)
+    pixels = len(edges) // dims
+    weights = np.empty((dims, BLOCK_PIXELS), np.uint16)
+    for first in range(start, stop, BLOCK_PIXELS):
+        last = min(first + BLOCK_PIXELS, stop)
+        for direction in range(dims):
+            step, period = steps[direction], steps[direction + 1] if direction + 1 < dims else pixels
+            row, count = weights[direction], max(min(last, pixels - step) - first, 0)
+            here, there = guide[first * channels :], guide[(first + step) * channels :]
+            for i in range(count):
+                weight = np.uint8(0)
+                for channel in range(channels):
+                    a, b = here[i * channels + channel], there[i * channels + channel]
+                    weight = max(weight, np.uint8(max(a, b) - min(a, b)))
+                row[i] = weight
+            if len(keep):
+                near, far = keep[first:], keep[first + step :]
+                for i in range(count):
+                    row[i] = row[i] if near[i] & far[i] else MISSING
+            for wrap in range((first // period + 1) * period, last + step, period):
+                row[max(wrap - step - first, 0) : min(wrap, last) - first] = MISSING
+        out = edges[first * dims :]
+        for i in range(last - first):
+            for direction in range(dims):
+                out[i * dims + direction] = weights[direction, i]
+
+
+@jit
+def _average(
+    values: np.ndarray,
+    keep: np.ndarray,
+    shape: tuple,
+    delta: int,
+    kind: np.ndarray,
+    result: np.ndarray,
+    lanes: Any,
+    start: int,
+    stop: int,
+) -> None:
+    depth, height, width, _ = shape
+    channels = len(lanes) - 1
+    band = min(max(BAND_ROWS, 4 * delta), height)
+    sums, counts = np.empty((band, width * channels), kind.dtype), np.empty((band, width), kind.dtype)
+    columns = np.empty((min(band + 2 * delta, height) + 1, width * channels), kind.dtype)
+    while start < stop:
+        z, top = divmod(start, height)
+        rows = min(band, height - top, stop - start)
+        sums[:], counts[:] = 0, 0
+        for plane in range(max(z - delta, 0), min(z + delta + 1, depth)):
+            radius, offset = delta - abs(plane - z), plane * height * width
+            _add_diamonds(values[offset * channels :], height, top, rows, radius, channels, columns, sums)
+            _add_diamonds(keep[offset:], height, top, rows, radius, 1, columns, counts)
+        for row in range(rows):
+            _divide(sums[row], counts[row], result[(start + row) * width * channels :], lanes)
+        start += rows
+
+
+@inline
+def _divide(sums: np.ndarray, counts: np.ndarray, means: np.ndarray, lanes: Any) -> None:
+    channels = len(lanes) - 1
+    for x in range(len(counts)):
+        # A mean that is no tie lies at least 1 / (2 count) from one, far more than the product's rounding error.
+        share = 1 / max(np.float64(counts[x]), 1.0)
+        for channel in range(channels):
+            means[x * channels + channel] = np.int32(sums[x * channels + channel] * share + (0.5 + 1e-11))
+
+
+@jit
+def _add_diamonds(
+    plane: np.ndarray,
+    height: int,
+    top: int,
+    rows: int,
+    radius: int,
+    channels: int,
+    columns: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add each sample's diamond to `sums`, as differences of running sums down the columns."""
+    length = sums.shape[1]
+    low, high = max(top - radius, 0), min(top + rows + radius, height)
+    columns[0] = 0
+    for y in range(high - low):
+        above, below, line = columns[y], columns[y + 1], plane[(low + y) * length :]
+        for i in range(length):
+            below[i] = above[i] + line[i]
+    reach = min(radius, length // channels - 1)
+    for y in range(top, top + rows):
+        for dx in range(-reach, reach + 1):
+            half, shift = radius - abs(dx), dx * channels
+            upper = columns[max(y - half, low) - low][max(shift, 0) :]
+            lower = columns[min(y + half + 1, high) - low][max(shift, 0) :]
+            out = sums[y - top][max(-shift, 0) :]
+            for i in range(length - abs(shift)):
+                out[i] += lower[i] - upper[i]

@@ -1,0 +1,126 @@
+"""Measure samples and turn them into levels.
+
+The loops run over blocks of whole pixels as flat samples, with one accumulator for each place in the block.
+That vectorises whatever the number of channels.
+"""
+
+import numpy as np
+
+from gpuseg import threads
+from gpuseg.jit import flat, jit
+from gpuseg.levels import Survey
+
+BLOCK_SAMPLES = 1024
+
+
+def usable(values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, int]:
+    """The mask less the pixels that are not finite, and how many remain."""
+    keep = np.ones(values.shape[:3], bool) if mask is None else mask.copy()
+    if values.dtype.kind == "f":
+        samples, channels = flat(values), values.shape[-1]
+        threads.split(lambda *span: _hide_unusable(samples, keep.ravel(), channels, *span), keep.size, keep.size)
+    return keep, int(np.count_nonzero(keep))
+
+
+def survey(values: np.ndarray, mask: np.ndarray | None, pairs: bool) -> Survey:
+    """The extremes; those of neighbouring pixels only if `pairs`, and `off_grid` only if not."""
+    depth, height, width, channels = values.shape
+    pixels, block = depth * height * width, _block(channels)
+    top = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max
+    bottom = -np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).min
+    samples, keep = flat(values), flat(np.empty(0, bool) if mask is None else mask)
+
+    def measure(start: int, stop: int) -> tuple[np.ndarray, bool]:
+        extremes = np.array([top, bottom, top, bottom], values.dtype).repeat(block * channels).reshape(4, -1)
+        return extremes, _survey(samples, keep, values.shape, pairs, extremes, start, stop)
+
+    parts, off_grid = zip(*threads.split(measure, pixels, pixels), strict=True)
+    by_channel = np.concatenate(parts, axis=1).reshape(4, -1, channels)
+    lows, highs = by_channel[::2].min(1).astype(np.float64), by_channel[1::2].max(1).astype(np.float64)
+    return Survey(lows[0], highs[0], lows[1], highs[1], any(off_grid))
+
+
+def convert(values: np.ndarray, mapping: np.ndarray) -> np.ndarray:
+    """Levels, given each channel's (shrink, low, span) as a column of `mapping`."""
+    channels = values.shape[-1]
+    levels, tiled = np.empty(values.shape, np.uint8), np.tile(mapping, _block(channels))
+    samples, out, pixels = flat(values), levels.ravel(), values.size // channels
+
+    def part(start: int, stop: int) -> None:
+        _convert(samples[start * channels : stop * channels], tiled, out[start * channels : stop * channels])
+
+    threads.split(part, pixels, pixels)
+    return levels
+
+
+def _block(channels: int) -> int:
+    return max(BLOCK_SAMPLES // channels, 1)
+
+
+@jit
+def _hide_unusable(samples: np.ndarray, keep: np.ndarray, channels: int, start: int, stop: int) -> None:
+    for first in range(start, stop, BLOCK_SAMPLES):
+        block = samples[first * channels : min(first + BLOCK_SAMPLES, stop) * channels]
+        spoilt = False
+        for i in range(len(block)):
+            spoilt |= not np.isfinite(block[i])
+        if spoilt:
+            for i in range(len(block)):
+                if not np.isfinite(block[i]):
+                    keep[first + i // channels] = False
+
+
+@jit
+def _survey(
+    samples: np.ndarray, keep: np.ndarray, shape: tuple, pairs: bool, extremes: np.ndarray, start: int, stop: int
+) -> bool:
+    depth, height, width, channels = shape
+    least, greatest, least_pair, greatest_pair = extremes[0], extremes[1], extremes[2], extremes[3]
+    block, pixels = len(least) // channels, depth * height * width
+    counts = np.empty(len(least), np.bool_)
+    off_grid = False
+    for first in range(start, stop, block):
+        last = min(first + block, stop)
+        here = samples[first * channels : last * channels]
+        _mark_pairs(counts, keep, first, last, 0, channels)
+        for i in range(len(here)):
+            least[i] = min(least[i], here[i] if counts[i] else least[i])
+            greatest[i] = max(greatest[i], here[i] if counts[i] else greatest[i])
+        if not pairs:
+            for i in range(0 if off_grid else len(here)):
+                level = np.float64(here[i]) * 255
+                off_grid |= counts[i] & (abs(level - np.rint(level)) > 0.01)
+            continue
+        for step, period in ((1, width), (width, width * height), (width * height, pixels)):
+            end = min(last, pixels - step)
+            if end <= first:
+                continue
+            _mark_pairs(counts, keep, first, end, step, channels)
+            for wrap in range((first // period + 1) * period, end + step, period):  # no neighbour past an axis's end
+                for i in range(max(wrap - step - first, 0) * channels, (min(wrap, end) - first) * channels):
+                    counts[i] = False
+            there = samples[(first + step) * channels : (end + step) * channels]
+            for i in range(len(there)):
+                least_pair[i] = min(least_pair[i], max(here[i], there[i]) if counts[i] else least_pair[i])
+                greatest_pair[i] = max(greatest_pair[i], min(here[i], there[i]) if counts[i] else greatest_pair[i])
+    return off_grid
+
+
+@jit
+def _mark_pairs(counts: np.ndarray, keep: np.ndarray, first: int, last: int, step: int, channels: int) -> None:
+    """Mark the samples of the pixels that are unmasked, as is the pixel `step` further on."""
+    counts[:] = True
+    for pixel in range(first, last if len(keep) else first):
+        if not (keep[pixel] and keep[pixel + step]):
+            for channel in range(channels):
+                counts[(pixel - first) * channels + channel] = False
+
+
+@jit
+def _convert(samples: np.ndarray, mapping: np.ndarray, levels: np.ndarray) -> None:
+    shrink, low, span = mapping[0], mapping[1], mapping[2]
+    for first in range(0, len(samples), len(low)):
+        block, out = samples[first : first + len(low)], levels[first : first + len(low)]
+        for i in range(len(block)):
+            level = (np.float64(block[i]) * shrink[i] - low[i]) * 255 / span[i] + 0.5
+            out[i] = np.int32(min(level, 255.0) if level > 0 else 0.0)

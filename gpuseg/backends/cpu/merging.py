@@ -1,0 +1,193 @@
+"""Region merging on the CPU: tiles in parallel, then the shared sequential finish."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuseg import threads
+from gpuseg.backends.cpu.edges import edge_map
+from gpuseg.backends.cpu.tiles import Tables, Tiling, contract_tiles
+from gpuseg.jit import inline, jit
+from gpuseg.levels import Levels
+from gpuseg.sequential.contraction import (
+    BETWEEN_ATOMS,
+    HOOK,
+    HOOK_FROM_SECOND,
+    MISSING,
+    SECOND_END,
+    WEIGHTS,
+    Contraction,
+    Lists,
+    Maps,
+    steps_of,
+)
+from gpuseg.sequential.numbering import NO_PIXEL, rank_regions
+from gpuseg.sequential.replay import replay
+from gpuseg.sequential.rule import Rule, lanes_for, size_rule
+from gpuseg.stages import stage
+
+BLOCK_EDGES = 4096
+
+
+def merge(levels: Levels, edges: np.ndarray, rule: Rule, zero_merges: bool) -> tuple[np.ndarray, int]:
+    """The labels after one sweep of `rule` over the merge order, and how many there are."""
+    shape, steps = levels.values.shape[:3], steps_of(levels.values.shape)
+    channels = levels.values.shape[-1] if len(rule.bounds) else 0
+    with stage("contraction"):
+        tiling = contract_tiles(levels, edges, rule, channels, zero_merges)
+    nodes, tables = tiling.nodes, tiling.tables
+    with stage("sort"):
+        lists = _list(edges, steps, tiling, channels)
+    maps = Maps(edges, nodes, tables.node_atoms)
+    roots = replay(Contraction(steps, tables.cores, lists, lambda: maps), rule).roots
+    del lists
+    with stage("labels"):
+        atom_labels, count = rank_regions(roots, _first_pixels(roots, tables.node_atoms, tables.node_firsts))
+        table = _node_labels(atom_labels, tables.node_atoms)
+        threads.split(lambda start, stop: _look_up(table, 1, nodes[start:stop]), len(nodes), len(nodes))
+    return nodes.reshape(shape), count
+
+
+def basins(levels: Levels, size: int) -> tuple[np.ndarray, int]:
+    """Merge from single pixels, in the order of the Δ = 1 averages, wherever a region is smaller than `size`."""
+    return merge(levels, edge_map(levels, 1), size_rule(min(size, levels.values.size)), False)
+
+
+def relabel(labels: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Replace each label by its entry in the host's `table`, in place."""
+    pixels = labels.ravel()
+    threads.split(lambda start, stop: _look_up(table, 0, pixels[start:stop]), len(pixels), len(pixels))
+    return labels
+
+
+def borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray) -> np.ndarray:
+    """On the host and in merge order, the two labels of each edge that leaves a region marked in `small`."""
+    pixels, steps = labels.ravel(), steps_of(labels.shape)
+    parts = threads.split(lambda *span: _borders(pixels, edges, steps, small, *span), len(pixels), len(pixels))
+    found = np.concatenate(parts)
+    return found[np.argsort(found[:, 2].astype(np.uint8), kind="stable"), :2]
+
+
+def _list(edges: np.ndarray, steps: np.ndarray, tiling: Tiling, channels: int) -> Lists:
+    """Sort the marked edges by weight. They already lie in order of id, and the tiles have counted them."""
+    starts, places = _offsets(tiling.slab_counts)
+    between, pieces = starts[:, -1]
+    numbers = (np.empty(size, np.uint32) for size in (between, 2 * between, pieces, pieces))
+    lists = Lists(starts, *numbers, np.empty(pieces * (channels + 1), np.uint16))  # type: ignore[call-arg]
+    slab_edges, directions, lanes = tiling.slab_pixels * len(steps), tuple(steps), lanes_for(channels)
+
+    def scatter(first: int, last: int) -> None:
+        span = first * slab_edges, min(last * slab_edges, len(edges))
+        _scatter(edges, directions, tiling.nodes, tiling.tables, places[first], lists, lanes, *span)
+
+    if between or pieces:
+        threads.split(scatter, len(places), len(tiling.nodes))
+    return lists
+
+
+@jit
+def _offsets(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    starts, places = np.empty((2, WEIGHTS + 1), np.int64), np.empty_like(counts)
+    for kind in range(2):
+        total = 0
+        for weight in range(WEIGHTS):
+            starts[kind, weight] = total
+            for slab in range(len(counts)):
+                places[slab, kind, weight] = total
+                total += counts[slab, kind, weight]
+        starts[kind, WEIGHTS] = total
+    return starts, places
+
+
+@inline
+def _marked(edges: np.ndarray, start: int, stop: int, mark: int, found: np.ndarray) -> int:
+    count = 0
+    for edge in range(start, stop):
+        found[np.uint64(count)] = edge
+        count += (edges[np.uint64(edge)] & mark) != 0
+    return count
+
+
+@jit
+def _scatter(
+    edges: np.ndarray,
+    steps: tuple,
+    nodes: np.ndarray,
+    tables: Tables,
+    places: np.ndarray,
+    lists: Lists,
+    lanes: Any,
+    start: int,
+    stop: int,
+) -> None:
+    found, width, dims = np.empty(BLOCK_EDGES, np.uint32), len(lanes), len(steps)
+    offsets = np.array(steps, np.uint32)
+    for first in range(start, stop, BLOCK_EDGES):
+        last = min(first + BLOCK_EDGES, stop)
+        for edge in found[: _marked(edges, first, last, BETWEEN_ATOMS, found)]:
+            weight, pixel = edges[edge] & (WEIGHTS - 1), edge // dims
+            place = np.uint32(places[0, weight])
+            places[0, weight] += 1
+            lists.edge_ids[place] = edge
+            lists.edge_atoms[2 * place] = tables.node_atoms[np.uint32(nodes[pixel])]
+            lists.edge_atoms[2 * place + 1] = tables.node_atoms[np.uint32(nodes[pixel + offsets[edge % dims]])]
+        for edge in found[: _marked(edges, first, last, HOOK, found)]:
+            weight, second = edges[edge] & (WEIGHTS - 1), (edges[edge] & HOOK_FROM_SECOND) != 0
+            node = np.uint32(nodes[edge // dims + second * offsets[edge % dims]])
+            place = np.uint32(places[1, weight])
+            places[1, weight] += 1
+            lists.piece_ids[place] = edge
+            lists.piece_atoms[place] = tables.node_atoms[node] + second * SECOND_END
+            for lane in range(width):
+                lists.piece_totals[place * width + lane] = tables.node_totals[node, lane]
+
+
+@jit
+def _first_pixels(roots: np.ndarray, node_atoms: np.ndarray, node_firsts: np.ndarray) -> np.ndarray:
+    firsts = np.full(len(roots), NO_PIXEL, np.uint32)
+    for node in range(len(node_atoms)):
+        region = roots[node_atoms[node]]
+        if node_firsts[node] < firsts[region]:
+            firsts[region] = node_firsts[node]
+    return firsts
+
+
+@jit
+def _node_labels(atom_labels: np.ndarray, node_atoms: np.ndarray) -> np.ndarray:
+    """Each node's label, after a 0 for masked pixels."""
+    table = np.zeros(len(node_atoms) + 1, np.int32)
+    for node in range(len(node_atoms)):
+        table[node + 1] = atom_labels[node_atoms[node]]
+    return table
+
+
+@jit
+def _look_up(table: np.ndarray, offset: int, pixels: np.ndarray) -> None:
+    for i in range(len(pixels)):
+        pixels[i] = table[np.uint64(pixels[i] + offset)]
+
+
+@jit
+def _borders(
+    labels: np.ndarray, edges: np.ndarray, steps: np.ndarray, small: np.ndarray, start: int, stop: int
+) -> np.ndarray:
+    found, count = np.empty((BLOCK_EDGES, 3), np.int32), 0
+    for first in range(start, stop, 64):
+        last, mixed = min(first + 64, stop), 0
+        for step in steps:
+            here, there = labels[first:], labels[first + step : last + step]
+            for i in range(len(there)):
+                mixed |= here[i] ^ there[i]
+        if not mixed:
+            continue
+        if count + 64 * len(steps) > len(found):
+            found = np.concatenate((found, found))
+        for pixel in range(first, last):
+            for direction in range(len(steps)):
+                edge = edges[pixel * len(steps) + direction]
+                if not edge & MISSING:
+                    a, b = labels[pixel], labels[pixel + steps[direction]]
+                    if a != b and (small[a] or small[b]):
+                        found[count, 0], found[count, 1], found[count, 2] = a, b, edge & (WEIGHTS - 1)
+                        count += 1
+    return found[:count]

@@ -1,0 +1,119 @@
+"""Sums over labelled regions, and pictures of them. Labels come in long runs, so the loops work run by run."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuseg import threads
+from gpuseg.jit import flat, inline, jit
+from gpuseg.sequential.rule import lanes_for
+from gpuseg.tallies import AREA, COORDINATE_SUMS, GREATEST, LEAST, Tallies, blank_tallies
+
+
+def tally(labels: np.ndarray, count: int, values: np.ndarray | None = None) -> Tallies:
+    """The geometry of labels 0..count, and their sums of `values`."""
+    values = np.empty((*labels.shape, 0), np.uint8) if values is None else values
+    source = flat(labels), labels.shape, flat(values), lanes_for(values.shape[-1])
+
+    def part(start: int, stop: int) -> Tallies:
+        tallies = blank_tallies(np, count, values)
+        _tally(*source, *tallies, start, stop)
+        return tallies
+
+    # Each thread has its own tables, which must stay small beside the picture.
+    worthwhile = min(labels.size, labels.size // (32 * count + 1) * threads.SMALLEST_SHARE)
+    (geometry, sums), *others = threads.split(part, labels.shape[0] * labels.shape[1], worthwhile)
+    for other in others:
+        sums += other.sums
+        geometry[:, :LEAST] += other.geometry[:, :LEAST]
+        np.minimum(geometry[:, LEAST:GREATEST], other.geometry[:, LEAST:GREATEST], out=geometry[:, LEAST:GREATEST])
+        np.maximum(geometry[:, GREATEST:], other.geometry[:, GREATEST:], out=geometry[:, GREATEST:])
+    return Tallies(geometry, sums)
+
+
+def colour(labels: np.ndarray, colours: np.ndarray, by_label: bool, borders: bool) -> np.ndarray:
+    """RGB from `colours`, which has a row for each label or for each pixel, with white borders on request."""
+    picture = np.empty((*labels.shape, 3), np.uint8)
+    source = flat(labels), labels.shape, flat(colours), by_label, borders, picture.ravel()
+    threads.split(lambda *span: _colour(*source, *span), labels.shape[0] * labels.shape[1], labels.size)
+    return picture
+
+
+@inline
+def _run_end(row: np.ndarray, start: int) -> int:
+    stop = start + 1
+    while stop + 8 <= len(row):
+        differences = 0
+        for i in range(8):
+            differences |= row[np.uint64(stop + i)] ^ row[np.uint64(start)]
+        if differences:
+            break
+        stop += 8
+    while stop < len(row) and row[np.uint64(stop)] == row[np.uint64(start)]:
+        stop += 1
+    return stop
+
+
+@jit
+def _tally(
+    labels: np.ndarray,
+    shape: tuple,
+    values: np.ndarray,
+    lanes: Any,
+    geometry: np.ndarray,
+    sums: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    _, height, width = shape
+    channels = len(lanes) - 1
+    for line in range(start, stop):
+        z, y = divmod(line, height)
+        row, samples, x = labels[line * width : (line + 1) * width], values[line * width * channels :], 0
+        while x < width:
+            label, end = np.uint64(row[x]), _run_end(row, x)
+            length = end - x
+            geometry[label, AREA] += length
+            for axis, (low, high) in enumerate(((z, z), (y, y), (x, end - 1))):
+                geometry[label, COORDINATE_SUMS + axis] += (low + high) * length // 2
+                geometry[label, LEAST + axis] = min(geometry[label, LEAST + axis], low)
+                geometry[label, GREATEST + axis] = max(geometry[label, GREATEST + axis], high)
+            for channel in range(channels):
+                total = sums[label, channel]
+                for i in range(x, end):
+                    total += samples[np.uint64(i * channels + channel)]
+                sums[label, channel] = total
+            x = end
+
+
+@jit
+def _colour(
+    labels: np.ndarray,
+    shape: tuple,
+    colours: np.ndarray,
+    by_label: bool,
+    borders: bool,
+    picture: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    _, height, width = shape
+    for line in range(start, stop):
+        row, out, x = labels[line * width : (line + 1) * width], picture[line * width * 3 :], 0
+        below = labels[(line + ((line + 1) % height != 0)) * width :]
+        while x < width:
+            label, end = row[x], _run_end(row, x)
+            run = out[3 * x : 3 * end]
+            if by_label:
+                red, green, blue = colours[3 * label], colours[3 * label + 1], colours[3 * label + 2]
+                for i in range(end - x):
+                    run[3 * i], run[3 * i + 1], run[3 * i + 2] = red, green, blue
+            else:
+                own = colours[3 * (line * width + x) :]
+                for i in range(len(run)):
+                    run[i] = own[i] if label else 0
+            if borders and label:
+                for i in range(x, end):
+                    if below[np.uint64(i)] != label or i + 1 == end != width:
+                        out[3 * i] = out[3 * i + 1] = out[3 * i + 2] = 255
+            x = end

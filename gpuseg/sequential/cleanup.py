@@ -1,0 +1,36 @@
+"""The `min_size` sweep, and the renumbering that follows any merging of labelled regions."""
+
+import numpy as np
+
+from gpuseg.jit import inline, jit
+
+
+@inline
+def find(parents: np.ndarray, region: int) -> int:
+    while parents[region] != region:
+        parents[region] = parents[parents[region]]
+        region = parents[region]
+    return region
+
+
+@jit
+def renumber(parents: np.ndarray) -> np.ndarray:
+    """Each label's new label. A union keeps the lower label, so raster order carries over."""
+    table = np.zeros(len(parents), np.int32)
+    count = 0
+    for label in range(1, len(parents)):
+        count += parents[label] == label
+        table[label] = count if parents[label] == label else table[parents[label]]
+    return table
+
+
+@jit
+def absorb_small(sizes: np.ndarray, borders: np.ndarray, min_size: int) -> np.ndarray:
+    """Merge across each of `borders` in turn if either side is smaller than `min_size`; return the new labels."""
+    parents, sizes = np.arange(len(sizes)), sizes.copy()
+    for i in range(len(borders)):
+        a, b = find(parents, np.int64(borders[i, 0])), find(parents, np.int64(borders[i, 1]))
+        if a != b and min(sizes[a], sizes[b]) < min_size:
+            parents[max(a, b)] = min(a, b)
+            sizes[min(a, b)] += sizes[max(a, b)]
+    return renumber(parents)

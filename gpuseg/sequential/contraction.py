@@ -1,0 +1,52 @@
+"""What a back end's parallel merging leaves for the host to finish.
+
+The picture is cut into *nodes*. Each is a true region of the sequential algorithm, as it stands when the rest of
+the picture first matters to it. A node that is expected to merge across that edge is a *piece*; any other is the
+*core* of an *atom*, and the atom also holds the pieces that lead to it. Edges inside an atom are dropped.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+WEIGHTS = 256
+LARGEST_PIECE = 256  # pixels, so that a piece's sums fit 16 bits
+SECOND_END = 1 << 31  # set in a piece's atom if the piece lies at its edge's second end
+
+# The edge map holds an edge's weight, and these marks, at the edge's id.
+MISSING = 1 << 8  # past the border, or masked
+BETWEEN_ATOMS = 1 << 9
+HOOK = 1 << 10  # the edge across which a piece merges
+HOOK_FROM_SECOND = 1 << 11
+
+
+class Lists(NamedTuple):
+    """The pieces and the edges between atoms, in merge order. All are uint32 unless noted."""
+
+    starts: np.ndarray  # int64 (2, WEIGHTS + 1): where each weight starts among the edges, and among the pieces
+    edge_ids: np.ndarray
+    edge_atoms: np.ndarray  # two for each edge
+    piece_ids: np.ndarray  # of their hooks
+    piece_atoms: np.ndarray
+    piece_totals: np.ndarray  # uint16, flat rows
+
+
+class Maps(NamedTuple):
+    """The picture itself, which the host needs only when a piece does not merge after all."""
+
+    edges: np.ndarray  # uint16, by edge id
+    nodes: np.ndarray  # int32, by pixel; -1 if masked
+    node_atoms: np.ndarray  # uint32; repairs write to it
+
+
+class Contraction(NamedTuple):
+    steps: np.ndarray  # int64: from a pixel to its neighbour in each direction
+    cores: np.ndarray  # (atoms, 1 + channels): their totals
+    lists: Lists
+    fetch_maps: Callable[[], Maps]
+
+
+def steps_of(shape: tuple[int, ...]) -> np.ndarray:
+    depth, height, width = shape[:3]
+    return np.array([1, width] if depth == 1 else [1, width, width * height], np.int64)

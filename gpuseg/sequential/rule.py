@@ -1,0 +1,103 @@
+"""The merge test. A region is a row of totals: its size, then its sum in each channel."""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.jit import inline, jit
+
+LEVELS = 256
+CELLS_PER_OCTAVE = 256
+CELL_SLACK = 0.995  # the bound falls by less than this factor within a cell
+
+
+class Rule(NamedTuple):
+    adds: bool  # the test allows b + b′ ("psis"), or the root of b² + b′² ("srm")
+    scale: float  # g² / 2Q
+    offset: float  # the term of b² that depends on the picture's size
+    always: int  # a region of at most this many pixels passes whatever it meets
+    bounds: np.ndarray  # b at the start of each cell of sizes; up to 512, each size starts a cell
+
+
+@lru_cache(maxsize=64)
+def statistical_rule(name: str, q: float, pixels: int, channels: int) -> Rule:
+    adds = name == "psis"
+    offset = math.log(2 * channels * pixels**2) if adds else 2 * math.log(6 * pixels)
+    scale = min(LEVELS**2 / (2 * q), 1e20)  # by then everything merges, and squares stay finite
+    bounds, always = _tabulate(adds, scale, offset, max(pixels, 2 * LEVELS).bit_length())
+    return Rule(adds, scale, offset, always, bounds)
+
+
+def size_rule(size: int) -> Rule:
+    """Merge when either region is smaller than `size`. It goes with totals that have no channels."""
+    return Rule(True, 0.0, 0.0, size - 1, np.zeros(0))
+
+
+def lanes_for(channels: int) -> Any:
+    """Something as long as a row of totals. A tuple's length is known to Numba, which then unrolls the loops."""
+    return (0,) * (channels + 1) if channels <= 4 else np.zeros(channels + 1, np.uint8)
+
+
+@inline
+def squared_bound(adds: bool, scale: float, offset: float, size: float) -> float:
+    return scale / size * (offset + (LEVELS if adds else min(LEVELS, size)) * math.log(size + 1))
+
+
+@jit
+def _tabulate(adds: bool, scale: float, offset: float, octaves: int) -> tuple[np.ndarray, int]:
+    bounds = np.empty(octaves * CELLS_PER_OCTAVE)
+    for cell in range(len(bounds)):
+        size = (1 << cell // CELLS_PER_OCTAVE) * (1 + cell % CELLS_PER_OCTAVE / CELLS_PER_OCTAVE)
+        bounds[cell] = math.sqrt(squared_bound(adds, scale, offset, size))
+    always = 0
+    while always < LEVELS and squared_bound(adds, scale, offset, always + 1.0) > LEVELS**2:
+        always += 1
+    return bounds, always
+
+
+@inline
+def rough_bound(rule: Rule, size: float) -> float:
+    """b(size), or at most 1 / CELL_SLACK of it. The cell is the size's exponent and first eight binary places."""
+    return rule.bounds[np.uint64((np.float64(size).view(np.int64) >> 44) - 1023 * CELLS_PER_OCTAVE)]
+
+
+@inline
+def scaled_gap(left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) -> float:
+    """The largest difference of two regions' means, times both sizes. Their rows start at `i` and `j`."""
+    left_size, right_size = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
+    gap = 0.0
+    for lane in range(1, len(lanes)):
+        gap = max(gap, abs(left[np.uint64(i + lane)] * right_size - right[np.uint64(j + lane)] * left_size))
+    return gap
+
+
+@inline
+def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) -> bool:
+    """Whether two regions merge. Only near-ties pay for logarithms and divisions."""
+    left_size, right_size = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
+    if len(lanes) == 1:
+        return min(left_size, right_size) <= rule.always
+    left_bound, right_bound = rough_bound(rule, left_size), rough_bound(rule, right_size)
+    reach = left_bound + right_bound if rule.adds else math.sqrt(left_bound**2 + right_bound**2)
+    allowed = reach * (left_size * right_size)
+    gap = scaled_gap(left, i, right, j, lanes)
+    if gap < allowed * CELL_SLACK:
+        return True
+    if gap > allowed / CELL_SLACK + 1e-12 * left_size * right_size:
+        return False
+    difference = 0.0
+    for lane in range(1, len(lanes)):
+        difference = max(difference, abs(left[i + lane] / left_size - right[j + lane] / right_size))
+    left_square = squared_bound(rule.adds, rule.scale, rule.offset, left_size)
+    right_square = squared_bound(rule.adds, rule.scale, rule.offset, right_size)
+    if rule.adds:
+        return difference <= math.sqrt(left_square) + math.sqrt(right_square)
+    return difference * difference < left_square + right_square
+
+
+@inline
+def add_totals(target: np.ndarray, i: int, source: np.ndarray, j: int, lanes: Any) -> None:
+    for lane in range(len(lanes)):
+        target[np.uint64(i + lane)] += source[np.uint64(j + lane)]

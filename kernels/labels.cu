@@ -1,0 +1,23 @@
+// From nodes to labels.
+#include "common.cuh"
+
+// Only a pixel whose left and upper neighbours lie in other nodes can be its region's first.
+KERNEL first_pixels(const i32* __restrict__ nodes, const u32* __restrict__ node_atoms, const u32* __restrict__ roots,
+                    u32* firsts, i64 pixels, i64 width) {
+    i64 pixel = thread_index();
+    if (pixel >= pixels) return;
+    i32 node = nodes[pixel];
+    if (node < 0 || (pixel >= 1 && nodes[pixel - 1] == node) || (pixel >= width && nodes[pixel - width] == node)) return;
+    u32 region = roots[node_atoms[node]];
+    if (pixel < firsts[region]) atomicMin(firsts + region, (u32)pixel);
+}
+
+KERNEL paint(i32* nodes, const u32* __restrict__ node_atoms, const i32* __restrict__ atom_labels, i64 pixels) {
+    i64 pixel = thread_index();
+    if (pixel < pixels) nodes[pixel] = nodes[pixel] < 0 ? 0 : atom_labels[node_atoms[nodes[pixel]]];
+}
+
+KERNEL relabel(i32* labels, const i32* __restrict__ table, i64 pixels) {
+    i64 pixel = thread_index();
+    if (pixel < pixels) labels[pixel] = table[labels[pixel]];
+}

@@ -1,0 +1,79 @@
+"""The kernels compile with the real compiler, and the emulator notices when they are wrong."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from skimage import data
+
+import gpuseg
+from tests import reference
+from tests.emulator.modules import KernelFault
+from tests.pictures import random_case
+
+KERNELS = Path(gpuseg.__file__).parent / "kernels"
+VARIANTS = [
+    *((path.stem, {}) for path in sorted(KERNELS.glob("*.cu"))),
+    ("contraction", {"CHANNELS": 0, "DIMS": 2, "KEY": "u32", "SUM": "u32"}),
+    ("contraction", {"CHANNELS": 200, "DIMS": 3, "KEY": "u64", "SUM": "u64"}),
+    ("levels", {"SAMPLE": "u64"}),
+    ("regions", {"SAMPLE": "float", "TOTAL": "double"}),
+]
+
+
+@pytest.mark.parametrize(("name", "defines"), VARIANTS)
+def test_nvrtc_compiles(name, defines):
+    from cuda.core import Program, ProgramOptions
+
+    macros = [(macro, str(value)) for macro, value in defines.items()]
+    options = ProgramOptions(arch="sm_90", std="c++17", include_path=str(KERNELS), define_macro=macros or None)
+    assert Program((KERNELS / f"{name}.cu").read_text(), "c++", options).compile("cubin").code
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong"),
+    [
+        ("common.cuh", "= inclusive;\n    __syncthreads();", "= inclusive;"),
+        ("sort.cu", "lane_index();\n            __syncwarp();", "lane_index();"),
+        ("sort.cu", "tally[bin] = 0;", ";"),
+        ("labels.cu", "if (pixel < pixels) nodes", "if (pixel <= pixels) nodes"),
+        ("edges.cu", "guide[other * CHANNELS + channel]", "guide[other * CHANNELS]"),
+    ],
+    ids=["block barrier", "warp barrier", "unwritten shared memory", "one past the end", "wrong index"],
+)
+def test_the_emulator_has_teeth(emulator, tmp_path, monkeypatch, file, right, wrong):
+    from gpuseg.backends.cuda import merging, runtime
+
+    image = data.astronaut()[::9, ::7]
+    assert_array_equal(gpuseg.srm(image, 256, backend="cuda"), gpuseg.srm(image, 256, backend="cpu"))
+    shutil.copytree(KERNELS, tmp_path, dirs_exist_ok=True)
+    source = (tmp_path / file).read_text()
+    assert source.count(right) == 1
+    (tmp_path / file).write_text(source.replace(right, wrong))
+    monkeypatch.setattr(runtime, "KERNELS", tmp_path)
+    untouched = {key: module for key, module in runtime._modules.items() if file not in ("common.cuh", f"{key[1]}.cu")}
+    monkeypatch.setattr(runtime, "_modules", untouched)
+
+    # The host trusts the device's lists, so spoilt ones are caught before it reads them.
+    def checked_replay(contraction, rule, replay=merging.replay):
+        starts, ids = contraction.lists.starts[0], contraction.lists.edge_ids.astype(np.int64)
+        assert set(np.flatnonzero(np.diff(ids) <= 0) + 1) <= set(starts) and ids.max() < 2 * image.size // 3
+        return replay(contraction, rule)
+
+    monkeypatch.setattr(merging, "replay", checked_replay)
+    with pytest.raises((KernelFault, AssertionError)):
+        assert_array_equal(gpuseg.srm(image, 256, backend="cuda"), gpuseg.srm(image, 256, backend="cpu"))
+
+
+@pytest.mark.usefixtures("cupy")
+def test_wide_keys_and_sums(monkeypatch):
+    from gpuseg.backends.cuda import rounds
+
+    monkeypatch.setattr(rounds, "MOST_NARROW_EDGES", 0)
+    monkeypatch.setattr(rounds, "MOST_NARROW_PIXELS", 0)
+    monkeypatch.setattr(rounds, "MOST_LIST_THREADS", 256)
+    for seed in range(20):
+        image, options = random_case(seed, 3)
+        assert_array_equal(gpuseg.srm(image, **options, backend="cuda"), reference.srm(image, **options))

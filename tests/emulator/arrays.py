@@ -1,0 +1,119 @@
+"""A device array over NumPy, as strict as CuPy's: it neither mixes with host arrays nor turns into one."""
+
+import threading
+import weakref
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+
+OPERATORS = """
+    add sub mul truediv floordiv mod pow and or xor lshift rshift radd rsub rmul rtruediv rfloordiv rand ror
+    iadd isub imul ifloordiv iand ior ixor lt le gt ge eq ne neg abs invert getitem setitem len iter int float bool
+"""
+MEMBERS = """
+    T all any argmax argmin argsort astype clip copy cumsum dtype fill flags item itemsize max mean min nbytes ndim
+    nonzero ravel repeat reshape shape size squeeze strides sum take tolist transpose view
+"""
+
+_allocations = weakref.WeakValueDictionary()
+_thread = threading.local()
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class Device(nullcontext):
+    id = 0
+
+    def __init__(self, _number=0):
+        super().__init__(self)
+
+
+class ndarray:
+    __array_ufunc__ = None
+    __hash__ = None
+    device = Device()
+
+    def __init__(self, memory):
+        self._memory = memory
+        if memory.flags.c_contiguous:
+            _allocations[id(self)] = self
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._memory.ctypes.data)
+
+    def __array__(self, *_arguments, **_options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed")
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __getattr__(self, name):
+        if name not in MEMBERS.split():
+            raise AttributeError(name)
+        member = getattr(self._memory, name)
+        return on_device(member) if callable(member) else wrap(member)
+
+    def set(self, source):
+        assert source.shape == self.shape and source.dtype == self.dtype and self.flags.c_contiguous
+        self._memory[...] = source
+
+    def get(self, out=None, blocking=True):
+        if out is None:
+            out = np.empty(self.shape, self.dtype)
+        assert out.shape == self.shape and out.dtype == self.dtype and out.flags.c_contiguous
+        scribble(out)
+        downloads().append((out, self._memory.copy()))
+        if blocking:
+            finish_downloads()
+        return out
+
+
+def downloads():
+    """Copies that are queued, and arrive only when the thread waits for them."""
+    return _thread.__dict__.setdefault("downloads", [])
+
+
+def finish_downloads():
+    while downloads():
+        out, source = downloads().pop(0)
+        out[...] = source
+
+
+def scribble(memory):
+    memory.reshape(-1).view(np.uint8)[:] = 0xB7
+    return memory
+
+
+def allocations_at(addresses):
+    arrays = [array for reference in _allocations.valuerefs() if (array := reference()) is not None]
+    return [(start, start + array.nbytes) for array in arrays if (start := array.data.ptr) in addresses]
+
+
+def wrap(value):
+    if isinstance(value, np.ndarray | np.generic):
+        return ndarray(np.asarray(value))
+    return type(value)(map(wrap, value)) if type(value) in (tuple, list) else value
+
+
+def unwrap(value):
+    if isinstance(value, np.ndarray):
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    if type(value) in (tuple, list):
+        return type(value)(map(unwrap, value))
+    return value._memory if isinstance(value, ndarray) else value
+
+
+def on_device(function):
+    def call(*arguments, **options):
+        return wrap(function(*unwrap(arguments), **{name: unwrap(value) for name, value in options.items()}))
+
+    return call
+
+
+for _name in OPERATORS.split():
+    setattr(ndarray, f"__{_name}__", on_device(getattr(np.ndarray, f"__{_name}__")))
+ndarray.__iter__ = lambda self: map(wrap, self._memory)

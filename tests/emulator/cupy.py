@@ -1,0 +1,80 @@
+"""A stand-in for the part of CuPy that the CUDA back end uses."""
+
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+
+from tests.emulator.arrays import Device, OutOfMemoryError, finish_downloads, ndarray, on_device, scribble
+from tests.emulator.modules import RawModule
+
+__all__ = ["RawModule", "ndarray"]
+
+FUNCTIONS = """
+    arange argsort array_equal ascontiguousarray bincount concatenate count_nonzero cumsum flatnonzero full maximum
+    minimum ones repeat searchsorted sort stack unique where zeros zeros_like
+"""
+globals().update({name: on_device(getattr(np, name)) for name in FUNCTIONS.split()})
+
+
+def empty(shape, dtype=float):
+    return ndarray(scribble(np.empty(shape, dtype)))
+
+
+def empty_like(array):
+    return empty(array.shape, array.dtype)
+
+
+def asarray(data, dtype=None):
+    return data if isinstance(data, ndarray) and dtype is None else ndarray(np.array(data, dtype))
+
+
+def asnumpy(array):
+    return array.get() if isinstance(array, ndarray) else np.asarray(array)
+
+
+def from_dlpack(tensor):
+    return tensor.__dlpack__()
+
+
+class Event:
+    def synchronize(self):
+        pass
+
+
+class Stream(nullcontext):
+    def __init__(self, non_blocking=False):
+        super().__init__(self)
+
+    def synchronize(self):
+        finish_downloads()
+
+    def record(self):
+        return Event()
+
+    def wait_event(self, event):
+        pass
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda stream=None: None, total_bytes=lambda: 0, used_bytes=lambda: 0)
+
+
+get_default_pinned_memory_pool = get_default_memory_pool
+
+cuda = SimpleNamespace(
+    Device=Device,
+    Stream=Stream,
+    get_current_stream=Stream,
+    alloc_pinned_memory=lambda size: scribble(np.empty(size, np.uint8)).data,
+    memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+    driver=SimpleNamespace(CUDADriverError=type("CUDADriverError", (RuntimeError,), {})),
+    compiler=SimpleNamespace(CompileException=type("CompileException", (Exception,), {})),
+    runtime=SimpleNamespace(
+        CUDARuntimeError=type("CUDARuntimeError", (RuntimeError,), {}),
+        getDevice=lambda: 0,
+        getDeviceCount=lambda: 1,
+        getDeviceProperties=lambda _device: {"name": b"the emulator"},
+        pointerGetAttributes=lambda _address: SimpleNamespace(type=0),
+    ),
+)
