@@ -37,7 +37,7 @@ def test_nvrtc_compiles(name, defines):
     [
         ("common.cuh", "= inclusive;\n    __syncthreads();", "= inclusive;"),
         ("sort.cu", "lane_index();\n            __syncwarp();", "lane_index();"),
-        ("sort.cu", "tally[bin] = 0;", ";"),
+        ("sort.cu", "cursor[bin] = starts", "cursor[bin] += starts"),
         ("labels.cu", "if (pixel < pixels) nodes", "if (pixel <= pixels) nodes"),
         ("edges.cu", "guide[other * CHANNELS + channel]", "guide[other * CHANNELS]"),
     ],

@@ -7,6 +7,7 @@ from gpuseg.backends.cuda import (
     colours,
     counting,
     edges,
+    frames,
     gradients,
     levels,
     merging,
