@@ -16,14 +16,14 @@ def dpm_srm(grey: np.ndarray) -> Any:
     return merging.get_result()
 
 
-def opencv(colour: np.ndarray) -> Any:
-    """Felzenszwalb and Huttenlocher's graph segmentation, with OpenCV's defaults."""
-    return import_module("cv2.ximgproc").segmentation.createGraphSegmentation().processImage(colour)
+def opencv(colour: np.ndarray, **settings: float) -> Any:
+    """Felzenszwalb and Huttenlocher's graph segmentation. By default σ = 0.5, k = 300 and min_size = 100."""
+    return import_module("cv2.ximgproc").segmentation.createGraphSegmentation(**settings).processImage(colour)
 
 
-def scikit_image(colour: np.ndarray, scale: float = 300) -> Any:
+def scikit_image(colour: np.ndarray) -> Any:
     """The same method in scikit-image, with OpenCV's defaults."""
-    return import_module("skimage.segmentation").felzenszwalb(colour, scale=scale, sigma=0.5, min_size=100)
+    return import_module("skimage.segmentation").felzenszwalb(colour, scale=300, sigma=0.5, min_size=100)
 
 
 def higra(colour: np.ndarray) -> Any:

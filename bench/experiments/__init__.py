@@ -1,0 +1,1 @@
+"""Reruns of the experiments in the two papers. docs/experiments.md discusses the results."""
