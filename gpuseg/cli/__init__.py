@@ -1,5 +1,7 @@
 """The command line. Its modules import NumPy and the engine only once a command runs, so that help comes at once."""
 
+import atexit
+import gc
 import os
 import signal
 from collections.abc import Iterator, Sequence
@@ -14,7 +16,7 @@ from gpuseg.errors import BackendError, InputError
 from gpuseg.jobs import faults
 
 # Each is a module of this package, with a function called `command`.
-COMMANDS = ("segment", "video", "bench", "demo", "info")
+COMMANDS = ("segment", "hierarchy", "score", "video", "bench", "demo", "info", "warmup")
 
 
 def _print_version(asked: bool) -> None:
@@ -71,6 +73,8 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Whatever a user can cause becomes one line on standard error."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses it, and its threads spin at start-up
+    gc.set_threshold(10_000)  # loading Numba makes a great many objects, and no garbage
+    atexit.register(gc.freeze)  # nor need they be searched for cycles on the way out
     try:
         with _unwinding_on_sigterm(), terminal.plain_warnings():
             return _application()(arguments, prog_name="gpuseg", standalone_mode=False) or 0

@@ -1,0 +1,138 @@
+"""Each region's histograms, co-occurrence matrices and moments, as int64 host arrays with rows from label 1."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpuseg import threads
+from gpuseg.jit import flat, inline, jit
+
+
+def histograms(
+    labels: np.ndarray, count: int, values: np.ndarray, cells: np.ndarray, bins: int, factor: int = 1
+) -> np.ndarray:
+    """(regions, channels, bins). `cells` maps the levels of the first channels of `values`, which may be a grid."""
+    arguments = flat(values), values.shape, cells, factor
+    return _summed(_histograms, labels, (count, len(cells), bins), *arguments)
+
+
+def cooccurrences(
+    labels: np.ndarray, count: int, values: np.ndarray, cells: np.ndarray, bins: int, axes: int
+) -> np.ndarray:
+    """(regions, channels, bins²): each pixel's cell with that of both neighbours along the last `axes` axes."""
+    return _summed(_cooccurrences, labels, (count, len(cells), bins * bins), flat(values), cells, bins, axes)
+
+
+def moments(labels: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
+    """(regions, channels, 2): the sums of the levels and of their squares."""
+    return _summed(_moments, labels, (count, values.shape[3], 2), flat(values))
+
+
+def _summed(
+    loop: Callable[..., None], labels: np.ndarray, shape: tuple[int, int, int], *arguments: object
+) -> np.ndarray:
+    def tally(start: int, stop: int) -> np.ndarray:
+        table = np.zeros(shape, np.int64)
+        loop(flat(labels), labels.shape, *arguments, table, start, stop)
+        return table
+
+    # Each thread has a table of its own, which must stay small beside its share of the pixels.
+    affordable = threads.SMALLEST_SHARE * (labels.size // (4 * max(shape[0], 1) * shape[2]))
+    total, *others = threads.split(tally, labels.shape[0] * labels.shape[1], min(labels.size, affordable))
+    for other in others:
+        total += other
+    return total
+
+
+@jit
+def _histograms(
+    labels: np.ndarray,
+    shape: tuple[int, ...],
+    values: np.ndarray,
+    grid: tuple[int, ...],
+    cells: np.ndarray,
+    factor: int,
+    table: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    _, height, width = shape
+    columns = np.empty(width, np.uint64)
+    for x in range(width):
+        columns[x] = x // factor * grid[3]
+    for row in range(start, stop):
+        own = labels[row * width : (row + 1) * width]
+        samples = values[(row // height // factor * grid[1] + row % height // factor) * grid[2] * grid[3] :]
+        # A constant count lets the compiler unroll the loop over the channels.
+        if len(cells) == 3:
+            _count_row(own, samples, columns, cells, 3, table)
+        elif len(cells) == 2:
+            _count_row(own, samples, columns, cells, 2, table)
+        else:
+            _count_row(own, samples, columns, cells, len(cells), table)
+
+
+@inline
+def _count_row(
+    labels: np.ndarray, samples: np.ndarray, columns: np.ndarray, cells: np.ndarray, channels: int, table: np.ndarray
+) -> None:
+    for x in range(len(labels)):
+        region, column = np.uint32(labels[x] - 1), columns[x]
+        if labels[x]:
+            for channel in range(channels):
+                table[region, channel, cells[channel, samples[column + np.uint64(channel)]]] += 1
+
+
+@jit
+def _cooccurrences(
+    labels: np.ndarray,
+    shape: tuple[int, ...],
+    values: np.ndarray,
+    cells: np.ndarray,
+    bins: int,
+    axes: int,
+    table: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    depth, height, width = shape
+    channels, others = np.uint64(len(cells)), np.empty(6, np.uint64)
+    for row in range(start, stop):
+        z, y = divmod(row, height)
+        up, down = width * (y > 0), width * (y < height - 1)
+        front, back = height * width * (z > 0), height * width * (z < depth - 1)
+        for x in range(width):
+            pixel = row * width + x
+            region = np.uint32(labels[pixel] - 1)
+            if labels[pixel] == 0:
+                continue
+            steps = (-np.int64(x > 0), np.int64(x < width - 1), -up, down, -front, back)
+            for side in range(2 * axes):
+                others[side] = pixel + steps[side] if labels[np.uint64(pixel + steps[side])] else pixel
+            for channel in range(channels):
+                first = np.uint64(cells[channel, values[np.uint64(pixel) * channels + channel]] * bins)
+                for side in range(2 * axes):
+                    table[region, channel, first + cells[channel, values[others[side] * channels + channel]]] += 1
+
+
+@jit
+def _moments(
+    labels: np.ndarray, shape: tuple[int, ...], values: np.ndarray, table: np.ndarray, start: int, stop: int
+) -> None:
+    first, channels = start * shape[2], table.shape[1]
+    own, samples = labels[first : stop * shape[2]], values[first * channels :]
+    if channels == 3:
+        _sum_powers(own, samples, 3, table)
+    else:
+        _sum_powers(own, samples, channels, table)
+
+
+@inline
+def _sum_powers(labels: np.ndarray, samples: np.ndarray, channels: int, table: np.ndarray) -> None:
+    for pixel in range(len(labels)):
+        region = np.uint32(labels[pixel] - 1)
+        if labels[pixel]:
+            for channel in range(channels):
+                level = np.int64(samples[np.uint64(pixel * channels + channel)])
+                table[region, channel, 0] += level
+                table[region, channel, 1] += level * level

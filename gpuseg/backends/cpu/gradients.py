@@ -1,0 +1,187 @@
+"""Fixed-point gradients on a reduced grid.
+
+Planes are uint16 (channels, depth, height, width). A cell holds 1 + 128 · level, or 0 if all its pixels are masked.
+"""
+
+import math
+
+import numpy as np
+
+from gpuseg import threads
+from gpuseg.jit import flat, inline, jit
+
+NO_MASK = flat(np.empty(0, np.bool_))
+
+
+def shrink(values: np.ndarray, mask: np.ndarray | None, factor: int) -> np.ndarray:
+    """The planes of the means of the unmasked pixels in blocks of `factor` a side."""
+    *shape, channels = values.shape
+    planes = np.empty((channels, *(-(-length // factor) for length in shape)), np.uint16)
+    arguments = flat(values), NO_MASK if mask is None else flat(mask), values.shape, factor, planes
+    threads.split(lambda *span: _shrink(*arguments, *span), math.prod(planes.shape[1:3]), values.size)
+    return planes
+
+
+def blur(planes: np.ndarray, taps: np.ndarray, axis: int) -> np.ndarray:
+    """Each cell's rounded mean, weighted by `taps`, of the unmasked cells along `axis` of the planes."""
+    blurred = np.empty_like(planes)
+    rows, target = planes.reshape(-1, planes.shape[3]), blurred.reshape(-1, planes.shape[3])
+    step = 0 if axis == 3 else math.prod(planes.shape[axis + 1 : 3])
+    threads.split(lambda *span: _blur(rows, taps, step, planes.shape[axis], target, *span), len(rows), planes.size // 4)
+    return blurred
+
+
+def describe(fine: np.ndarray, coarse: np.ndarray, weights: np.ndarray, gains: tuple[float, float]) -> np.ndarray:
+    """uint8 (depth, height, width, 3): the fine gradient's strength, its direction of eight, and the coarse strength.
+
+    A strength is √(gain · √energy), and the energy sums the channels' squared central differences by `weights`.
+    """
+    cues = np.empty((*fine.shape[1:], 3), np.uint8)
+    rows = math.prod(fine.shape[1:3])
+    threads.split(lambda *span: _describe(fine, coarse, weights, gains, cues, *span), rows, fine.size // 4)
+    return cues
+
+
+@jit
+def _shrink(
+    values: np.ndarray, mask: np.ndarray, shape: tuple[int, ...], factor: int, planes: np.ndarray, start: int, stop: int
+) -> None:
+    depth, height, width, channels = shape
+    sums, counts = np.empty(width * channels, np.uint32), np.empty(width, np.uint32)
+    for row in range(start, stop):
+        cell_z, cell_y = divmod(row, planes.shape[2])
+        sums.fill(0)
+        counts.fill(0)
+        for z in range(cell_z * factor, min((cell_z + 1) * factor, depth)):
+            for y in range(cell_y * factor, min((cell_y + 1) * factor, height)):
+                first = (z * height + y) * width
+                _add_row(values[first * channels :], mask[first : first + width], channels, sums, counts)
+        for cell_x in range(planes.shape[3]):
+            left, right, count = np.uint64(cell_x * factor), np.uint64(min((cell_x + 1) * factor, width)), 0
+            for x in range(left, right):
+                count += counts[x]
+            for channel in range(channels):
+                total = 0
+                for x in range(left, right):
+                    total += sums[x * np.uint64(channels) + np.uint64(channel)]
+                planes[channel, cell_z, cell_y, cell_x] = 1 + int((128 * total + count // 2) / count) if count else 0
+
+
+@inline
+def _add_row(values: np.ndarray, mask: np.ndarray, channels: int, sums: np.ndarray, counts: np.ndarray) -> None:
+    if len(mask) == 0:
+        for sample in range(len(sums)):
+            sums[sample] += values[sample]
+        for x in range(len(counts)):
+            counts[x] += 1
+    for x in range(len(mask)):
+        if mask[x]:
+            counts[x] += 1
+            for channel in range(channels):
+                sums[x * channels + channel] += values[x * channels + channel]
+
+
+@jit
+def _blur(
+    rows: np.ndarray, taps: np.ndarray, step: int, length: int, target: np.ndarray, start: int, stop: int
+) -> None:
+    """Taps are `step` rows apart or, if that is 0, one cell apart along the row."""
+    width, radius = rows.shape[1], len(taps) // 2
+    sums, weights = np.empty(width, np.int32), np.empty(width, np.int32)
+    for row in range(start, stop):
+        sums.fill(0)
+        weights.fill(0)
+        for offset in range(-radius, radius + 1):
+            tap = taps[offset + radius]
+            if tap and step and 0 <= row // step % length + offset < length:
+                _add_tap(rows[row + offset * step], tap, sums, weights)
+            elif tap and not step and abs(offset) < width:
+                left = max(-offset, 0)
+                _add_tap(rows[row, left + offset : width + min(offset, 0)], tap, sums[left:], weights[left:])
+        own, blurred = rows[row], target[row]
+        for x in range(width):
+            mean = np.int32(
+                np.float64(np.int32(sums[x] + (weights[x] >> 1))) / np.float64(max(weights[x], np.int32(1)))
+            )
+            blurred[x] = mean if own[x] else np.int32(0)
+
+
+@inline
+def _add_tap(cells: np.ndarray, tap: int, sums: np.ndarray, weights: np.ndarray) -> None:
+    for x in range(len(cells)):
+        sums[x] += tap * np.int32(cells[x])
+        weights[x] += tap * np.int32(cells[x] != 0)
+
+
+@jit
+def _describe(
+    fine: np.ndarray,
+    coarse: np.ndarray,
+    weights: np.ndarray,
+    gains: tuple[float, float],
+    cues: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    # These whole numbers stay below 2⁵³, so they are exact as floats, which the processor multiplies faster.
+    tensor = np.empty((3, fine.shape[3]))
+    energy, along, across = tensor[0], tensor[1], tensor[2]
+    padded = np.zeros(fine.shape[3] + 2, np.uint16)
+    for row in range(start, stop):
+        z, y = divmod(row, fine.shape[2])
+        target = cues[z, y]
+        _structure(coarse, weights, z, y, padded, energy, along, across)
+        for x in range(len(energy)):
+            target[x, 2] = _strength(energy[x], gains[1])
+        _structure(fine, weights, z, y, padded, energy, along, across)
+        for x in range(len(energy)):
+            target[x, 0], target[x, 1] = _strength(energy[x], gains[0]), _direction(along[x], across[x])
+
+
+@inline
+def _structure(
+    planes: np.ndarray,
+    weights: np.ndarray,
+    z: int,
+    y: int,
+    padded: np.ndarray,
+    energy: np.ndarray,
+    along: np.ndarray,
+    across: np.ndarray,
+) -> None:
+    """One row's sums of dx² + dy² + dz², dx² − dy² and 2·dx·dy."""
+    channels, depth, height, width = planes.shape
+    for x in range(width):
+        energy[x] = along[x] = across[x] = 0.0
+    for channel in range(channels):
+        own, weight = planes[channel, z, y], float(weights[channel])
+        above, below = planes[channel, z, max(y - 1, 0)], planes[channel, z, min(y + 1, height - 1)]
+        front, back = planes[channel, max(z - 1, 0), y], planes[channel, min(z + 1, depth - 1), y]
+        for x in range(width):
+            padded[x + 1] = own[x]
+        for x in range(width):
+            dx, dy = _difference(padded[x], own[x], padded[x + 2]), _difference(above[x], own[x], below[x])
+            energy[x] += weight * (dx * dx + dy * dy)
+            along[x] += weight * (dx * dx - dy * dy)
+            across[x] += weight * 2 * dx * dy
+        for x in range(width if depth > 1 else 0):
+            energy[x] += weight * _difference(front[x], own[x], back[x]) ** 2
+
+
+@inline
+def _difference(before: int, own: int, after: int) -> float:
+    """A missing or masked neighbour counts as the cell itself."""
+    return float(np.int32(np.int32(after if after else own) - np.int32(before if before else own)))
+
+
+@inline
+def _strength(energy: float, gain: float) -> np.int32:
+    return np.int32(min(math.sqrt(math.sqrt(energy) * gain) + 0.5, 255.0))
+
+
+@inline
+def _direction(along: float, across: float) -> int:
+    """The octant of the doubled angle, with 5/12 for tan 22.5°."""
+    straight, diagonal = 12 * abs(across) < 5 * abs(along), 12 * abs(along) < 5 * abs(across)
+    between = 4 + (along > 0) + 2 * (across > 0)
+    return straight * (along > 0) + diagonal * (2 + (across > 0)) + (not (straight | diagonal)) * between

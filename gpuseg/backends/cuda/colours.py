@@ -1,0 +1,12 @@
+"""RGB to YCbCr."""
+
+import cupy
+
+from gpuseg.backends.cuda.runtime import kernels
+from gpuseg.picture import Array
+
+
+def to_ycbcr(values: Array) -> Array:
+    converted, pixels = cupy.empty_like(values), values.size // 3
+    kernels("colours").launch("to_ycbcr", pixels, values, converted, pixels)
+    return converted

@@ -1,0 +1,37 @@
+"""Fixed-point gradients on a reduced grid. The CPU's module of this name defines each step."""
+
+import math
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpuseg.backends.cuda.runtime import BLOCK, kernels
+from gpuseg.backends.cuda.transfers import to_device
+from gpuseg.picture import Array
+
+
+def shrink(values: Array, mask: Array | None, factor: int) -> Array:
+    *shape, channels = values.shape
+    planes = cupy.empty((channels, *(-(-length // factor) for length in shape)), np.uint16)
+    _launch_on_planes("shrink", planes, values, mask, *shape, factor, planes, *planes.shape[1:])
+    return planes
+
+
+def blur(planes: Array, taps: np.ndarray, axis: int) -> Array:
+    blurred, cells, step = cupy.empty_like(planes), math.prod(planes.shape[1:]), math.prod(planes.shape[axis + 1 :])
+    _launch_on_planes("blur", planes, planes, blurred, cells, to_device(taps), len(taps) // 2, step, planes.shape[axis])
+    return blurred
+
+
+def describe(fine: Array, coarse: Array, weights: np.ndarray, gains: tuple[float, float]) -> Array:
+    cues = cupy.empty((*fine.shape[1:], 3), np.uint8)
+    kernels("gradients").launch(
+        "describe_cells", cues.size // 3, fine, coarse, *fine.shape, to_device(weights), *gains, cues
+    )
+    return cues
+
+
+def _launch_on_planes(kernel: str, planes: Array, *arguments: Any) -> None:
+    grid = -(-math.prod(planes.shape[1:]) // BLOCK), planes.shape[0]
+    kernels("gradients").launch_grid(kernel, grid, (BLOCK,), *arguments)

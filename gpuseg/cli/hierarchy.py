@@ -1,0 +1,79 @@
+"""`gpuseg hierarchy`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from gpuseg.cli import batch, options
+
+
+def command(
+    inputs: options.Inputs,
+    output: options.Output,
+    regions: Annotated[
+        list[int] | None,
+        Option("--regions", "--cut", "-n", min=1, metavar="N", help="Write NAME.cut-N.tif, of N regions. Repeatable."),
+    ] = None,
+    levels: Annotated[
+        list[float] | None,
+        Option("--level", metavar="X", help="Write NAME.level-X.tif; 0 is the finest and 1 the coarsest. Repeatable."),
+    ] = None,
+    criterion: Annotated[
+        Literal["contour", "kl", "bhattacharyya"], Option(help="contour suits photographs, and the others textures.")
+    ] = "contour",
+    model: Annotated[
+        Literal["iid", "markov"], Option(help="kl and bhattacharyya compare histograms, or co-occurrences.")
+    ] = "iid",
+    weighted: Annotated[
+        bool, Option("--weighted/--unweighted", help="kl and bhattacharyya weigh by size, or use the scale order.")
+    ] = True,
+    bins: Annotated[int, Option(metavar="N", help="Histogram cells for each channel.")] = 10,
+    alpha: Annotated[
+        float, Option(metavar="X", help="With --unweighted, regions below this share of the mean size merge first.")
+    ] = 0.15,
+    basin: Annotated[int, Option(metavar="PIXELS", help="The least size of the regions to start from.")] = 64,
+    initial: Annotated[Path | None, Option(metavar="FILE", help="Start from the regions of this label image.")] = None,
+    color_space: Annotated[
+        Literal["ycbcr", "native"], Option(help="Convert three channels from RGB to YCbCr, or leave them.")
+    ] = "ycbcr",
+    contours: Annotated[bool, Option(help="Write NAME.contours.tif, the level of each border.")] = True,
+    tree: Annotated[bool, Option(help="Write NAME.tree.npz, which gpuseg.Tree.load reads.")] = True,
+    sheet: Annotated[bool, Option(help="Write NAME.sheet.png, of the most significant partitions.")] = True,
+    mask: options.Mask = None,
+    value_range: options.ValueRange = None,
+    axes: options.Axes = None,
+    channels: options.Channels = None,
+    series: options.Series = None,
+    backend: options.Backend = "auto",
+    workers: options.Workers = None,
+    resume: options.Resume = False,
+    shard: options.Shard = None,
+    scheduler: options.Scheduler = None,
+    report: options.Report = None,
+) -> None:
+    """Build each picture's hierarchy of partitions, and cut it.
+
+    With neither --regions nor --level, the automatic cut is written, as NAME.cut.tif.
+    """
+    from gpuseg.io.label_images import read_label_image
+    from gpuseg.jobs.hierarchies import Hierarchy
+    from gpuseg.trees.options import Options, check_level
+
+    chosen = Options(criterion, model, weighted, bins, alpha, basin, color_space)
+    for level in levels or ():
+        check_level(level)
+    if initial is not None:
+        read_label_image(initial)  # so that a fault in it is told once, and not for every picture
+    batch.run(
+        Hierarchy(chosen, initial, tuple(regions or ()), tuple(levels or ()), contours, tree, sheet, backend),
+        inputs,
+        output,
+        batch.parse_reading(axes, channels, series, mask, value_range),
+        workers=workers,
+        resume=resume,
+        shard=shard,
+        scheduler=scheduler,
+        report=report,
+        also_read=() if initial is None else (initial,),
+    )

@@ -1,0 +1,63 @@
+"""The task behind `gpuseg hierarchy`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import tifffile
+
+from gpuseg import backends
+from gpuseg.io.label_images import read_label_image
+from gpuseg.io.labels import _tags, write_labels
+from gpuseg.io.previews import write_png
+from gpuseg.jobs.work import Work
+from gpuseg.trees import Tree, hierarchy
+from gpuseg.trees.options import Options
+from gpuseg.trees.sheet import contact_sheet
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    name: ClassVar[str] = "hierarchy"
+
+    options: Options
+    initial: Path | None = None
+    regions: tuple[int, ...] = ()
+    levels: tuple[float, ...] = ()
+    contours: bool = True
+    tree: bool = True
+    sheet: bool = True
+    backend: str = "auto"
+
+    def __call__(self, work: Work) -> dict[str, Any]:
+        image, initial = work.image, None if self.initial is None else read_label_image(self.initial)
+        found: dict[str, Any] = {"regions": 0, "basins": 0}
+        for time, (frame, arguments) in enumerate(work.frames()):
+            each_time = initial is not None and initial.shape == (image.times, *image.shape)
+            start = initial[time] if initial is not None and each_time else initial
+            with work.computing():
+                tree = hierarchy(frame.pixels, **asdict(self.options), initial=start, **arguments, backend=self.backend)
+            found["backend"], cuts = backends.last_used(), self._cuts(tree)
+            found["regions"] += next(iter(cuts.values()))
+            found["basins"] += tree.finest
+
+            prefix = f".t{time:0{len(str(image.times - 1))}}" if image.times > 1 else ""
+            for name, count in cuts.items():
+                write_labels(work.output(f"{prefix}.{name}.tif"), [tree.cut(count)], image.shape, 1, image.geometry)
+            if self.contours:
+                tags = _tags("ZYX"[-len(image.shape) :], image.shape, image.geometry)
+                path, levels = work.output(f"{prefix}.contours.tif"), tree.contours().astype(np.float32)
+                tifffile.imwrite(path, levels, photometric="minisblack", compression="zlib", **tags)
+            if self.tree:
+                tree.save(work.output(f"{prefix}.tree.npz"))
+            if self.sheet:
+                sheet = contact_sheet(tree, frame.pixels, arguments["value_range"])
+                write_png(work.output(f"{prefix}.sheet.png"), sheet)
+        return found
+
+    def _cuts(self, tree: Tree) -> dict[str, int]:
+        """The name and the region count of each cut to write."""
+        cuts = {f"cut-{count}": count for count in self.regions}
+        cuts |= {f"level-{np.format_float_positional(level, trim='-')}": tree.count(level) for level in self.levels}
+        return cuts or {"cut": tree.automatic}

@@ -1,0 +1,74 @@
+// Fixed-point gradients on a reduced grid. Planes are (channels, depth, height, width), one for each blockIdx.y.
+// A cell holds 1 + 128 * level, or 0 if all its pixels are masked.
+#include "place.cuh"
+
+KERNEL shrink(const u8* __restrict__ values, const bool* __restrict__ mask, i64 depth, i64 height, i64 width,
+              i64 factor, u16* __restrict__ planes, i64 grid_depth, i64 grid_height, i64 grid_width) {
+    Place cell(thread_index(), grid_depth, grid_height, grid_width);
+    if (!cell.inside()) return;
+    u32 total = 0, count = 0;
+    for (i64 z = cell.at[2] * factor; z < min((cell.at[2] + 1) * factor, depth); ++z)
+        for (i64 y = cell.at[1] * factor; y < min((cell.at[1] + 1) * factor, height); ++y)
+            for (i64 x = cell.at[0] * factor; x < min((cell.at[0] + 1) * factor, width); ++x) {
+                i64 pixel = (z * height + y) * width + x;
+                if (!mask || mask[pixel]) total += values[pixel * gridDim.y + blockIdx.y], ++count;
+            }
+    i64 plane = blockIdx.y * grid_depth * grid_height * grid_width;
+    planes[plane + thread_index()] = count ? 1 + (128 * total + count / 2) / count : 0;
+}
+
+// Along an axis of `length` cells that are `step` apart.
+KERNEL blur(const u16* __restrict__ planes, u16* __restrict__ blurred, i64 cells, const i32* __restrict__ taps,
+            i64 radius, i64 step, i64 length) {
+    if (thread_index() >= cells) return;
+    i64 own = blockIdx.y * cells + thread_index(), position = (u32)thread_index() / (u32)step % (u32)length;
+    u32 sum = 0, weight = 0;
+    for (i64 offset = -min(radius, position); offset <= min(radius, length - 1 - position); ++offset) {
+        u32 tap = taps[radius + offset], value = tap ? planes[own + offset * step] : 0;
+        sum += tap * value, weight += value ? tap : 0;
+    }
+    blurred[own] = planes[own] ? (sum + weight / 2) / weight : 0;
+}
+
+// The weighted sums of dx² + dy² + dz², dx² - dy² and 2 dx dy over the channels.
+struct Structure {
+    i64 energy = 0, along = 0, across = 0;
+
+    __device__ __forceinline__ Structure(const u16* own, const Place& cell, const i32* weights, i64 channels) {
+        for (i64 channel = 0; channel < channels; ++channel, own += cell.step(2) * cell.size[2]) {
+            i64 d[3], weight = weights[channel];
+#pragma unroll
+            for (int axis = 0; axis < 3; ++axis) {  // a missing or masked neighbour counts as the cell itself
+                i32 before = cell.has_previous(axis) ? own[-cell.step(axis)] : 0;
+                i32 after = cell.has_next(axis) ? own[cell.step(axis)] : 0;
+                d[axis] = (after ? after : *own) - (before ? before : *own);
+            }
+            energy += weight * (d[0] * d[0] + d[1] * d[1] + d[2] * d[2]);
+            along += weight * (d[0] * d[0] - d[1] * d[1]);
+            across += weight * 2 * d[0] * d[1];
+        }
+    }
+
+    // Each operation here is correctly rounded, so the host gets the same.
+    __device__ __forceinline__ u8 strength(double gain) const {
+        return (u8)min(sqrt(sqrt((double)energy) * gain) + 0.5, 255.0);
+    }
+
+    // The octant of the doubled angle, with 5/12 for tan 22.5°.
+    __device__ __forceinline__ u8 direction() const {
+        i64 straight = max(along, -along), diagonal = max(across, -across);
+        if (12 * diagonal < 5 * straight) return along > 0;
+        return 12 * straight < 5 * diagonal ? 2 + (across > 0) : 4 + (along > 0) + 2 * (across > 0);
+    }
+};
+
+KERNEL describe_cells(const u16* __restrict__ fine, const u16* __restrict__ coarse, i64 channels, i64 depth, i64 height,
+                i64 width, const i32* __restrict__ weights, double fine_gain, double coarse_gain, u8* __restrict__ cues) {
+    i64 index = thread_index();
+    Place cell(index, depth, height, width);
+    if (!cell.inside()) return;
+    Structure detail(fine + index, cell, weights, channels);
+    cues[3 * index] = detail.strength(fine_gain);
+    cues[3 * index + 1] = detail.direction();
+    cues[3 * index + 2] = Structure(coarse + index, cell, weights, channels).strength(coarse_gain);
+}

@@ -1,0 +1,104 @@
+"""The stages under the hierarchy: the CPU's against plain NumPy, and the kernels against the CPU's."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import gpuseg
+from gpuseg import backends
+from gpuseg.backends import cpu
+from gpuseg.levels import to_levels
+from gpuseg.picture import as_picture
+from gpuseg.trees import tallies
+from gpuseg.trees.options import Options
+from tests.trees import pictures, reference
+
+
+@pytest.fixture
+def stages(backend):
+    return cpu if backend == "cpu" else backends.load_cuda()
+
+
+def test_ycbcr_is_rounded_half_up(stages):
+    rng = np.random.default_rng(0)
+    rgb = np.concatenate([rng.integers(0, 256, (1500, 3)), rng.choice([0, 1, 250, 255], (300, 3))]).astype(np.uint8)
+    converted = stages.colours.to_ycbcr(stages.to_device(rgb[None, None]))
+    assert np.array_equal(stages.to_host(converted)[0, 0], reference.ycbcr(rgb))
+
+
+def test_shrink_averages_unmasked_pixels(stages):
+    rng = np.random.default_rng(1)
+    values, mask = rng.integers(0, 256, (4, 8, 11, 2), np.uint8), rng.random((4, 8, 11)) < 0.2
+    planes = stages.to_host(stages.gradients.shrink(stages.to_device(values), stages.to_device(mask), 3))
+    assert planes.shape == (2, 2, 3, 4)
+    for channel, *cell in np.ndindex(planes.shape):
+        block = tuple(slice(3 * at, 3 * at + 3) for at in cell)
+        kept = values[block][mask[block]][:, channel]
+        assert planes[channel, *cell] == (1 + np.floor(128 * kept.mean() + 0.5) if len(kept) else 0)
+
+
+@pytest.mark.parametrize("axis", [1, 2, 3])
+def test_blur_lets_no_masked_cell_in(stages, axis):
+    rng = np.random.default_rng(axis)
+    planes = (rng.integers(1, 32642, (2, 2, 9, 40)) * (rng.random((2, 9, 40)) < 0.7)).astype(np.uint16)
+    taps = np.int32([100, 0, 900, 2096, 900, 0, 100])
+    sums, weights = (ndimage.correlate1d(x.astype(int), taps, axis, mode="constant") for x in (planes, planes > 0))
+    expected = np.where(planes, (sums + weights // 2) // np.maximum(weights, 1), 0)
+    assert np.array_equal(stages.to_host(stages.gradients.blur(stages.to_device(planes), taps, axis)), expected)
+
+
+@pytest.mark.parametrize(
+    ("slope", "strength", "direction"),
+    [((0, 0, 4), 32, 1), ((0, 9, 0), 48, 0), ((0, 3, 3), 33, 3), ((16, 0, 0), 64, 4)],
+)
+def test_a_ramp_has_the_root_of_its_slope(stages, slope, strength, direction):
+    ramp = stages.to_device((1 + 128 * np.tensordot(slope, np.indices((5, 5, 5)), 1)).astype(np.uint16)[None])
+    cues = stages.to_host(stages.gradients.describe(ramp, ramp, np.int32([1]), (1.0, 4.0)))
+    assert cues[2, 2, 2].tolist() == [strength, direction, 2 * strength]
+
+
+def test_borders_sum_both_ends_of_their_edges(stages):
+    """So many regions touch that the table has to grow."""
+    rng = np.random.default_rng(2)
+    labels, cues = rng.integers(0, 64, (3, 30, 41), np.int32), rng.integers(0, 256, (2, 15, 21, 3), np.uint8)
+    expected = np.zeros((64, 64, 3), int)
+    for pixel in map(tuple, np.argwhere(labels)):
+        for other in reference.neighbours(pixel, labels):
+            if labels[pixel] < labels[other]:
+                ends = cues[tuple(np.floor_divide([pixel, other], 2).T)].sum(0)
+                expected[labels[pixel], labels[other]] += [1, int(ends[0]), int(ends[2])]
+    rows = stages.adjacency.borders(stages.to_device(labels), 63, stages.to_device(cues), 2)
+    found = np.zeros_like(expected)
+    np.add.at(found, (rows[:, 0] >> 32, rows[:, 0] & 0xFFFFFFFF), rows[:, 1:])
+    assert np.array_equal(found, expected)
+
+
+def test_moments_pass_32_bits(stages):
+    values = np.full((1, 260, 260, 1), 255, np.uint8)
+    moments = stages.counting.moments(stages.to_device(np.ones((1, 260, 260), np.int32)), 1, stages.to_device(values))
+    assert moments.tolist() == [[[260**2 * 255, 260**2 * 255**2]]]
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", ">u2", "i4", "i8", "u8", "f4"])
+def test_any_label_image_is_renumbered(backend, dtype, monkeypatch):
+    if backend == "cuda":
+        monkeypatch.setattr(backends.load_cuda().adjacency, "FIRST_NAME_SLOTS", 4)
+    rng = np.random.default_rng(3)
+    names = (rng.integers(-2, 3000, (90, 70)) << (40 if dtype[-1] == "8" else 0)).astype(dtype).T[:, ::2]
+    names[5, 5:9], mask = np.int64([0, -1, -1, 0]).astype(dtype), rng.random(names.shape) < 0.9
+    tree = gpuseg.hierarchy(np.zeros(names.shape, np.uint8), initial=names, mask=mask, backend=backend)
+    assert np.array_equal(tree.basins, reference.renumbered(names, mask))
+
+
+@pytest.mark.parametrize("reference_pixels", [20, 10**5])
+def test_kernels_tally_what_the_cpu_does(cupy, reference_pixels, monkeypatch):
+    monkeypatch.setattr(tallies, "REFERENCE_PIXELS", {2: reference_pixels, 3: reference_pixels})
+    rng = np.random.default_rng(4)
+    for _ in range(8):
+        case = pictures.random_case(rng)
+        picture, results = as_picture(case["image"], case["mask"], -1, case["volume"]), []
+        for stages in (cpu, backends.load_cuda()):
+            levels = to_levels(picture, None, stages)
+            basins, count = stages.merging.basins(levels, 3)
+            results.append(tallies.for_contours(levels, basins, int(count), Options(), stages))
+        np.testing.assert_equal(*results)
