@@ -96,7 +96,7 @@ def write_plot(path: Path, rows: Sequence[Row], hardware: dict[str, Any]) -> Non
         sizes = {row.megapixels: size_of(row) for line in lines.values() for row in line}
         axes.set_xticks(list(sizes), list(sizes.values()))
         axes.xaxis.set_minor_locator(NullLocator())
-        axes.set_title(picture.encode(errors="replace").decode(), parse_math=False)
+        axes.set_title(ascii(picture)[1:-1], parse_math=False)  # the font lacks most other letters
         axes.set_ylabel("megapixels a second, host to host")
         axes.grid(alpha=0.3)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

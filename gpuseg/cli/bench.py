@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import asdict
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -44,7 +45,7 @@ def command(
     ] = None,
     backend: Annotated[Literal["all", "cpu", "cuda"], Option(help="all takes each that works.")] = "all",
     peers: Annotated[bool, Option(help="Also time dpm_srm, OpenCV, scikit-image and higra, if installed.")] = True,
-    seconds: Annotated[float, Option(min=0, max=86400, help="Repeat each case for this long, and 3 times.")] = 1,
+    seconds: Annotated[float, Option(help="Repeat each case for this long, and at least 3 times.")] = 1,
     q: options.Q = 32,
     delta: options.Delta = 0,
     rule: options.Rule = "psis",
@@ -62,6 +63,8 @@ def command(
     from gpuseg.merging import Options
 
     require_backend(backend)
+    if not 0 <= seconds < inf:
+        raise InputError(f"--seconds takes a number, 0 or more, not {seconds}")
     chosen = _parse_names("--methods", methods, METHODS)
     jobs = {"srm" if method == "stream" else method for method in chosen}
     plan = sweep.Plan(

@@ -68,7 +68,8 @@ def _labelled(clip: Clip, options: dict[str, Any], tracking: bool) -> Generator[
             waiting.append(frame)
             yield frame.pixels
 
-    with closing(gpuseg.stream(pictures(), channel_axis=-1, value_range=clip.value_range, **options)) as label_frames:
+    label_frames: Any = gpuseg.stream(pictures(), channel_axis=-1, value_range=clip.value_range, **options)
+    with closing(label_frames):
         for labels in gpuseg.track(label_frames) if tracking else label_frames:
             yield waiting.popleft(), labels
 
@@ -106,7 +107,8 @@ def _behind(write: Writer) -> Iterator[Writer]:
     def submit(frame: Frame, labels: np.ndarray) -> None:
         backlog.append(pool.submit(write, frame, labels))
         if len(backlog) > _BACKLOG:
-            backlog.popleft().result()
+            backlog[0].result()  # a failed write stays in the backlog, so it cannot pass for a fault in the clip
+            backlog.popleft()
 
     with ThreadPoolExecutor(1, thread_name_prefix="gpuseg-write") as pool:
         yield submit

@@ -41,7 +41,7 @@ def _augment(order: np.ndarray, first: np.ndarray, column: np.ndarray, overlap: 
         for entry in range(first[start], first[start + 1]):
             profit[start] = max(profit[start], overlap[entry] - price[column[entry]])
         loss, last_row, last_column = profit[start], start, -1
-        row, so_far, count = start, 0, 0
+        row, so_far, count = start, np.int64(0), 0
         frontier.clear()
         while row >= 0 and count < LONGEST_SEARCH:
             if so_far + profit[row] < loss:

@@ -169,6 +169,13 @@ def test_a_full_disk_leaves_no_output_and_no_thread(clip, out, monkeypatch):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith(("gpuseg-read", "gpuseg-write"))]
 
 
+def test_a_preview_that_cannot_be_encoded_is_refused(tmp_path, out, capsys):
+    for number in range(8):
+        Image.new("L", (20_000, 2)).save(tmp_path / f"{number}.png")
+    assert run(tmp_path, out, "--preview") == 2
+    assert "preview cannot hold" in capsys.readouterr().err and not list(out.iterdir())
+
+
 def test_progress_without_a_terminal_is_plain_lines(clip, out, capsys, monkeypatch):
     monkeypatch.setattr("gpuseg.cli.video._SECONDS_BETWEEN_LINES", 0)
     run(clip, out, "--stride", 10)

@@ -141,6 +141,20 @@ def test_animations_keep_their_times(tmp_path, suffix, options):
     assert [frame.number for frame in read(path, range(1, 4, 2))[1]] == [1, 3]
 
 
+def test_an_animated_avif_is_not_taken_for_its_cover(tmp_path):
+    first, *others = map(Image.fromarray, FRAMES[:4])
+    first.save(tmp_path / "a.avif", save_all=True, append_images=others, duration=50)
+    assert np.abs(pixels_of(tmp_path / "a.avif").astype(int) - FRAMES[:4]).mean() < 5
+
+
+def test_an_animated_png_loses_its_poster_and_keeps_its_depth(tmp_path):
+    first, *others = map(Image.fromarray, FRAMES[:4])
+    first.save(tmp_path / "a.png", save_all=True, append_images=others, default_image=True)
+    assert np.array_equal(pixels_of(tmp_path / "a.png"), FRAMES[1:4])
+    deep = [frame.astype(np.uint16) * 251 for frame in FRAMES[:3]]
+    assert np.array_equal(pixels_of(write_clip(tmp_path / "b.apng", deep, "apng", "rgb48be", layout="rgb48le")), deep)
+
+
 def test_a_gif_cut_anywhere_is_told(tmp_path):
     path = tmp_path / "a.gif"
     first, *others = map(Image.fromarray, FRAMES[:4])

@@ -9,6 +9,7 @@ from gpuseg.jit import flat, inline, jit
 
 _BLOCK = 16  # labels compared in one vector step
 _CACHE_BITS = 12
+_EASE = 8  # a pixel is so little work here that a thread needs this many times the usual share
 
 
 class Runs(NamedTuple):
@@ -20,7 +21,7 @@ class Runs(NamedTuple):
 
 def encode(labels: np.ndarray) -> Runs:
     """The form in which the other functions take a flat `int32` frame."""
-    parts = threads.split(lambda start, stop: _find_runs(flat(labels), start, stop), labels.size, labels.size)
+    parts = threads.split(lambda start, stop: _find_runs(flat(labels), start, stop), labels.size, labels.size // _EASE)
     start = np.concatenate([*(starts for starts, _ in parts), np.array([labels.size], np.int32)])
     return Runs(start, np.concatenate([found for _, found in parts]))
 
@@ -41,7 +42,7 @@ def relabel(current: Runs, names: np.ndarray, ids: np.ndarray) -> tuple[np.ndarr
     threads.split(
         lambda first, last: _paint(*current, names, ids, first, last, renamed.label, frame),
         current.label.size,
-        frame.size,
+        frame.size // _EASE,
     )
     return frame, renamed
 

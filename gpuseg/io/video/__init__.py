@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuseg.errors import InputError
-from gpuseg.io.images.formats import SIGNATURE_LENGTH
-from gpuseg.io.video.animations import is_animation, open_animation
+from gpuseg.io.video.animations import SIGNATURE_LENGTH, is_animation, open_animation
 from gpuseg.io.video.clip import Clip, Frame
 from gpuseg.io.video.decoding import open_video
 from gpuseg.io.video.folders import open_folder

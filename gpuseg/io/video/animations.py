@@ -1,8 +1,9 @@
-"""Animated GIF, PNG and WebP. Pillow reads them: FFmpeg lacks the last, and passes over a cut in the first."""
+"""Animated GIF, PNG, WebP and AVIF, read by Pillow: FFmpeg lacks animated WebP, and passes over a cut in a GIF."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,16 @@ from gpuseg.io.images.file import decoding
 from gpuseg.io.video.clip import Clip, Frame, hide
 
 _SHORTEST_DELAY, _BROWSER_DELAY = 10, 100  # milliseconds; browsers play a delay up to the first as the second
+_PNG_DEPTH = 24  # the place of the bit depth
+SIGNATURE_LENGTH = _PNG_DEPTH + 1
 _GIF_END = b"\0;"
 
 
 def is_animation(start: bytes) -> bool:
-    """Whether a file with these first bytes is of a format that can hold one."""
-    return start.startswith((b"GIF8", b"\x89PNG")) or start[8:12] == b"WEBP"
+    """Whether a file with these first bytes is for this module. Pillow would cut a 16-bit PNG to 8."""
+    if start.startswith(b"\x89PNG"):
+        return start[_PNG_DEPTH : _PNG_DEPTH + 1] != bytes([16])
+    return start.startswith(b"GIF8") or start[8:12] == b"WEBP" or start[4:12] == b"ftypavis"
 
 
 @contextmanager
@@ -34,7 +39,8 @@ def _frames(image: Image.Image, path: Path, chosen: range) -> Iterator[Frame]:
     with decoding():
         if image.format != "GIF" and not getattr(image, "is_animated", False):
             raise InputError("a still picture, which `gpuseg segment` takes")
-        for number, frame in enumerate(ImageSequence.Iterator(image)):
+        poster = bool(image.info.get("default_image"))  # a PNG's picture for viewers that do not animate
+        for number, frame in enumerate(islice(ImageSequence.Iterator(image), poster, None)):
             frame.load()  # WebP gives the duration only now
             delay = round(frame.info.get("duration", 0))
             duration = Fraction(delay if delay > _SHORTEST_DELAY else _BROWSER_DELAY, 1000)

@@ -30,7 +30,7 @@ class Converter:
 
     def _pixels(self, frame: VideoFrame) -> np.ndarray:
         pixels = np.atleast_3d(self._scaler.reformat(frame, format=self._layout).to_ndarray())
-        return hide(pixels[..., :3], pixels[..., 3] > 0) if self._layout.startswith("rgba") else pixels
+        return hide(pixels[..., :3], pixels[..., 3] != 0) if self._layout.startswith("rgba") else pixels
 
 
 def is_deep(stored: VideoFormat) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 import tifffile
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
+from gpuseg.errors import InputError
 from gpuseg.io.labels import write_pages
 from gpuseg.io.video.clip import Frame
 
@@ -73,9 +74,14 @@ class _Preview:
         self.encode(picture)
 
     def encode(self, picture: av.VideoFrame | None) -> None:
-        for packet in self._stream.encode(picture):
-            packet.duration = self._durations.pop(packet.pts or 0)
-            self._container.mux(packet)
+        try:
+            for packet in self._stream.encode(picture):
+                packet.duration = self._durations.pop(packet.pts or 0)
+                self._container.mux(packet)
+        except av.FFmpegError as error:
+            if isinstance(error, OSError | MemoryError):
+                raise
+            raise InputError(f"an MP4 preview cannot hold frames of this size or rate ({error.strerror})") from error
 
     def _describe(self, frame: Frame, height: int, width: int) -> None:
         codec = self._stream.codec_context

@@ -1,0 +1,92 @@
+import csv
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gpuseg
+from gpuseg import backends
+from gpuseg.benchmark import cases, pictures
+from gpuseg.benchmark.peers import Peer
+from gpuseg.cli import main
+from tests.pictures import digest
+
+RESULT = cases.Result(1.0, 0.01, 0.02, 3, 100.0, 1000, None, {"sort": 0.001}, 5, "same")
+
+
+def bench(output, *options):
+    return main(["bench", "-o", str(output), "--seconds", "0", *map(str, options)])
+
+
+def results(output):
+    return json.loads((output / "bench.json").read_text())
+
+
+@pytest.fixture
+def two_back_ends(monkeypatch):
+    monkeypatch.setattr(backends, "status", lambda: backends.Status(True, "", "a GPU"))
+
+
+def test_it_measures_a_photograph_and_writes_a_table_json_and_a_plot(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photo, name = pictures.photograph(100, 120), "=$\\bad{$\x1b[2J.png"
+    Image.fromarray(photo).save(name)
+    assert bench(tmp_path, name, "--sizes", "96x64", "--methods", "srm,stream", "--no-peers", "--q", 99) == 0
+
+    document = results(tmp_path)
+    assert document["labels_agree"] is True and document["machine"]["packages"]["numpy"] == np.__version__
+    for row in document["results"]:
+        assert row["shape"] == [64, 96] and row["digest"] == digest(gpuseg.srm(photo[:64, :96], 99))
+        assert 0 < row["median_ms"] <= row["p95_ms"] and row["median_ms"] < 1e3 * row["cold_start_s"]
+        assert row["megapixels_per_second"] == pytest.approx(row["frames_per_second"] * 96 * 64 / 1e6)
+        assert bool(row["stages_ms"]) == (row["method"] == "srm")
+        assert bool(row["device_mb"]) == (row["backend"] == "cuda")
+    table = list(csv.DictReader((tmp_path / "bench.csv").read_text().splitlines()))
+    assert len(table) == len(document["results"]) and table[0]["picture"] == f"'{name}"
+    assert Image.open(tmp_path / "bench.png").format == "PNG"
+    assert "p95 ms" in (text := capsys.readouterr().out) and "\x1b" not in text
+
+
+def test_differing_labels_fail_the_run(tmp_path, capsys, monkeypatch, two_back_ends):
+    monkeypatch.setattr(cases, "measure", lambda case, *_: replace(RESULT, digest=case.backend))
+    assert bench(tmp_path, "--sizes", "8x8", "--methods", "hierarchy", "--no-peers") == 1
+    assert "labels differ" in capsys.readouterr().err and results(tmp_path)["labels_agree"] is False
+
+
+def test_a_case_that_fails_keeps_the_others(tmp_path, monkeypatch, two_back_ends):
+    def measure(case, *_):
+        if case.backend == "cuda":
+            raise gpuseg.BackendError("the GPU is out of memory")
+        return RESULT
+
+    monkeypatch.setattr(cases, "measure", measure)
+    assert bench(tmp_path, "--sizes", "8x8", "--methods", "srm", "--no-peers") == 75
+    cpu, cuda = results(tmp_path)["results"]
+    assert cpu["median_ms"] == 10 and "out of memory" in cuda["note"] and results(tmp_path)["labels_agree"] is None
+
+
+def test_a_slow_peer_is_spared_the_larger_sizes(tmp_path, monkeypatch):
+    monkeypatch.setattr(Peer, "installed", lambda _: True)
+    monkeypatch.setattr(cases, "measure", lambda *_: replace(RESULT, median=10.0))
+    assert bench(tmp_path, "--sizes", "16x16,8x8", "--methods", "hierarchy", "--backend", "cpu") == 0
+    small, large = (row for row in results(tmp_path)["results"] if row["backend"] == "peer")
+    assert (small["method"], small["median_ms"]) == ("higra", 10_000) and "skipped" in large["note"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--sizes", "0x5"], "--sizes"),
+        (["--sizes", "100000x100000"], "limit"),
+        (["--methods", "slic"], "--methods"),
+        (["--generated", "cats"], "--generated"),
+        (["--seconds", "nan"], "--seconds"),
+        (["absent.png"], "absent.png"),
+    ],
+)
+def test_a_bad_option_gets_one_line(tmp_path, capsys, options, message):
+    assert bench(tmp_path / "out", *options) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and not (tmp_path / "out").exists()
