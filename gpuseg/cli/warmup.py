@@ -1,0 +1,46 @@
+"""`gpuseg warmup`"""
+
+from itertools import product
+from time import perf_counter
+from typing import Any
+
+from gpuseg.cli import options, terminal
+
+_SHAPES = ((384, 384), (16, 160, 160))  # large enough for every stage to run, and for "auto" to take a GPU
+_CHANNELS = (1, 2, 3, 4, 5)
+_TYPES = ("uint16", "int16", "int32", "float32", "float64")
+
+
+def command(backend: options.Backend = "auto") -> None:
+    """Compile ahead of time, so that no later run waits for it."""
+    start = perf_counter()
+    for shape, channels in product(_SHAPES, _CHANNELS):
+        _exercise(shape, channels, backend)
+        terminal.say(f"{len(shape)}-D, {terminal.count(channels, 'channel')}: ready at {perf_counter() - start:.0f} s")
+
+
+def _exercise(shape: tuple[int, ...], channels: int, backend: str) -> None:
+    """Code is compiled for each number of axes and of channels, each type, and input that can and cannot be written."""
+    import numpy as np
+
+    import gpuseg
+
+    rng = np.random.default_rng(0)
+    blocks = np.kron(
+        rng.integers(0, 200, (*(side // 8 for side in shape), channels)), np.ones((8,) * len(shape) + (1,))
+    )
+    pixels = (blocks + rng.integers(0, 20, blocks.shape)).astype(np.uint8)
+    kinds = [pixels, *map(pixels.astype, _TYPES)]
+    kinds += [np.broadcast_to(kind, kind.shape) for kind in kinds]
+    common: dict[str, Any] = {"channel_axis": -1, "backend": backend}
+    for mask in (None, blocks[..., 0] > 9):
+        picture = {"mask": mask, "volume": len(shape) == 3, **common}
+        for kind in kinds:
+            labels = gpuseg.srm(kind, **picture)
+            gpuseg.regions(labels, kind, **common)
+        gpuseg.srm(pixels, q=256, delta=1, rule="srm", min_size=100, occlusion=True, **picture)
+        tree = gpuseg.hierarchy(pixels, **picture)
+        tree.contours()
+        list(gpuseg.track([labels, tree.cut()]))
+    for style in ("mean", "random", "image"):
+        gpuseg.render(labels, pixels, style=style, **common)

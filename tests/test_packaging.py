@@ -1,0 +1,29 @@
+"""What gets installed holds the kernels."""
+
+import subprocess
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def build(kind, source, destination):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", kind, "-d", destination], cwd=source, check=True)
+    return next(destination.iterdir())
+
+
+def test_wheels_from_the_checkout_and_from_the_sdist_hold_every_module_and_kernel(tmp_path):
+    pytest.importorskip("hatchling")
+    with tarfile.open(build("sdist", ROOT, tmp_path / "sdist")) as sdist:
+        sdist.extractall(tmp_path / "unpacked", filter="data")
+    wanted = {f"gpuseg/kernels/{path.name}" for path in ROOT.glob("kernels/*.cu*")}
+    assert wanted
+    wanted |= {path.relative_to(ROOT).as_posix() for path in ROOT.glob("gpuseg/**/*.py")}
+    for number, source in enumerate([ROOT, *(tmp_path / "unpacked").iterdir()]):
+        with zipfile.ZipFile(build("wheel", source, tmp_path / str(number))) as wheel:
+            assert wanted <= set(wheel.namelist())
+            assert len(wheel.namelist()) == len(set(wheel.namelist()))
