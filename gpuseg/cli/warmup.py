@@ -41,6 +41,8 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: str) -> None:
         gpuseg.srm(pixels, q=256, delta=1, rule="srm", min_size=100, occlusion=True, **picture)
         tree = gpuseg.hierarchy(pixels, **picture)
         tree.contours()
+        for model in ("iid", "markov"):
+            gpuseg.hierarchy(pixels, criterion="kl", model=model, initial=labels, **picture).cut()
         list(gpuseg.track([labels, tree.cut()]))
     for style in ("mean", "random", "image"):
         gpuseg.render(labels, pixels, style=style, **common)

@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,7 @@ def load(path: Path) -> Receipt | None:
 def save(path: Path, receipt: Receipt, staging: Path) -> None:
     """It is written in `staging` first, which the next run clears if this one is killed."""
     temporary = staging / os.urandom(6).hex()
-    temporary.write_text(json.dumps(asdict(receipt)))
+    temporary.write_text(json.dumps(receipt, default=vars))
     temporary.replace(path)
 
 

@@ -78,7 +78,7 @@ def test_16_bit_png_is_read_in_full(tmp_path, channels):
     [
         lambda values: b"P6\n5 6\n4095\n" + values.astype(">u2").tobytes(),
         lambda values: imagecodecs.jpeg2k_encode(values, reversible=True, codecformat="jp2"),
-        lambda values: imagecodecs.avif_encode(values, level=100, bitspersample=12, pixelformat="444"),
+        lambda values: imagecodecs.avif_encode(values, level=100, bitspersample=12),
     ],
     ids=["ppm", "jpeg2000", "avif"],
 )
