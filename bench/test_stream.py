@@ -28,8 +28,8 @@ def one_thread_loop(frames):
 def test_rate(backend, size, gpu_target, photos, benchmark, figure):
     frames, stream = frames_at(size, photos), partial(gpuseg.stream, backend=backend)
     count = 2 * gpu_target if backend == "cuda" else 10 * threads.cores()
-    timing.throughput(stream, frames, count // 4)
-    rate, _ = benchmark.pedantic(timing.throughput, (stream, frames, count))
+    deque(stream(frames), maxlen=0)  # compiles
+    rate, _ = benchmark.pedantic(timing.throughput, (stream, frames, count, 0, timing.WARM_UP_FRAMES[backend]))
     figure(f"stream, {backend}, {size}", rate, "frames/s", at_least=gpu_target if backend == "cuda" else None)
     if backend == "cpu":
         alone, _ = timing.throughput(one_thread_loop, frames, 10)

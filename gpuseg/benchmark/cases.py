@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 import gpuseg
+from gpuseg import threads
 from gpuseg.benchmark import memory, timing
 from gpuseg.benchmark.peers import PEERS
 
-_SHORTEST_STREAM = 16  # frames
+_FRAMES_A_CORE = 4  # in the shortest stream
 _LOADING_PIXELS = 140_000  # enough to take the threaded paths, so that all code is loaded before memory is measured
 
 
@@ -98,21 +99,24 @@ def _load(file: Path, launched: float) -> tuple[np.ndarray, float]:
 def _measure(case: Case, file: Path, at_least: float, rounds: int, launched: float) -> Result:
     picture, launched = _load(file, launched)
     _load_code(case, picture)
-    call, idle = partial(_segmenter(case), picture), memory.resident_bytes()
+    call: Callable[[], Any] = partial(_segmenter(case), picture)
+    idle = memory.resident_bytes()
     labels, host_bytes = memory.with_peak(call)
     cold_start = time.time() - launched
     regions, digest = int(labels.max()), hashlib.sha256(np.ascontiguousarray(labels, "<i4").data).hexdigest()[:12]
     del labels
     if case.method == "stream":
         stream = partial(gpuseg.stream, backend=case.backend, **case.options)
-        host_bytes = memory.resident_bytes() - idle
-        host_bytes += memory.with_peak(lambda: timing.throughput(stream, [picture], _SHORTEST_STREAM))[1]
-        rate, times = timing.throughput(stream, [picture], _SHORTEST_STREAM, at_least)
-        stages = {}
+        count = _FRAMES_A_CORE * threads.cores()
+        feed = partial(timing.throughput, stream, [picture], count, warm_up=timing.WARM_UP_FRAMES[case.backend])
+        host_bytes = memory.resident_bytes() - idle + memory.with_peak(feed)[1]
+        (rate, times), stages, call = feed(at_least), {}, feed
     else:
         times = timing.latencies(call, rounds, at_least)
         rate, stages = len(times) / sum(times), timing.by_stage(call, rounds)
-    device_bytes = memory.device_bytes() if case.backend == "cuda" else None
+    device_bytes = None
+    if case.backend == "cuda":
+        device_bytes = memory.device_bytes() + memory.with_peak(call, memory.device_bytes)[1]
     return Result(cold_start, *_spread(times), rate, host_bytes, device_bytes, stages, regions, digest)
 
 

@@ -20,22 +20,22 @@ def resident_bytes() -> int:
     return int(psutil.Process().memory_info().rss)
 
 
-def with_peak(call: Callable[[], Result]) -> tuple[Result, int]:
-    """The call's result, and the most resident bytes that it added, sampled every millisecond.
+def with_peak(call: Callable[[], Result], gauge: Callable[[], int] = resident_bytes) -> tuple[Result, int]:
+    """The call's result, and the most that it added to `gauge`, sampled every millisecond.
 
     The system's own high-water mark will not do: it cannot be reset, and a child process inherits its parent's.
     """
-    before = peak = resident_bytes()
+    before = peak = gauge()
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(call)
         while not running.done():
             wait([running], timeout=0.001)
-            peak = max(peak, resident_bytes())
+            peak = max(peak, gauge())
     return running.result(), peak - before
 
 
 def device_bytes() -> int:
-    """The most device memory that this process's arrays have needed: CuPy's pool gives none back by itself."""
+    """The size of CuPy's memory pool, whether its blocks are in use or kept for reuse."""
     import cupy
 
     return int(cupy.get_default_memory_pool().total_bytes())

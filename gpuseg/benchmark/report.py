@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from gpuseg.benchmark import machine, sweep
 from gpuseg.benchmark.peers import PEERS
@@ -96,6 +96,9 @@ def write_plot(path: Path, rows: Sequence[Row], hardware: dict[str, Any]) -> Non
         sizes = {row.megapixels: size_of(row) for line in lines.values() for row in line}
         axes.set_xticks(list(sizes), list(sizes.values()))
         axes.xaxis.set_minor_locator(NullLocator())
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
         axes.set_title(ascii(picture)[1:-1], parse_math=False)  # the font lacks most other letters
         axes.set_ylabel("megapixels a second, host to host")
         axes.grid(alpha=0.3)

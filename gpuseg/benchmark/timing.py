@@ -9,6 +9,9 @@ from typing import Any
 
 from gpuseg import stages
 
+# A stream allocates its device and pinned buffers during its first frames, and frees them when it ends.
+WARM_UP_FRAMES = {"cpu": 0, "cuda": 50}
+
 
 def seconds(call: Callable[[], object]) -> float:
     start = perf_counter()
@@ -36,21 +39,32 @@ def by_stage(call: Callable[[], object], rounds: int = 3) -> dict[str, float]:
 
 
 def throughput(
-    pipeline: Callable[[Iterator[Any]], Iterable[Any]], frames: Iterable[Any], count: int, at_least: float = 0
+    pipeline: Callable[[Iterator[Any]], Iterable[Any]],
+    frames: Iterable[Any],
+    count: int,
+    at_least: float = 0,
+    warm_up: int = 0,
 ) -> tuple[float, list[float]]:
     """Feed `frames` round and round, `count` times or for `at_least` seconds, whichever is longer.
 
-    Gives the frames a second, filling and draining included, and each frame's seconds from going in to coming out.
+    Gives the frames a second, and each frame's seconds from going in to coming out. The clock starts once `warm_up`
+    more frames have gone in, and stops when the last has come out.
     """
     entered: deque[float] = deque()
+    waits: list[float] = []
     start = perf_counter()
 
     def feed() -> Iterator[Any]:
-        for fed, frame in enumerate(cycle(frames)):
+        nonlocal start
+        for fed, frame in enumerate(cycle(frames), -warm_up):
+            if fed == 0:
+                start = perf_counter()
+                waits.clear()
             if fed >= count and perf_counter() >= start + at_least:
                 return
             entered.append(perf_counter())
             yield frame
 
-    waits = [perf_counter() - entered.popleft() for _ in pipeline(feed())]
+    for _ in pipeline(feed()):
+        waits.append(perf_counter() - entered.popleft())
     return len(waits) / (perf_counter() - start), waits

@@ -46,6 +46,7 @@ def test_throughput_times_each_frame_from_entry_to_exit(monkeypatch):
 
     assert timing.throughput(in_pairs, "ab", 4) == (1, [1, 2, 1, 2])
     assert len(timing.throughput(in_pairs, "ab", 4, at_least=10)[1]) == 10
+    assert timing.throughput(in_pairs, "ab", 4, warm_up=6) == (1, [1, 2, 1, 2])
 
 
 def test_the_peak_includes_memory_that_was_freed_again():
