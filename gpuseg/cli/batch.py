@@ -55,7 +55,7 @@ def run(
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file, and --output needs a folder")
     job = make_job(task, reading, resume, also_read)
-    found = plan(inputs, output, [path for path in (reading.mask, *also_read) if path])
+    found = plan(inputs, output, [path for path in (reading.mask, *also_read) if path], reading.series)
     items = found.items[part[0] :: part[1]] if part else found.items
     many = part is not None or len(inputs) > 1 or inputs[0].is_dir()
     report = report or (default_path(output, part) if many else None)

@@ -27,7 +27,7 @@ class Plan:
         return path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs)
 
 
-def plan(inputs: Sequence[Path], output: Path, also_read: Sequence[Path] = ()) -> Plan:
+def plan(inputs: Sequence[Path], output: Path, also_read: Sequence[Path] = (), series: int | None = None) -> Plan:
     """Outputs mirror the tree under each folder. `also_read` are inputs, such as a mask, not to be segmented."""
     auxiliary = {str(path.resolve()) for path in also_read}
     result, output_place = Plan(others=set(auxiliary)), output.resolve()
@@ -47,7 +47,8 @@ def plan(inputs: Sequence[Path], output: Path, also_read: Sequence[Path] = ()) -
     if not sources:
         raise InputError(f"there are no pictures in {', '.join(map(str, inputs))}")
 
-    stems = [output / stem for stem in _stems(mirrored)]
+    ending = "" if series is None else f".series-{series}"
+    stems = [output / f"{stem}{ending}" for stem in _stems(mirrored)]
     folders = {real_folder(stem.parent) for stem in stems}
     taken = _suffixes_by_stem({path for path in chain(sources, result.others) if str(Path(path).parent) in folders})
     result.items = [

@@ -10,6 +10,7 @@ from gpuseg.errors import BackendError
 from gpuseg.jobs.job import Item, Job, Outcome
 from gpuseg.jobs.turns import Turns
 from gpuseg.jobs.work import failure, process
+from gpuseg.streaming import GPU_WORKERS
 
 Listener = Callable[[Outcome], None]
 
@@ -17,7 +18,10 @@ Listener = Callable[[Outcome], None]
 def run_here(job: Job, items: Sequence[Item], workers: int | None, heard: Listener) -> None:
     """Run the job on this process's threads. If it is interrupted, files that are being written are completed."""
     cores = workers or threads.cores()
-    turns = Turns(cores, max(min(cores, len(items)), 1))
+    side_by_side, most_on_gpu = max(min(cores, len(items)), 1), GPU_WORKERS[1]
+    # Every core can decode for a GPU, but one file on it for each core would only fill its memory.
+    crowded = side_by_side > most_on_gpu and job.task.backend != "cpu" and backends.status().usable
+    turns = Turns(cores, side_by_side, most_on_gpu if crowded else None)
     if len(items) == 1:  # on the main thread, an interrupt need not wait for the file
         if outcome := process(job, items[0], turns):
             heard(outcome)

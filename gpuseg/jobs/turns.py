@@ -18,10 +18,13 @@ class _Places:
     """A semaphore from which a thread takes several places at once, in the order of asking."""
 
     def __init__(self, count: int) -> None:
+        self._count = count
         self._free, self._queue = threading.Semaphore(count), threading.Lock()
 
     @contextmanager
     def take(self, count: int) -> Iterator[None]:
+        """Asking for more than there are takes them all."""
+        count = min(count, self._count)
         with self._queue:
             for _ in range(count):
                 self._free.acquire()
@@ -32,25 +35,28 @@ class _Places:
 
 
 class Turns:
-    """`cores` cores, shared by up to `side_by_side` files that compute at once."""
+    """`cores` cores, shared by `side_by_side` files, of which at most `most_computing` are between read and write."""
 
-    def __init__(self, cores: int, side_by_side: int) -> None:
+    def __init__(self, cores: int, side_by_side: int, most_computing: int | None = None) -> None:
         self._cores, self._lanes = cores, side_by_side
         self.in_hand = side_by_side + _SPARE
-        self._holding, self._computing = _Places(self.in_hand), _Places(side_by_side)
+        self._holding, self._computing = (
+            _Places(self.in_hand),
+            _Places(min(side_by_side, most_computing or side_by_side)),
+        )
         self.stopping = threading.Event()
 
     @contextmanager
     def holding(self, pixels: int) -> Iterator[None]:
         """Room for a picture, from before it is decoded until its outputs are written."""
         cores = self._cores * min(self._places(pixels), self._lanes) // self._lanes
-        with self._holding.take(min(self._places(pixels), self.in_hand)), threads.limit(cores):
+        with self._holding.take(self._places(pixels)), threads.limit(cores):
             self.check()
             yield
 
     @contextmanager
     def computing(self, pixels: int) -> Iterator[None]:
-        with self._computing.take(min(self._places(pixels), self._lanes)):
+        with self._computing.take(self._places(pixels)):
             self.check()
             yield
 

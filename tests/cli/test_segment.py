@@ -84,6 +84,16 @@ def test_axes_and_channels_reach_the_reader(run):
     assert np.array_equal(tifffile.imread("out/a.labels.tif"), gpuseg.srm(pixels[..., [0, 3, 4]]))
 
 
+def test_each_series_has_an_output_of_its_own(run):
+    pictures = [blocks(0), blocks(1, (32, 48))]
+    for picture in pictures:
+        tifffile.imwrite("a.tif", picture, append=True)
+    for series in range(2):
+        run("segment", "a.tif", "-o", "out", "--series", series)
+    for series, picture in enumerate(pictures):
+        assert np.array_equal(tifffile.imread(f"out/a.series-{series}.labels.tif"), gpuseg.srm(picture))
+
+
 def test_a_mask_adds_to_the_files_transparency(run):
     pixels, opaque, chosen = blocks(), blocks(1)[..., 0] > 99, blocks(2)[..., 0] > 99
     Image.fromarray(np.dstack([pixels, opaque * np.uint8(7)])).save("a.png")

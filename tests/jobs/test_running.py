@@ -40,6 +40,20 @@ def test_other_files_are_in_hand_while_the_workers_compute(tmp_path):
     assert max(most) == 2
 
 
+def test_fewer_files_may_compute_than_are_in_hand():
+    turns = Turns(cores=4, side_by_side=4, most_computing=1)
+
+    def compute():
+        with turns.computing(100):
+            return "computed"
+
+    with ThreadPoolExecutor(1) as pool:
+        with turns.computing(1 << 30):
+            second = pool.submit(compute)
+            assert not wait([second], timeout=0.1).done
+        assert second.result(30) == "computed"
+
+
 def test_a_huge_picture_is_held_alone_and_gets_every_core():
     turns = Turns(cores=4, side_by_side=4)
 

@@ -10,7 +10,7 @@ PILLOW_FORMATS = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"),
     "PNG": (".png", ".apng"),
     "GIF": (".gif",),
-    "BMP": (".bmp", ".dib"),
+    "BMP": (".bmp",),
     "PPM": (".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
     "WEBP": (".webp",),
     "AVIF": (".avif",),

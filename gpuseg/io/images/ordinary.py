@@ -1,5 +1,6 @@
 """JPEG, PNG and the other formats that Pillow reads, with the deep samples that it would cut read in full."""
 
+import re
 import struct
 from collections.abc import Callable
 from dataclasses import replace
@@ -31,7 +32,10 @@ def describe(file: IO[bytes]) -> Layout:
 
     def read(_axis: int | None, _index: int) -> Samples:
         file.seek(0)
-        return Samples(np.atleast_3d(decode(file.read())))
+        values = np.atleast_3d(decode(file.read()))
+        if values.shape[-1] < layout.shape[-1]:  # Pillow announces RGBA for an AVIF of grey and alpha
+            values = values[..., [0, 0, 0, 1][: layout.shape[-1]]]
+        return Samples(values)
 
     if image.tile[0].args == "LA;16B":  # which Pillow calls RGBA
         layout = replace(layout, shape=(image.height, image.width, 2), colour="grey", alpha=1)
@@ -104,8 +108,10 @@ def _exact_decoder(image: ImageFile.ImageFile) -> Callable[[bytes], np.ndarray] 
         return lambda data: _decode("png", data)
     if image.format in ("AVIF", "JPEG2000") and image.mode in ("L", "LA", "RGB", "RGBA"):
         return lambda data: _decode("avif" if image.format == "AVIF" else "jpeg2k", data)
-    if image.format == "PPM" and image.tile[0].codec_name == "ppm" and arguments[1] > 255:
+    if image.format == "PPM" and isinstance(arguments, tuple) and arguments[1] > 255:  # the greatest value
         shape, offset = (image.height, image.width, len(image.getbands())), image.tile[0].offset
+        if image.tile[0].codec_name == "ppm_plain":
+            return lambda data: np.array(re.sub(rb"#.*", b"", data[offset:]).split(), np.uint16).reshape(shape)
         return lambda data: np.ndarray(shape, ">u2", data, offset)
     return None
 

@@ -77,10 +77,11 @@ def test_16_bit_png_is_read_in_full(tmp_path, channels):
     "encode",
     [
         lambda values: b"P6\n5 6\n4095\n" + values.astype(">u2").tobytes(),
+        lambda values: f"P3\n5 6\n4095\n# text\n{' '.join(map(str, values.ravel()))}\n".encode(),
         lambda values: imagecodecs.jpeg2k_encode(values, reversible=True, codecformat="jp2"),
         lambda values: imagecodecs.avif_encode(values, level=100, bitspersample=12),
     ],
-    ids=["ppm", "jpeg2000", "avif"],
+    ids=["ppm", "plain ppm", "jpeg2000", "avif"],
 )
 def test_other_deep_colour_is_read_in_full(tmp_path, encode):
     values = noise(6, 5, 3, dtype=np.uint16) >> 4
@@ -114,6 +115,33 @@ def test_a_palette_becomes_its_colours(tmp_path, suffix):
     frame = read_image(tmp_path / f"a.{suffix}")
     assert np.array_equal(frame.mask, indices != 2)
     assert np.array_equal(frame.pixels[frame.mask], palette[indices][frame.mask])
+
+
+@pytest.mark.parametrize("suffix", ["avif", "jp2", "tga", "webp"])
+@pytest.mark.parametrize("mode", ["L", "LA", "RGBA"])
+def test_grey_and_alpha_in_the_rarer_formats(tmp_path, suffix, mode):
+    values = np.dstack([np.full((16, 16, 3), 90, np.uint8), np.tri(16, dtype=np.uint8) * 255])
+    Image.fromarray(values).convert(mode).save(tmp_path / f"a.{suffix}", quality=100, lossless=True, exact=True)
+    frame = read_image(tmp_path / f"a.{suffix}")
+    assert frame.pixels.shape == (16, 16, 3 if frame.rgb else 1)
+    assert np.abs(frame.pixels - 90.0).max() <= 1
+    assert frame.mask is None if mode == "L" else np.array_equal(frame.mask, np.tri(16))
+
+
+def test_deep_grey_avif_with_alpha(tmp_path):
+    values = noise(8, 8, 2, dtype=np.uint16) >> 6
+    values[0, :, 1] = 0
+    (tmp_path / "a.avif").write_bytes(imagecodecs.avif_encode(values, level=100, bitspersample=10))
+    frame = read_image(tmp_path / "a.avif")
+    assert (frame.pixels == values[..., :1]).all()
+    assert np.array_equal(frame.mask, values[..., 1] > 0)
+
+
+def test_a_photoshop_file_gives_its_merged_picture(tmp_path):
+    pixels = noise(4, 5, 3)
+    header = b"8BPS" + struct.pack(">H6xHIIHH", 1, 3, 4, 5, 8, 3) + bytes(14)
+    (tmp_path / "a.psd").write_bytes(header + pixels.transpose(2, 0, 1).tobytes())
+    assert np.array_equal(read_image(tmp_path / "a.psd").pixels, pixels)
 
 
 def test_cmyk_becomes_rgb(tmp_path):
