@@ -101,9 +101,10 @@ def test_any_picture(backend, name, default_seconds, timed, figure):
         ratio = seconds / warm_seconds(on("cpu", **layout), picture)
         figure(f"srm, cuda, generated {name}: time over the CPU's", ratio, "×", at_most=1.2)
         assert np.array_equal(on("cuda", **layout)(picture), on("cpu", **layout)(picture))
-    elif name != "channels":  # which has five times a photograph's samples
+    else:
+        limit = None if layout else 3  # a volume has more edges than a photograph, and sixteen bands more samples
         ratio = seconds / np.median(default_seconds("cpu"))
-        figure(f"srm, cpu, generated {name}: time over a photograph's", ratio, "×", at_most=3)
+        figure(f"srm, cpu, generated {name}: time over a photograph's", ratio, "×", at_most=limit)
 
 
 @pytest.mark.parametrize(("q", "share"), [(32, 150), (256, 30)], ids=["cuda-default", "cuda-q=256"])
