@@ -5,7 +5,7 @@ from io import BytesIO
 import numpy as np
 from PIL import Image
 
-from gpuseg.io.images import ImageFile, ordinary
+from gpuseg.io.images import ImageFile, ordinary, tiff
 from gpuseg.io.images.file import decoding
 from gpuseg.io.images.formats import PILLOW_FORMATS
 from gpuseg.io.images.layout import Layout
@@ -20,8 +20,6 @@ def resolve(image: Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
     with decoding():
         file = _unread_file(image)
         if file is not None and image.format == "TIFF":
-            from gpuseg.io.images import tiff
-
             with tiff.opened(file, page=image.tell()) as layout:
                 return _pixels_and_mask(layout)
         return _pixels_and_mask(ordinary.describe_image(image) if file is None else ordinary.describe(file))

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from gpuseg.jobs.work import process
 
 try:
     from distributed import Client, get_worker
+    from distributed.client import ClosedClientError
 except ModuleNotFoundError as error:
     raise InputError("--scheduler needs Dask: install gpuseg with its extra `cluster`") from error
 
@@ -24,7 +26,8 @@ _WINDOW = 2048  # files submitted ahead: more than a cluster has threads, and to
 
 def run_on_cluster(job: Job, items: Sequence[Item], address: str, heard: Listener) -> None:
     """The scheduler hands the files of a worker that dies to another."""
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each fault that matters arrives as an exception
+    for name in ("distributed", "distributed.client"):  # each fault that matters arrives as an exception
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     if job.reading.mask:
         job = replace(job, reading=replace(job.reading, mask=job.reading.mask.absolute()))
     try:
@@ -32,12 +35,17 @@ def run_on_cluster(job: Job, items: Sequence[Item], address: str, heard: Listene
     except ValueError as error:
         raise InputError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r} ({error})") from error
     with client:
-        if not client.nthreads():
-            warnings.warn(f"waiting for a worker to join {address}", stacklevel=1)
-        client.submit(require_backend, job.task.backend, pure=False).result()
-        Feeder(heard).feed(
-            map(_absolute, items), lambda item: client.submit(segment_file, job, item, pure=False), _WINDOW
-        )
+        try:
+            _run(client, job, items, heard)
+        except (CancelledError, ClosedClientError) as error:
+            raise ConnectionError(f"the scheduler at {address} is gone; --resume will finish the job") from error
+
+
+def _run(client: Client, job: Job, items: Sequence[Item], heard: Listener) -> None:
+    if not client.nthreads():
+        warnings.warn("waiting for a worker to join the cluster", stacklevel=1)
+    client.submit(require_backend, job.task.backend, pure=False).result()
+    Feeder(heard).feed(map(_absolute, items), lambda item: client.submit(segment_file, job, item, pure=False), _WINDOW)
 
 
 def _absolute(item: Item) -> Item:

@@ -33,8 +33,9 @@ def explain(error: BaseException, subject: str | None = None) -> str:
     """The cause in one line. It leaves out the file's name where that is `subject`, which the reader already has."""
     if isinstance(error, InputError | BackendError):
         return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror if str(error.filename) in ("None", subject) else f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError):
+        cause = error.strerror or str(error) or type(error).__name__
+        return cause if error.filename is None or str(error.filename) == subject else f"{error.filename}: {cause}"
     if isinstance(error, MemoryError):
         return "out of memory" + f" ({error})" * bool(str(error))
     return f"{type(error).__name__}: {error}"

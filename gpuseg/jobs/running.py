@@ -1,7 +1,7 @@
 """Keep a bounded number of files under way, and hand over their outcomes as they come."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any
 
@@ -68,6 +68,8 @@ class Feeder:
         item = self._pending.pop(future)
         try:
             outcome = future.result()
+        except CancelledError:
+            raise  # the whole cluster is gone
         except Exception as error:  # the file's worker died, time after time
             outcome = failure(item, error)
         if outcome is not None:

@@ -11,6 +11,7 @@ import gpuseg
 from gpuseg import backends
 from gpuseg.io.images import Frame
 from gpuseg.io.labels import write_labels
+from gpuseg.io.previews import write_png
 from gpuseg.io.tables import table_writer
 from gpuseg.jobs.work import Work
 from gpuseg.merging import Options
@@ -49,8 +50,6 @@ class Segment:
 
     def _write_preview(self, work: Work, labels: np.ndarray, frame: Frame, value_range: Any) -> None:
         """A volume is shown by its middle slice."""
-        from gpuseg.io.previews import write_png
-
         middle = len(labels) // 2 if labels.ndim == 3 else ...
         picture = gpuseg.render(
             labels[middle], frame.pixels[middle], style=self.preview or "mean", channel_axis=-1, value_range=value_range

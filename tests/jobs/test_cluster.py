@@ -18,13 +18,14 @@ from tests.commands import files_in, report_of, save_pictures
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
 
+LOCAL = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 1}),
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as local,
     ):
         yield local
 
@@ -85,3 +86,20 @@ def test_a_scheduler_that_does_not_answer_is_worth_retrying_and_a_bad_address_is
         for address, status in [(f"tcp://127.0.0.1:{silent.getsockname()[1]}", 75), ("nonsense://", 2)]:
             ran = run("segment", "a.png", "-o", "out", "--scheduler", address)
             assert (ran.status, len(ran.errors)) == (status, 1)
+
+
+def test_a_lost_scheduler_ends_the_job_with_one_line(run, tmp_path):
+    class Vanish(distributed.SchedulerPlugin):
+        def update_graph(self, scheduler, **_):
+            scheduler.loop.add_callback(scheduler.close)
+
+    save_pictures(tmp_path / "in", ["a.png", "b.png"])
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
+        distributed.LocalCluster(n_workers=0, **LOCAL) as empty,
+    ):
+        empty.scheduler.add_plugin(Vanish())
+        ran = run("segment", "in", "-o", "out", "--scheduler", empty.scheduler_address)
+    assert ran.status == 75
+    assert "waiting for a worker" in ran.errors[0]
+    assert "is gone" in ran.errors[-1]

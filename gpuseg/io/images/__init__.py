@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from gpuseg.errors import InputError
-from gpuseg.io.images import formats, world
+from gpuseg.io.images import formats, ordinary, tiff, world
 from gpuseg.io.images.file import Frame, ImageFile, decoding
 
 __all__ = ["Frame", "ImageFile", "open_image", "read_image"]
@@ -42,14 +42,10 @@ def open_image(
             raise InputError("the file is empty")
         with decoding():
             if start.startswith(formats.TIFF_SIGNATURES):
-                from gpuseg.io.images import tiff
-
                 layout = stack.enter_context(tiff.opened(path, series))
+            elif series:
+                raise InputError(f"--series asks for picture {series}, but the file holds only picture 0")
             else:
-                from gpuseg.io.images import ordinary
-
-                if series:
-                    raise InputError(f"--series asks for picture {series}, but the file holds only picture 0")
                 layout = ordinary.describe(file)
         yield ImageFile(world.placed(layout, path), axes, channels)
 

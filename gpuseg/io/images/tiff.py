@@ -20,6 +20,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, 
 from gpuseg.errors import InputError
 from gpuseg.io.images.geometry import read_geometry
 from gpuseg.io.images.layout import Layout, Samples
+from gpuseg.io.images.ordinary import describe_image
 
 _COLOURS = {
     PHOTOMETRIC.MINISWHITE: "inverted",
@@ -201,8 +202,6 @@ def _mask_page(tiff: TiffFile, picture: TiffPage) -> TiffPage | None:
 def _through_pillow(tiff: TiffFile, series: TiffPageSeries) -> Layout:
     """Pillow converts the rarer colour spaces."""
     from PIL.TiffImagePlugin import TiffImageFile
-
-    from gpuseg.io.images.ordinary import describe_image
 
     page = series.keyframe
     if len(series) > 1 or page.photometric not in (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB):
