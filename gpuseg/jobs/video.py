@@ -14,7 +14,7 @@ import numpy as np
 import gpuseg
 from gpuseg.errors import InputError
 from gpuseg.io import atomic, tables
-from gpuseg.io.video import Clip, Frame
+from gpuseg.io.video.clip import Clip, Frame, prefetched
 from gpuseg.io.video.writing import Writer, label_writer, preview_writer
 
 _BACKLOG = 4  # frames that a writer may fall behind
@@ -69,8 +69,8 @@ def _labelled(clip: Clip, options: dict[str, Any], tracking: bool) -> Generator[
             yield frame.pixels
 
     label_frames: Any = gpuseg.stream(pictures(), channel_axis=-1, value_range=clip.value_range, **options)
-    with closing(label_frames):
-        for labels in gpuseg.track(label_frames) if tracking else label_frames:
+    with closing(label_frames), prefetched(label_frames) as ready:  # so that tracking never holds up a GPU
+        for labels in gpuseg.track(ready) if tracking else ready:
             yield waiting.popleft(), labels
 
 

@@ -43,7 +43,10 @@ def track(label_frames: Iterable[Any]) -> Iterator[Array]:
     >>> [ids.tolist() for ids in track([[[1, 1, 2, 2]], [[3, 2, 1, 1]], [[1, 1, 1, 1]]])]
     [[[1, 1, 2, 2]], [[3, 1, 2, 2]], [[2, 2, 2, 2]]]
     """
-    return map(_Tracker().follow, label_frames)
+    if not isinstance(label_frames, Iterable):
+        raise InputError(f"label_frames must be an iterable of label arrays, not a {type(label_frames).__name__}")
+    tracker = _Tracker()
+    return (tracker.follow(frame) for frame in label_frames)
 
 
 class _Tracker:

@@ -3,9 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple, TypeVar
+from itertools import repeat, takewhile
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,3 +54,10 @@ def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+@contextmanager
+def prefetched(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
+    """`items`, drawn on another thread. When the block ends, that thread has let go of them."""
+    with closing(ahead(lambda _: next(items, None), repeat(None), 1)) as drawn:
+        yield cast(Iterator[Item], takewhile(lambda item: item is not None, drawn))

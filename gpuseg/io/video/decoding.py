@@ -1,9 +1,9 @@
 """Decode a video with PyAV, up to the first frame that is damaged or missing."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from fractions import Fraction
-from itertools import dropwhile, repeat
+from itertools import dropwhile
 from pathlib import Path
 
 import av
@@ -15,7 +15,7 @@ from av.video.stream import VideoStream
 
 from gpuseg.errors import InputError
 from gpuseg.io.images.formats import is_picture
-from gpuseg.io.video.clip import Clip, Frame, ahead, count_chosen
+from gpuseg.io.video.clip import Clip, Frame, count_chosen, prefetched
 from gpuseg.io.video.pixels import Converter, is_deep
 from gpuseg.limits import check_size
 
@@ -43,8 +43,8 @@ def open_video(path: Path, chosen: range) -> Iterator[Clip]:
         frames = _numbered(_sound(_decoded(container, stream, cut_off)), stream, chosen)
         total = stream.frames or round((container.duration or 0) / av.time_base * (stream.average_rate or 0))
         value_range = _DEEP if is_deep(stream.format) else None
-        with closing(ahead(lambda _: next(frames, None), repeat(None), 1)) as decoded:
-            yield Clip(iter(decoded.__next__, None), count_chosen(chosen, total) or None, value_range)
+        with prefetched(frames) as decoded:
+            yield Clip(decoded, count_chosen(chosen, total) or None, value_range)
 
 
 def _main_stream(container: InputContainer) -> VideoStream:
