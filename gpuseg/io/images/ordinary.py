@@ -88,6 +88,8 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
     for name in formats.PILLOW_FORMATS:
         if name not in Image.OPEN:
             Image.init()
+        if name not in Image.OPEN:  # Pillow can be built without it
+            continue
         factory, accepts = Image.OPEN[name]
         file.seek(0)
         if accepts is None:  # a format without a signature
