@@ -10,6 +10,7 @@ import gpuseg
 from bench.datasets import Sample
 from bench.experiments.methods import PAPER, STYLES
 from bench.experiments.output import Panel, plot, table
+from bench.score_hierarchy import overlaps_by_count
 from gpuseg import metrics
 
 COUNTS = (2, 3, 5, 7, 10, 15, 20, 30, 40, 50)
@@ -26,13 +27,14 @@ def _gather(samples: Iterable[Sample], methods: dict[str, dict], measure: Callab
     return {name: np.mean(values, axis=0) for name, values in results.items()}
 
 
-def _scores(tree: gpuseg.Tree, regions: int, truths: list, names: Sequence[str]) -> list[float]:
-    labels = tree.cut(min(max(regions, 1), tree.finest))
-    return list(metrics.pool([metrics.overlap(labels, truths)], names).values())
+def _scores(tree: gpuseg.Tree, truths: list, counts: Sequence[int], names: Sequence[str]) -> np.ndarray:
+    """A row for each number of regions, and a column for each score."""
+    overlaps = overlaps_by_count(tree, truths)
+    return np.array([list(metrics.pool([overlaps(min(max(it, 1), tree.finest))], names).values()) for it in counts])
 
 
 def _curves(samples: Iterable[Sample], methods: dict[str, dict]) -> list[Panel]:
-    means = _gather(samples, methods, lambda tree, truths: [_scores(tree, it, truths, ERRORS) for it in COUNTS])
+    means = _gather(samples, methods, lambda tree, truths: _scores(tree, truths, COUNTS, ERRORS))
     return [Panel(error, {name: it[:, index] for name, it in means.items()}) for index, error in enumerate(ERRORS)]
 
 
@@ -62,7 +64,7 @@ def symmetric(samples: Iterable[Sample], _path: Path) -> None:
     """Each annotation is compared with the cut that has as many regions."""
 
     def distance(tree, truths):
-        return np.mean([_scores(tree, np.unique(it).size, [it], ["symmetric_distance"]) for it in truths], axis=0)
+        return np.mean([_scores(tree, [it], [np.unique(it).size], ["symmetric_distance"])[0] for it in truths], axis=0)
 
     table("method", ["symmetric distance"], _gather(samples, METHODS | {"contour": {}}, distance))
 
@@ -71,8 +73,8 @@ def significance(samples: Iterable[Sample], _path: Path) -> None:
     """Under-segmentation one merge before the most significant partition, at it, and one merge after it."""
 
     def around(tree, truths):
-        chosen = int(tree.cut().max())
-        return [chosen, *(_scores(tree, chosen + step, truths, ERRORS[:1])[0] for step in (1, 0, -1))]
+        chosen = tree.automatic
+        return [chosen, *_scores(tree, truths, (chosen + 1, chosen, chosen - 1), ERRORS)[:, 0]]
 
     rows = {
         name: [regions, before, at, after, 100 * (at / before - 1), 100 * (after / at - 1)]

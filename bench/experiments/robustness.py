@@ -28,8 +28,9 @@ METHODS = {
 
 
 def noise(samples: Iterable[Sample], path: Path) -> None:
-    overlaps, counts = defaultdict(list), defaultdict(list)
+    overlaps, counts, undivided = defaultdict(list), defaultdict(list), []
     for sample in samples:
+        undivided.append(metrics.overlap(np.zeros_like(sample.truths[0]), sample.truths))
         rng = corruption.generator(sample.name)
         for kind, spoil in NOISES.items():
             for probability in PROBABILITIES:
@@ -45,6 +46,7 @@ def noise(samples: Iterable[Sample], path: Path) -> None:
     panels = [Panel(f"covering, {kind}", curves(kind, overlaps, _covering)) for kind in NOISES]
     panels += [Panel(f"median regions, {kind}", curves(kind, counts, np.median), log=True) for kind in NOISES]
     plot(path, "probability", PROBABILITIES, panels)
+    table("for scale", ["covering"], {"the whole picture as one region": [_covering(undivided)]})
 
 
 def _covering(overlaps: list) -> float:
