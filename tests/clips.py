@@ -26,7 +26,8 @@ def write_clip(path, frames, codec="libx264", pix_fmt="yuv420p", *, layout=None,
     with av.open(str(path), "w", options=options) as container:
         tick = Fraction(1, 1000 if milliseconds else 25)
         stream = container.add_stream(codec, 25, time_base=tick)
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pix_fmt
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *frames[0].shape[:2], pix_fmt
         if setup:
             setup(stream)
         for index, pixels in enumerate(frames):

@@ -82,7 +82,7 @@ def test_the_preview_keeps_variable_times_and_colours_follow_ids(tmp_path, out):
     assert all(np.abs(frame[at].astype(int) - colour).max() < 12 for frame, at in zip(shown, centres, strict=True))
     with av.open(str(out / "odd.preview.mp4")) as container:
         stream = container.streams.video[0]
-        assert (stream.codec_context.name, stream.format.name) == ("h264", "yuv420p")
+        assert (stream.codec_context.name, stream.codec_context.format.name) == ("h264", "yuv420p")
 
 
 def test_a_folder_whose_frames_change_size(tmp_path, out):

@@ -64,6 +64,12 @@ def test_every_frame_comes_in_order_with_its_time(tmp_path, monkeypatch, name, c
     ]
 
 
+def test_tags_need_not_be_utf8(tmp_path):
+    path = write_clip(tmp_path / "a.avi", FRAMES[:2], "mpeg4")
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    assert len(pixels_of(path)) == 2
+
+
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("degrees", [0, 90, 180, -90])
 def test_phone_footage_is_upright(tmp_path, degrees, mirrored):
@@ -83,7 +89,7 @@ def test_deep_video_spans_the_full_range(tmp_path, codec, pix_fmt, channels):
     ramp = np.broadcast_to(np.linspace(0, 65535, 1024).astype(np.uint16)[:, None], (16, 1024, 3))
 
     def lossless(stream):
-        stream.options = {"qp": "0"} if codec == "libx264" else {}
+        stream.codec_context.options = {"qp": "0"} if codec == "libx264" else {}
 
     clip, (frame,), _ = read(write_clip(tmp_path / "a.mkv", [ramp], codec, pix_fmt, layout="rgb48le", setup=lossless))
     assert clip.value_range == (0, 65535) and frame.pixels.shape == (16, 1024, channels)
@@ -122,7 +128,7 @@ def test_damage_in_the_middle_stops_the_clip_there(tmp_path, name):
 
 def test_a_recording_that_starts_between_key_frames_is_not_damaged(tmp_path):
     def short_groups(stream):
-        stream.gop_size = 10
+        stream.codec_context.gop_size = 10
 
     path = write_clip(tmp_path / "a.ts", grainy(40), setup=short_groups)
     whole, content = decode(path)[1], path.read_bytes()

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 from itertools import dropwhile
 from pathlib import Path
+from typing import Any
 
 import av
 import av.logging
@@ -21,6 +22,8 @@ from gpuseg.limits import check_size
 
 _MOST_B_FRAMES = 16  # in a row, in any encoder
 _DEEP = (0, 65535)  # the scaler stretches 10 and 12 bits to 16
+# PyAV 18, the last for Python 3.11, otherwise refuses a clip whose tags are not UTF-8.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _CUT_OFF = ("ended prematurely", "partial file")
 
 
@@ -29,7 +32,7 @@ def open_video(path: Path, chosen: range) -> Iterator[Clip]:
     with _logged_errors() as errors:
         try:
             # An absolute path cannot be taken for a URL.
-            container = av.open(str(path.absolute()), metadata_errors="replace")
+            container = av.open(str(path.absolute()), **_LENIENT_TAGS)
         except av.FFmpegError as error:
             hint = "its index is missing, so it is cut off or still being recorded"
             reason = hint if any("moov atom" in text for _, _, text in errors) else error.strerror
@@ -38,11 +41,14 @@ def open_video(path: Path, chosen: range) -> Iterator[Clip]:
     cut_off = any(sign in text for _, _, text in errors for sign in _CUT_OFF)
     with container:
         stream = _main_stream(container)
-        check_size(stream.width * stream.height, 3)
-        stream.thread_type = "AUTO"
-        frames = _numbered(_sound(_decoded(container, stream, cut_off)), stream, chosen)
+        codec = stream.codec_context
+        if codec.format is None:
+            raise InputError("no frame can be decoded: the file is damaged or cut off")
+        check_size(codec.width * codec.height, 3)
+        codec.thread_type = "AUTO"
+        frames = _numbered(_sound(_decoded(container, stream, cut_off)), stream, Converter(codec.format), chosen)
         total = stream.frames or round((container.duration or 0) / av.time_base * (stream.average_rate or 0))
-        value_range = _DEEP if is_deep(stream.format) else None
+        value_range = _DEEP if is_deep(codec.format) else None
         with prefetched(frames) as decoded:
             yield Clip(decoded, count_chosen(chosen, total) or None, value_range)
 
@@ -55,8 +61,6 @@ def _main_stream(container: InputContainer) -> VideoStream:
         raise InputError("a still picture or a stack, which `gpuseg segment` takes")
     if streams[0].codec_context is None:
         raise InputError("its video is in a codec that PyAV cannot decode")
-    if streams[0].format is None:
-        raise InputError("no frame can be decoded: the file is damaged or cut off")
     return streams[0]
 
 
@@ -133,8 +137,9 @@ def _sound(frames: Iterator[VideoFrame]) -> Iterator[VideoFrame]:
     yield from waiting
 
 
-def _numbered(frames: Iterator[VideoFrame], stream: VideoStream, chosen: range) -> Iterator[Frame]:
-    converter = Converter(stream.format)
+def _numbered(
+    frames: Iterator[VideoFrame], stream: VideoStream, converter: Converter, chosen: range
+) -> Iterator[Frame]:
     tick = stream.time_base or Fraction(1, av.time_base)
     usual = 1 / Fraction(stream.guessed_rate or 25)
     end = Fraction(0)

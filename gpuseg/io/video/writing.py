@@ -59,8 +59,8 @@ class _Preview:
             self._describe(frame, *rgb.shape[:2])
         picture = self._scaler.reformat(
             av.VideoFrame.from_ndarray(rgb, "rgb24"),
-            self._stream.width,
-            self._stream.height,
+            self._stream.codec_context.width,
+            self._stream.codec_context.height,
             "yuv420p",
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
