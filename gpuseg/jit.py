@@ -17,9 +17,19 @@ def jit(function: Function) -> Function:
     return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
 
 
+def tight(function: Function) -> Function:
+    """As `jit`, for a loop that allocates nothing, which spares it all reference counting."""
+    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False))
+
+
 def inline(function: Function) -> Function:
-    """Compile a helper into its callers. It may not allocate, which spares it all reference counting."""
+    """As `tight`, for a helper that is compiled into its callers."""
     return cast(Function, numba.njit(function, forceinline=True, error_model="numpy", _nrt=False))
+
+
+def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a function by its LLVM code. It is called without the definition's first parameter."""
+    return intrinsic(definition)
 
 
 def flat(array: np.ndarray) -> np.ndarray:
@@ -29,7 +39,7 @@ def flat(array: np.ndarray) -> np.ndarray:
     return view
 
 
-@intrinsic
+@instruction
 def fetch_add(_context: Any, array: Any, index: Any, amount: Any) -> Any:
     """Add to an int64 element that threads share, and return what it held."""
 
@@ -40,7 +50,7 @@ def fetch_add(_context: Any, array: Any, index: Any, amount: Any) -> Any:
     return numba.int64(array, numba.int64, numba.int64), generate
 
 
-@intrinsic
+@instruction
 def prefetch(_context: Any, array: Any, index: Any) -> Any:
     """Start loading element `index` of a contiguous array. An index out of range does no harm."""
 

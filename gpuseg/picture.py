@@ -76,9 +76,8 @@ def beside(array: Array, other: Array) -> Array:
 
 
 def as_picture(image: Any, mask: Any = None, channel_axis: int | None = None, volume: bool = False) -> Picture:
-    pillow = sys.modules.get("PIL.Image")
     visible = None
-    if pillow is not None and isinstance(image, pillow.Image):
+    if isinstance(image, getattr(sys.modules.get("PIL.Image"), "Image", ())):
         from gpuseg.io.pillow import resolve
 
         image, visible = resolve(image)

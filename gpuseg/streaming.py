@@ -1,7 +1,7 @@
 """Segment a sequence of frames, several at a time."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -29,7 +29,7 @@ def stream(
     volume: bool = False,
     value_range: Any = None,
     backend: str = "auto",
-) -> Iterator[Array]:
+) -> Generator[Array, None, None]:
     """Yield, in order, what `srm` gives for each frame.
 
     It reads a few frames ahead, about one for each core, and copies each before it asks for the next, so the source
@@ -58,7 +58,9 @@ def stream(
     return _in_order(pictures, partial(segment, options=options, value_range=value_range, choice=backend), backend)
 
 
-def _in_order(pictures: Iterator[Picture], label: Callable[[Picture], Array], choice: str) -> Iterator[Array]:
+def _in_order(
+    pictures: Iterator[Picture], label: Callable[[Picture], Array], choice: str
+) -> Generator[Array, None, None]:
     pending: deque[Future[tuple[Array, str]]] = deque()
     gpu_workers = min(max(threads.cores(), GPU_WORKERS[0]), GPU_WORKERS[1])
     pool = ThreadPoolExecutor(max(threads.cores(), gpu_workers), thread_name_prefix="gpuseg-stream")

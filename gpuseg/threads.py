@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SMALLEST_SHARE = 1 << 16  # pixels; less work than this does not pay for waking a thread
-MOST_COPIERS = 8
+SMALLEST_COPY, MOST_COPIERS = 3_000_000, 8  # bytes for each thread, and threads
 
 _budget: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -79,5 +79,5 @@ def copy(source: "np.ndarray", target: "np.ndarray") -> "np.ndarray":
         span = (slice(None),) * axis + (slice(start, stop),)
         target[span] = source[span]
 
-    split(part, source.shape[axis], min(source.nbytes // 32, MOST_COPIERS * SMALLEST_SHARE))
+    split(part, source.shape[axis], min(source.nbytes // SMALLEST_COPY, MOST_COPIERS) * SMALLEST_SHARE)
     return target

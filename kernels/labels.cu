@@ -1,6 +1,12 @@
 // From nodes to labels.
 #include "common.cuh"
 
+// `moves` holds a node, then its new atom.
+KERNEL reassign(u32* node_atoms, const u32* moves, i64 count) {
+    i64 move = thread_index();
+    if (move < count) node_atoms[moves[2 * move]] = moves[2 * move + 1];
+}
+
 // Only a pixel whose left and upper neighbours lie in other nodes can be its region's first.
 KERNEL first_pixels(const i32* __restrict__ nodes, const u32* __restrict__ node_atoms, const u32* __restrict__ roots,
                     u32* firsts, i64 pixels, i64 width) {

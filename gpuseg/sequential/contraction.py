@@ -41,12 +41,12 @@ class Maps(NamedTuple):
 
 
 class Contraction(NamedTuple):
-    steps: np.ndarray  # int64: from a pixel to its neighbour in each direction
+    steps: tuple[int, ...]  # from a pixel to its neighbour in each direction
     cores: np.ndarray  # (atoms, 1 + channels): their totals
     lists: Lists
     fetch_maps: Callable[[], Maps]
 
 
-def steps_of(shape: tuple[int, ...]) -> np.ndarray:
+def steps_of(shape: tuple[int, ...]) -> tuple[int, ...]:
     depth, height, width = shape[:3]
-    return np.array([1, width] if depth == 1 else [1, width, width * height], np.int64)
+    return (1, width) if depth == 1 else (1, width, width * height)

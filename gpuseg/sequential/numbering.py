@@ -2,12 +2,32 @@
 
 import numpy as np
 
+from gpuseg.jit import jit
+
 NO_PIXEL = 0xFFFFFFFF
 
 
 def rank_regions(roots: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, int]:
     """Each atom's label, and the number of regions. `firsts` holds a region's first pixel at its root."""
-    regions = (firsts != NO_PIXEL).nonzero()[0]
+    keys = _keys(firsts)
+    keys.sort()
+    return _labels(roots, keys), len(keys)
+
+
+@jit
+def _keys(firsts: np.ndarray) -> np.ndarray:
+    keys, count = np.empty(len(firsts), np.int64), 0
+    for root in range(len(firsts)):
+        keys[count] = np.int64(firsts[root]) << 32 | root
+        count += firsts[root] != NO_PIXEL
+    return keys[:count]
+
+
+@jit
+def _labels(roots: np.ndarray, keys: np.ndarray) -> np.ndarray:
     labels = np.empty(len(roots), np.int32)
-    labels[regions[firsts[regions].argsort()]] = np.arange(1, len(regions) + 1, dtype=np.int32)
-    return labels.take(roots), len(regions)
+    for rank in range(len(keys)):
+        labels[keys[rank] & NO_PIXEL] = rank + 1
+    for atom in range(len(roots)):
+        labels[atom] = labels[roots[atom]]
+    return labels

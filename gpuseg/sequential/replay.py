@@ -2,23 +2,23 @@
 
 The host walks the edges between atoms, and adds each piece to its region when its time comes. Every piece is
 tested, so a back end may guess. A piece that fails becomes an atom of its own, and the edges around it, which the
-back end dropped, come back through a heap. No node is repaired twice, so one pass is always enough.
+back end dropped, are restored. No node is repaired twice, so one pass is always enough.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, jit
-from gpuseg.sequential.contraction import LARGEST_PIECE, MISSING, SECOND_END, WEIGHTS, Contraction, Lists, Maps
-from gpuseg.sequential.rule import Rule, add_totals, lanes_for, passes, rough_bound, scaled_gap
+from gpuseg.jit import inline, tight
+from gpuseg.sequential import repairs
+from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps
+from gpuseg.sequential.repairs import NO_EDGE, Restored
+from gpuseg.sequential.rule import Rule, add_totals, passes, rough_bound, scaled_gap
+from gpuseg.sequential.simd import lanes_for
 from gpuseg.stages import stage
 
-NEVER = 1 << 62
-LAST_ID = (1 << 32) - 1  # no edge has it
-WEIGHT, EDGE, PIECE, ATOMS, WAITING = range(5)  # the places in a cursor
+WEIGHT, EDGE, PIECE, ATOMS = range(4)  # the places in a cursor
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
-MOST_EDGES_AROUND = 6 * LARGEST_PIECE
 
 
 class Regions(NamedTuple):
@@ -31,30 +31,30 @@ class Regions(NamedTuple):
 
 class Outcome(NamedTuple):
     roots: np.ndarray  # each atom's region, named by one of its atoms
-    node_atoms: np.ndarray | None  # if repairs changed them
+    moves: np.ndarray  # (node, atom) for each node that a repair made an atom
 
 
 def replay(contraction: Contraction, rule: Rule) -> Outcome:
     steps, cores, lists, fetch_maps = contraction
     atoms, width = cores.shape
-    cursor = np.array([0, 0, 0, atoms, 0])
-    maps, heap, lanes = NO_MAPS, np.empty(0, np.int64), lanes_for(width - 1)
+    cursor, maps, lanes = np.array([0, 0, 0, atoms]), NO_MAPS, lanes_for(width - 1)
+    directions = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
     with stage("host"):
-        room = atoms + len(lists.piece_ids) // 64 + 1
+        room = atoms + len(lists.piece_ids) // 16 + 1
         regions = Regions(np.empty(room, np.uint32), np.empty(2 * room, np.uint32), np.empty(room * width))
         regions.totals[: cores.size] = cores.ravel()
         _isolate(regions, 0, atoms)
-        while not _walk(rule, lists, maps, steps, regions, heap, cursor, lanes):
+        restored = repairs.NOTHING_RESTORED
+        while not _walk(rule, lists, maps, directions, regions, restored, cursor, lanes):
             if maps is NO_MAPS:
                 maps = fetch_maps()
             if cursor[ATOMS] == len(regions.roots):
                 regions = Regions(*(np.concatenate([part, np.empty_like(part)]) for part in regions))
-            if cursor[WAITING] + MOST_EDGES_AROUND > len(heap):
-                heap = np.concatenate([heap, np.empty(len(heap) + 16 * MOST_EDGES_AROUND, np.int64)])
-    return Outcome(regions.roots[: cursor[ATOMS]], None if maps is NO_MAPS else maps.node_atoms)
+            restored = repairs.with_room(restored)
+    return Outcome(regions.roots[: cursor[ATOMS]], restored.moves[: cursor[ATOMS] - atoms])
 
 
-@jit
+@tight
 def _isolate(regions: Regions, start: int, stop: int) -> None:
     for atom in range(start, stop):
         regions.roots[atom] = regions.rings[2 * atom] = atom
@@ -95,116 +95,75 @@ def _add_pieces(rule: Rule, lists: Lists, regions: Regions, piece: int, stop: in
     return piece
 
 
-@jit
+@inline
+def _skip_merged(roots: np.ndarray, ends: np.ndarray, edge: int, stop: int) -> int:
+    while edge < stop and roots[ends[np.uint64(2 * edge)]] == roots[ends[np.uint64(2 * edge + 1)]]:
+        edge += 1
+    return edge
+
+
+@tight
+def _walk_lists(
+    rule: Rule, lists: Lists, regions: Regions, weight: int, edge: int, piece: int, until: int, lanes: Any
+) -> tuple[int, int]:
+    """Walk one weight's edges and pieces, up to the id `until` or a piece that fails."""
+    edge_stop, piece_stop, ends = lists.starts[0, weight + 1], lists.starts[1, weight + 1], lists.edge_atoms
+    while True:
+        edge = _skip_merged(regions.roots, ends, edge, edge_stop)
+        now = min(np.int64(lists.edge_ids[np.uint64(edge)]), until) if edge < edge_stop else until
+        piece = _add_pieces(rule, lists, regions, piece, piece_stop, now, lanes)
+        if now == until or (piece < piece_stop and lists.piece_ids[np.uint64(piece)] < now):
+            return edge, piece
+        _try_merge(rule, regions, ends[np.uint64(2 * edge)], ends[np.uint64(2 * edge + 1)], lanes)
+        edge += 1
+
+
+@tight
 def _walk(
     rule: Rule,
     lists: Lists,
     maps: Maps,
     steps: np.ndarray,
     regions: Regions,
-    heap: np.ndarray,
+    restored: Restored,
     cursor: np.ndarray,
     lanes: Any,
 ) -> bool:
     """Go on from `cursor`. Return False to ask for the maps, or for more room."""
-    edge, piece, atoms, waiting = cursor[EDGE], cursor[PIECE], cursor[ATOMS], cursor[WAITING]
-    roots, ends, width = regions.roots, lists.edge_atoms, len(lanes)
-    flooded = np.empty(LARGEST_PIECE, np.int64)
+    edge, piece, atoms = cursor[EDGE], cursor[PIECE], cursor[ATOMS]
+    roots, width = regions.roots, len(lanes)
     for weight in range(cursor[WEIGHT], WEIGHTS):
-        edge_stop, piece_stop, base = lists.starts[0, weight + 1], lists.starts[1, weight + 1], weight << 32
+        edge_stop, piece_stop = lists.starts[0, weight + 1], lists.starts[1, weight + 1]
+        repairs.open_weight(restored, weight, maps.node_atoms, roots)
         while True:
-            while edge < edge_stop and roots[ends[np.uint64(2 * edge)]] == roots[ends[np.uint64(2 * edge + 1)]]:
-                edge += 1
-            listed = np.int64(lists.edge_ids[np.uint64(edge)]) if edge < edge_stop else LAST_ID
-            restored = heap[0] - base if waiting else NEVER
-            now = min(listed, restored)
-            piece = _add_pieces(rule, lists, regions, piece, piece_stop, now, lanes)
-            hook = np.int64(lists.piece_ids[np.uint64(piece)]) if piece < piece_stop else NEVER
-
-            if hook > now and restored > now:
-                if now == LAST_ID:
-                    break
-                _try_merge(rule, regions, ends[np.uint64(2 * edge)], ends[np.uint64(2 * edge + 1)], lanes)
-                edge += 1
-                continue
-
-            if atoms == len(roots) or waiting + MOST_EDGES_AROUND > len(heap):
-                cursor[WEIGHT], cursor[EDGE], cursor[PIECE] = weight, edge, piece
-                cursor[ATOMS], cursor[WAITING] = atoms, waiting
+            due = repairs.next_due(restored)
+            edge, piece = _walk_lists(rule, lists, regions, weight, edge, piece, due, lanes)
+            hook = np.int64(lists.piece_ids[piece]) if piece < piece_stop else NO_EDGE
+            now = min(due, hook)
+            if now == NO_EDGE:
+                break
+            if hook == now and (atoms == len(roots) or not repairs.has_room(restored)):
+                cursor[WEIGHT], cursor[EDGE], cursor[PIECE], cursor[ATOMS] = weight, edge, piece, atoms
                 return False
-            now = min(now, hook)
-            while waiting and heap[0] == base + now:
-                waiting = _pop(heap, waiting)
-            if listed == now:  # the list names the atoms as they were before the repair
-                edge += 1
-            near = now // len(steps)
-            far = near + steps[now % len(steps)]
+
+            near = far = 0
+            if due == now:
+                near, far = repairs.take(restored, maps.node_atoms)
+                # If the list has this edge too, it names the atoms as they were before the repair.
+                edge += edge < edge_stop and lists.edge_ids[edge] == now
             if hook == now:
-                if lists.piece_atoms[piece] & SECOND_END:
-                    near, far = far, near
-                home = roots[lists.piece_atoms[piece] & (SECOND_END - 1)]
-                joins = hook == restored and home == roots[maps.node_atoms[maps.nodes[far]]]
-                if joins and _add_pieces(rule, lists, regions, piece, piece + 1, NEVER, lanes) > piece:
-                    piece += 1
-                    continue
-                _isolate(regions, atoms, atoms + 1)
-                for lane in range(width):
-                    regions.totals[atoms * width + lane] = lists.piece_totals[piece * width + lane]
-                maps.node_atoms[maps.nodes[near]] = atoms
-                waiting = _restore_edges(maps, steps, near, base + now, heap, waiting, flooded)
-                atoms += 1
+                # Either the piece failed, or it hooks onto a repaired node, and `near` is that node's atom.
+                home = np.int64(lists.piece_atoms[piece] & (SECOND_END - 1))
+                fits = due == now and roots[near] == roots[home]
+                if not fits or _add_pieces(rule, lists, regions, piece, piece + 1, NO_EDGE, lanes) == piece:
+                    _isolate(regions, atoms, atoms + 1)
+                    for lane in range(width):
+                        regions.totals[atoms * width + lane] = lists.piece_totals[piece * width + lane]
+                    seed = now // len(steps) + (steps[now % len(steps)] if lists.piece_atoms[piece] & SECOND_END else 0)
+                    repairs.restore_around(restored, maps, steps, seed, atoms, weight, now)
+                    near, far = near if due == now else home, atoms
+                    atoms += 1
                 piece += 1
-            _try_merge(rule, regions, maps.node_atoms[maps.nodes[near]], maps.node_atoms[maps.nodes[far]], lanes)
+            _try_merge(rule, regions, near, far, lanes)
     cursor[ATOMS] = atoms
     return True
-
-
-@jit
-def _restore_edges(
-    maps: Maps, steps: np.ndarray, seed: int, after: int, heap: np.ndarray, waiting: int, flooded: np.ndarray
-) -> int:
-    """Flood the node at `seed`, and put the edges that leave it later than `after` on the heap."""
-    nodes, node, visiting = maps.nodes, maps.nodes[seed], -2
-    flooded[0], nodes[seed] = seed, visiting
-    done, found = 0, 1
-    while done < found:
-        pixel = flooded[done]
-        done += 1
-        for direction in range(len(steps)):
-            for other in (pixel + steps[direction], pixel - steps[direction]):
-                edge = min(pixel, other) * len(steps) + direction
-                if other < 0 or maps.edges[edge] & MISSING or nodes[other] == visiting:
-                    continue
-                time = (np.int64(maps.edges[edge]) % WEIGHTS << 32) + edge
-                if nodes[other] == node:
-                    flooded[found], nodes[other] = other, visiting
-                    found += 1
-                elif time > after:
-                    waiting = _push(heap, waiting, time)
-    for i in range(found):
-        nodes[flooded[i]] = node
-    return waiting
-
-
-@inline
-def _push(heap: np.ndarray, count: int, time: int) -> int:
-    place = count
-    while place and heap[(place - 1) >> 1] > time:
-        heap[place] = heap[(place - 1) >> 1]
-        place = (place - 1) >> 1
-    heap[place] = time
-    return count + 1
-
-
-@inline
-def _pop(heap: np.ndarray, count: int) -> int:
-    """Sink the hole to a leaf without branching on the keys, then put the last entry there."""
-    count -= 1
-    place = 0
-    while 2 * place + 1 < count:
-        child = 2 * place + 1
-        child += heap[np.uint64(child + 1)] < heap[np.uint64(child)]
-        heap[np.uint64(place)] = heap[np.uint64(child)]
-        place = child
-    _push(heap, place, heap[count])
-    return count

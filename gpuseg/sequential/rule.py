@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.jit import inline, jit
+from gpuseg.sequential.simd import add_vector, cross_gap, vector_length
 
 LEVELS = 256
 CELLS_PER_OCTAVE = 256
@@ -33,11 +34,6 @@ def statistical_rule(name: str, q: float, pixels: int, channels: int) -> Rule:
 def size_rule(size: int) -> Rule:
     """Merge when either region is smaller than `size`. It goes with totals that have no channels."""
     return Rule(True, 0.0, 0.0, size - 1, np.zeros(0))
-
-
-def lanes_for(channels: int) -> Any:
-    """Something as long as a row of totals. A tuple's length is known to Numba, which then unrolls the loops."""
-    return (0,) * (channels + 1) if channels <= 4 else np.zeros(channels + 1, np.uint8)
 
 
 @inline
@@ -68,8 +64,8 @@ def scaled_gap(left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) 
     """The largest difference of two regions' means, times both sizes. Their rows start at `i` and `j`."""
     left_size, right_size = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
     gap = 0.0
-    for lane in range(1, len(lanes)):
-        gap = max(gap, abs(left[np.uint64(i + lane)] * right_size - right[np.uint64(j + lane)] * left_size))
+    for lane in range(0, len(lanes), vector_length(lanes)):
+        gap = max(gap, cross_gap(left, i + lane, right_size, right, j + lane, left_size, lanes))
     return gap
 
 
@@ -99,5 +95,5 @@ def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lane
 
 @inline
 def add_totals(target: np.ndarray, i: int, source: np.ndarray, j: int, lanes: Any) -> None:
-    for lane in range(len(lanes)):
-        target[np.uint64(i + lane)] += source[np.uint64(j + lane)]
+    for lane in range(0, len(lanes), vector_length(lanes)):
+        add_vector(target, i + lane, source, j + lane, lanes)

@@ -46,6 +46,7 @@ inline unsigned __float_as_uint(float value) { return same_bits<unsigned>(value)
 inline float __uint_as_float(unsigned value) { return same_bits<float>(value); }
 inline long long __double_as_longlong(double value) { return same_bits<long long>(value); }
 inline double __longlong_as_double(long long value) { return same_bits<double>(value); }
+inline float __frcp_rn(float value) { return 1 / value; }
 inline int __popc(unsigned value) { return __builtin_popcount(value); }
 inline int __popcll(unsigned long long value) { return __builtin_popcountll(value); }
 inline int __ffs(int value) { return __builtin_ffs(value); }
@@ -101,7 +102,7 @@ SHUFFLE(__shfl_down_sync, lane + by)
 SHUFFLE(__shfl_xor_sync, lane ^ by)
 
 // What the launcher checks arguments against: a kind, a size, and for a pointer the size of what it points to.
-template <typename T> constexpr Parameter describe() {
+template <typename T> constexpr Parameter parameter_of() {
     if constexpr (std::is_pointer_v<T>) {
         using Target = std::remove_pointer_t<T>;
         if constexpr (std::is_arithmetic_v<Target>) return {'p', 8, sizeof(Target)};
@@ -116,7 +117,7 @@ inline void unpack(void (*kernel)(Types...), void** arguments, std::index_sequen
 }
 
 template <auto kernel, typename... Types> inline Entry entry_of(void (*)(Types...)) {
-    static const Parameter parameters[] = {describe<Types>()..., {}};
+    static const Parameter parameters[] = {parameter_of<Types>()..., {}};
     return {[](void** arguments) { unpack(kernel, arguments, std::index_sequence_for<Types...>()); }, parameters};
 }
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tests.emulator.arrays import Device, OutOfMemoryError, finish_downloads, ndarray, on_device, scribble
-from tests.emulator.modules import RawModule
+from tests.emulator.modules import RawModule, capture
 
 __all__ = ["RawModule", "ndarray"]
 
@@ -18,7 +18,10 @@ globals().update({name: on_device(getattr(np, name)) for name in FUNCTIONS.split
 
 
 def empty(shape, dtype=float):
-    return ndarray(scribble(np.empty(shape, dtype)))
+    """Full of garbage, and aligned as the device aligns."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = scribble(np.empty(size + 256, np.uint8))
+    return ndarray(np.ndarray(shape, dtype, memory, -memory.ctypes.data % 256))
 
 
 def empty_like(array):
@@ -55,6 +58,13 @@ class Stream(nullcontext):
     def wait_event(self, event):
         pass
 
+    def begin_capture(self):
+        capture.launches = []
+
+    def end_capture(self):
+        launches, capture.launches = capture.launches, None
+        return SimpleNamespace(launch=lambda: [launch() for launch in launches])
+
 
 def get_default_memory_pool():
     return SimpleNamespace(free_all_blocks=lambda stream=None: None, total_bytes=lambda: 0, used_bytes=lambda: 0)
@@ -74,7 +84,7 @@ cuda = SimpleNamespace(
         CUDARuntimeError=type("CUDARuntimeError", (RuntimeError,), {}),
         getDevice=lambda: 0,
         getDeviceCount=lambda: 1,
-        getDeviceProperties=lambda _device: {"name": b"the emulator"},
+        getDeviceProperties=lambda _device: {"name": b"the emulator", "multiProcessorCount": 1},
         pointerGetAttributes=lambda _address: SimpleNamespace(type=0),
     ),
 )

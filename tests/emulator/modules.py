@@ -26,6 +26,7 @@ SANITIZERS = [
 ]
 
 seeds = itertools.count(1)  # one for each launch
+capture = threading.local()  # `launches` is a list while the thread records a graph
 _one_at_a_time = threading.RLock()
 
 
@@ -87,6 +88,8 @@ class Kernel:
         self.parameters = list(itertools.takewhile(lambda parameter: parameter.kind, entry.parameters))
 
     def __call__(self, grid, block, arguments):
+        if getattr(capture, "launches", None) is not None:
+            return capture.launches.append(lambda: self(grid, block, arguments))
         sizes = [*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3]]
         assert min(sizes) > 0 and max(sizes[1:3]) <= 65535 and np.prod(block) <= 1024, f"bad launch {grid} x {block}"
         assert len(arguments) == len(self.parameters), f"{self.name} takes {len(self.parameters)} arguments"
@@ -113,11 +116,11 @@ def marshal(argument, parameter, spans, where):
         assert argument.flags.c_contiguous, f"{where} is not contiguous"
         assert parameter.target_size in (0, argument.itemsize), f"{where} points to another type than {argument.dtype}"
         spans.append((argument.data.ptr, argument.data.ptr + argument.nbytes))
+        if parameter.target_size == 0 and argument.dtype == np.int64:  # a struct, which may hold pointers
+            spans += arrays.allocations_at(argument.tolist())
         return np.array([argument.data.ptr], np.uint64)
     value = np.array(argument)
     assert value.size == 1, f"{where} is a host array"
     kind = {"u": "i", "b": "i"}.get(value.dtype.kind, value.dtype.kind)
     assert (kind, value.nbytes) == (chr(parameter.kind), parameter.size), f"{where} is not {value.dtype}"
-    if kind == "V":
-        spans += arrays.allocations_at(np.frombuffer(value.tobytes(), np.uint64).tolist())
     return value

@@ -8,7 +8,7 @@ from gpuseg import threads
 from gpuseg.jit import flat, inline, jit
 from gpuseg.levels import Levels
 from gpuseg.sequential.contraction import MISSING, steps_of
-from gpuseg.sequential.rule import lanes_for
+from gpuseg.sequential.simd import lanes_for
 from gpuseg.stages import stage
 
 BLOCK_PIXELS = 2048
@@ -21,8 +21,8 @@ def edge_map(levels: Levels, delta: int) -> np.ndarray:
     keep = flat(np.empty(0, bool) if levels.mask is None else levels.mask)
     guide = flat(averages(levels, delta) if delta else levels.values)
     with stage("weights"):
-        edges, lanes, directions = np.empty(pixels * len(steps), np.uint16), lanes_for(shape[-1]), tuple(steps)
-        threads.split(lambda *span: _weigh(guide, keep, directions, edges, lanes, *span), pixels, pixels)
+        edges, lanes = np.empty(pixels * len(steps), np.uint16), lanes_for(shape[-1])
+        threads.split(lambda *span: _weigh(guide, keep, steps, edges, lanes, *span), pixels, pixels)
     return edges
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuseg import threads
 from gpuseg.backends.cpu.edges import edge_map
@@ -23,7 +24,8 @@ from gpuseg.sequential.contraction import (
 )
 from gpuseg.sequential.numbering import NO_PIXEL, rank_regions
 from gpuseg.sequential.replay import replay
-from gpuseg.sequential.rule import Rule, lanes_for, size_rule
+from gpuseg.sequential.rule import Rule, size_rule
+from gpuseg.sequential.simd import lanes_for, marked_bits
 from gpuseg.stages import stage
 
 BLOCK_EDGES = 4096
@@ -68,17 +70,17 @@ def borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray) -> np.ndar
     return found[np.argsort(found[:, 2].astype(np.uint8), kind="stable"), :2]
 
 
-def _list(edges: np.ndarray, steps: np.ndarray, tiling: Tiling, channels: int) -> Lists:
+def _list(edges: np.ndarray, steps: tuple, tiling: Tiling, channels: int) -> Lists:
     """Sort the marked edges by weight. They already lie in order of id, and the tiles have counted them."""
     starts, places = _offsets(tiling.slab_counts)
     between, pieces = starts[:, -1]
     numbers = (np.empty(size, np.uint32) for size in (between, 2 * between, pieces, pieces))
     lists = Lists(starts, *numbers, np.empty(pieces * (channels + 1), np.uint16))  # type: ignore[call-arg]
-    slab_edges, directions, lanes = tiling.slab_pixels * len(steps), tuple(steps), lanes_for(channels)
+    slab_edges, lanes = tiling.slab_pixels * len(steps), lanes_for(channels)
 
     def scatter(first: int, last: int) -> None:
         span = first * slab_edges, min(last * slab_edges, len(edges))
-        _scatter(edges, directions, tiling.nodes, tiling.tables, places[first], lists, lanes, *span)
+        _scatter(edges, steps, tiling.nodes, tiling.tables, places[first], lists, lanes, *span)
 
     if between or pieces:
         threads.split(scatter, len(places), len(tiling.nodes))
@@ -102,7 +104,15 @@ def _offsets(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @inline
 def _marked(edges: np.ndarray, start: int, stop: int, mark: int, found: np.ndarray) -> int:
     count = 0
-    for edge in range(start, stop):
+    whole = start + (stop - start) // 64 * 64
+    for first in range(start, whole, 64):
+        bits = marked_bits(edges, first, mark)
+        while bits:
+            for _ in range(8):  # in eights, since the end of a shorter loop is mostly mispredicted
+                found[np.uint64(count)] = first + np.int64(trailing_zeros(bits))
+                count += bits != 0
+                bits &= bits - np.uint64(1)
+    for edge in range(whole, stop):
         found[np.uint64(count)] = edge
         count += (edges[np.uint64(edge)] & mark) != 0
     return count
@@ -120,7 +130,7 @@ def _scatter(
     start: int,
     stop: int,
 ) -> None:
-    found, width, dims = np.empty(BLOCK_EDGES, np.uint32), len(lanes), len(steps)
+    found, width, dims = np.empty(BLOCK_EDGES + 1, np.uint32), len(lanes), len(steps)
     offsets = np.array(steps, np.uint32)
     for first in range(start, stop, BLOCK_EDGES):
         last = min(first + BLOCK_EDGES, stop)
@@ -169,7 +179,7 @@ def _look_up(table: np.ndarray, offset: int, pixels: np.ndarray) -> None:
 
 @jit
 def _borders(
-    labels: np.ndarray, edges: np.ndarray, steps: np.ndarray, small: np.ndarray, start: int, stop: int
+    labels: np.ndarray, edges: np.ndarray, steps: tuple, small: np.ndarray, start: int, stop: int
 ) -> np.ndarray:
     found, count = np.empty((BLOCK_EDGES, 3), np.int32), 0
     for first in range(start, stop, 64):

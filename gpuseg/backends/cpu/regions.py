@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuseg import threads
 from gpuseg.jit import flat, inline, jit
-from gpuseg.sequential.rule import lanes_for
+from gpuseg.sequential.simd import lanes_for
 from gpuseg.tallies import AREA, COORDINATE_SUMS, GREATEST, LEAST, Tallies, blank_tallies
 
 

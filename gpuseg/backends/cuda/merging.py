@@ -3,6 +3,7 @@
 import cupy
 import numpy as np
 
+from gpuseg.backends.cuda import runtime
 from gpuseg.backends.cuda.edges import edge_map
 from gpuseg.backends.cuda.rounds import Forest
 from gpuseg.backends.cuda.runtime import kernels
@@ -16,44 +17,46 @@ from gpuseg.sequential.replay import replay
 from gpuseg.sequential.rule import Rule, size_rule
 from gpuseg.stages import stage
 
-ROUNDS = 7
+ROUNDS = 6
 
 
 def merge(levels: Levels, edges: Array, rule: Rule, zero_merges: bool) -> tuple[Array, int]:
     """The labels after one sweep of `rule` over the merge order, and how many there are."""
     shape = levels.values.shape[:3]
-    with stage("contraction"):
-        forest = Forest(levels, edges, rule, zero_merges)
-        forest.contract(ROUNDS)
-    with stage("sort"):
-        starts, ids, pairs = sort_edges(edges, forest.atoms, shape)
-        between, (node_count, atom_count) = int(starts[0, -1]), forest.sizes.get().tolist()
-        described = forest.describe(ids[between:], atom_count)
-    nodes, node_atoms = forest.nodes, forest.node_atoms[:node_count]
-    with stage("lists"):
-        ids, pairs, cores, *pieces = fetch(ids, pairs, *described)
-    del forest, described
+    nodes, node_atoms = cupy.empty(shape, np.int32), cupy.empty(shape, np.uint32).ravel()
+    with runtime.lane() as lane:
+        with stage("contraction"):
+            forest = Forest(lane, levels, edges, rule, zero_merges, ROUNDS, nodes, node_atoms)
+        with stage("sort"):
+            starts, ids, pairs = sort_edges(edges, forest.atoms, shape)
+            between, (node_count, atom_count) = int(starts[0, -1]), forest.counts()
+            described = forest.describe(ids[between:], atom_count)
+        with stage("lists"):
+            ids, pairs, cores, *pieces = fetch(ids, pairs, *described)
+        del forest, described
 
     def fetch_maps() -> Maps:
         with stage("lists"):
-            return Maps(*fetch(edges, nodes, node_atoms))
+            return Maps(*fetch(edges, nodes.ravel(), node_atoms[:node_count]))
 
     lists = Lists(starts, ids[:between], pairs, ids[between:], *pieces)
-    roots, repaired = replay(Contraction(steps_of(shape), cores, lists, fetch_maps), rule)
+    roots, moves = replay(Contraction(steps_of(shape), cores, lists, fetch_maps), rule)
     with stage("labels"):
-        return _paint(nodes.reshape(shape), node_atoms if repaired is None else to_device(repaired), roots)
+        if len(moves):
+            kernels("labels").launch("reassign", len(moves), node_atoms, to_device(moves), len(moves))
+        return _paint(nodes, node_atoms, roots)
 
 
 def basins(levels: Levels, size: int) -> tuple[Array, int]:
     """Merge from single pixels, in the order of the Δ = 1 averages, wherever a region is smaller than `size`."""
     edges = edge_map(levels, 1)
-    with stage("contraction"):
-        size = min(size, edges.size)
-        forest = Forest(levels, edges, size_rule(size), False)
-        forest.contract(max(size - 1, 1).bit_length())
+    size, shape = min(size, edges.size), levels.values.shape[:3]
+    nodes, node_atoms = cupy.empty(shape, np.int32), cupy.empty(shape, np.uint32)
+    rounds = max(size - 1, 1).bit_length()  # each at least doubles every small component
+    with runtime.lane() as lane, stage("contraction"):
+        _, atoms = Forest(lane, levels, edges, size_rule(size), False, rounds, nodes, node_atoms).counts()
     with stage("labels"):
-        atoms = np.arange(forest.sizes.get()[1], dtype=np.uint32)
-        return _paint(forest.nodes.reshape(levels.values.shape[:3]), forest.node_atoms, atoms)
+        return _paint(nodes, node_atoms, np.arange(atoms, dtype=np.uint32))
 
 
 def relabel(labels: Array, table: np.ndarray) -> Array:

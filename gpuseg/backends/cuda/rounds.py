@@ -1,25 +1,39 @@
-"""Contract the picture in Borůvka rounds. Nothing here waits for the device."""
+"""Contract the picture in Borůvka rounds."""
 
 import cupy
 import numpy as np
 
-from gpuseg.backends.cuda.runtime import BLOCK, c_type, kernels, struct
-from gpuseg.backends.cuda.transfers import to_device
+from gpuseg.backends.cuda.runtime import BLOCK, Lane, c_type, kernels
+from gpuseg.backends.cuda.transfers import fetch, to_device
 from gpuseg.levels import Levels
 from gpuseg.picture import Array
 from gpuseg.sequential.rule import Rule
 
 MOST_NARROW_EDGES = (1 << 24) - 1  # an id and a weight share 32 bits
 MOST_NARROW_PIXELS = ((1 << 32) - 1) // 255  # a channel's sum fits 32 bits
-MOST_LIST_THREADS = 4096 * BLOCK  # lists are as long as the device says, so their kernels stride
+BLOCKS_PER_PROCESSOR = 48  # the kernels stride, so that the graph does not depend on the picture's size
+LISTS = 3
 
 
 class Forest:
-    """The device's arrays for one contraction; kernels/contraction.cu describes them."""
+    """Hook for some rounds, fill `nodes` and `node_atoms`, and mark the hooks in `edges`.
 
-    def __init__(self, levels: Levels, edges: Array, rule: Rule, zero_merges: bool) -> None:
-        depth, height, width, channels = levels.values.shape
-        self.pixels = pixels = depth * height * width
+    kernels/contraction.cu describes the arrays.
+    """
+
+    def __init__(
+        self,
+        lane: Lane,
+        levels: Levels,
+        edges: Array,
+        rule: Rule,
+        zero_merges: bool,
+        rounds: int,
+        nodes: Array,
+        node_atoms: Array,
+    ) -> None:
+        _, height, width, channels = levels.values.shape
+        pixels, self.rounds = nodes.size, rounds
         self.channels = channels if len(rule.bounds) else 0
         key = np.dtype(np.uint32 if edges.size <= MOST_NARROW_EDGES else np.uint64)
         self.sum = np.dtype(np.uint32 if pixels <= MOST_NARROW_PIXELS or not self.channels else np.uint64)
@@ -28,59 +42,65 @@ class Forest:
         )
         words = -(-(self.channels + 1) * self.sum.itemsize // 8)
         bounds = to_device(np.concatenate([rule.bounds, np.minimum.accumulate(rule.bounds)], dtype=np.float32))
-        self.atoms, folded, target = (cupy.empty(pixels, np.int32) for _ in range(3))
+        self.atoms, folded, target, *lists = (cupy.empty(pixels, np.int32) for _ in range(7))
         first, state = cupy.empty(pixels, key), cupy.empty(pixels, np.uint8)
-        own, early = (cupy.empty(pixels * words, np.uint64) for _ in range(2))
+        records = cupy.empty(pixels * 2 * words, np.uint64)
         seal = cupy.empty(pixels, np.uint64) if self.channels else None
+        self.lengths = cupy.zeros(1 + LISTS * rounds, np.uint32)
+
+        inputs = levels.values, levels.mask, bounds, edges
         self._arrays = (
-            levels.values,
-            levels.mask,
-            bounds,
-            edges,
+            *inputs,
             self.atoms,
             folded,
             target,
             first,
             state,
-            own,
-            early,
+            records,
             seal,
+            *lists,
+            self.lengths,
+            nodes,
+            node_atoms,
         )
         settings = pixels, width, height * width, rule.always, rule.adds, zero_merges, len(rule.bounds)
-        self.struct = struct(*settings, *self._arrays)
+        fields = np.array([*settings, *(0 if array is None else array.data.ptr for array in self._arrays)], np.int64)
+        if Forest not in lane.kept:
+            lane.kept[Forest] = cupy.empty(len(fields), np.int64)
+        self.struct = lane.kept[Forest]
+        self.struct.set(fields)
+        lane.run_graph((self.kernels, rounds), lambda: self._launch(lane.processors * BLOCKS_PER_PROCESSOR * BLOCK))
 
-    def contract(self, rounds: int) -> None:
-        """Hook for `rounds` rounds. Then `nodes` and `atoms` hold each pixel's, and the hooks are marked."""
-        launch, forest, pixels = self.kernels.launch, self.struct, self.pixels
-        strided = min(pixels, MOST_LIST_THREADS)
-        cores, early, *spare = (cupy.empty(pixels, np.int32) for _ in range(4))
-        lengths = cupy.zeros(3 * rounds + 1, np.uint32)  # each round's cores, early pieces and live nodes; the atoms
-        live = live_length = None
+    def _launch(self, threads: int) -> None:
+        def launch(kernel: str, *arguments: int) -> None:
+            self.kernels.launch(kernel, threads, self.struct, *arguments)
 
-        launch("seed", pixels, forest)
-        launch("jump", pixels, forest, None, None)
-        for done in range(rounds):
-            following, counts = spare[done % 2], lengths[3 * done :]
-            launch("earliest", pixels, forest)
-            launch("gather", strided, forest, live, live_length, cores, early, following, counts)
+        last = self.rounds - 1
+        launch("seed")
+        launch("jump_pixels")
+        for number in range(self.rounds):
+            launch("earliest", number)
+            launch("gather", number)
             if self.channels:
-                launch("spread", strided, forest, early, counts[1:])
-            launch("collapse", strided, forest, cores, early, following, counts, int(done + 1 < rounds))
-            launch("jump", strided, forest, cores, counts)
-            live, live_length = following, counts[2:]
+                launch("spread", number)
+            launch("collapse", number, int(number < last))
+            if number < last:
+                launch("jump", number)
+        launch("number", last)
+        launch("resolve")
+        if self.channels:
+            launch("mark_hooks", last)
 
-        self.live, self.atom_cores, self.nodes, self.node_atoms = live, cores, early, spare[rounds % 2].view(np.uint32)
-        self.sizes = lengths[-2:]  # of the nodes and the atoms
-        launch("number", strided, forest, live, live_length, cores, lengths[-1:])
-        launch("resolve", pixels, forest, self.nodes, self.node_atoms)
+    def counts(self) -> tuple[int, int]:
+        """Of the nodes and the atoms. It waits for the device."""
+        (lengths,) = fetch(self.lengths)
+        return int(lengths[-1]), int(lengths[0])
 
     def describe(self, piece_ids: Array, atoms: int) -> tuple[Array, Array, Array]:
         """The cores' totals, and the pieces' atoms and totals."""
         pieces, width = len(piece_ids), self.channels + 1
         cores = cupy.empty((atoms, width), self.sum)
         owners, totals = cupy.empty(pieces, np.uint32), cupy.empty(pieces * width, np.uint16)
-        self.kernels.launch("describe_cores", atoms, self.struct, self.atom_cores, cores, atoms)
-        self.kernels.launch(
-            "describe_pieces", pieces, self.struct, self.live, self.nodes, piece_ids, owners, totals, pieces
-        )
+        arguments = self.struct, self.rounds - 1, piece_ids, owners, totals, pieces, cores, atoms
+        self.kernels.launch("describe", max(pieces, atoms), *arguments)
         return cores, owners, totals

@@ -1,7 +1,8 @@
 """Compile and launch the kernels, on streams that calls take turns to use."""
 
 import hashlib
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -17,9 +18,11 @@ from gpuseg.picture import Array, is_on_device
 
 KERNELS = (Path(__file__).parents[2] / "kernels").resolve()
 BLOCK = 256  # threads; common.cuh agrees
+LANES = 3  # enough to keep a device busy
 C_TYPES = {"f4": "float", "f8": "double"} | {f"{kind}{n}": f"{kind}{8 * n}" for kind in "iu" for n in (1, 2, 4, 8)}
 
 _idle_streams: dict[int, list[Any]] = {}
+_lanes: dict[int, "Lanes"] = {}
 _modules: dict[tuple, "Kernels"] = {}
 
 
@@ -59,17 +62,6 @@ def kernels(name: str, **defines: object) -> Kernels:
     if key not in _modules:
         _modules[key] = Kernels(name, **defines)
     return _modules[key]
-
-
-def struct(*fields: Any) -> np.ndarray:
-    """Pointers and integers as one kernel argument. It does not keep the arrays alive."""
-    words = [field if isinstance(field, int) else 0 if field is None else field.data.ptr for field in fields]
-    return np.array(words, np.int64).view(_struct_type(len(words)))
-
-
-@cache
-def _struct_type(words: int) -> np.dtype:
-    return np.dtype([("words", np.int64, words)])
 
 
 def probe(present: bool) -> Status:
@@ -112,6 +104,51 @@ def own_stream() -> Iterator[Any]:
         idle.append(stream)
 
 
+class Lane:
+    """A stream for work that needs much scratch memory, with the graphs that were captured on it."""
+
+    def __init__(self) -> None:
+        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.processors = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["multiProcessorCount"]
+        self.kept: dict[object, Any] = {}  # small arrays that graphs point to, and the graphs
+
+    def run_graph(self, key: object, launches: Callable[[], None]) -> None:
+        """Run `launches` as one graph, which is captured the first time that this lane sees `key`."""
+        if key not in self.kept:
+            self.stream.begin_capture()
+            try:
+                launches()
+            finally:
+                graph = self.stream.end_capture()
+            self.kept[key] = graph
+        self.kept[key].launch()
+
+
+class Lanes:
+    def __init__(self) -> None:
+        self.free, self.idle = threading.Semaphore(LANES), list[Lane]()
+
+
+@contextmanager
+def lane() -> Iterator[Lane]:
+    """Go on in one of a few lanes, so that many threads share little scratch memory. It ends by waiting."""
+    device = cupy.cuda.runtime.getDevice()
+    lanes = _lanes.get(device) or _lanes.setdefault(device, Lanes())
+    queued = cupy.cuda.get_current_stream().record()
+    with lanes.free:
+        try:
+            taken = lanes.idle.pop()
+        except IndexError:
+            taken = Lane()
+        try:
+            with taken.stream:
+                taken.stream.wait_event(queued)
+                yield taken
+        finally:
+            taken.stream.synchronize()
+            lanes.idle.append(taken)
+
+
 @contextmanager
 def working_on(values: Array) -> Iterator[None]:
     """Choose the device and the stream for a call, and turn the device's failures into BackendError.
@@ -138,8 +175,9 @@ def working_on(values: Array) -> Iterator[None]:
 
 def release_memory() -> None:
     """Give back the device and pinned memory that finished calls left cached."""
-    for device, streams in list(_idle_streams.items()):
+    streams = [(device, stream) for device, idle in list(_idle_streams.items()) for stream in list(idle)]
+    streams += [(device, lane.stream) for device, lanes in list(_lanes.items()) for lane in list(lanes.idle)]
+    for device, stream in streams:
         with cupy.cuda.Device(device):
-            for stream in list(streams):
-                cupy.get_default_memory_pool().free_all_blocks(stream)
+            cupy.get_default_memory_pool().free_all_blocks(stream)
     cupy.get_default_pinned_memory_pool().free_all_blocks()

@@ -41,17 +41,24 @@ def staged(array: np.ndarray) -> np.ndarray:
 
 
 def to_device(array: Array) -> Array:
-    """`array` as this back end's stages take it: contiguous, and in device memory. It waits for the upload."""
+    """`array` as this back end's stages take it: contiguous, and in device memory."""
     if isinstance(array, cupy.ndarray):
         return cupy.ascontiguousarray(array)
     result = cupy.empty(array.shape, array.dtype)
+    if not array.size:
+        return result
     if not SMALLEST_STAGED <= array.nbytes <= LARGEST_PINNED:
         array = np.ascontiguousarray(array)
-    elif not array.flags.c_contiguous or cupy.cuda.runtime.pointerGetAttributes(array.ctypes.data).type != PINNED_HOST:
+    elif not (array.flags.c_contiguous and _is_pinned(array)):
         array = staged(array)
     result.set(array)
-    runtime.synchronize()
+    if _is_pinned(array):  # the device reads it later, whereas the driver has already copied pageable memory
+        runtime.synchronize()
     return result
+
+
+def _is_pinned(array: np.ndarray) -> bool:
+    return cupy.cuda.runtime.pointerGetAttributes(array.ctypes.data).type == PINNED_HOST
 
 
 def fetch(*arrays: Array) -> list[np.ndarray]:
