@@ -42,7 +42,7 @@ def plan(inputs: Sequence[Path], output: Path, also_read: Sequence[Path] = (), s
                 continue
             sources[entry] = str(source)
             mirrored.append(str(prefix / source.relative_to(root)))
-            if source.is_symlink():
+            if os.path.islink(source):  # noqa: PTH114, which unlike the method never raises
                 result.others.add(os.path.realpath(source))
     if not sources:
         raise InputError(f"there are no pictures in {', '.join(map(str, inputs))}")
@@ -78,6 +78,8 @@ def _walk(folder: Path, output: Path, result: Plan, is_root: bool, above: tuple[
         with os.scandir(folder) as entries:
             is_folder = {entry.name: os.path.isdir(entry) for entry in entries}  # noqa: PTH112
     except PermissionError:
+        if is_root:
+            raise
         yield folder  # to be reported like any input that cannot be read
         return
     # Results are passed over, unless their folder was named as the input of a job that writes elsewhere.

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from math import prod
+from math import ceil, prod
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -29,6 +29,7 @@ class Work:
         self.image = image
         self._reading, self._item, self._turns = reading, item, turns
         self.staging = staging
+        self.load = prod(image.shape) * ceil(len(image.channels) / 4)  # in pixels, of up to four channels
         self.staged: dict[Path, Path] = {}
 
     def frames(self) -> Iterator[tuple[Frame, dict[str, Any]]]:
@@ -41,7 +42,7 @@ class Work:
 
     def computing(self) -> AbstractContextManager[None]:
         """Wait for a free core. Reading and writing happen outside this block, while other files compute."""
-        return self._turns.computing(prod(self.image.shape))
+        return self._turns.computing(self.load)
 
     def output(self, suffix: str) -> Path:
         """Where to write the output called NAME + `suffix`. All of them take their names once the task has returned."""
@@ -91,7 +92,7 @@ def _process(job: Job, item: Item, turns: Turns) -> Outcome:
         origin = Origin.of(source)
         work = Work(image, reading, item, staging, turns)
         try:
-            with turns.holding(prod(image.shape)):
+            with turns.holding(work.load):
                 found = job.task(work)
             details = {"backend": backends.last_used(), **found, "axes": image.axes}
             details["shape"] = [image.times] * (image.times > 1) + [*image.shape]

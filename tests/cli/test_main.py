@@ -10,6 +10,7 @@ from PIL import Image
 
 import gpuseg
 from gpuseg import backends, cli
+from gpuseg.cli import warmup
 
 
 def test_help_lists_every_command_without_loading_the_engine():
@@ -40,3 +41,11 @@ def test_info_gives_the_back_end_and_the_reason(run, monkeypatch):
     assert "back end: cpu\nwhy:      no driver\n" in run("info").out
     monkeypatch.setattr(backends, "status", lambda: backends.Status(True, "it runs the kernels", "H100"))
     assert "back end: cuda, on H100\n" in run("info").out
+
+
+def test_warmup_runs_through(run, monkeypatch):
+    for name, fewer in {"_SHAPES": [(32, 32)], "_CHANNELS": [3], "_TYPES": ["uint16"]}.items():
+        monkeypatch.setattr(warmup, name, fewer)
+    ran = run("warmup")
+    assert (ran.status, ran.errors) == (0, [])
+    assert ran.out.startswith("2-D, 3 channels: ready")

@@ -1,5 +1,6 @@
 """Which files a job takes, what it calls their outputs, and what it reports."""
 
+import errno
 import os
 import pty
 import subprocess
@@ -143,3 +144,18 @@ def test_a_terminal_gets_a_bar_and_the_names_as_text(run, tmp_path):
     assert process.returncode == 0
     assert "━".encode() in shown and b"in/[red]a[!red].png" in shown and rb"b\x1b[2J\n.png" in shown
     assert b"\x1b[2J" not in shown
+
+
+def test_a_folder_that_may_not_be_read_is_reported(run, tmp_path, monkeypatch):
+    save_pictures(tmp_path / "in", ["a.png", "locked/b.png"])
+    scandir = os.scandir
+
+    def guarded(path):  # permissions would not stop root
+        if str(path).endswith("locked"):
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    assert run("segment", "in", "-o", "out").status == 2
+    assert [line["status"] for line in report_of(tmp_path / "out/report.jsonl")] == ["done", "refused"]
+    assert run("segment", "in/locked", "-o", "out").errors == ["gpuseg: error: in/locked: Permission denied"]

@@ -33,7 +33,7 @@ def open_image(
     InputError
         If the file is not a still picture, is damaged, or is past the limits. The message does not name the file.
     """
-    if path.exists() and not path.is_file():
+    if path.exists() and not (path.is_file() or path.is_dir()):  # opening a pipe could wait for ever
         raise InputError("this is not an ordinary file")
     with path.open("rb") as file, ExitStack() as stack:
         start = file.read(formats.SIGNATURE_LENGTH)

@@ -32,9 +32,9 @@ def is_picture(path: Path) -> bool:
         return False  # such as the ._NAME.jpg that macOS leaves beside each file
     if path.suffix:
         return path.suffix.lower() in _SUFFIXES
-    if not path.is_file():
-        return False
     try:
+        if not path.is_file():
+            return False
         with path.open("rb") as file:
             return file.read(SIGNATURE_LENGTH).startswith(_SIGNATURES)
     except PermissionError:

@@ -28,8 +28,11 @@ def read_geometry(tiff: TiffFile, series: TiffPageSeries) -> Geometry:
 
 
 def _ome_sizes(tiff: TiffFile, series: TiffPageSeries) -> dict[str, str]:
-    images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image/{*}Pixels")
-    attributes = images[tiff.series.index(series)].attrib
+    images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image")
+    # tifffile leaves out the images whose files are absent, so a name says more than a position.
+    named = [image for image in images if image.get("Name") == series.name]
+    image = named[0] if len(named) == 1 else images[tiff.series.index(series)]
+    attributes = image.findall("{*}Pixels")[0].attrib
     return {name: value for name, value in attributes.items() if name.startswith(("PhysicalSize", "TimeIncrement"))}
 
 

@@ -34,7 +34,7 @@ _AXIS_NAMES = str.maketrans("IE", "QC")  # tifffile's letters for unlabelled pag
 
 # tifffile makes the best of a cut-off file: it drops pages and tags, or fills them with zeros, and only logs it.
 _LOSS = re.compile(
-    r"invalid (page |value )?offset|circular|corrupted (tag list|file)|is missing [0-9f]|failed to read|segments, got"
+    r"invalid (page |value )?offset|circular|corrupted (tag list|file)|failed to read [0-9]+ bytes|segments, got"
 )
 _complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
 
@@ -77,7 +77,7 @@ def _choose(tiff: TiffFile, index: int | None) -> TiffPageSeries:
     chain_end = tiff.pages.next_page_offset  # asking for it walks the pages, which finds most cuts
     if chain_end is not None and chain_end + tiff.tiff.offsetsize > tiff.filehandle.size:
         raise InputError("the file is cut off in its list of pages")
-    pictures = [series for series in tiff.series if not _is_companion(series.keyframe)] or tiff.series
+    pictures = [series for series in tiff.series if _is_picture_of(tiff, series)] or tiff.series
     first = pictures[0]
     if index is not None:
         if index >= len(pictures):
@@ -92,8 +92,10 @@ def _choose(tiff: TiffFile, index: int | None) -> TiffPageSeries:
     raise InputError(f"the file holds {len(pictures)} separate pictures, {shapes}; choose one with --series, from 0")
 
 
-def _is_companion(page: TiffPage) -> bool:
-    return page.is_reduced or page.is_mask
+def _is_picture_of(tiff: TiffFile, series: TiffPageSeries) -> bool:
+    """Not a thumbnail or a mask, nor one of the pictures that OME metadata lists but other files hold."""
+    elsewhere = series.kind == "ome" and not any(page is not None and page.parent is tiff for page in series)
+    return not (elsewhere or series.keyframe.is_reduced or series.keyframe.is_mask)
 
 
 def _describe(tiff: TiffFile, series: TiffPageSeries) -> Layout:
@@ -153,19 +155,24 @@ def _describe(tiff: TiffFile, series: TiffPageSeries) -> Layout:
 def _read_step(tiff: TiffFile, series: TiffPageSeries, shape: tuple[int, ...], axis: int, index: int) -> np.ndarray:
     """Decode only the pages of one time point, so that a long recording need not fit in memory."""
     page = series.keyframe
-    numbers = np.arange(prod(shape) // page.size).reshape(prod(shape[:axis]), shape[axis], -1)[:, index].ravel()
+    run = prod(shape[axis + 1 :]) // page.size  # pages that follow each other
+    numbers = [
+        (outer * shape[axis] + index) * run + inner for outer in range(prod(shape[:axis])) for inner in range(run)
+    ]
     if series.dataoffset is None:
-        pages = [tiff.asarray(number, series=series) for number in numbers.tolist()]
+        pages = [tiff.asarray(number, series=series) for number in numbers]
     else:  # ImageJ lists only the first page of a large stack
         dtype = series.dtype.newbyteorder(tiff.byteorder)
-        offsets = series.dataoffset + numbers * page.nbytes
-        pages = [tiff.filehandle.read_array(dtype, page.size, offset) for offset in offsets.tolist()]
+        offsets = (series.dataoffset + number * page.nbytes for number in numbers)
+        pages = [tiff.filehandle.read_array(dtype, page.size, offset) for offset in offsets]
     return np.stack(pages).reshape(*shape[:axis], 1, *shape[axis + 1 :])
 
 
 def _check_extent(series: TiffPageSeries) -> None:
     """Some decoders return what there is of a strip without a word."""
-    for page in filter(None, series):
+    for page in series:
+        if page is None:
+            raise InputError("some of its planes are missing: the file is incomplete, or other files of its set are")
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
         if max(ends) > page.parent.filehandle.size:
             raise InputError("the file is cut off: its pixels run past its end")
@@ -187,7 +194,8 @@ def _nodata(text: str | None, dtype: np.dtype) -> np.generic | None:
 
 
 def _palette(page: TiffPage) -> np.ndarray:
-    assert page.colormap is not None, "its palette is missing"
+    if page.colormap is None:
+        raise InputError("the file is damaged: its palette is missing")
     entries = page.colormap.T
     return (entries >> 8 if entries.max() > 255 else entries).astype(np.uint8)  # some writers store 8 bits, not 16
 

@@ -102,6 +102,40 @@ def test_separate_pictures_are_chosen_not_dropped(tmp_path, ome):
         all_frames(tmp_path / "a.tif", series=2)
 
 
+def save_ome_set(folder, *images):
+    """Each image is a list of names: the files that hold its slices, one each. Returns every file's pixels."""
+    xml = ""
+    for number, names in enumerate(images):
+        size = f'SizeX="7" SizeY="6" SizeZ="{len(names)}" SizeC="1" SizeT="1" PhysicalSizeX="{number + 1}"'
+        xml += f'<Image Name="{number}"><Pixels DimensionOrder="XYZCT" Type="uint8" {size}><Channel/>'
+        for z, name in enumerate(names):
+            xml += f'<TiffData IFD="0" FirstZ="{z}" PlaneCount="1"><UUID FileName="{name}">{name}</UUID></TiffData>'
+        xml += "</Pixels></Image>"
+    planes = {name: noise(6, 7) ^ ord(name[0]) for names in images for name in names}
+    for name, plane in planes.items():
+        root = f'<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="{name}">'
+        tifffile.imwrite(folder / name, plane, description=f"{root}{xml}</OME>", metadata=None)
+    return planes
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_file_of_an_ome_set_gives_the_position_that_it_holds(tmp_path, alone):
+    planes = save_ome_set(tmp_path, ["a.tif"], ["b.tif"])
+    if alone:
+        (tmp_path / "a.tif").unlink()
+    with open_image(tmp_path / "b.tif") as image:
+        assert np.array_equal(next(image.frames()).pixels[..., 0], planes["b.tif"])
+        assert image.geometry.ome == {"PhysicalSizeX": "2"}
+
+
+def test_a_volume_that_spans_files_needs_them_all(tmp_path):
+    planes = save_ome_set(tmp_path, ["a.tif", "b.tif"])
+    assert np.array_equal(read_image(tmp_path / "a.tif").pixels[..., 0], [*planes.values()])
+    (tmp_path / "b.tif").unlink()
+    with pytest.raises(InputError, match="planes are missing"):
+        read_image(tmp_path / "a.tif")
+
+
 @pytest.mark.parametrize("dtype", ["u1", ">u2", "i2", "u4", "i8", "f2", "f4", "f8"])
 @pytest.mark.parametrize("planar", [False, True])
 def test_colour_of_any_depth_is_read_in_full(saved, dtype, planar):
