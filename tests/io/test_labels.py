@@ -62,6 +62,14 @@ def test_resolution_turns_with_the_picture(labels_of):
         assert 274 not in page.tags
 
 
+def test_an_unknown_resolution_unit_becomes_none(tmp_path):
+    Image.new("L", (4, 3)).save(tmp_path / "in.tif", resolution=5, resolution_unit=0)
+    with open_image(tmp_path / "in.tif") as image:
+        write_labels(tmp_path / "out.tif", [np.ones((3, 4), np.int32)], (3, 4), 1, image.geometry)
+    with tifffile.TiffFile(tmp_path / "out.tif") as tiff:
+        assert (tiff.pages[0].resolution, tiff.pages[0].resolutionunit) == ((5, 5), 1)
+
+
 def test_georeferencing_is_kept_and_zero_is_no_data(labels_of, tmp_path):
     tags = [
         (33550, "d", 3, (30, 30, 0)),

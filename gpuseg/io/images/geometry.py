@@ -3,7 +3,7 @@
 from typing import Any
 from xml.etree import ElementTree
 
-from tifffile import TiffFile, TiffPage, TiffPageSeries
+from tifffile import RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
 from gpuseg.io.images.layout import Geometry
 
@@ -16,11 +16,12 @@ def read_geometry(tiff: TiffFile, series: TiffPageSeries) -> Geometry:
     page = series.keyframe
     x, y = page.tags.valueof("XResolution"), page.tags.valueof("YResolution")
     known = all(isinstance(fraction, tuple) and len(fraction) == 2 and all(fraction) for fraction in (x, y))
+    unit = page.tags.valueof("ResolutionUnit", RESUNIT.INCH)
     described = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
     calibration = {key: described[key] for key in _IMAGEJ_KEYS if key in described}
     return Geometry(
         resolution=(x, y) if known else None,
-        resolution_unit=page.tags.valueof("ResolutionUnit", 2) if known else None,  # TIFF's default is the inch
+        resolution_unit=unit if unit in tuple(RESUNIT) else RESUNIT.NONE,
         imagej=calibration or None,
         ome=_ome_sizes(tiff, series) if series.kind == "ome" else None,
         geotiff=tuple(_copy(tiff, page, code) for code in _GEOTIFF_TAGS if code in page.tags),
