@@ -126,6 +126,32 @@ def test_damage_in_the_middle_stops_the_clip_there(tmp_path, name):
     assert read(path, range(0, 20, 3))[2] is None
 
 
+def test_a_wrong_checksum_stops_lossless_video_at_its_frame(tmp_path):
+    def checksums(stream):
+        stream.codec_context.options = {"level": "3", "slicecrc": "1"}
+
+    path = write_clip(tmp_path / "a.mkv", grainy(12), "ffv1", "bgr0", setup=checksums)
+    with av.open(str(path)) as container:
+        start = [packet.pos for packet in container.demux()][8]
+    content = bytearray(path.read_bytes())
+    content[start + 300] ^= 1
+    path.write_bytes(content)
+    _, frames, fault = read(path)
+    assert "damaged" in fault and np.array_equal([frame.pixels for frame in frames], grainy(12)[:8])
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "before"), [("a.mp4", "libx264", 0), ("a.avi", "mjpeg", 8), ("a.ts", "libx264", -3)]
+)
+def test_a_cut_between_frames_is_told(tmp_path, name, codec, before):
+    path = write_clip(tmp_path / name, grainy(30), codec, "yuvj420p")
+    with av.open(str(path)) as container:
+        start = [packet.pos for packet in container.demux()][20]
+    path.write_bytes(path.read_bytes()[: start - before])
+    _, frames, fault = read(path)
+    assert "cut off" in fault and 16 <= len(frames) <= 20
+
+
 def test_a_recording_that_starts_between_key_frames_is_not_damaged(tmp_path):
     def short_groups(stream):
         stream.codec_context.gop_size = 10

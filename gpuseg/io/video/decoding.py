@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import av
-import av.logging
 from av.container import InputContainer
 from av.stream import Disposition
 from av.video.frame import PictureType, VideoFrame
@@ -16,41 +15,44 @@ from av.video.stream import VideoStream
 
 from gpuseg.errors import InputError
 from gpuseg.io.images.formats import is_picture
+from gpuseg.io.video import damage
 from gpuseg.io.video.clip import Clip, Frame, count_chosen, prefetched
+from gpuseg.io.video.damage import CUT_OFF, DAMAGED, Log
 from gpuseg.io.video.pixels import Converter, is_deep
 from gpuseg.limits import check_size
 
 _MOST_B_FRAMES = 16  # in a row, in any encoder
+_NO_FRAME = f"no frame can be decoded: {DAMAGED} or cut off"
 _DEEP = (0, 65535)  # the scaler stretches 10 and 12 bits to 16
 # PyAV 18, the last for Python 3.11, otherwise refuses a clip whose tags are not UTF-8.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-_CUT_OFF = ("ended prematurely", "partial file")
 
 
 @contextmanager
 def open_video(path: Path, chosen: range) -> Iterator[Clip]:
-    with _logged_errors() as errors:
-        try:
-            # An absolute path cannot be taken for a URL.
-            container = av.open(str(path.absolute()), **_LENIENT_TAGS)
-        except av.FFmpegError as error:
-            hint = "its index is missing, so it is cut off or still being recorded"
-            reason = hint if any("moov atom" in text for _, _, text in errors) else error.strerror
-            raise InputError(f"cannot be read as a video: {reason}") from error
-    # Opening reads ahead, which in a short clip is as far as the cut.
-    cut_off = any(sign in text for _, _, text in errors for sign in _CUT_OFF)
-    with container:
+    with damage.error_log() as log, _open(path, log) as container:
         stream = _main_stream(container)
         codec = stream.codec_context
         if codec.format is None:
-            raise InputError("no frame can be decoded: the file is damaged or cut off")
+            raise InputError(_NO_FRAME)
         check_size(codec.width * codec.height, 3)
-        codec.thread_type = "AUTO"
-        frames = _numbered(_sound(_decoded(container, stream, cut_off)), stream, Converter(codec.format), chosen)
+        # FFV1 only logs a wrong checksum, and with frame threads it is not known which frame that was.
+        codec.thread_type = "SLICE" if codec.name == "ffv1" else "AUTO"
+        cut_off = damage.is_cut_off(path, stream, log)
+        log.clear()
+        sound = _sound(_decoded(container, stream, log, cut_off))
         total = stream.frames or round((container.duration or 0) / av.time_base * (stream.average_rate or 0))
-        value_range = _DEEP if is_deep(codec.format) else None
-        with prefetched(frames) as decoded:
-            yield Clip(decoded, count_chosen(chosen, total) or None, value_range)
+        with prefetched(_numbered(sound, stream, Converter(codec.format), chosen)) as frames:
+            yield Clip(frames, count_chosen(chosen, total) or None, _DEEP if is_deep(codec.format) else None)
+
+
+def _open(path: Path, log: Log) -> InputContainer:
+    try:
+        return av.open(str(path.absolute()), "r", **_LENIENT_TAGS)  # an absolute path cannot be taken for a URL
+    except av.FFmpegError as error:
+        no_index = any("moov atom" in text for _, _, text in log)
+        reason = "its index is missing, so it is cut off or still being recorded" if no_index else error.strerror
+        raise InputError(f"cannot be read as a video: {reason}") from error
 
 
 def _main_stream(container: InputContainer) -> VideoStream:
@@ -64,58 +66,40 @@ def _main_stream(container: InputContainer) -> VideoStream:
     return streams[0]
 
 
-@contextmanager
-def _logged_errors() -> Iterator[list[tuple[int, str, str]]]:
-    """FFmpeg's (level, source, text) of each error. Its demuxers skip damage, and only their log tells of it."""
-    level = av.logging.get_level()
-    av.logging.set_skip_repeated(False)
-    with av.logging.Capture(local=False) as errors:
-        av.logging.set_level(av.logging.ERROR)
-        try:
-            yield errors
-        finally:
-            av.logging.set_level(level)
-
-
-def _packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packet]:
-    packets = container.demux(stream)
-    while True:
-        with _logged_errors() as errors:
-            packet = next(packets, None)
-        for _, source, text in errors:
-            if source == container.format.name:
-                raise InputError("the file is " + ("cut off" if any(sign in text for sign in _CUT_OFF) else "damaged"))
-        if packet is None:
-            return
+def _packets(container: InputContainer, stream: VideoStream, log: Log) -> Iterator[av.Packet]:
+    for packet in container.demux(stream):  # the last is always empty
+        damage.check(log, container.format.name)
         if packet.is_corrupt:
-            raise InputError("the file is damaged or cut off")
+            raise InputError(f"{DAMAGED} or cut off")
         if packet.size:
             yield packet
 
 
-def _decoded(container: InputContainer, stream: VideoStream, cut_off: bool) -> Iterator[VideoFrame]:
+def _decoded(container: InputContainer, stream: VideoStream, log: Log, cut_off: bool) -> Iterator[VideoFrame]:
     """Frames in the order of display. Past a fault, the decoder still holds good ones, with gaps among them."""
-    fault = InputError("the file is cut off") if cut_off else None
+    fault = InputError(CUT_OFF) if cut_off else None
     last = None
     try:
         # A recording may join a broadcast between two key frames, and players start at the second.
-        for packet in dropwhile(lambda packet: not packet.is_keyframe, _packets(container, stream)):
-            for last in stream.decode(packet):
+        for packet in dropwhile(lambda packet: not packet.is_keyframe, _packets(container, stream, log)):
+            frames = stream.decode(packet)
+            damage.check(log, container.format.name)
+            for last in frames:
                 yield last
     except InputError as error:
         fault = error
     except av.FFmpegError as error:
-        fault = InputError(f"the file is damaged: {error.strerror}")
+        fault = fault or InputError(f"{DAMAGED}: {error.strerror}")
     try:
         held = stream.decode(None)
     except av.FFmpegError as error:
-        raise fault or InputError(f"the file is damaged: {error.strerror}") from error
+        raise fault or InputError(f"{DAMAGED}: {error.strerror}") from error
     for frame in held:
         if fault and last and not _follows(last, frame):
             break
         yield (last := frame)
-    if fault:
-        raise fault
+    if fault or not last:
+        raise fault or InputError(_NO_FRAME)
 
 
 def _follows(frame: VideoFrame, later: VideoFrame) -> bool:
@@ -129,7 +113,7 @@ def _sound(frames: Iterator[VideoFrame]) -> Iterator[VideoFrame]:
     waiting: list[VideoFrame] = []
     for frame in frames:
         if frame.is_corrupt:
-            raise InputError("the file is damaged")
+            raise InputError(DAMAGED)
         waiting.append(frame)
         if frame.pict_type != PictureType.B or len(waiting) > _MOST_B_FRAMES:
             yield from waiting

@@ -1,0 +1,56 @@
+"""Notice the damage that FFmpeg passes over without an error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av.logging
+from av.video.stream import VideoStream
+
+from gpuseg.errors import InputError
+
+Log = list[tuple[int, str, str]]  # the level, source and text of each message
+
+CUT_OFF = "the file is cut off"
+DAMAGED = "the file is damaged"
+
+_SIGNS_OF_A_CUT = ("ended prematurely", "partial file")
+_TRANSPORT_PACKETS = (188, 192, 204)  # bytes
+_UNKNOWN_LENGTH = 0xFFFFFFFF  # in an AVI that was written to a pipe
+
+
+@contextmanager
+def error_log() -> Iterator[Log]:
+    """Collect FFmpeg's errors. Its demuxers skip what they cannot read, and only the log tells of it."""
+    av.logging.set_skip_repeated(False)
+    with av.logging.Capture(local=False) as log:
+        av.logging.set_level(av.logging.ERROR)
+        try:
+            yield log
+        finally:
+            av.logging.set_level(av.logging.PANIC)  # None would trip a decoder's thread that is about to log
+
+
+def check(log: Log, demuxer: str) -> None:
+    """Empty the log, and raise if it tells of lost data. Decoders also log flaws that do no harm."""
+    while log:
+        _, source, text = log.pop(0)
+        if source == demuxer or "CRC mismatch" in text:
+            raise InputError(CUT_OFF if _tells_of_a_cut(text) else DAMAGED)
+
+
+def is_cut_off(path: Path, stream: VideoStream, opening_log: Log) -> bool:
+    """Whether the file is known to be cut off once it is open. Opening reads ahead, in a short clip up to the cut."""
+    size, demuxer, index = path.stat().st_size, stream.container.format.name, stream.index_entries
+    if demuxer.startswith("mov,") and len(index):
+        return index[len(index) - 1].pos + index[len(index) - 1].size > size
+    if demuxer == "mpegts":
+        return all(size % packet for packet in _TRANSPORT_PACKETS)
+    if demuxer == "avi":
+        with path.open("rb") as file:
+            return size - 8 < int.from_bytes(file.read(8)[4:], "little") < _UNKNOWN_LENGTH
+    return any(_tells_of_a_cut(text) for _, _, text in opening_log)
+
+
+def _tells_of_a_cut(text: str) -> bool:
+    return any(sign in text for sign in _SIGNS_OF_A_CUT)
