@@ -3,7 +3,8 @@
     python -m bench.fit_contour BSDS500
 
 The weights are a logistic regression that predicts, for two neighbouring regions, the share of annotators who put
-them in different segments. Its examples come from the hierarchies that the weights of the round before build.
+them in different segments. Its examples come from the hierarchies that the weights of the round before build,
+of the photographs and of a few generated drawings.
 Covering chooses only the constant, so that the best level is 0.5. No other split is opened.
 """
 
@@ -14,19 +15,19 @@ from typing import NamedTuple
 import numba
 import numpy as np
 from PIL import Image, ImageOps
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.special import expit
 
 from bench import datasets
 from gpuseg.backends import cpu
 from gpuseg.levels import to_levels
 from gpuseg.picture import as_picture
-from gpuseg.trees import contour, forests, tallies
+from gpuseg.trees import contour, cues, forests, tallies
 from gpuseg.trees.options import Options
 
-NAMES = list(contour.CUES)
+NAMES = list(cues.NAMES)
 START = {"size": 0.42, "colour": 0.68, "fine edge": 3.2}
-ROUNDS, FOLDS = 2, 5
+ROUNDS, FOLDS, DRAWINGS = 3, 5, 60
 RIDGE = 2e-4
 SIZE_EMPHASIS = 0.7  # examples count as their size to this power, since large mistakes cost more covering
 SIZE_DISCOUNT = 0.12  # taken off the size's weight: a small, distinct region is cheap to keep, and users want it
@@ -47,6 +48,19 @@ def variants(sample: datasets.Sample, mode: str):
     size = round(0.93 * image.width), round(0.93 * image.height)
     smaller = ImageOps.mirror(image.resize(size, Image.Resampling.LANCZOS))
     yield np.asarray(smaller), [np.asarray(truth.resize(size, Image.Resampling.NEAREST))[:, ::-1] for truth in truths]
+
+
+def drawing(rng: np.random.Generator, channels: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Flat, overlapping boxes and discs under some blur and noise. Photographs have no edges as clean as theirs."""
+    side = int(rng.choice([160, 320, 480, 640]))
+    (y, x), truth = np.indices((side, side)) / side, np.zeros((side, side), int)
+    for shape in range(1, rng.integers(3, 14)):
+        dy, dx = (y - rng.random()) / rng.uniform(0.04, 0.4), (x - rng.random()) / rng.uniform(0.04, 0.4)
+        truth[(np.hypot(dy, dx) if rng.random() < 0.4 else np.maximum(abs(dy), abs(dx))) < 1] = shape
+    colours = rng.uniform(0, rng.choice([120, 255, 255]), (truth.max() + 1, channels))
+    image = ndimage.gaussian_filter(colours[truth], rng.choice([0, 0, 1]), axes=(0, 1))
+    image += rng.normal(0, rng.choice([0, 2, 5, 10]), image.shape)
+    return np.clip(image, 0, 255).astype(np.uint8), [truth]
 
 
 def prepare(number: int, image: np.ndarray, truths: list[np.ndarray]) -> Example:
@@ -76,9 +90,10 @@ def coarsened(tallied: tallies.Tallies, owners: np.ndarray) -> tallies.Tallies:
 
 @numba.njit
 def cue_table(regions, pairs):
-    table = np.empty((len(pairs), contour.CUE_COUNT))
+    table, batch = np.empty((len(pairs), cues.COUNT)), np.empty(cues.ROWS * cues.LANES)
     for edge, (one, other) in enumerate(pairs):
-        table[edge] = contour.cues(regions, one - 1, other - 1, edge)
+        cues.gather(regions, one - 1, other - 1, edge, batch, 0)
+        table[edge] = cues.measure(regions, batch, 0)
     return table
 
 
@@ -92,18 +107,18 @@ def observations(example: Example, weights: np.ndarray) -> np.ndarray:
         segments = np.column_stack([shared[:, columns].argmax(1) for columns in example.annotations])
         sizes, split = tallied.textures[:, 0].sum(1), (segments[one] != segments[other]).mean(1)
         emphasis = (1 / sizes[one] + 1 / sizes[other]) ** -SIZE_EMPHASIS
-        cues = cue_table(contour.new_regions(tallied), tallied.borders.pairs)
-        rows.append(np.column_stack([np.full(len(one), example.image), emphasis, split, cues]))
+        measured = cue_table(cues.new_regions(tallied), tallied.borders.pairs)
+        rows.append(np.column_stack([np.full(len(one), example.image), emphasis, split, measured]))
     return np.concatenate(rows)
 
 
 def regress(rows: np.ndarray, left_out: list[str]) -> np.ndarray:
     emphasis, split = rows[:, 1] / rows[:, 1].sum(), rows[:, 2]
-    cues, weights = rows[:, 3:] * ~np.isin(NAMES, left_out), np.zeros(len(NAMES))
+    measured, weights = rows[:, 3:] * ~np.isin(NAMES, left_out), np.zeros(len(NAMES))
     for _ in range(6):  # Newton's method
-        chance = expit(cues @ weights)
-        curvature = (cues.T * (emphasis * chance * (1 - chance))) @ cues + RIDGE * np.eye(len(weights))
-        weights -= np.linalg.solve(curvature, cues.T @ (emphasis * (chance - split)) + RIDGE * weights)
+        chance = expit(measured @ weights)
+        curvature = (measured.T * (emphasis * chance * (1 - chance))) @ measured + RIDGE * np.eye(len(weights))
+        weights -= np.linalg.solve(curvature, measured.T @ (emphasis * (chance - split)) + RIDGE * weights)
     weights[NAMES.index("size")] -= SIZE_DISCOUNT
     return weights
 
@@ -129,25 +144,32 @@ def best(totals: np.ndarray) -> tuple[float, float]:
     return curve[top], ODDS[top]
 
 
-def fit(examples: list[Example], left_out: list[str]) -> np.ndarray:
+def fit(photographs: list[Example], drawings: list[Example], left_out: list[str]) -> np.ndarray:
     weights = np.array([START.get(name, 0.0) for name in NAMES])
     for _ in range(ROUNDS):
-        rows = np.concatenate([observations(example, weights) for example in examples])
+        rows = np.concatenate([observations(example, weights) for example in photographs + drawings])
         weights = regress(rows, left_out)
     held_out = sum(
-        coverings([e for e in examples if e.image % FOLDS == fold], regress(rows[rows[:, 0] % FOLDS != fold], left_out))
+        coverings(
+            [e for e in photographs if e.image % FOLDS == fold], regress(rows[rows[:, 0] % FOLDS != fold], left_out)
+        )
         for fold in range(FOLDS)
     )
-    fitted = coverings(examples, weights)
+    fitted = coverings(photographs, weights)
     print(f"covering {best(fitted)[0]:.4f} as fitted, {best(held_out)[0]:.4f} in {FOLDS}-fold cross-validation")
     weights[NAMES.index("constant")] -= best(fitted + held_out)[1]
     return weights
 
 
-def examples_of(root: Path, mode: str) -> list[Example]:
-    samples = enumerate(datasets.bsds500(root, "train"))
-    examples = [prepare(number, *variant) for number, sample in samples for variant in variants(sample, mode)]
-    return [example for example in examples if example.tallied.in_colour == (mode == "RGB")]
+def examples_of(root: Path, mode: str) -> tuple[list[Example], list[Example]]:
+    """The photographs and the drawings, in the Pillow mode "RGB" or "L"."""
+    samples, rng = enumerate(datasets.bsds500(root, "train")), np.random.default_rng(0)
+    photographs = [prepare(number, *variant) for number, sample in samples for variant in variants(sample, mode)]
+    drawings = [prepare(number, *drawing(rng, len(mode))) for number in range(DRAWINGS)]
+    return tuple(
+        [example for example in examples if example.tallied.in_colour == (mode == "RGB") and len(example.shared) > 2]
+        for examples in (photographs, drawings)
+    )
 
 
 def main() -> None:
@@ -155,7 +177,7 @@ def main() -> None:
     parser.add_argument("bsds500", type=Path, help="the folder that holds images/train and groundTruth/train")
     parser.add_argument("--without", action="append", default=[], choices=NAMES, metavar="CUE", help="leave a cue out")
     arguments = parser.parse_args()
-    columns = [fit(examples_of(arguments.bsds500, mode), arguments.without) for mode in ("RGB", "L")]
+    columns = [fit(*examples_of(arguments.bsds500, mode), arguments.without) for mode in ("RGB", "L")]
     for name, colour, grey in zip(NAMES, *columns, strict=True):
         print(f'    "{name}": ({colour:.3f}, {grey:.3f}),')
 

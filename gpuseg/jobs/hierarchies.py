@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import tifffile
 
 from gpuseg import backends
 from gpuseg.io.label_images import read_label_image
-from gpuseg.io.labels import _tags, write_labels
+from gpuseg.io.labels import write_labels
 from gpuseg.io.previews import write_png
 from gpuseg.jobs.work import Work
 from gpuseg.trees import Tree, hierarchy
@@ -42,18 +41,17 @@ class Hierarchy:
             found["regions"] += next(iter(cuts.values()))
             found["basins"] += tree.finest
 
-            prefix = f".t{time:0{len(str(image.times - 1))}}" if image.times > 1 else ""
+            when = f".t{time:0{len(str(image.times - 1))}}" if image.times > 1 else ""
             for name, count in cuts.items():
-                write_labels(work.output(f"{prefix}.{name}.tif"), [tree.cut(count)], image.shape, 1, image.geometry)
+                write_labels(work.output(f".{name}{when}.tif"), [tree.cut(count)], image.shape, 1, image.geometry)
             if self.contours:
-                tags = _tags("ZYX"[-len(image.shape) :], image.shape, image.geometry)
-                path, levels = work.output(f"{prefix}.contours.tif"), tree.contours().astype(np.float32)
-                tifffile.imwrite(path, levels, photometric="minisblack", compression="zlib", **tags)
+                path = work.output(f".contours{when}.tif")
+                write_labels(path, [tree.contours()], image.shape, 1, image.geometry, np.float32)
             if self.tree:
-                tree.save(work.output(f"{prefix}.tree.npz"))
+                tree.save(work.output(f".tree{when}.npz"))
             if self.sheet:
                 sheet = contact_sheet(tree, frame.pixels, arguments["value_range"])
-                write_png(work.output(f"{prefix}.sheet.png"), sheet)
+                write_png(work.output(f".sheet{when}.png"), sheet)
         return found
 
     def _cuts(self, tree: Tree) -> dict[str, int]:

@@ -3,11 +3,15 @@
 import inspect
 import zlib
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numba
 import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from gpuseg.jit import Function, jit
 
@@ -29,3 +33,15 @@ def jit_with(*helpers: ModuleType) -> Callable[[Function], Function]:
         return jit(function)
 
     return compile_function
+
+
+@intrinsic
+def _dot(_context: Any, one: Any, other: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return reduce(builder.fadd, map(builder.fmul, *(cgutils.unpack_tuple(builder, terms) for terms in arguments)))
+
+    return numba.float64(one, other), generate
+
+
+# Of two tuples of floats. A loop over a tuple compiles to a jump table, which no vector instruction can serve.
+dot: Callable[[tuple[float, ...], tuple[float, ...]], float] = _dot  # type: ignore[assignment]

@@ -33,7 +33,7 @@ class Merges(NamedTuple):
 
 def new_graph(pairs: np.ndarray, regions: int) -> Graph:
     """The graph of regions 0..regions - 1, whose labels are one higher, from distinct `pairs` of labels."""
-    lengths = (pairs.size, regions, 2 << len(pairs).bit_length(), len(pairs))
+    lengths = (pairs.size, regions, 1 << len(pairs).bit_length(), len(pairs))
     following, first, buckets, chained = (np.full(length, NONE, np.int32) for length in lengths)
     ends, labels = (pairs.ravel() - 1).astype(np.int32), np.arange(1, regions + 1, dtype=np.int32)
     graph = Graph(ends, following, first, np.zeros(regions, np.int32), labels, buckets, chained)

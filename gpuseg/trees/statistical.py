@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.jit import inline
-from gpuseg.trees import divergences, graphs, heaps, watches
+from gpuseg.trees import divergences, graphs, heaps, lists, watches
 from gpuseg.trees.compiling import jit_with, wide
 from gpuseg.trees.divergences import Models
 from gpuseg.trees.graphs import NONE, Graph, Merges
@@ -63,7 +63,7 @@ def agglomerate(models: Models, pairs: np.ndarray, alpha: float) -> tuple[Merges
     return Merges(*(column[:count] for column in merges)), priced
 
 
-@jit_with(divergences, graphs, heaps, watches)
+@jit_with(divergences, graphs, heaps, lists, watches)
 def _agglomerate(state: State, scale: float, merges: Merges) -> tuple[int, int]:
     graph, models, cheapest, smallest = state.graph, state.models, state.cheapest, state.smallest
     regions = len(models.sizes)

@@ -39,6 +39,7 @@ class Tallies(NamedTuple):
     borders: Borders
     in_colour: bool  # the channels are Y, Cb and Cr
     axes: int
+    scale: float  # the width in pixels of a pixel of the reference picture
 
 
 def for_statistics(
@@ -72,7 +73,7 @@ def for_contours(levels: Levels, basins: Array, count: int, options: Options, ba
         moments = backend.counting.moments(basins, count, values)
         if not varies.all():
             colours, moments = colours.compress(varies, 1), moments.compress(varies, 1)
-    return Tallies(colours, textures, moments, _borders(basins, count, cues, factor, backend), in_colour, axes)
+    return Tallies(colours, textures, moments, _borders(basins, count, cues, factor, backend), in_colour, axes, scale)
 
 
 def _converted(levels: Levels, options: Options) -> bool:

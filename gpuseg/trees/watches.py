@@ -10,27 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.jit import inline
+from gpuseg.trees import lists
 from gpuseg.trees.compiling import wide
+from gpuseg.trees.lists import NONE, Lists
 
-NONE = -1
 ANY_CHANGE = 0
 WIDEST = 24  # the rung of a drift of 1
 NEW_LABEL = WIDEST + 1
 
 
 class Watches(NamedTuple):
-    first: np.ndarray  # by rung and region: one more than a half-edge, so that unused rungs are untouched zero pages
-    before: np.ndarray  # by half-edge
-    after: np.ndarray  # by half-edge
-    homes: np.ndarray  # by half-edge: its index in `first`
+    rungs: Lists  # of half-edges, by rung and then by region
     drifts: np.ndarray  # by region
     patient: np.ndarray  # by region: it has used a rung above 0
 
 
 def new_watches(halves: int, regions: int) -> Watches:
-    first, homes = np.zeros((NEW_LABEL + 1) * regions, np.int32), np.full(halves, NONE, np.int64)
-    before, after = np.empty((2, halves), np.int32)
-    return Watches(first, before, after, homes, np.zeros(regions), np.zeros(regions, np.bool_))
+    return Watches(lists.new_lists((NEW_LABEL + 1) * regions, halves), np.zeros(regions), np.zeros(regions, np.bool_))
 
 
 @inline
@@ -41,27 +37,13 @@ def rung_for(tolerance: float) -> int:
 
 @inline
 def watch(watches: Watches, half: int, region: int, rung: int) -> None:
-    unwatch(watches, half)
-    home = rung * len(watches.drifts) + region
-    after = watches.first[home] - 1
-    watches.homes[half], watches.before[half], watches.after[half], watches.first[home] = home, NONE, after, half + 1
-    if after != NONE:
-        watches.before[after] = half
+    lists.put(watches.rungs, half, rung * len(watches.drifts) + region)
     watches.patient[region] |= rung != ANY_CHANGE
 
 
 @inline
 def unwatch(watches: Watches, half: int) -> None:
-    home, before, after = watches.homes[half], watches.before[half], watches.after[half]
-    if home == NONE:
-        return
-    watches.homes[half] = NONE
-    if before == NONE:
-        watches.first[home] = after + 1
-    else:
-        watches.after[before] = after
-    if after != NONE:
-        watches.before[after] = before
+    lists.discard(watches.rungs, half)
 
 
 @inline
@@ -79,8 +61,8 @@ def due(watches: Watches, region: int, drift: float, relabelled: bool, found: np
 
 @inline
 def _list(watches: Watches, region: int, rung: int, found: np.ndarray, count: int) -> int:
-    half = watches.first[rung * len(watches.drifts) + region] - 1
+    half = lists.first(watches.rungs, rung * len(watches.drifts) + region)
     while half != NONE:
-        found[count], half = half, watches.after[half]
+        found[count], half = half, lists.following(watches.rungs, half)
         count += 1
     return count

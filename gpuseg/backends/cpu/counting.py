@@ -96,23 +96,35 @@ def _cooccurrences(
     stop: int,
 ) -> None:
     depth, height, width = shape
-    channels, others = np.uint64(len(cells)), np.empty(6, np.uint64)
+    channels = len(cells)
+    # A row's cells for one channel, and its neighbours' in each direction.
+    own, others = np.empty(width, np.uint8), np.empty((6, width), np.uint8)
     for row in range(start, stop):
         z, y = divmod(row, height)
-        up, down = width * (y > 0), width * (y < height - 1)
-        front, back = height * width * (z > 0), height * width * (z < depth - 1)
-        for x in range(width):
-            pixel = row * width + x
-            region = np.uint32(labels[pixel] - 1)
-            if labels[pixel] == 0:
-                continue
-            steps = (-np.int64(x > 0), np.int64(x < width - 1), -up, down, -front, back)
+        first, plane = row * width, height * width
+        steps = (-1, 1, -width * (y > 0), width * (y < height - 1), -plane * (z > 0), plane * (z < depth - 1))
+        for channel in range(channels):
+            samples, cell_of = values[channel:], cells[channel]
+            for x in range(width):
+                own[x] = cell_of[samples[np.uint64((first + x) * channels)]]
             for side in range(2 * axes):
-                others[side] = pixel + steps[side] if labels[np.uint64(pixel + steps[side])] else pixel
-            for channel in range(channels):
-                first = np.uint64(cells[channel, values[np.uint64(pixel) * channels + channel]] * bins)
-                for side in range(2 * axes):
-                    table[region, channel, first + cells[channel, values[others[side] * channels + channel]]] += 1
+                others[side, 0], others[side, -1] = own[0], own[-1]
+                for x in range(side == 0, width - (side == 1)):
+                    pixel = np.uint64(first + x + steps[side])
+                    other = cell_of[samples[pixel * np.uint64(channels)]]
+                    others[side, np.uint64(x)] = other if labels[pixel] else own[np.uint64(x)]
+            _count_pairs(labels[first : first + width], own, others[: 2 * axes], bins, table, channel)
+
+
+@inline
+def _count_pairs(
+    labels: np.ndarray, own: np.ndarray, others: np.ndarray, bins: int, table: np.ndarray, channel: int
+) -> None:
+    for x in range(len(labels)):
+        if labels[x]:
+            counts = table[np.uint32(labels[x] - 1), np.uint32(channel)]
+            for side in range(len(others)):
+                counts[np.uint64(own[x] * bins + others[side, x])] += 1
 
 
 @jit

@@ -47,7 +47,9 @@ def _shrink(
     values: np.ndarray, mask: np.ndarray, shape: tuple[int, ...], factor: int, planes: np.ndarray, start: int, stop: int
 ) -> None:
     depth, height, width, channels = shape
-    sums, counts = np.empty(width * channels, np.uint32), np.empty(width, np.uint32)
+    cells = planes.shape[3]
+    sums, counts = np.empty(cells * factor * channels, np.uint32), np.empty(cells * factor, np.uint32)
+    cell_sums, cell_counts = np.empty(cells, np.int32), np.empty(cells, np.int32)
     for row in range(start, stop):
         cell_z, cell_y = divmod(row, planes.shape[2])
         sums.fill(0)
@@ -55,22 +57,36 @@ def _shrink(
         for z in range(cell_z * factor, min((cell_z + 1) * factor, depth)):
             for y in range(cell_y * factor, min((cell_y + 1) * factor, height)):
                 first = (z * height + y) * width
-                _add_row(values[first * channels :], mask[first : first + width], channels, sums, counts)
-        for cell_x in range(planes.shape[3]):
-            left, right, count = np.uint64(cell_x * factor), np.uint64(min((cell_x + 1) * factor, width)), 0
-            for x in range(left, right):
-                count += counts[x]
-            for channel in range(channels):
-                total = 0
-                for x in range(left, right):
-                    total += sums[x * np.uint64(channels) + np.uint64(channel)]
-                planes[channel, cell_z, cell_y, cell_x] = 1 + int((128 * total + count // 2) / count) if count else 0
+                line = values[first * channels : (first + width) * channels]
+                _add_row(line, mask[first : first + width], channels, sums, counts[:width])
+        _add_columns(counts, 1, factor, cell_counts)
+        for channel in range(channels):
+            _add_columns(sums[channel:], channels, factor, cell_sums)
+            target = planes[channel, cell_z, cell_y]
+            for x in range(cells):
+                mean = _rounded_ratio(np.int32(128 * cell_sums[x]), cell_counts[x])
+                target[x] = 1 + mean if cell_counts[x] else 0
+
+
+@inline
+def _add_columns(columns: np.ndarray, stride: int, factor: int, sums: np.ndarray) -> None:
+    for x in range(len(sums)):
+        sums[x] = 0
+    for offset in range(factor):
+        for x in range(len(sums)):
+            sums[x] += columns[np.uint64((x * factor + offset) * stride)]
+
+
+@inline
+def _rounded_ratio(total: np.int32, count: np.int32) -> np.int32:
+    """In floats, which divide several at once, and are exact for numbers of this size."""
+    return np.int32(np.float64(np.int32(total + (count >> 1))) / np.float64(max(count, np.int32(1))))
 
 
 @inline
 def _add_row(values: np.ndarray, mask: np.ndarray, channels: int, sums: np.ndarray, counts: np.ndarray) -> None:
     if len(mask) == 0:
-        for sample in range(len(sums)):
+        for sample in range(len(values)):
             sums[sample] += values[sample]
         for x in range(len(counts)):
             counts[x] += 1
@@ -100,9 +116,7 @@ def _blur(
                 _add_tap(rows[row, left + offset : width + min(offset, 0)], tap, sums[left:], weights[left:])
         own, blurred = rows[row], target[row]
         for x in range(width):
-            mean = np.int32(
-                np.float64(np.int32(sums[x] + (weights[x] >> 1))) / np.float64(max(weights[x], np.int32(1)))
-            )
+            mean = _rounded_ratio(sums[x], weights[x])
             blurred[x] = mean if own[x] else np.int32(0)
 
 
@@ -126,16 +140,18 @@ def _describe(
     # These whole numbers stay below 2⁵³, so they are exact as floats, which the processor multiplies faster.
     tensor = np.empty((3, fine.shape[3]))
     energy, along, across = tensor[0], tensor[1], tensor[2]
-    padded = np.zeros(fine.shape[3] + 2, np.uint16)
+    padded, packed = np.zeros(fine.shape[3] + 2, np.uint16), np.empty(fine.shape[3], np.int32)
     for row in range(start, stop):
         z, y = divmod(row, fine.shape[2])
-        target = cues[z, y]
         _structure(coarse, weights, z, y, padded, energy, along, across)
         for x in range(len(energy)):
-            target[x, 2] = _strength(energy[x], gains[1])
+            packed[x] = _strength(energy[x], gains[1]) << 16
         _structure(fine, weights, z, y, padded, energy, along, across)
         for x in range(len(energy)):
-            target[x, 0], target[x, 1] = _strength(energy[x], gains[0]), _direction(along[x], across[x])
+            packed[x] |= _strength(energy[x], gains[0]) | _direction(along[x], across[x]) << 8
+        target = cues[z, y]
+        for x in range(len(energy)):  # apart, since the loops above are vectorized only if they write in order
+            target[x, 0], target[x, 1], target[x, 2] = packed[x] & 255, packed[x] >> 8 & 255, packed[x] >> 16
 
 
 @inline
