@@ -30,7 +30,7 @@ START = {"size": 0.42, "colour": 0.68, "fine edge": 3.2}
 ROUNDS, FOLDS, DRAWINGS = 3, 5, 60
 RIDGE = 2e-4
 SIZE_EMPHASIS = 0.7  # examples count as their size to this power, since large mistakes cost more covering
-SIZE_DISCOUNT = 0.12  # taken off the size's weight: a small, distinct region is cheap to keep, and users want it
+SIZE_DISCOUNT = 0.25  # taken off the size's weight: a small, distinct region is cheap to keep, and users want it
 ODDS = np.linspace(-2.5, 1.5, 41)  # the log odds at which to cut
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
 from gpuseg.errors import InputError
 from gpuseg.picture import as_array, is_on_device
@@ -32,6 +32,7 @@ __all__ = [
 ]
 
 CORRECT_SHARE = 0.75
+ENTRIES_AT_ONCE = 4000  # for the matching
 
 
 class Overlap(NamedTuple):
@@ -198,7 +199,7 @@ def _on_host(image: Any, what: str, shape: tuple[int, ...] | None = None) -> np.
 
 def _annotations(truth: Any, dimensions: int) -> Iterable[Any]:
     if isinstance(truth, list | tuple):
-        return truth if not truth or np.ndim(truth[0]) == dimensions else [truth]
+        return truth if not truth or as_array(truth[0], "the truth").ndim == dimensions else [truth]
     return truth if getattr(truth, "ndim", dimensions) == dimensions + 1 else [truth]
 
 
@@ -210,8 +211,33 @@ def _greatest(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _best_matching(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> float:
     """The greatest total weight of entries that share no row and no column."""
-    rows, columns = (rows, columns) if rows.max() <= columns.max() else (columns, rows)
-    # The solver matches every row, so each gets a spare column. It ignores zeros, so every weight is raised by 1.
+    # The solver's time is quadratic, so it gets only what is in doubt, and a few unconnected parts of that at a time.
+    total, before = 0.0, np.inf
+    while len(weights) < 0.98 * before:
+        before, sure = len(weights), weights > _best_rival(rows, weights) + _best_rival(columns, weights)
+        total += float(weights[sure].sum())
+        left = ~(np.isin(rows, rows[sure]) | np.isin(columns, columns[sure]))
+        rows, columns, weights = rows[left], columns[left], weights[left]
+        if not len(weights):
+            return total
+    nodes = rows.max() + columns.max() + 2
+    links = sparse.coo_array((weights, (rows, rows.max() + 1 + columns)), (nodes, nodes))
+    parts = connected_components(links, directed=False)[1][rows]
+    order = np.argsort(parts)
+    starts = np.unique(np.searchsorted(parts[order], parts[order[::ENTRIES_AT_ONCE]]))
+    return total + sum(_solve(rows[some], columns[some], weights[some]) for some in np.split(order, starts[1:]))
+
+
+def _best_rival(groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each entry, the greatest other weight in its group."""
+    greatest = _greatest(groups, weights)[groups]
+    alone = weights == greatest
+    alone &= np.bincount(groups, alone)[groups] == 1
+    return np.where(alone, _greatest(groups, weights * ~alone)[groups], greatest)
+
+
+def _solve(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> float:
+    rows, columns = sorted((np.unique(names, return_inverse=True)[1] for names in (rows, columns)), key=np.max)
+    # Every row must be matched, so each gets a spare column. Zeros are ignored, so every weight is raised by 1.
     table = sparse.hstack([sparse.csr_array((weights + 1, (rows, columns))), sparse.eye_array(rows.max() + 1)], "csr")
-    matched = min_weight_full_bipartite_matching(table, maximize=True)
-    return float((table[matched] - 1).sum())
+    return float((table[min_weight_full_bipartite_matching(table, maximize=True)] - 1).sum())

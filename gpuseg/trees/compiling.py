@@ -11,9 +11,8 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from gpuseg.jit import Function, jit
+from gpuseg.jit import Function, instruction, jit
 
 # Numba compiles a helper anew for each integer type, and for each constant, that it is called with.
 wide: Callable[[Any], Any] = np.int64
@@ -35,13 +34,11 @@ def jit_with(*helpers: ModuleType) -> Callable[[Function], Function]:
     return compile_function
 
 
-@intrinsic
-def _dot(_context: Any, one: Any, other: Any) -> Any:
+@instruction
+def dot(_context: Any, one: Any, other: Any) -> Any:
+    """Of two tuples of floats. A loop over a tuple compiles to a jump table, which no vector instruction can serve."""
+
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return reduce(builder.fadd, map(builder.fmul, *(cgutils.unpack_tuple(builder, terms) for terms in arguments)))
 
     return numba.float64(one, other), generate
-
-
-# Of two tuples of floats. A loop over a tuple compiles to a jump table, which no vector instruction can serve.
-dot: Callable[[tuple[float, ...], tuple[float, ...]], float] = _dot  # type: ignore[assignment]

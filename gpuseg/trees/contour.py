@@ -19,30 +19,30 @@ from gpuseg.trees.tallies import Tallies
 
 # Each cue's weight for colour pictures, and for any other. bench/fit_contour.py prints this table.
 WEIGHTS = {
-    "constant": (-1.516, -0.796),
-    "size": (0.527, 0.642),
-    "size ratio": (0.177, 0.286),
-    "colour": (0.506, 0.343),
-    "texture": (0.536, 0.535),
-    "direction": (0.190, 0.132),
-    "colour × texture": (-0.207, -0.200),
-    "fine edge": (2.545, 2.551),
-    "coarse edge": (0.684, 0.665),
-    "the picture's edges": (-0.910, -1.662),
-    "share of the smaller outline": (-1.045, -1.153),
-    "share of the larger outline": (-0.089, -0.229),
-    "shading": (-0.250, -0.216),
-    "variance": (-0.250, -0.365),
-    "brightness": (-0.698, -0.667),
-    "brightness²": (-1.089, -0.185),
-    "colour × brightness": (0.244, 0.102),
-    "hue": (0.391, 0.000),
-    "saturation": (-0.262, 0.000),
-    "thinness": (-0.382, -0.858),
-    "thinness × colour": (0.334, 0.377),
-    "thinness × texture": (-0.676, -0.749),
-    "thinness × fine edge": (-1.218, -0.413),
-    "borrowed edge": (-0.376, -0.600),
+    "constant": (-1.133, -0.400),
+    "size": (0.385, 0.493),
+    "size ratio": (0.184, 0.297),
+    "colour": (0.507, 0.331),
+    "texture": (0.537, 0.546),
+    "direction": (0.184, 0.118),
+    "colour × texture": (-0.206, -0.207),
+    "fine edge": (2.539, 2.532),
+    "coarse edge": (0.673, 0.657),
+    "the picture's edges": (-0.829, -1.610),
+    "share of the smaller outline": (-1.013, -1.180),
+    "share of the larger outline": (-0.099, -0.013),
+    "shading": (-0.250, -0.204),
+    "variance": (-0.257, -0.371),
+    "brightness": (-0.702, -0.660),
+    "brightness²": (-1.103, -0.203),
+    "colour × brightness": (0.245, 0.099),
+    "hue": (0.388, 0.000),
+    "saturation": (-0.263, 0.000),
+    "thinness": (-0.367, -0.850),
+    "thinness × colour": (0.329, 0.370),
+    "thinness × texture": (-0.670, -0.722),
+    "thinness × fine edge": (-1.229, -0.405),
+    "borrowed edge": (-0.357, -0.612),
 }
 AUTOMATIC_LEVEL = 0.5  # even odds
 GROWTH = 1.5
@@ -56,12 +56,16 @@ def agglomerate(tallies: Tallies, weights: np.ndarray | None = None) -> Merges:
         weights = np.array([WEIGHTS[name][0 if tallies.in_colour else 1] for name in cues.NAMES])
     count, pairs = len(tallies.colours), tallies.borders.pairs
     queue, merges = lists.new_lists(2 * LONGEST_ODDS * STEPS + 1, len(pairs)), graphs.new_merges(count)
-    done = _agglomerate(cues.new_regions(tallies), graphs.new_graph(pairs, count), queue, tuple(weights), merges)
+    done = _agglomerate(
+        cues.new_regions(tallies), graphs.new_graph(pairs, count), queue, tuple(weights), GROWTH, merges
+    )
     return Merges(*(column[:done] for column in merges))
 
 
 @jit_with(cues, graphs, lists)
-def _agglomerate(regions: Regions, graph: Graph, queue: Lists, weights: tuple[float, ...], merges: Merges) -> int:
+def _agglomerate(
+    regions: Regions, graph: Graph, queue: Lists, weights: tuple[float, ...], growth: float, merges: Merges
+) -> int:
     edges = len(regions.borders)
     odds, priced_sizes = np.empty(edges), regions.sums[:, SIZE].copy()
     moved, stale = np.empty(len(regions.sums), np.int32), np.arange(edges, dtype=np.int32)
@@ -83,7 +87,7 @@ def _agglomerate(regions: Regions, graph: Graph, queue: Lists, weights: tuple[fl
             if moved[position] != stale[position]:
                 lists.discard(queue, wide(moved[position]))
                 cues.join_borders(regions, stale[position], moved[position])
-        if regions.sums[kept, SIZE] >= GROWTH * priced_sizes[kept]:
+        if regions.sums[kept, SIZE] >= growth * priced_sizes[kept]:
             priced_sizes[kept], waiting = regions.sums[kept, SIZE], graphs.half_edges(graph, kept, stale)
             for position in range(waiting):
                 cues.prepare(regions, graph.ends[stale[position] ^ 1], stale[position] >> 1)

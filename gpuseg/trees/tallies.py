@@ -12,6 +12,7 @@ from gpuseg.picture import Array
 from gpuseg.stages import stage
 from gpuseg.trees.options import Options
 
+MAX_REGIONS = 1 << 25
 MAX_COUNTERS = 1 << 29  # regions × channels × cells; 4 GiB
 
 # The contour criterion looks at every picture as if it had about this many pixels, by its number of axes.
@@ -23,6 +24,9 @@ COARSE_GAIN = 8
 TAP_SUM = 4096
 COLOUR_WEIGHTS = (4, 25, 25)  # chroma gradients count 2.5 times as much as those of luma
 TEXTURE_BINS = 8
+# The strengths in cells that each span about a doubling of the gradient, and the directions as they are.
+STRENGTH_STEPS = (9, 14, 20, 28, 38, 51, 68)
+TEXTURE_CELLS = np.array([np.digitize(range(256), STRENGTH_STEPS), np.arange(256) % TEXTURE_BINS], np.uint8)
 
 
 class Borders(NamedTuple):
@@ -84,6 +88,10 @@ def _cells(levels: Levels, count: int, options: Options, backend: ModuleType) ->
     """The levels in their colour space, each channel's table from level to cell, and whether the channel varies."""
     bins = int(options.bins)
     counters = count * levels.values.shape[-1] * bins ** (2 if options.model == "markov" else 1)
+    if count > MAX_REGIONS:
+        raise InputError(
+            f"there are {count:,} regions to start from, and the limit is {MAX_REGIONS:,}: use larger ones"
+        )
     if counters > MAX_COUNTERS:
         raise InputError(
             f"the models of {count:,} regions need {counters:,} counters, and the limit is {MAX_COUNTERS:,}: "
@@ -129,9 +137,3 @@ def _borders(basins: Array, count: int, cues: Array, factor: int, backend: Modul
         keys, sums = rows[starts, 0], rows[:, 1:]
         pairs = np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
         return Borders(pairs, sums if len(starts) == len(rows) else np.add.reduceat(sums, starts))
-
-
-# Strengths in cells that each span about a doubling of the gradient, and directions as they are.
-TEXTURE_CELLS = np.stack(
-    [np.digitize(np.arange(256), (9, 14, 20, 28, 38, 51, 68)), np.arange(256) % TEXTURE_BINS]
-).astype(np.uint8)

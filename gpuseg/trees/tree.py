@@ -4,14 +4,15 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg import backends
+from gpuseg.backends import cpu
 from gpuseg.errors import InputError
+from gpuseg.io.trees import read_tree, write_tree
 from gpuseg.picture import Array, is_on_device
 from gpuseg.stages import stage
 from gpuseg.trees import forests
@@ -57,6 +58,11 @@ class Tree:
     finest: int
     automatic: int
     criterion: str
+
+    def __post_init__(self) -> None:
+        for array in vars(self).values():
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False  # compiled code indexes by them unchecked
 
     def __repr__(self) -> str:
         return f"<Tree of {self.finest} to {self.coarsest} regions, {self.criterion}, shape {self.basins.shape}>"
@@ -153,12 +159,12 @@ class Tree:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the tree to one .npz file, under exactly this name. It holds a format version and no pickle."""
-        import_module("gpuseg.io.trees").write_tree(path, vars(self))
+        write_tree(path, vars(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Tree":
         """Read what `save` wrote, into host memory."""
-        return cls(**import_module("gpuseg.io.trees").read_tree(path))
+        return cls(**read_tree(path))
 
     @contextmanager
     def _painter(self) -> Iterator[tuple[ModuleType, Array]]:
@@ -168,7 +174,7 @@ class Tree:
             with cuda.runtime.working_on(basins):
                 yield cuda.painting, basins
         else:
-            yield import_module("gpuseg.backends.cpu.painting"), basins
+            yield cpu.painting, basins
 
 
 def rank(costs: np.ndarray, forced: np.ndarray, finest: int, max_regions: int = MAX_REGIONS) -> list[Significant]:

@@ -1,0 +1,55 @@
+"""Draw the pictures of docs/hierarchies.md from scikit-image's samples.
+
+python -m bench.illustrate_hierarchies docs/images
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from skimage import data
+
+import gpuseg
+
+
+def mosaic() -> np.ndarray:
+    """Three textures with the same mean and contrast."""
+    y, x = np.mgrid[:400, :512]
+    textures = [texture[:400] for texture in (data.grass(), data.brick(), data.gravel())]
+    levelled = [np.clip(128 + 35 * (texture - texture.mean()) / texture.std(), 0, 255) for texture in textures]
+    return np.choose(np.where(np.hypot(y - 200, x - 256) < 120, 1, 2 * (x + y / 3 > 320)), levelled).astype(np.uint8)
+
+
+def draw(path: Path, rows: list[dict[str, np.ndarray]]) -> None:
+    heights = [np.divide(*next(iter(row.values())).shape[:2]) for row in rows]
+    figure = Figure((3 * len(rows[0]), 3 * sum(heights) + 0.3 * len(rows)), layout="constrained")
+    for row, axes in zip(
+        rows, figure.subplots(len(rows), len(rows[0]), squeeze=False, height_ratios=heights), strict=True
+    ):
+        for (title, picture), axis in zip(row.items(), axes, strict=True):
+            axis.imshow(picture, cmap="gray")
+            axis.set_title(title, fontsize=10)
+            axis.set_axis_off()
+    figure.savefig(path, dpi=120, pil_kwargs={"quality": 85})
+
+
+def methods(image: np.ndarray, style: str, regions: int | None = None) -> dict[str, np.ndarray]:
+    cut = f"cut({regions or ''})"
+    results = {
+        "srm": gpuseg.srm(image),
+        f"contour, {cut}": gpuseg.hierarchy(image).cut(regions),
+        f"kl, markov, {cut}": gpuseg.hierarchy(image, criterion="kl", model="markov").cut(regions),
+    }
+    drawn = {f"{name}: {labels.max()}": gpuseg.render(labels, image, style=style) for name, labels in results.items()}
+    return {"": image, **drawn}
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir(exist_ok=True)
+    rows = [methods(data.coffee(), "mean"), methods(data.coins(), "random"), methods(mosaic(), "random", 3)]
+    draw(folder / "methods.jpg", rows)
+    tree = gpuseg.hierarchy(data.astronaut())
+    cuts = {f"level {x}: {tree.count(x)}": gpuseg.render(tree.cut(level=x), data.astronaut()) for x in (0.2, 0.5, 0.8)}
+    draw(folder / "levels.jpg", [{"contours()": -tree.contours(), **cuts}])

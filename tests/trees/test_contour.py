@@ -1,0 +1,95 @@
+"""The default criterion."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+from skimage import data
+
+import gpuseg
+from gpuseg import metrics
+from gpuseg.backends import cpu
+from gpuseg.levels import to_levels
+from gpuseg.picture import as_picture
+from gpuseg.trees import contour, cues, tallies
+from gpuseg.trees.options import Options
+from tests.trees import pictures
+
+
+def noisy(image, deviation):
+    return np.clip(image + np.random.default_rng(0).normal(0, deviation, image.shape), 0, 255).astype(np.uint8)
+
+
+def test_every_back_end_gives_one_tree(cupy):
+    rng = np.random.default_rng(0)
+    for case in [*(pictures.random_case(rng) for _ in range(8)), {"image": data.astronaut()[:70, 150:240]}]:
+        np.testing.assert_equal(*(vars(gpuseg.hierarchy(**case, backend=backend)) for backend in ("cpu", "cuda")))
+
+
+def test_each_merge_is_the_cheapest_by_cues_measured_afresh(monkeypatch):
+    """So the sums that merges keep up agree with those of the merged picture."""
+    monkeypatch.setattr(contour, "GROWTH", 1.0)
+    image = data.astronaut()[:64, 150:230]
+    tree, levels = gpuseg.hierarchy(image, basin=40), to_levels(as_picture(image), None, cpu)
+    weights, batch = np.array([contour.WEIGHTS[name][0] for name in cues.NAMES]), np.zeros(cues.ROWS * cues.LANES)
+    first = cues.new_regions(tallies.for_contours(levels, tree.basins[None], tree.finest, Options(), cpu))
+    assert tree.finest > 15
+    for count, merge, cost in zip(range(tree.finest, 1, -1), tree.merges, tree.costs, strict=True):
+        tallied = tallies.for_contours(levels, tree.cut(count)[None], count, Options(), cpu)
+        regions, odds = cues.new_regions(tallied)._replace(usual_edge=first.usual_edge), {}
+        for edge, (one, other) in enumerate(tallied.borders.pairs.tolist()):
+            cues.gather(regions, one - 1, other - 1, edge, batch, 0)
+            odds[one, other] = weights @ cues.measure(regions, batch, 0)
+        assert np.log(cost) == pytest.approx(odds[tuple(tree.owners(count)[merge])], abs=1e-3)
+        assert np.log(cost) < min(odds.values()) + 1 / contour.STEPS + 1e-3
+
+
+@pytest.mark.parametrize("deviation", [0, 5])
+@pytest.mark.parametrize("side", [64, 300])
+@pytest.mark.parametrize(
+    "colours",
+    [[40, 100, 160, 220], [[200, 40, 40], [40, 200, 40], [40, 40, 200], [220, 220, 220]]],
+    ids=["grey", "rgb"],
+)
+def test_a_clean_picture_gets_its_own_regions(colours, side, deviation):
+    quarters = np.kron([[1, 2], [3, 4]], np.ones((side // 2, side // 2), int))
+    assert np.array_equal(gpuseg.hierarchy(noisy(np.array(colours)[quarters - 1], deviation)).cut(), quarters)
+
+
+def test_one_channel_of_many_is_enough():
+    halves = 1 + np.indices((96, 96))[1] // 48
+    cube = np.full((96, 96, 40), 100.0)
+    cube[..., 17] += 60 * halves
+    assert metrics.covering(gpuseg.hierarchy(noisy(cube, 6), channel_axis=-1).cut(), halves) > 0.99
+
+
+def test_a_ball_in_a_volume():
+    ball = ((np.indices((32, 32, 32)) - 16) ** 2).sum(0) < 120
+    assert metrics.covering(gpuseg.hierarchy(noisy(60 + 100.0 * ball, 8), volume=True).cut(), ball) > 0.95
+
+
+def test_noise_is_one_region():
+    assert gpuseg.hierarchy(noisy(np.full((150, 150, 3), 128), 30)).cut().max() == 1
+
+
+def test_a_level_means_the_same_at_any_size():
+    small = Image.fromarray(data.coffee()).resize((480, 320))
+    trees = gpuseg.hierarchy(small), gpuseg.hierarchy(small.resize((1920, 1280)))
+    assert trees[1].finest > 8 * trees[0].finest
+    for level in (0.3, 0.5, 0.7):
+        assert 0.6 < trees[1].count(level) / trees[0].count(level) < 1.8
+    assert metrics.covering(trees[1].cut()[2::4, 2::4], trees[0].cut()) > 0.6
+    assert np.array_equal(trees[0].cut(), trees[0].cut(level=0.5))
+
+
+def test_regions_are_connected():
+    labels = gpuseg.hierarchy(data.chelsea()).cut(30)
+    assert [ndimage.label(labels == label)[1] for label in range(1, 31)] == [1] * 30
+
+
+def test_what_adds_nothing_changes_nothing():
+    grey = data.camera()[::4, ::4]
+    expected = gpuseg.hierarchy(grey)
+    for image in (np.dstack([grey] * 3), np.dstack([grey, np.full_like(grey, 255)])):
+        assert np.array_equal(gpuseg.hierarchy(image).costs, expected.costs)
+    assert np.array_equal(gpuseg.hierarchy(grey[None], volume=True).costs, expected.costs)
