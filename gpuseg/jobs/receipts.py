@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +43,9 @@ class Origin:
 class Receipt:
     origin: Origin
     written: list[str]  # every file that was ever written for this input, by name
-    recipe: str | None = None  # None until all the outputs are in place
-    sizes: dict[str, int] = field(default_factory=dict)  # of the outputs of that recipe
-    details: dict[str, Any] = field(default_factory=dict)
+    recipe: str
+    sizes: dict[str, int]  # of the outputs of that recipe
+    details: dict[str, Any]
 
     def is_intact(self, folder: Path) -> bool:
         return all((folder / name).is_file() and (folder / name).stat().st_size == n for name, n in self.sizes.items())
@@ -64,11 +64,8 @@ def load(path: Path) -> Receipt | None:
         return None
 
 
-def save(path: Path, receipt: Receipt, staging: Path) -> None:
-    """It is written in `staging` first, which the next run clears if this one is killed."""
-    temporary = staging / os.urandom(6).hex()
-    temporary.write_text(json.dumps(receipt, default=vars))
-    temporary.replace(path)
+def save(path: Path, receipt: Receipt) -> None:
+    path.write_text(json.dumps(receipt, default=vars))
 
 
 def written_in(folder: Path) -> set[str]:

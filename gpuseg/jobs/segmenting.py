@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -36,7 +36,7 @@ class Segment:
             def segment_each() -> Iterator[np.ndarray]:
                 for time, (frame, arguments) in enumerate(work.frames()):
                     with work.computing():
-                        labels = gpuseg.srm(frame.pixels, **asdict(self.options), **arguments, backend=self.backend)
+                        labels = gpuseg.srm(frame.pixels, **vars(self.options), **arguments, backend=self.backend)
                     found.update(regions=found["regions"] + int(labels.max()), backend=backends.last_used())
                     if add_rows is not None:
                         columns = gpuseg.regions(labels, frame.pixels, channel_axis=-1)

@@ -96,8 +96,9 @@ def _process(job: Job, item: Item, turns: Turns) -> Outcome:
                 found = job.task(work)
             details = {"backend": backends.last_used(), **found, "axes": image.axes}
             details["shape"] = [image.times] * (image.times > 1) + [*image.shape]
-            written = sorted({final.name for final in work.staged}.union(earlier.written if earlier else ()))
-            _commit(work, record, Receipt(origin, written), job.recipe, details)
+            sizes = {final.name: temporary.stat().st_size for final, temporary in work.staged.items()}
+            written = sorted({*sizes, *(earlier.written if earlier else ())})
+            _commit(work, record, Receipt(origin, written, job.recipe, sizes, details))
         except OSError as error:
             error.filename = _final_name(error.filename, work.staged)
             raise
@@ -117,15 +118,16 @@ def _protect(earlier: Receipt, source: Path, folder: Path) -> None:
             )
 
 
-def _commit(work: Work, record: Path, claim: Receipt, recipe: str, details: dict[str, Any]) -> None:
-    """Claim the names first. Then a kill at any point leaves nothing that passes for finished work, or for an input."""
-    staged, staging = work.staged, work.staging
-    sizes = {final.name: temporary.stat().st_size for final, temporary in staged.items()}
+def _commit(work: Work, record: Path, receipt: Receipt) -> None:
+    """Old outputs go first and new ones come last, so that no kill leaves old ones that the new receipt vouches for."""
+    draft = work.staging / os.urandom(6).hex()
+    receipts.save(draft, receipt)
     record.parent.mkdir(exist_ok=True)
-    receipts.save(record, claim, staging)
-    for final, temporary in staged.items():
+    for old in (*work.staged, record):  # the receipt too, as renaming over a file makes ext4 write at once
+        old.unlink(missing_ok=True)
+    draft.replace(record)
+    for final, temporary in work.staged.items():
         temporary.replace(final)
-    receipts.save(record, replace(claim, recipe=recipe, sizes=sizes, details=details), staging)
 
 
 def _final_name(filename: Any, staged: dict[Path, Path]) -> Any:

@@ -139,7 +139,7 @@ def test_a_kill_at_any_rename_never_passes_old_labels_off_as_new(run, tmp_path):
             break
         run(*(coarse if fatal % 2 else JOB))
         assert assert_whole(pictures, q=0.1 if fatal % 2 else 32) == 1
-    assert fatal >= 4
+    assert fatal >= 3
 
 
 def test_a_write_that_the_system_cuts_short_leaves_nothing(run, tmp_path):

@@ -30,5 +30,6 @@ def _find(picture: Path) -> Path | None:
     if not suffix:
         return None
     names = (f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w", ".wld")
-    candidates = (picture.with_suffix(spelling) for name in names for spelling in (name, name.upper()))
-    return next(filter(os.path.isfile, candidates), None)
+    stem = str(picture)[: -len(suffix)]  # as text, since this runs for every file of a job
+    candidates = (stem + spelling for name in names for spelling in (name, name.upper()))
+    return next(map(Path, filter(os.path.isfile, candidates)), None)
