@@ -6,6 +6,8 @@ from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from gpuseg import backends
 from gpuseg.errors import InputError
 from gpuseg.levels import Levels, to_levels
@@ -107,15 +109,48 @@ def segment(picture: Picture, options: Options, value_range: Any, choice: str) -
     """`srm`, on input that is already checked."""
 
     def work(backend: ModuleType) -> Array:
-        return backends.deliver(_label(to_levels(picture, value_range, backend), options, backend), picture, backend)
+        levels = to_levels(picture, value_range, backend)
+        labels = _label(levels, _edge_map(levels, options, backend), options, backend)
+        return backends.deliver(labels, picture, backend)
 
     return backends.run(choice, picture, work).reshape(picture.shape)
 
 
-def _label(levels: Levels, options: Options, backend: ModuleType) -> Array:
-    *shape, channels = levels.values.shape
-    rule = statistical_rule(options.rule, float(options.q), max(levels.count, 1), channels)
-    edges = backend.edges.edge_map(levels, min(int(options.delta), sum(shape)))
+def can_stack(picture: Picture, options: Options, value_range: Any) -> bool:
+    """Whether `segment_stack` takes frames like this: their levels and pixel counts must not depend on what they show."""
+    dtype = picture.values.dtype
+    fixed_levels = dtype == np.uint8 or (dtype.kind in "iu" and dtype.itemsize < 8 and value_range is not None)
+    return (
+        fixed_levels
+        and len(picture.shape) == 2
+        and picture.mask is None
+        and not (picture.on_device or options.occlusion)
+    )
+
+
+def segment_stack(stack: Picture, options: Options, value_range: Any, choice: str) -> list[np.ndarray]:
+    """Each frame's own labels, from one pass over a tall picture with no edges between the frames."""
+
+    def work(backend: ModuleType) -> list[np.ndarray]:
+        values = to_levels(stack, value_range, backend).values
+        frames, height, width, channels = values.shape
+        maps = [_edge_map(Levels(values[k : k + 1], None, height * width), options, backend) for k in range(frames)]
+        tall = Levels(values.reshape(1, -1, width, channels), None, height * width)
+        labels = _label(tall, backend.xp.concatenate(maps) if frames > 1 else maps[0], options, backend)
+        labels = labels.reshape(frames, height, width)
+        if frames > 1:
+            labels = labels - (labels[:, :1, :1] - 1)
+        return backend.all_to_host([labels[k] for k in range(frames)])
+
+    return backends.run(choice, stack, work)
+
+
+def _edge_map(levels: Levels, options: Options, backend: ModuleType) -> Array:
+    return backend.edges.edge_map(levels, min(int(options.delta), sum(levels.values.shape[:3])))
+
+
+def _label(levels: Levels, edges: Array, options: Options, backend: ModuleType) -> Array:
+    rule = statistical_rule(options.rule, float(options.q), max(levels.count, 1), levels.values.shape[-1])
     labels, count = backend.merging.merge(levels, edges, rule, options.delta == 0)
 
     if options.min_size > 1:

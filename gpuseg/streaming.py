@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -10,10 +11,11 @@ import numpy as np
 
 from gpuseg import backends, threads
 from gpuseg.errors import InputError
-from gpuseg.merging import Options, segment
+from gpuseg.merging import Options, can_stack, segment, segment_stack
 from gpuseg.picture import Array, Picture, as_picture
 
 GPU_WORKERS = 3, 12  # enough to overlap the transfers; more than the device can feed
+BUSY = 2  # jobs in progress
 
 
 def stream(
@@ -32,7 +34,7 @@ def stream(
 ) -> Generator[Array, None, None]:
     """Yield, in order, what `srm` gives for each frame.
 
-    It reads a few frames ahead, about one for each core, and copies each before it asks for the next, so the source
+    It reads ahead by about one frame for each core (on a GPU, by at most 120 M pixels or 14 frames), and copies each before it asks for the next, so the source
     may refill one buffer. Results are the caller's to keep. An error, whether the source's or a frame's, is raised
     after the results of all the frames before it.
 
@@ -55,53 +57,82 @@ def stream(
     except TypeError as error:
         raise InputError(f"frames must be an iterable of pictures, not a {type(frames).__name__}") from error
     pictures = (as_picture(frame, mask, channel_axis, volume) for frame in source)
-    return _in_order(pictures, partial(segment, options=options, value_range=value_range, choice=backend), backend)
+    return _in_order(pictures, _Pipeline(options, value_range, backend))
 
 
-def _in_order(
-    pictures: Iterator[Picture], label: Callable[[Picture], Array], choice: str
-) -> Generator[Array, None, None]:
-    pending: deque[Future[tuple[Array, str]]] = deque()
-    gpu_workers = min(max(threads.cores(), GPU_WORKERS[0]), GPU_WORKERS[1])
-    pool = ThreadPoolExecutor(max(threads.cores(), gpu_workers), thread_name_prefix="gpuseg-stream")
-    cuda, failure = None, None
-    try:
-        while True:
+class _Pipeline:
+    """The frames in progress. Each job gives the labels of one frame, or of a stack of them."""
+
+    def __init__(self, options: Options, value_range: Any, choice: str) -> None:
+        self.settings, self.choice = (options, value_range, choice), choice
+        self.gpu_workers = min(max(threads.cores(), GPU_WORKERS[0]), GPU_WORKERS[1])
+        self.workers = threads.cores()
+        self.pool = ThreadPoolExecutor(max(self.workers, self.gpu_workers), thread_name_prefix="gpuseg-stream")
+        self.pending: deque[Future[tuple[list[Array], str]]] = deque()
+        self.cuda: Any = None
+        self.stack: Any = None
+
+    def add(self, picture: Picture) -> None:
+        on_gpu = backends.wants_gpu(self.choice, picture)
+        self.workers = self.gpu_workers if on_gpu else threads.cores()
+        if on_gpu or picture.on_device:
+            self.cuda = backends.load_cuda()
+        stacks = on_gpu and can_stack(picture, *self.settings[:2])
+        if self.stack is not None and not (stacks and self.stack.takes(picture)):
+            self.flush()
+        if stacks:
+            self.stack = self.stack or self.cuda.frames.Stack(picture)
+            self.stack.add(picture)
+            # A frame waits for company only while the device has work, so a live camera gains no delay.
+            if self.stack.full or len(self.pending) < BUSY:
+                self.flush()
+        elif on_gpu or picture.on_device:
+            self._submit(self.cuda.frames.detach(picture, self._label))
+        else:
+            self._submit(
+                partial(self._label, Picture(np.array(picture.values, order="C"), picture.mask, picture.shape))
+            )
+
+    def flush(self) -> None:
+        if self.stack is not None:
+            self._submit(self.stack.job(lambda stack: segment_stack(stack, *self.settings)))
+            self.stack = None
+
+    def results(self, wait: bool) -> Iterator[Array]:
+        """Those that are ready, or all. One job more than the workers may stay, so that none idles."""
+        while self.pending and (wait or self.pending[0].done() or len(self.pending) > self.workers):
+            frames, used = self.pending.popleft().result()
+            while frames:
+                backends.note_used(used)
+                yield frames.pop(0)
+
+    def close(self) -> None:
+        self.pool.shutdown(cancel_futures=True)
+        self.pending.clear()
+        self.stack = None
+        if self.cuda is not None:
+            self.cuda.runtime.release_memory()
+
+    def _label(self, picture: Picture) -> list[Array]:
+        return [segment(picture, *self.settings)]
+
+    def _submit(self, job: Callable[[], list[Array]]) -> None:
+        def work() -> tuple[list[Array], str]:
+            with threads.limit(1):
+                return job(), backends.last_used()
+
+        self.pending.append(self.pool.submit(work))
+
+
+def _in_order(pictures: Iterator[Picture], pipeline: _Pipeline) -> Generator[Array, None, None]:
+    failure = None
+    with closing(pipeline):
+        while failure is None:
             try:
-                picture = next(pictures, None)
-                if picture is None:
-                    break
-                on_gpu = backends.wants_gpu(choice, picture)
-                if on_gpu or picture.on_device:
-                    cuda = backends.load_cuda()
-                    job = cuda.frames.detach(picture, label)
-                else:
-                    job = partial(label, Picture(np.array(picture.values, order="C"), picture.mask, picture.shape))
+                pipeline.add(next(pictures))
             except Exception as error:
                 failure = error
-                break
-            pending.append(pool.submit(_work, job))
-            del job, picture
-            # One frame more than the workers, so that none idles while the caller is busy.
-            while pending and (pending[0].done() or len(pending) > (gpu_workers if on_gpu else threads.cores())):
-                yield _collect(pending.popleft())
-        while pending:
-            yield _collect(pending.popleft())
-        if failure is not None:
+                pipeline.flush()
+            yield from pipeline.results(wait=failure is not None)
+        if not isinstance(failure, StopIteration):
             raise failure
-    finally:
-        pool.shutdown(cancel_futures=True)
-        pending.clear()
-        if cuda is not None:
-            cuda.runtime.release_memory()
-
-
-def _work(job: Callable[[], Array]) -> tuple[Array, str]:
-    with threads.limit(1):
-        return job(), backends.last_used()
-
-
-def _collect(future: Future[tuple[Array, str]]) -> Array:
-    labels, used = future.result()
-    backends.note_used(used)
-    return labels

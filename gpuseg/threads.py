@@ -7,16 +7,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, TypeVar
-
-if TYPE_CHECKING:
-    import numpy as np
+from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SMALLEST_SHARE = 1 << 16  # pixels; less work than this does not pay for waking a thread
-SMALLEST_COPY, MOST_COPIERS = 3_000_000, 8  # bytes for each thread, and threads
 
 _budget: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -71,13 +67,6 @@ def split(work: Callable[[int, int], Result], length: int, pixels: int) -> list[
     return each(lambda span: work(*span), spans(length, available(pixels)))
 
 
-def copy(source: "np.ndarray", target: "np.ndarray") -> "np.ndarray":
-    """Copy an array on several threads, since one cannot fill the memory bus. Return `target`."""
-    axis = next((axis for axis, length in enumerate(source.shape) if length >= 64), 0)
-
-    def part(start: int, stop: int) -> None:
-        span = (slice(None),) * axis + (slice(start, stop),)
-        target[span] = source[span]
-
-    split(part, source.shape[axis], min(source.nbytes // SMALLEST_COPY, MOST_COPIERS) * SMALLEST_SHARE)
-    return target
+def start(work: Callable[[], object]) -> None:
+    """Call `work` on another thread, and do not wait for it."""
+    _pool().submit(work)

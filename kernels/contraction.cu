@@ -22,7 +22,7 @@ constexpr int WORDS = (CHANNELS + FIELDS_PER_WORD) / FIELDS_PER_WORD;
 constexpr u32 LARGEST_PIECE = 256;
 constexpr u32 SECOND_END = 1u << 31;
 constexpr int CELLS_PER_OCTAVE = 256;
-constexpr float BOLDNESS = 0.4f, TRUST = 3.5f;  // see `likely`; they change the speed, never a label
+constexpr float BOLDNESS = 0.4f, TRUST = 3.0f;  // see `likely`; they change the speed, never a label
 constexpr u32 NO_LIMIT = 0x7f000000;  // a huge float, as bits
 
 // A node's state. EQUAL pieces hook across weight 0 between equal pixels, where the order does not matter.
@@ -47,7 +47,6 @@ struct Forest {
     i64 pixels, width, plane, always, adds, zero_merges, cells;
     const u8* levels;
     const bool* mask;
-    const float* bounds;  // `cells` of b(n), then as many of the least b up to n
     u16* edges;
     i32* component;  // by pixel; -1 if masked
     i32* folded;     // the core that a GONE node is part of
@@ -57,9 +56,10 @@ struct Forest {
     Record* records;
     Seal* seal;
     i32 *cores, *early, *even_live, *odd_live;
-    u32* lengths;  // the count of atoms, then LISTS for each round
     i32* nodes;
     u32* node_atoms;
+    u32* lengths;         // the count of atoms, then LISTS for each round
+    const float* bounds;  // `cells` of b(n), then as many of the least b up to n
 
     __device__ i32* live(i64 round) const { return round % 2 ? odd_live : even_live; }
     __device__ u32* length(i64 round, int list) const { return lengths + 1 + LISTS * round + list; }

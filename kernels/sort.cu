@@ -52,8 +52,8 @@ KERNEL count_marked(u16* __restrict__ edges, const i32* __restrict__ owners, con
     for (int bin = lane_index(); bin < BINS; bin += WARP) counts[bin * spans + warp] = tally[bin];
 }
 
-// One block for each bin turns its row into running totals.
-KERNEL scan_bins(u32* counts, u32* totals, i64 spans) {
+// One block for each bin turns its row into running totals. The rows' own totals go after the last row.
+KERNEL scan_bins(u32* counts, i64 spans) {
     u32* row = counts + blockIdx.x * spans;
     u32 carried = 0;
     for (i64 start = 0; start < spans; start += BLOCK) {
@@ -62,15 +62,15 @@ KERNEL scan_bins(u32* counts, u32* totals, i64 spans) {
         if (at < spans) row[at] = carried + before;
         carried += total;
     }
-    if (threadIdx.x == 0) totals[blockIdx.x] = carried;
+    if (threadIdx.x == 0) counts[BINS * spans + blockIdx.x] = carried;
 }
 
 // Each bin's start in the one list of ids.
-KERNEL scan_totals(const u32* totals, u32* starts) {
+KERNEL scan_totals(const u32* counts, u32* starts, i64 spans) {
     u32 carried = 0;
     for (int bin = threadIdx.x; bin < BINS; bin += BLOCK) {
         u32 total;
-        starts[bin] = carried + block_scan(totals[bin], total);
+        starts[bin] = carried + block_scan(counts[BINS * spans + bin], total);
         carried += total;
     }
     if (threadIdx.x == 0) starts[BINS] = carried;

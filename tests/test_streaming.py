@@ -32,6 +32,16 @@ def test_frames_of_changing_size_and_type_equal_srm(backend):
     assert backends.last_used() == backend
 
 
+@pytest.mark.usefixtures("cupy")
+@pytest.mark.parametrize(
+    ("dtype", "options"), [("u1", {}), ("u2", {"delta": 2, "min_size": 30, "value_range": (9, 200)})]
+)
+def test_stacked_frames_stay_apart(monkeypatch, dtype, options):
+    monkeypatch.setattr("gpuseg.streaming.BUSY", 0)
+    frames = [frame.astype(dtype) for frame in [*FRAMES, FRAMES[0][:9], *[np.zeros_like(FRAMES[0])] * 3]]
+    assert_same(gpuseg.stream(frames, 400, **options, backend="cuda"), frames, **options)
+
+
 def test_a_refilled_buffer_and_kept_results(backend):
     assert_same(list(gpuseg.stream(camera(np.empty_like(FRAMES[0]), np.asarray), 400, backend=backend)), FRAMES)
 
@@ -68,7 +78,7 @@ def test_it_is_lazy_and_leaving_early_ends_its_threads(backend):
     assert next(read) == 0
     for _ in itertools.islice(results, 7):
         pass
-    assert next(read) <= 1 + 7 + max(threads.cores(), 3)
+    assert next(read) <= 1 + 7 + (threads.cores() if backend == "cpu" else 14 * 16)
     del results
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("gpuseg-stream")]
 

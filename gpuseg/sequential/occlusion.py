@@ -27,7 +27,7 @@ def merge_occluded(totals: np.ndarray, rule: Rule) -> np.ndarray:
     """Each label's new label, given the totals of labels 1, 2, and so on."""
     count, width = totals.shape
     means = ((2 * totals[:, 1:] + totals[:, :1]) // (2 * totals[:, :1])).astype(np.int16)
-    groups = Groups(np.arange(count), np.arange(count), totals.astype(np.float64).ravel(), means)
+    groups = Groups(np.arange(count), np.arange(count), totals.flatten(), means)
     lanes = np.zeros(width, np.uint8)
 
     # The two channels that spread most make the index; with one channel, the second is constant.

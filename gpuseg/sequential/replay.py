@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, tight
+from gpuseg.jit import inline, jit, prefetch, tight
 from gpuseg.sequential import repairs
 from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps
 from gpuseg.sequential.repairs import NO_EDGE, Restored
@@ -18,6 +18,7 @@ from gpuseg.sequential.simd import lanes_for
 from gpuseg.stages import stage
 
 WEIGHT, EDGE, PIECE, ATOMS = range(4)  # the places in a cursor
+BATCH, AHEAD = 128, 256  # edges screened at once, and items prefetched
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
 
 
@@ -26,7 +27,7 @@ class Regions(NamedTuple):
 
     roots: np.ndarray
     rings: np.ndarray  # the next atom of the same region, then how many it has, for each atom
-    totals: np.ndarray  # flat rows of whole numbers, which float64 holds exactly
+    totals: np.ndarray  # int64, flat rows
 
 
 class Outcome(NamedTuple):
@@ -41,17 +42,25 @@ def replay(contraction: Contraction, rule: Rule) -> Outcome:
     directions = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
     with stage("host"):
         room = atoms + len(lists.piece_ids) // 16 + 1
-        regions = Regions(np.empty(room, np.uint32), np.empty(2 * room, np.uint32), np.empty(room * width))
-        regions.totals[: cores.size] = cores.ravel()
-        _isolate(regions, 0, atoms)
+        regions = Regions(*_start(cores.ravel(), atoms, width, room))
         restored = repairs.NOTHING_RESTORED
-        while not _walk(rule, lists, maps, directions, regions, restored, cursor, lanes):
+        while not _walk(rule, lists, maps, directions, regions, restored, cursor, np.empty(BATCH, np.uint32), lanes):
             if maps is NO_MAPS:
                 maps = fetch_maps()
             if cursor[ATOMS] == len(regions.roots):
                 regions = Regions(*(np.concatenate([part, np.empty_like(part)]) for part in regions))
             restored = repairs.with_room(restored)
     return Outcome(regions.roots[: cursor[ATOMS]], restored.moves[: cursor[ATOMS] - atoms])
+
+
+@jit
+def _start(cores: np.ndarray, atoms: int, width: int, room: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    totals = np.empty(room * width, np.int64)  # Numba aligns it for vectors
+    for i in range(len(cores)):
+        totals[i] = cores[i]
+    regions = Regions(np.empty(room, np.uint32), np.empty(2 * room, np.uint32), totals)
+    _isolate(regions, 0, atoms)
+    return regions.roots, regions.rings, totals
 
 
 @tight
@@ -84,6 +93,7 @@ def _add_pieces(rule: Rule, lists: Lists, regions: Regions, piece: int, stop: in
     while piece < stop and lists.piece_ids[np.uint64(piece)] < before:
         row = regions.roots[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)] * width
         size = own[np.uint64(piece * width)]
+        prefetch(own, (piece + AHEAD) * width)
         if size > rule.always:
             near = width > 1 and (
                 scaled_gap(totals, row, own, piece * width, lanes) < rough_bound(rule, size) * size * totals[row]
@@ -96,26 +106,46 @@ def _add_pieces(rule: Rule, lists: Lists, regions: Regions, piece: int, stop: in
 
 
 @inline
-def _skip_merged(roots: np.ndarray, ends: np.ndarray, edge: int, stop: int) -> int:
-    while edge < stop and roots[ends[np.uint64(2 * edge)]] == roots[ends[np.uint64(2 * edge + 1)]]:
-        edge += 1
-    return edge
+def _screen(roots: np.ndarray, ends: np.ndarray, start: int, stop: int, apart: np.ndarray) -> int:
+    """List the edges whose ends have not merged. It has no branches, which would often be mispredicted."""
+    count = 0
+    for edge in range(start, stop):
+        apart[np.uint64(count)] = edge
+        count += roots[ends[np.uint64(2 * edge)]] != roots[ends[np.uint64(2 * edge + 1)]]
+    return count
 
 
 @tight
 def _walk_lists(
-    rule: Rule, lists: Lists, regions: Regions, weight: int, edge: int, piece: int, until: int, lanes: Any
+    rule: Rule,
+    lists: Lists,
+    regions: Regions,
+    weight: int,
+    edge: int,
+    piece: int,
+    until: int,
+    apart: np.ndarray,
+    lanes: Any,
 ) -> tuple[int, int]:
     """Walk one weight's edges and pieces, up to the id `until` or a piece that fails."""
     edge_stop, piece_stop, ends = lists.starts[0, weight + 1], lists.starts[1, weight + 1], lists.edge_atoms
-    while True:
-        edge = _skip_merged(regions.roots, ends, edge, edge_stop)
-        now = min(np.int64(lists.edge_ids[np.uint64(edge)]), until) if edge < edge_stop else until
-        piece = _add_pieces(rule, lists, regions, piece, piece_stop, now, lanes)
-        if now == until or (piece < piece_stop and lists.piece_ids[np.uint64(piece)] < now):
-            return edge, piece
-        _try_merge(rule, regions, ends[np.uint64(2 * edge)], ends[np.uint64(2 * edge + 1)], lanes)
-        edge += 1
+    batch = 4  # it grows, so that little is screened in vain when `until` is near
+    while edge < edge_stop and lists.edge_ids[np.uint64(edge)] < until:
+        stop = min(edge + batch, edge_stop)
+        batch = min(2 * batch, len(apart))
+        for line in range(0, batch, 16):
+            prefetch(lists.edge_ids, edge + AHEAD + line)
+            prefetch(ends, 2 * (edge + AHEAD + line))
+            prefetch(ends, 2 * (edge + AHEAD + line) + 16)
+        for i in range(_screen(regions.roots, ends, edge, stop, apart)):
+            at = apart[np.uint64(i)]
+            now = min(np.int64(lists.edge_ids[at]), until)
+            piece = _add_pieces(rule, lists, regions, piece, piece_stop, now, lanes)
+            if now == until or (piece < piece_stop and lists.piece_ids[np.uint64(piece)] < now):
+                return np.int64(at), piece
+            _try_merge(rule, regions, ends[2 * at], ends[2 * at + 1], lanes)
+        edge = stop
+    return edge, _add_pieces(rule, lists, regions, piece, piece_stop, until, lanes)
 
 
 @tight
@@ -127,6 +157,7 @@ def _walk(
     regions: Regions,
     restored: Restored,
     cursor: np.ndarray,
+    apart: np.ndarray,
     lanes: Any,
 ) -> bool:
     """Go on from `cursor`. Return False to ask for the maps, or for more room."""
@@ -137,7 +168,7 @@ def _walk(
         repairs.open_weight(restored, weight, maps.node_atoms, roots)
         while True:
             due = repairs.next_due(restored)
-            edge, piece = _walk_lists(rule, lists, regions, weight, edge, piece, due, lanes)
+            edge, piece = _walk_lists(rule, lists, regions, weight, edge, piece, due, apart, lanes)
             hook = np.int64(lists.piece_ids[piece]) if piece < piece_stop else NO_EDGE
             now = min(due, hook)
             if now == NO_EDGE:

@@ -81,7 +81,7 @@ def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lane
     gap = scaled_gap(left, i, right, j, lanes)
     if gap < allowed * CELL_SLACK:
         return True
-    if gap > allowed / CELL_SLACK + 1e-12 * left_size * right_size:
+    if gap > allowed * (1 / CELL_SLACK) + 1e-12 * left_size * right_size:
         return False
     difference = 0.0
     for lane in range(1, len(lanes)):

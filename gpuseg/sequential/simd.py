@@ -33,8 +33,14 @@ def _load(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: 
     vector = builder.load(_address(context, builder, kind, array, index, count), align=1)
     if kind.dtype == wanted:
         return vector
-    convert = builder.sitofp if kind.dtype.signed else builder.uitofp
-    return convert(vector, ir.VectorType(context.get_data_type(wanted), count))
+    result = ir.VectorType(context.get_data_type(wanted), count)
+    if wanted != numba.float64:
+        return builder.zext(vector, result)
+    if kind.dtype == numba.int64:
+        # AVX2 cannot convert these, but a total is below 2^52, and so can become the mantissa of that float.
+        shifted = builder.bitcast(builder.or_(vector, vector.type([0x433 << 52] * count)), result)
+        return builder.fsub(shifted, result([2.0**52] * count))
+    return (builder.sitofp if kind.dtype.signed else builder.uitofp)(vector, result)
 
 
 def _broadcast(builder: Any, value: Any, count: int) -> Any:
@@ -49,13 +55,12 @@ def vector_length(_context: Any, lanes: Any) -> Any:
 
 @instruction
 def add_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, lanes: Any) -> Any:
-    """target[i:] += source[j:]. The target has the source's type, or is float64."""
+    """target[i:] += source[j:], in integers."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         address = _address(context, builder, target, *arguments[:2], _count(lanes))
         addend = _load(context, builder, source, *arguments[2:4], _count(lanes), target.dtype)
-        add = builder.fadd if target.dtype == numba.float64 else builder.add
-        builder.store(add(builder.load(address, align=1), addend), address, align=1)
+        builder.store(builder.add(builder.load(address, align=1), addend), address, align=1)
 
     return numba.void(target, numba.int64, source, numba.int64, lanes), generate
 

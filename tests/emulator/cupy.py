@@ -40,7 +40,14 @@ def from_dlpack(tensor):
     return tensor.__dlpack__()
 
 
+class PinnedMemoryPointer(bytearray):
+    pass
+
+
 class Event:
+    def __init__(self, disable_timing=False):
+        pass
+
     def synchronize(self):
         pass
 
@@ -52,7 +59,7 @@ class Stream(nullcontext):
     def synchronize(self):
         finish_downloads()
 
-    def record(self):
+    def record(self, event=None):
         return Event()
 
     def wait_event(self, event):
@@ -63,7 +70,7 @@ class Stream(nullcontext):
 
     def end_capture(self):
         launches, capture.launches = capture.launches, None
-        return SimpleNamespace(launch=lambda: [launch() for launch in launches])
+        return SimpleNamespace(launch=lambda _stream=None: [launch() for launch in launches])
 
 
 def get_default_memory_pool():
@@ -74,9 +81,11 @@ get_default_pinned_memory_pool = get_default_memory_pool
 
 cuda = SimpleNamespace(
     Device=Device,
+    Event=Event,
     Stream=Stream,
     get_current_stream=Stream,
-    alloc_pinned_memory=lambda size: scribble(np.empty(size, np.uint8)).data,
+    PinnedMemoryPointer=PinnedMemoryPointer,
+    alloc_pinned_memory=lambda size: PinnedMemoryPointer(b"\xb7" * size),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     driver=SimpleNamespace(CUDADriverError=type("CUDADriverError", (RuntimeError,), {})),
     compiler=SimpleNamespace(CompileException=type("CompileException", (Exception,), {})),
@@ -85,6 +94,5 @@ cuda = SimpleNamespace(
         getDevice=lambda: 0,
         getDeviceCount=lambda: 1,
         getDeviceProperties=lambda _device: {"name": b"the emulator", "multiProcessorCount": 1},
-        pointerGetAttributes=lambda _address: SimpleNamespace(type=0),
     ),
 )

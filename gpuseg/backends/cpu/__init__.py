@@ -41,6 +41,10 @@ def to_host(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.get()
 
 
+def all_to_host(arrays: list[Array]) -> list[np.ndarray]:
+    return [to_host(array) for array in arrays]
+
+
 def to_device(array: Array) -> np.ndarray:
     """`array` as this back end's stages take it: contiguous, aligned, and in its memory."""
     return np.require(to_host(array), requirements="CA")

@@ -17,11 +17,12 @@ from gpuseg.backends.cuda import (
     tracking,
     transfers,
 )
-from gpuseg.backends.cuda.transfers import adopt, to_device, to_host
+from gpuseg.backends.cuda.transfers import adopt, all_to_host, to_device, to_host
 
 __all__ = [
     "adjacency",
     "adopt",
+    "all_to_host",
     "colours",
     "counting",
     "edges",

@@ -6,31 +6,62 @@ from functools import partial
 import cupy
 import numpy as np
 
+from gpuseg.backends.cuda.copying import copy
+from gpuseg.backends.cuda.rounds import MOST_NARROW_EDGES
 from gpuseg.backends.cuda.runtime import own_stream
-from gpuseg.backends.cuda.transfers import staged
+from gpuseg.backends.cuda.transfers import pinned, staged
 from gpuseg.picture import Array, Picture
 
+MOST_STACKED = 16
 
-def detach(picture: Picture, label: Callable[[Picture], Array]) -> Callable[[], Array]:
+Label = Callable[[Picture], list[Array]]
+Job = Callable[[], list[Array]]
+
+
+class Stack:
+    """Host frames of one shape and type, in one pinned buffer. Launching costs as much for them all as for one."""
+
+    def __init__(self, first: Picture) -> None:
+        room = min(max(MOST_NARROW_EDGES // (2 * first.pixels), 1), MOST_STACKED)
+        self.frames, self.count = pinned((room, *first.values.shape[1:]), first.values.dtype), 0
+
+    @property
+    def full(self) -> bool:
+        return self.count == len(self.frames)
+
+    def takes(self, picture: Picture) -> bool:
+        return picture.values.shape[1:] == self.frames.shape[1:] and picture.values.dtype == self.frames.dtype
+
+    def add(self, picture: Picture) -> None:
+        copy(picture.values[0], self.frames[self.count])
+        self.count += 1
+
+    def job(self, label: Label) -> Job:
+        frames = self.frames[: self.count]
+        return partial(_on, cupy.cuda.runtime.getDevice(), label, Picture(frames, None, frames.shape[:3]))
+
+
+def detach(picture: Picture, label: Label) -> Job:
     """Copy the picture, so that its source may change, and return a job that labels the copy on any thread."""
-    with picture.values.device if picture.on_device else cupy.cuda.Device() as device:
-        if not picture.on_device:
-            return partial(_on, device, label, Picture(staged(picture.values), picture.mask, picture.shape))
-        copy = Picture(picture.values.copy(), picture.mask, picture.shape)
+    if not picture.on_device:
+        snapshot = Picture(staged(picture.values), picture.mask, picture.shape)
+        return partial(_on, cupy.cuda.runtime.getDevice(), label, snapshot)
+    with picture.values.device as device:
+        snapshot = Picture(picture.values.copy(), picture.mask, picture.shape)
         # CuPy reuses freed memory at once on the stream that allocated it, so the result must be the caller's.
         result = cupy.empty(picture.shape, np.int32)
         copied = cupy.cuda.get_current_stream().record()
 
-    def fill(picture: Picture) -> Array:
+    def fill(picture: Picture) -> list[Array]:
         with own_stream() as stream:
             stream.wait_event(copied)
-            result[...] = label(picture)
+            (result[...],) = label(picture)
             stream.synchronize()
-        return result
+        return [result]
 
-    return partial(_on, device, fill, copy)
+    return partial(_on, device.id, fill, snapshot)
 
 
-def _on(device: cupy.cuda.Device, label: Callable[[Picture], Array], picture: Picture) -> Array:
-    with cupy.cuda.Device(device.id):
+def _on(device: int, label: Label, picture: Picture) -> list[Array]:
+    with cupy.cuda.Device(device):
         return label(picture)

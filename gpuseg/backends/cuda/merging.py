@@ -7,11 +7,11 @@ from gpuseg.backends.cuda import runtime
 from gpuseg.backends.cuda.edges import edge_map
 from gpuseg.backends.cuda.rounds import Forest
 from gpuseg.backends.cuda.runtime import kernels
-from gpuseg.backends.cuda.sorting import sort_edges
-from gpuseg.backends.cuda.transfers import fetch, to_device
+from gpuseg.backends.cuda.sorting import BINS, EdgeSort
+from gpuseg.backends.cuda.transfers import Parcel, fetch, to_device
 from gpuseg.levels import Levels
 from gpuseg.picture import Array
-from gpuseg.sequential.contraction import Contraction, Lists, Maps, steps_of
+from gpuseg.sequential.contraction import WEIGHTS, Contraction, Lists, Maps, steps_of
 from gpuseg.sequential.numbering import NO_PIXEL, rank_regions
 from gpuseg.sequential.replay import replay
 from gpuseg.sequential.rule import Rule, size_rule
@@ -28,19 +28,30 @@ def merge(levels: Levels, edges: Array, rule: Rule, zero_merges: bool) -> tuple[
         with stage("contraction"):
             forest = Forest(lane, levels, edges, rule, zero_merges, ROUNDS, nodes, node_atoms)
         with stage("sort"):
-            starts, ids, pairs = sort_edges(edges, forest.atoms, shape)
-            between, (node_count, atom_count) = int(starts[0, -1]), forest.counts()
-            described = forest.describe(ids[between:], atom_count)
+            sort = EdgeSort(edges, forest.atoms, shape, forest.summary)
+            offsets, node_count, atom_count = forest.counts()
+            between, pieces, width = int(offsets[WEIGHTS]), int(offsets[BINS] - offsets[WEIGHTS]), forest.channels + 1
+            parcel = Parcel(
+                (between + pieces, np.uint32),
+                (2 * between, np.uint32),
+                (pieces, np.uint32),
+                (pieces * width, np.uint16),
+                (atom_count * width, forest.sum),
+            )
+            ids, pairs, *described = parcel.on_device()
+            sort.place(ids, pairs)
+            forest.describe(ids[between:], *described)
         with stage("lists"):
-            ids, pairs, cores, *pieces = fetch(ids, pairs, *described)
-        del forest, described
+            ids, pairs, piece_atoms, piece_totals, cores = parcel.fetch()
+        del forest, sort, parcel, described
 
     def fetch_maps() -> Maps:
         with stage("lists"):
             return Maps(*fetch(edges, nodes.ravel(), node_atoms[:node_count]))
 
-    lists = Lists(starts, ids[:between], pairs, ids[between:], *pieces)
-    roots, moves = replay(Contraction(steps_of(shape), cores, lists, fetch_maps), rule)
+    starts = np.array([offsets[: WEIGHTS + 1], offsets[WEIGHTS:] - between])
+    lists = Lists(starts, ids[:between], pairs, ids[between:], piece_atoms, piece_totals)
+    roots, moves = replay(Contraction(steps_of(shape), cores.reshape(-1, width), lists, fetch_maps), rule)
     with stage("labels"):
         if len(moves):
             kernels("labels").launch("reassign", len(moves), node_atoms, to_device(moves), len(moves))
@@ -54,7 +65,7 @@ def basins(levels: Levels, size: int) -> tuple[Array, int]:
     nodes, node_atoms = cupy.empty(shape, np.int32), cupy.empty(shape, np.uint32)
     rounds = max(size - 1, 1).bit_length()  # each at least doubles every small component
     with runtime.lane() as lane, stage("contraction"):
-        _, atoms = Forest(lane, levels, edges, size_rule(size), False, rounds, nodes, node_atoms).counts()
+        *_, atoms = Forest(lane, levels, edges, size_rule(size), False, rounds, nodes, node_atoms).counts()
     with stage("labels"):
         return _paint(nodes, node_atoms, np.arange(atoms, dtype=np.uint32))
 
@@ -67,13 +78,20 @@ def relabel(labels: Array, table: np.ndarray) -> Array:
 
 def borders(labels: Array, edges: Array, small: np.ndarray) -> np.ndarray:
     """On the host and in merge order, the two labels of each edge that leaves a region marked in `small`."""
-    return fetch(sort_edges(edges, labels, labels.shape, to_device(small)).pairs)[0].view(np.int32).reshape(-1, 2)
+    sort = EdgeSort(edges, labels, labels.shape, cupy.empty(BINS + 1, np.uint32), to_device(small))
+    count = int(fetch(sort.starts)[0][BINS])
+    ids, pairs = cupy.empty(count, np.uint32), cupy.empty(2 * count, np.int32)
+    sort.place(ids, pairs)
+    return fetch(pairs)[0].reshape(count, 2)
 
 
 def _paint(nodes: Array, node_atoms: Array, roots: np.ndarray) -> tuple[Array, int]:
     """Turn `nodes` into labels in place. It waits for the regions' first pixels."""
-    launch, firsts = kernels("labels").launch, cupy.full(len(roots), NO_PIXEL, np.uint32)
-    launch("first_pixels", nodes.size, nodes, node_atoms, to_device(roots), firsts, nodes.size, nodes.shape[2])
+    launch, both = kernels("labels").launch, np.full(2 * len(roots), NO_PIXEL, np.uint32)
+    both[len(roots) :] = roots
+    uploaded = to_device(both)
+    firsts = uploaded[: len(roots)]
+    launch("first_pixels", nodes.size, nodes, node_atoms, uploaded[len(roots) :], firsts, nodes.size, nodes.shape[2])
     atom_labels, count = rank_regions(roots, fetch(firsts)[0])
     launch("paint", nodes.size, nodes, node_atoms, to_device(atom_labels), nodes.size)
     return nodes, count

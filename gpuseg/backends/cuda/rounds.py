@@ -4,15 +4,18 @@ import cupy
 import numpy as np
 
 from gpuseg.backends.cuda.runtime import BLOCK, Lane, c_type, kernels
-from gpuseg.backends.cuda.transfers import fetch, to_device
+from gpuseg.backends.cuda.sorting import BINS
+from gpuseg.backends.cuda.transfers import fetch
+from gpuseg.jit import jit
 from gpuseg.levels import Levels
 from gpuseg.picture import Array
-from gpuseg.sequential.rule import Rule
+from gpuseg.sequential.rule import CELLS_PER_OCTAVE, Rule
 
 MOST_NARROW_EDGES = (1 << 24) - 1  # an id and a weight share 32 bits
 MOST_NARROW_PIXELS = ((1 << 32) - 1) // 255  # a channel's sum fits 32 bits
 BLOCKS_PER_PROCESSOR = 48  # the kernels stride, so that the graph does not depend on the picture's size
 LISTS = 3
+STRUCT_WORDS, SUMMARY_WORDS, BOUND_WORDS = 32, 320, 32 * CELLS_PER_OCTAVE  # of 64 bits
 
 
 class Forest:
@@ -41,34 +44,25 @@ class Forest:
             "contraction", CHANNELS=self.channels, DIMS=edges.size // pixels, KEY=c_type(key), SUM=c_type(self.sum)
         )
         words = -(-(self.channels + 1) * self.sum.itemsize // 8)
-        bounds = to_device(np.concatenate([rule.bounds, np.minimum.accumulate(rule.bounds)], dtype=np.float32))
         self.atoms, folded, target, *lists = (cupy.empty(pixels, np.int32) for _ in range(7))
         first, state = cupy.empty(pixels, key), cupy.empty(pixels, np.uint8)
         records = cupy.empty(pixels * 2 * words, np.uint64)
         seal = cupy.empty(pixels, np.uint64) if self.channels else None
-        self.lengths = cupy.zeros(1 + LISTS * rounds, np.uint32)
+        inputs, outputs = (levels.values, levels.mask, edges), (nodes, node_atoms)
+        self._arrays = *inputs, self.atoms, folded, target, first, state, records, seal, *lists, *outputs
 
-        inputs = levels.values, levels.mask, bounds, edges
-        self._arrays = (
-            *inputs,
-            self.atoms,
-            folded,
-            target,
-            first,
-            state,
-            records,
-            seal,
-            *lists,
-            self.lengths,
-            nodes,
-            node_atoms,
-        )
-        settings = pixels, width, height * width, rule.always, rule.adds, zero_merges, len(rule.bounds)
-        fields = np.array([*settings, *(0 if array is None else array.data.ptr for array in self._arrays)], np.int64)
+        # Every call to the device costs more than a small copy, so one upload carries all the small things.
         if Forest not in lane.kept:
-            lane.kept[Forest] = cupy.empty(len(fields), np.int64)
-        self.struct = lane.kept[Forest]
-        self.struct.set(fields)
+            block = cupy.empty(STRUCT_WORDS + SUMMARY_WORDS + BOUND_WORDS, np.int64)
+            lane.kept[Forest] = block, block[STRUCT_WORDS:][:SUMMARY_WORDS].view(np.uint32)
+        self.struct, self.summary = lane.kept[Forest]
+        fields = [pixels, width, height * width, rule.always, rule.adds, zero_merges, len(rule.bounds)]
+        fields += [0 if array is None else array.data.ptr for array in self._arrays]
+        fields += [self.summary.data.ptr + 4 * (BINS + 1), self.summary.data.ptr + self.summary.nbytes]
+        block = np.zeros(STRUCT_WORDS + SUMMARY_WORDS + len(rule.bounds), np.int64)
+        block[: len(fields)] = fields
+        _write_bounds(rule.bounds, block[STRUCT_WORDS + SUMMARY_WORDS :].view(np.float32))
+        self.struct[: len(block)].set(block)
         lane.run_graph((self.kernels, rounds), lambda: self._launch(lane.processors * BLOCKS_PER_PROCESSOR * BLOCK))
 
     def _launch(self, threads: int) -> None:
@@ -91,16 +85,24 @@ class Forest:
         if self.channels:
             launch("mark_hooks", last)
 
-    def counts(self) -> tuple[int, int]:
-        """Of the nodes and the atoms. It waits for the device."""
-        (lengths,) = fetch(self.lengths)
-        return int(lengths[-1]), int(lengths[0])
+    def counts(self) -> tuple[np.ndarray, int, int]:
+        """What a sort wrote to the start of `summary`, and the counts of nodes and atoms. It waits for the device."""
+        (summary,) = fetch(self.summary)
+        return (
+            summary[: BINS + 1].astype(np.int64),
+            int(summary[BINS + 1 + LISTS * self.rounds]),
+            int(summary[BINS + 1]),
+        )
 
-    def describe(self, piece_ids: Array, atoms: int) -> tuple[Array, Array, Array]:
-        """The cores' totals, and the pieces' atoms and totals."""
-        pieces, width = len(piece_ids), self.channels + 1
-        cores = cupy.empty((atoms, width), self.sum)
-        owners, totals = cupy.empty(pieces, np.uint32), cupy.empty(pieces * width, np.uint16)
-        arguments = self.struct, self.rounds - 1, piece_ids, owners, totals, pieces, cores, atoms
+    def describe(self, piece_ids: Array, piece_atoms: Array, piece_totals: Array, cores: Array) -> None:
+        pieces, atoms = len(piece_ids), len(cores) // (self.channels + 1)
+        arguments = self.struct, self.rounds - 1, piece_ids, piece_atoms, piece_totals, pieces, cores, atoms
         self.kernels.launch("describe", max(pieces, atoms), *arguments)
-        return cores, owners, totals
+
+
+@jit
+def _write_bounds(bounds: np.ndarray, both: np.ndarray) -> None:
+    least = np.inf
+    for cell in range(len(bounds)):
+        least = min(least, bounds[cell])
+        both[cell], both[len(bounds) + cell] = bounds[cell], least

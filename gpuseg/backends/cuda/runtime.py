@@ -109,6 +109,7 @@ class Lane:
 
     def __init__(self) -> None:
         self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.handover = cupy.cuda.Event(disable_timing=True)
         self.processors = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["multiProcessorCount"]
         self.kept: dict[object, Any] = {}  # small arrays that graphs point to, and the graphs
 
@@ -134,7 +135,7 @@ def lane() -> Iterator[Lane]:
     """Go on in one of a few lanes, so that many threads share little scratch memory. It ends by waiting."""
     device = cupy.cuda.runtime.getDevice()
     lanes = _lanes.get(device) or _lanes.setdefault(device, Lanes())
-    queued = cupy.cuda.get_current_stream().record()
+    outer = cupy.cuda.get_current_stream()
     with lanes.free:
         try:
             taken = lanes.idle.pop()
@@ -142,7 +143,7 @@ def lane() -> Iterator[Lane]:
             taken = Lane()
         try:
             with taken.stream:
-                taken.stream.wait_event(queued)
+                taken.stream.wait_event(outer.record(taken.handover))
                 yield taken
         finally:
             taken.stream.synchronize()

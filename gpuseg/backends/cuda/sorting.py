@@ -1,12 +1,9 @@
 """List the edges between owners, and the hooks, in merge order."""
 
-from typing import NamedTuple
-
 import cupy
 import numpy as np
 
 from gpuseg.backends.cuda.runtime import BLOCK, kernels
-from gpuseg.backends.cuda.transfers import fetch
 from gpuseg.picture import Array
 from gpuseg.sequential.contraction import WEIGHTS
 
@@ -15,25 +12,27 @@ WARP = 32
 SMALLEST_SPAN, MOST_SPANS = 1024, 8192
 
 
-class Sorted(NamedTuple):
-    starts: np.ndarray  # as in `Lists`
-    ids: Array  # of the edges between owners, then of the hooks
-    pairs: Array  # the two owners of each edge between them
+class EdgeSort:
+    """The sort has two steps, since only the first can tell how long the lists are.
 
+    The first runs here, and writes to `starts` where each bin starts in one list: WEIGHTS bins of edges between
+    owners, as many of hooks, then the end. With `wanted`, only edges that leave a wanted owner are listed.
+    """
 
-def sort_edges(edges: Array, owners: Array, shape: tuple[int, ...], wanted: Array | None = None) -> Sorted:
-    """With `wanted`, list only the edges that leave a wanted owner. It waits for the device, to size the lists."""
-    module = kernels("sort", DIMS=edges.size // owners.size)
-    span = max(-(-edges.size // (MOST_SPANS * WARP)) * WARP, SMALLEST_SPAN)
-    spans, steps = -(-edges.size // span), (shape[2], shape[1] * shape[2])
-    counts, totals, starts = (cupy.empty(size, np.uint32) for size in (BINS * spans, BINS, BINS + 1))
-    module.launch("count_marked", spans * WARP, edges, owners, wanted, counts, edges.size, span, spans, *steps)
-    module.launch("scan_bins", BINS * BLOCK, counts, totals, spans)
-    module.launch("scan_totals", BLOCK, totals, starts)
+    def __init__(
+        self, edges: Array, owners: Array, shape: tuple[int, ...], starts: Array, wanted: Array | None = None
+    ) -> None:
+        self.edges, self.owners, self.starts = edges, owners, starts
+        self.launch = kernels("sort", DIMS=edges.size // owners.size).launch
+        span = max(-(-edges.size // (MOST_SPANS * WARP)) * WARP, SMALLEST_SPAN)
+        spans = -(-edges.size // span)
+        self.spans, self.steps = (edges.size, span, spans), (shape[2], shape[1] * shape[2])
+        self.counts = cupy.empty(BINS * (spans + 1), np.uint32)
+        self.launch("count_marked", spans * WARP, edges, owners, wanted, self.counts, *self.spans, *self.steps)
+        self.launch("scan_bins", BINS * BLOCK, self.counts, spans)
+        self.launch("scan_totals", BLOCK, self.counts, starts, spans)
 
-    offsets = fetch(starts)[0].astype(np.int64)
-    between, listed = int(offsets[WEIGHTS]), int(offsets[BINS])
-    ids, pairs = cupy.empty(listed, np.uint32), cupy.empty(2 * between, np.uint32)
-    module.launch("place_marked", spans * WARP, edges, counts, starts, ids, edges.size, span, spans)
-    module.launch("describe_edges", between, ids, owners, pairs, between, *steps)
-    return Sorted(np.array([offsets[: WEIGHTS + 1], offsets[WEIGHTS:] - between]), ids, pairs)
+    def place(self, ids: Array, pairs: Array) -> None:
+        """Write the list, and the two owners of each edge between owners."""
+        self.launch("place_marked", self.spans[2] * WARP, self.edges, self.counts, self.starts, ids, *self.spans)
+        self.launch("describe_edges", len(pairs) // 2, ids, self.owners, pairs, len(pairs) // 2, *self.steps)

@@ -7,14 +7,15 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuseg import threads
 from gpuseg.backends.cuda import runtime
+from gpuseg.backends.cuda.copying import copy
 from gpuseg.picture import Array
 
-SMALLEST_STAGED = 1 << 18  # bytes; the driver stages less than this just as fast
+SMALLEST_STAGED = 1 << 21  # bytes; the driver stages less than this just as fast
+SMALLEST_PINNED_RESULT = 1 << 18
+ALIGNMENT = 64
 LARGEST_PINNED = 1 << 30
 MOST_PINNED_IN_RESULTS = 1 << 30  # pinned memory cannot be paged out, so callers may hold only this much
-PINNED_HOST = 1  # cudaMemoryTypeHost
 
 _lent: dict[int, int] = {}  # the bytes of each result that callers hold
 
@@ -37,7 +38,7 @@ def pinned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 def staged(array: np.ndarray) -> np.ndarray:
     """A contiguous, pinned copy."""
-    return threads.copy(array, pinned(array.shape, array.dtype))
+    return copy(array, pinned(array.shape, array.dtype))
 
 
 def to_device(array: Array) -> Array:
@@ -47,39 +48,66 @@ def to_device(array: Array) -> Array:
     result = cupy.empty(array.shape, array.dtype)
     if not array.size:
         return result
-    if not SMALLEST_STAGED <= array.nbytes <= LARGEST_PINNED:
-        array = np.ascontiguousarray(array)
-    elif not (array.flags.c_contiguous and _is_pinned(array)):
-        array = staged(array)
+    if not _is_staged(array):
+        array = staged(array) if SMALLEST_STAGED <= array.nbytes <= LARGEST_PINNED else np.ascontiguousarray(array)
     result.set(array)
-    if _is_pinned(array):  # the device reads it later, whereas the driver has already copied pageable memory
+    if _is_staged(array):  # the device reads it later, whereas the driver has already copied pageable memory
         runtime.synchronize()
     return result
 
 
-def _is_pinned(array: np.ndarray) -> bool:
-    return cupy.cuda.runtime.pointerGetAttributes(array.ctypes.data).type == PINNED_HOST
+def _is_staged(array: np.ndarray) -> bool:
+    owner = array.base if isinstance(array.base, np.ndarray) else array
+    return isinstance(owner.base, cupy.cuda.PinnedMemoryPointer) and array.flags.c_contiguous
 
 
 def fetch(*arrays: Array) -> list[np.ndarray]:
     """Download several arrays, and wait once."""
     sources = [cupy.ascontiguousarray(array) for array in arrays]
     copies = [pinned(array.shape, array.dtype) for array in sources]
-    for source, copy in zip(sources, copies, strict=True):
-        source.get(out=copy, blocking=False)
+    for source, target in zip(sources, copies, strict=True):
+        source.get(out=target, blocking=False)
     runtime.synchronize()
     return copies
 
 
+class Parcel:
+    """Flat device arrays in one allocation, so that one download brings them all."""
+
+    def __init__(self, *parts: tuple[int, Any]) -> None:
+        """Each part is a length and a type."""
+        self.spans, end = [], 0
+        for length, dtype in parts:
+            start = -(-end // ALIGNMENT) * ALIGNMENT
+            end = start + length * np.dtype(dtype).itemsize
+            self.spans.append((slice(start, end), dtype))
+        self.memory = cupy.empty(end, np.uint8)
+
+    def on_device(self) -> list[Array]:
+        return [self.memory[span].view(dtype) for span, dtype in self.spans]
+
+    def fetch(self) -> list[np.ndarray]:
+        (memory,) = fetch(self.memory)
+        return [memory[span].view(dtype) for span, dtype in self.spans]
+
+
 def to_host(array: Array) -> np.ndarray:
     """Download an array that the caller may keep."""
-    if isinstance(array, np.ndarray):
-        return array
-    if array.nbytes < SMALLEST_STAGED or array.nbytes > LARGEST_PINNED:
-        return array.get()
-    (result,) = fetch(array)
+    return all_to_host([array])[0]
+
+
+def all_to_host(arrays: list[Array]) -> list[np.ndarray]:
+    """As `to_host`, for arrays of one size, with one wait."""
+    if isinstance(arrays[0], np.ndarray):
+        return arrays
+    if not SMALLEST_PINNED_RESULT <= arrays[0].nbytes <= LARGEST_PINNED:
+        return [array.get() for array in arrays]
+    return [_lend(result) for result in fetch(*arrays)]
+
+
+def _lend(result: np.ndarray) -> np.ndarray:
     if sum(_lent.copy().values()) + result.nbytes > MOST_PINNED_IN_RESULTS:
-        return threads.copy(result, np.empty_like(result))
+        return copy(result, np.empty_like(result))
     _lent[id(result)] = result.nbytes
     weakref.finalize(result, _lent.pop, id(result))
     return result
