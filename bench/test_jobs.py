@@ -77,7 +77,7 @@ def test_memory_over_5000_files(benchmark, figure, tmp_path):
     resident = np.array(benchmark.pedantic(memory.in_fresh_process, (_resident_bytes_by_file, tmp_path))) / 1e6
     early, late = resident[500:1000].max(), resident[4500:5000].max()
     figure("folder job: memory at file 1,000", early, "MB")
-    figure("folder job: growth from file 1,000 to file 5,000", late - early, "MB", at_most=5)
+    figure("folder job: growth from file 1,000 to file 5,000", late - early, "MB", at_most=0.05 * early)
 
 
 @pytest.mark.parametrize("scheme", ["gpuseg", "zlib", "lzw", "packbits", "zstd"])
