@@ -41,7 +41,7 @@ def clips(request, tmp_path_factory):
     return {path: decode(path)[1] for path in sorted(folder.iterdir())}
 
 
-def test_command(backend, clips, tmp_path, timed, figure):
+def test_command(backend, clips, tmp_path, benchmark, figure):
     def command(path):
         assert main(["video", str(path), "-o", str(tmp_path), "--backend", backend]) == 0
 
@@ -51,9 +51,16 @@ def test_command(backend, clips, tmp_path, timed, figure):
         with open_clip(path, range(sys.maxsize)) as clip:
             drain(clip.frames)
 
-    seconds = timed(command, clips, rounds=1)
-    decoding = np.array([timing.seconds(partial(read, path)) for path in clips])
-    streaming = [timing.seconds(partial(drain, gpuseg.stream(frames, backend=backend))) for frames in clips.values()]
+    def stream(path):
+        drain(gpuseg.stream(clips[path], backend=backend))
+
+    def in_turn():
+        """The three take turns, so that a drift in the machine's speed slows them alike."""
+        rounds.append([[timing.seconds(partial(step, path)) for step in (command, read, stream)] for path in clips])
+
+    rounds = []
+    benchmark.pedantic(in_turn, rounds=3)
+    seconds, decoding, streaming = np.median(rounds, axis=0).T
     figure(f"gpuseg video, {backend}", [len(frames) for frames in clips.values()] / seconds, "frames/s")
     share = 100 * np.divide(streaming, np.maximum(seconds - decoding, streaming))
     figure(f"gpuseg video, {backend}, less decoding: share of stream's rate", share, "%", at_least=70, every=True)
