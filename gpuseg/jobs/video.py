@@ -68,7 +68,7 @@ def _labelled(clip: Clip, options: dict[str, Any], tracking: bool) -> Generator[
             waiting.append(frame)
             yield frame.pixels
 
-    label_frames: Any = gpuseg.stream(pictures(), channel_axis=-1, value_range=clip.value_range, **options)
+    label_frames = gpuseg.stream(pictures(), channel_axis=-1, value_range=clip.value_range, **options)
     with closing(label_frames), prefetched(label_frames) as ready:  # so that tracking never holds up a GPU
         for labels in gpuseg.track(ready) if tracking else ready:
             yield waiting.popleft(), labels
