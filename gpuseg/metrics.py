@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
 from gpuseg.errors import InputError
 from gpuseg.picture import as_array, is_on_device
+from gpuseg.tracking.matching import best_partners
 
 __all__ = [
     "SCORES",
@@ -32,13 +32,12 @@ __all__ = [
 ]
 
 CORRECT_SHARE = 0.75
-ENTRIES_AT_ONCE = 4000  # for the matching
 
 
 class Overlap(NamedTuple):
     """The entries of an overlap table that are not 0, and its margins. Each score is a method."""
 
-    segments: np.ndarray  # each entry's row
+    segments: np.ndarray  # each entry's row, in order
     regions: np.ndarray  # each entry's column
     shared: np.ndarray  # its pixels
     segment_sizes: np.ndarray
@@ -74,7 +73,11 @@ class Overlap(NamedTuple):
         return 1 - float(_greatest(self.regions, self.shared).sum()) / self.pixels
 
     def symmetric_distance(self) -> float:
-        return 1 - _best_matching(self.segments, self.regions, self.shared) / self.pixels
+        first, columns = np.searchsorted(self.segments, np.arange(len(self.segment_sizes) + 1)), len(self.region_sizes)
+        partners = best_partners(
+            first, self.regions.astype(np.int64), self.shared.astype(np.int64), columns, columns + 1
+        )
+        return 1 - float(self.shared[partners[self.segments] == self.regions].sum()) / self.pixels
 
     def correct_segmentation(self) -> float:
         return 100 * float(self.shared[self.shared >= CORRECT_SHARE * np.maximum(*self._sizes())].sum()) / self.pixels
@@ -207,37 +210,3 @@ def _greatest(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     greatest = np.zeros(groups.max() + 1)
     np.maximum.at(greatest, groups, values)
     return greatest
-
-
-def _best_matching(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> float:
-    """The greatest total weight of entries that share no row and no column."""
-    # The solver's time is quadratic, so it gets only what is in doubt, and a few unconnected parts of that at a time.
-    total, before = 0.0, np.inf
-    while len(weights) < 0.98 * before:
-        before, sure = len(weights), weights > _best_rival(rows, weights) + _best_rival(columns, weights)
-        total += float(weights[sure].sum())
-        left = ~(np.isin(rows, rows[sure]) | np.isin(columns, columns[sure]))
-        rows, columns, weights = rows[left], columns[left], weights[left]
-        if not len(weights):
-            return total
-    nodes = rows.max() + columns.max() + 2
-    links = sparse.coo_array((weights, (rows, rows.max() + 1 + columns)), (nodes, nodes))
-    parts = connected_components(links, directed=False)[1][rows]
-    order = np.argsort(parts)
-    starts = np.unique(np.searchsorted(parts[order], parts[order[::ENTRIES_AT_ONCE]]))
-    return total + sum(_solve(rows[some], columns[some], weights[some]) for some in np.split(order, starts[1:]))
-
-
-def _best_rival(groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each entry, the greatest other weight in its group."""
-    greatest = _greatest(groups, weights)[groups]
-    alone = weights == greatest
-    alone &= np.bincount(groups, alone)[groups] == 1
-    return np.where(alone, _greatest(groups, weights * ~alone)[groups], greatest)
-
-
-def _solve(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> float:
-    rows, columns = sorted((np.unique(names, return_inverse=True)[1] for names in (rows, columns)), key=np.max)
-    # Every row must be matched, so each gets a spare column. Zeros are ignored, so every weight is raised by 1.
-    table = sparse.hstack([sparse.csr_array((weights + 1, (rows, columns))), sparse.eye_array(rows.max() + 1)], "csr")
-    return float((table[min_weight_full_bipartite_matching(table, maximize=True)] - 1).sum())

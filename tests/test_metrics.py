@@ -27,8 +27,7 @@ def dense(labels, truth):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_random_partitions(seed, monkeypatch):
-    monkeypatch.setattr(metrics, "ENTRIES_AT_ONCE", 3)
+def test_random_partitions(seed):
     rng = np.random.default_rng(seed)
     truth = np.sort(rng.integers(0, rng.integers(1, 12), (9, 11)), axis=rng.integers(2))
     labels = np.where(

@@ -10,18 +10,23 @@ from gpuseg.jit import jit
 LONGEST_SEARCH = 1024
 
 
-def best_partners(first: np.ndarray, column: np.ndarray, overlap: np.ndarray, columns: int) -> np.ndarray:
+def best_partners(
+    first: np.ndarray, column: np.ndarray, overlap: np.ndarray, columns: int, longest: int = LONGEST_SEARCH
+) -> np.ndarray:
     """The column matched to each row of a sparse overlap table, or -1.
 
-    Row r holds the entries `first[r]:first[r + 1]`, and no row is empty.
+    Row r holds the entries `first[r]:first[r + 1]`, and no row is empty. The matching is the best unless a search
+    passes `longest` columns.
     """
     # With large rows first, a small row's search stops at once: it cannot pay for what they hold.
     order = np.argsort(-np.maximum.reduceat(overlap, first[:-1]), kind="stable")
-    return _augment(order, first, column, overlap, columns)
+    return _augment(order, first, column, overlap, columns, longest)
 
 
 @jit
-def _augment(order: np.ndarray, first: np.ndarray, column: np.ndarray, overlap: np.ndarray, columns: int) -> np.ndarray:
+def _augment(
+    order: np.ndarray, first: np.ndarray, column: np.ndarray, overlap: np.ndarray, columns: int, longest: int
+) -> np.ndarray:
     """The Hungarian method: add each row along the alternating path that loses least, found by Dijkstra's search.
 
     A path ends at a free column, or at a row that goes unmatched. For every entry
@@ -34,7 +39,7 @@ def _augment(order: np.ndarray, first: np.ndarray, column: np.ndarray, overlap: 
     distance = np.zeros(columns, np.int64)
     reached_from = np.zeros(columns, np.int64)
     search = np.full(columns, -1, np.int64)
-    settled = np.empty(LONGEST_SEARCH, np.int64)
+    settled = np.empty(longest, np.int64)
     frontier = [(np.int64(0), np.int64(0))]
 
     for start in order:
@@ -43,7 +48,7 @@ def _augment(order: np.ndarray, first: np.ndarray, column: np.ndarray, overlap: 
         loss, last_row, last_column = profit[start], start, -1
         row, so_far, count = start, np.int64(0), 0
         frontier.clear()
-        while row >= 0 and count < LONGEST_SEARCH:
+        while row >= 0 and count < longest:
             if so_far + profit[row] < loss:
                 loss, last_row, last_column = so_far + profit[row], row, -1
             for entry in range(first[row], first[row + 1]):
