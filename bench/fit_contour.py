@@ -23,6 +23,7 @@ from gpuseg.backends import cpu
 from gpuseg.levels import to_levels
 from gpuseg.picture import as_picture
 from gpuseg.trees import contour, cues, forests, tallies
+from gpuseg.trees.graphs import Merges
 from gpuseg.trees.options import Options
 
 NAMES = list(cues.NAMES)
@@ -97,9 +98,14 @@ def cue_table(regions, pairs):
     return table
 
 
+def merged(example: Example, weights: np.ndarray) -> Merges:
+    """Damping changes no cut up to even odds, and where those lie is not known yet."""
+    return contour.agglomerate(example.tallied, contour.Criterion(tuple(weights), least_damping=1.0))
+
+
 def observations(example: Example, weights: np.ndarray) -> np.ndarray:
     """Rows of (image, emphasis, share of annotators who split, cues…), for the pairs in a series of cuts."""
-    merges, basins, rows = contour.agglomerate(example.tallied, weights).pairs, len(example.shared), []
+    merges, basins, rows = merged(example, weights).pairs, len(example.shared), []
     for count in np.unique(np.geomspace(2, basins, 16).astype(int)):
         owners = forests.owners(merges[: basins - count], basins)
         tallied, shared = coarsened(example.tallied, owners), summed(example.shared, owners[1:] - 1)
@@ -127,7 +133,7 @@ def coverings(examples: list[Example], weights: np.ndarray) -> np.ndarray:
     """At each of ODDS: the covered pixels, and all pixels, of every annotation."""
     totals = np.zeros((2, len(ODDS)))
     for example in examples:
-        merges, true_sizes = contour.agglomerate(example.tallied, weights), example.shared.sum(0)
+        merges, true_sizes = merged(example, weights), example.shared.sum(0)
         steps, cuts = np.unique(np.searchsorted(np.maximum.accumulate(merges.costs), np.exp(ODDS)), return_inverse=True)
         for cut, step in enumerate(steps):
             shared = summed(example.shared, forests.owners(merges.pairs[:step], len(example.shared))[1:] - 1)

@@ -14,11 +14,12 @@ import gpuseg
 
 
 def mosaic() -> np.ndarray:
-    """Three textures with the same mean and contrast."""
+    """Three textures with the same mean, which differ in contrast and grain."""
     y, x = np.mgrid[:400, :512]
-    textures = [texture[:400] for texture in (data.grass(), data.brick(), data.gravel())]
-    levelled = [np.clip(128 + 35 * (texture - texture.mean()) / texture.std(), 0, 255) for texture in textures]
-    return np.choose(np.where(np.hypot(y - 200, x - 256) < 120, 1, 2 * (x + y / 3 > 320)), levelled).astype(np.uint8)
+    textures = ((data.grass(), 50), (data.gravel().repeat(2, 0).repeat(2, 1), 30), (data.grass().T, 25))
+    levelled = [128 + contrast * (texture[y, x] - texture.mean()) / texture.std() for texture, contrast in textures]
+    layout = np.where(np.hypot(y - 200, x - 256) < 120, 1, 2 * (x + y / 3 > 320))
+    return np.choose(layout, levelled).clip(0, 255).astype(np.uint8)
 
 
 def draw(path: Path, rows: list[dict[str, np.ndarray]]) -> None:
@@ -34,22 +35,33 @@ def draw(path: Path, rows: list[dict[str, np.ndarray]]) -> None:
     figure.savefig(path, dpi=120, pil_kwargs={"quality": 85})
 
 
-def methods(image: np.ndarray, style: str, regions: int | None = None) -> dict[str, np.ndarray]:
+def methods(image: np.ndarray, style: str, regions: int | None = None, **options) -> dict[str, np.ndarray]:
     cut = f"cut({regions or ''})"
     results = {
         "srm": gpuseg.srm(image),
-        f"contour, {cut}": gpuseg.hierarchy(image).cut(regions),
-        f"kl, markov, {cut}": gpuseg.hierarchy(image, criterion="kl", model="markov").cut(regions),
+        f"contour, {cut}": gpuseg.hierarchy(image, **options).cut(regions),
+        f"kl, markov, {cut}": gpuseg.hierarchy(image, criterion="kl", model="markov", **options).cut(regions),
     }
-    drawn = {f"{name}: {labels.max()}": gpuseg.render(labels, image, style=style) for name, labels in results.items()}
+    drawn = {
+        f"{name}: {labels.max()} region{'s' * int(labels.max() > 1)}": gpuseg.render(labels, image, style=style)
+        for name, labels in results.items()
+    }
     return {"": image, **drawn}
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
-    rows = [methods(data.coffee(), "mean"), methods(data.coins(), "random"), methods(mosaic(), "random", 3)]
+    squares = np.add.outer(np.arange(400) // 16 * 32, np.arange(512) // 16)
+    rows = [
+        methods(data.coffee(), "mean"),
+        methods(data.coins(), "random"),
+        methods(mosaic(), "random", 3, initial=squares),
+    ]
     draw(folder / "methods.jpg", rows)
     tree = gpuseg.hierarchy(data.astronaut())
-    cuts = {f"level {x}: {tree.count(x)}": gpuseg.render(tree.cut(level=x), data.astronaut()) for x in (0.2, 0.5, 0.8)}
+    cuts = {
+        f"level {x}: {tree.count(x)} regions": gpuseg.render(tree.cut(level=x), data.astronaut())
+        for x in (0.2, 0.5, 0.8)
+    }
     draw(folder / "levels.jpg", [{"contours()": -tree.contours(), **cuts}])

@@ -117,7 +117,7 @@ def _merges(levels: Levels, basins: Array, count: int, options: Options, axes: i
     if options.criterion == "contour":
         tallied = tallies.for_contours(levels, basins, count, options, backend)
         with stage("agglomeration"):
-            return contour.agglomerate(tallied)
+            return contour.agglomerate(tallied, contour.fitted(tallied.in_colour))
     counts, pairs = tallies.for_statistics(levels, basins, count, options, axes, backend)
     with stage("agglomeration"):
         per_pixel = 2 * axes if options.model == "markov" else 1

@@ -6,6 +6,7 @@ only once it has grown by `GROWTH`; until then, only those that a merge brings t
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,36 +51,54 @@ STEPS = 64
 LONGEST_ODDS = 32  # log odds beyond this, either way, share a step
 
 
-def agglomerate(tallies: Tallies, weights: np.ndarray | None = None) -> Merges:
+class Criterion(NamedTuple):
+    weights: tuple[float, ...]  # in the order of the cues
+    least_damping: float = 0.05  # 1 turns it off
+
+
+class Prices(NamedTuple):
+    queue: Lists  # of edges, by step
+    log_odds: np.ndarray  # by edge
+    table: np.ndarray  # a batch of cues' inputs, and a last row for its log odds
+
+
+def fitted(in_colour: bool) -> Criterion:
+    return Criterion(tuple(WEIGHTS[name][0 if in_colour else 1] for name in cues.NAMES))
+
+
+def agglomerate(tallies: Tallies, criterion: Criterion) -> Merges:
     """Merge until no two regions touch. The costs are the odds."""
-    if weights is None:
-        weights = np.array([WEIGHTS[name][0 if tallies.in_colour else 1] for name in cues.NAMES])
     count, pairs = len(tallies.colours), tallies.borders.pairs
     queue, merges = lists.new_lists(2 * LONGEST_ODDS * STEPS + 1, len(pairs)), graphs.new_merges(count)
-    done = _agglomerate(
-        cues.new_regions(tallies), graphs.new_graph(pairs, count), queue, tuple(weights), GROWTH, merges
-    )
+    prices = Prices(queue, np.empty(len(pairs)), np.ones((ROWS + 1) * LANES))
+    done = _agglomerate(cues.new_regions(tallies), graphs.new_graph(pairs, count), criterion, GROWTH, prices, merges)
     return Merges(*(column[:done] for column in merges))
+
+
+@inline
+def log_odds(criterion: Criterion, measured: tuple[float, ...]) -> float:
+    """Past even odds, those of small regions are damped, so that a cut at a few regions spends none on a speck."""
+    plain, size = dot(criterion.weights, measured), measured[1]
+    damping = min(max(size + 1, 0.0) ** 2 / 25, 1.0)  # 1 from about an eighth of the picture
+    return min(plain, plain * max(damping, criterion.least_damping))
 
 
 @jit_with(cues, graphs, lists)
 def _agglomerate(
-    regions: Regions, graph: Graph, queue: Lists, weights: tuple[float, ...], growth: float, merges: Merges
+    regions: Regions, graph: Graph, criterion: Criterion, growth: float, prices: Prices, merges: Merges
 ) -> int:
-    edges = len(regions.borders)
-    odds, priced_sizes = np.empty(edges), regions.sums[:, SIZE].copy()
-    moved, stale = np.empty(len(regions.sums), np.int32), np.arange(edges, dtype=np.int32)
-    table = np.ones((ROWS + 1) * LANES)
-    count, waiting, lowest = 0, wide(edges), 0
+    queue, priced_sizes = prices.queue, regions.sums[:, SIZE].copy()
+    moved, stale = np.empty(len(regions.sums), np.int32), np.arange(len(regions.borders), dtype=np.int32)
+    count, waiting, lowest = 0, len(stale), 0
     while True:
-        lowest = min(lowest, _price(regions, graph, stale, waiting, weights, table, odds, queue))
+        lowest = min(lowest, _price(regions, graph, criterion, prices, stale, waiting))
         while lists.first(queue, lowest) == NONE:
             lowest += 1
             if lowest == len(queue.heads):
                 return count
 
         edge = lists.first(queue, lowest)
-        merges.costs[count] = math.exp(odds[edge])
+        merges.costs[count] = math.exp(prices.log_odds[edge])
         lists.discard(queue, edge)
         kept, gone, waiting = graphs.contract(graph, edge, merges.pairs[count], moved, stale)
         cues.absorb(regions, kept, gone, edge)
@@ -96,29 +115,18 @@ def _agglomerate(
 
 
 @inline
-def _price(
-    regions: Regions,
-    graph: Graph,
-    edges: np.ndarray,
-    count: int,
-    weights: tuple[float, ...],
-    table: np.ndarray,
-    odds: np.ndarray,
-    queue: Lists,
-) -> int:
+def _price(regions: Regions, graph: Graph, criterion: Criterion, prices: Prices, edges: np.ndarray, count: int) -> int:
     """Queue the first `count` of `edges` by their log odds, and give the lowest step among them."""
-    lowest = len(queue.heads)
+    lowest, ends, table = len(prices.queue.heads), graph.ends, prices.table
     for start in range(0, count, LANES):
         batch = edges[start : min(start + LANES, count)]
         for lane, edge in enumerate(batch):
-            cues.gather(
-                regions, graph.ends[np.uint64(2 * edge)], graph.ends[np.uint64(2 * edge + 1)], edge, table, lane
-            )
+            cues.gather(regions, ends[np.uint64(2 * edge)], ends[np.uint64(2 * edge + 1)], edge, table, lane)
         for lane in range(len(batch) + 3 & ~3):  # whole vectors
-            table[np.uint64(ROWS * LANES + lane)] = dot(weights, cues.measure(regions, table, lane))
+            table[np.uint64(ROWS * LANES + lane)] = log_odds(criterion, cues.measure(regions, table, lane))
         for lane, edge in enumerate(batch):
-            odds[edge] = table[ROWS * LANES + lane]
-            step = int((min(max(odds[edge], -LONGEST_ODDS), LONGEST_ODDS) + LONGEST_ODDS) * STEPS)
-            lists.put(queue, wide(edge), step)
+            price = prices.log_odds[edge] = table[ROWS * LANES + lane]
+            step = int((min(max(price, -LONGEST_ODDS), LONGEST_ODDS) + LONGEST_ODDS) * STEPS)
+            lists.put(prices.queue, wide(edge), step)
             lowest = min(lowest, step)
     return lowest

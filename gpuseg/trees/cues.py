@@ -182,7 +182,7 @@ def _colour_distance(regions: Regions, roots: np.ndarray, other_roots: np.ndarra
 
 @inline
 def gather(regions: Regions, one: int, other: int, edge: int, batch: np.ndarray, lane: int) -> None:
-    """Put what `measure` needs about two regions and their border in a lane of `batch`, which has ROWS · LANES cells."""
+    """Put what `measure` needs about two regions and their border in a lane of `batch`, ROWS · LANES long."""
     swap, cells = regions.traits[other, SIZE] > regions.traits[one, SIZE], batch[np.uint64(lane) :]
     small, large = np.uint32(other if swap else one), np.uint32(one if swap else other)
     for trait in range(6):

@@ -25,7 +25,21 @@ def test_the_default_outputs(run, tmp_path):
 
 def test_chosen_cuts_and_options(run, tmp_path):
     (pixels,) = save_pictures(tmp_path, ["a.png"]).values()
-    options = "--criterion kl --model markov --unweighted --alpha 0.3 --bins 6 --basin 20 --color-space native".split()
+    options = [
+        "--criterion",
+        "kl",
+        "--model",
+        "markov",
+        "--unweighted",
+        "--alpha",
+        "0.3",
+        "--bins",
+        "6",
+        "--basin",
+        "20",
+        "--color-space",
+        "native",
+    ]
     assert run("hierarchy", "a.png", "-o", "out", "-n", 3, "-n", 7, "--level", 0.25, *options, *ONLY_CUTS).status == 0
     tree = gpuseg.hierarchy(
         pixels, criterion="kl", model="markov", weighted=False, alpha=0.3, bins=6, basin=20, color_space="native"

@@ -31,7 +31,7 @@ def test_each_merge_is_the_cheapest_by_cues_measured_afresh(monkeypatch):
     monkeypatch.setattr(contour, "GROWTH", 1.0)
     image = data.astronaut()[:64, 150:230]
     tree, levels = gpuseg.hierarchy(image, basin=40), to_levels(as_picture(image), None, cpu)
-    weights, batch = np.array([contour.WEIGHTS[name][0] for name in cues.NAMES]), np.zeros(cues.ROWS * cues.LANES)
+    criterion, batch = contour.fitted(True), np.zeros(cues.ROWS * cues.LANES)
     first = cues.new_regions(tallies.for_contours(levels, tree.basins[None], tree.finest, Options(), cpu))
     assert tree.finest > 15
     for count, merge, cost in zip(range(tree.finest, 1, -1), tree.merges, tree.costs, strict=True):
@@ -39,7 +39,7 @@ def test_each_merge_is_the_cheapest_by_cues_measured_afresh(monkeypatch):
         regions, odds = cues.new_regions(tallied)._replace(usual_edge=first.usual_edge), {}
         for edge, (one, other) in enumerate(tallied.borders.pairs.tolist()):
             cues.gather(regions, one - 1, other - 1, edge, batch, 0)
-            odds[one, other] = weights @ cues.measure(regions, batch, 0)
+            odds[one, other] = contour.log_odds(criterion, cues.measure(regions, batch, 0))
         assert np.log(cost) == pytest.approx(odds[tuple(tree.owners(count)[merge])], abs=1e-3)
         assert np.log(cost) < min(odds.values()) + 1 / contour.STEPS + 1e-3
 
@@ -66,6 +66,14 @@ def test_one_channel_of_many_is_enough():
 def test_a_ball_in_a_volume():
     ball = ((np.indices((32, 32, 32)) - 16) ** 2).sum(0) < 120
     assert metrics.covering(gpuseg.hierarchy(noisy(60 + 100.0 * ball, 8), volume=True).cut(), ball) > 0.95
+
+
+def test_a_speck_outlasts_the_automatic_cut_but_not_a_large_region():
+    image = np.where(np.indices((200, 200))[1] < 100, 110.0, 150.0)
+    image[40:52, 40:52] = 255
+    tree = gpuseg.hierarchy(noisy(image, 4))
+    assert tree.cut().max() == 3
+    assert np.array_equal(tree.cut(2), 1 + np.indices((200, 200))[1] // 100)
 
 
 def test_noise_is_one_region():
