@@ -12,19 +12,28 @@ from numba.extending import intrinsic
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _compile(function: Function, **options: bool) -> Function:
+    return cast(Function, numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, **options))
+
+
 def jit(function: Function) -> Function:
     """Compile a serial loop. It releases the GIL, so `gpuseg.threads` can run several at once."""
-    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+    return _compile(function, cache=True, nogil=True)
 
 
 def tight(function: Function) -> Function:
     """As `jit`, for a loop that allocates nothing, which spares it all reference counting."""
-    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False))
+    return _compile(function, cache=True, nogil=True, _nrt=False)
+
+
+def inner(function: Function) -> Function:
+    """As `tight`, for a function that only compiled code calls. It compiles sooner without an entry for Python."""
+    return _compile(function, no_cpython_wrapper=True, _nrt=False)
 
 
 def inline(function: Function) -> Function:
-    """As `tight`, for a helper that is compiled into its callers."""
-    return cast(Function, numba.njit(function, forceinline=True, error_model="numpy", _nrt=False))
+    """As `inner`, for a helper that is compiled into its callers."""
+    return _compile(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
 
 
 def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:

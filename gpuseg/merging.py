@@ -117,7 +117,7 @@ def segment(picture: Picture, options: Options, value_range: Any, choice: str) -
 
 
 def can_stack(picture: Picture, options: Options, value_range: Any) -> bool:
-    """Whether `segment_stack` takes frames like this: their levels and pixel counts must not depend on what they show."""
+    """Whether `segment_stack` takes such frames: their range and pixel count must not depend on what they show."""
     dtype = picture.values.dtype
     fixed_levels = dtype == np.uint8 or (dtype.kind in "iu" and dtype.itemsize < 8 and value_range is not None)
     return (

@@ -47,7 +47,8 @@ def as_array(data: Any, what: str) -> Array:
     """A NumPy or CuPy view of `data`, wherever it lies."""
     if getattr(data, "requires_grad", False):
         data = data.detach()
-    if str(getattr(data, "dtype", "")).endswith("bfloat16"):  # NumPy lacks it, and float32 holds it exactly
+    dtype = getattr(data, "dtype", None)
+    if getattr(dtype, "kind", "V") == "V" and str(dtype).endswith("bfloat16"):  # NumPy lacks it; float32 holds it
         data = data.float() if hasattr(data, "float") else data.astype(np.float32)
     if is_on_device(data):
         from gpuseg.backends import load_cuda

@@ -34,9 +34,9 @@ def stream(
 ) -> Generator[Array, None, None]:
     """Yield, in order, what `srm` gives for each frame.
 
-    It reads ahead by about one frame for each core (on a GPU, by at most 120 M pixels or 14 frames), and copies each before it asks for the next, so the source
-    may refill one buffer. Results are the caller's to keep. An error, whether the source's or a frame's, is raised
-    after the results of all the frames before it.
+    It reads ahead by about one frame for each core, or on a GPU by some 14 frames of 4K or as many pixels. Each
+    frame is copied before the next is asked for, so the source may refill one buffer. Results are the caller's to
+    keep. An error, whether the source's or a frame's, is raised after the results of all the frames before it.
 
     Parameters
     ----------

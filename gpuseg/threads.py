@@ -64,7 +64,8 @@ def spans(length: int, parts: int) -> list[tuple[int, int]]:
 
 def split(work: Callable[[int, int], Result], length: int, pixels: int) -> list[Result]:
     """Call `work(start, stop)` on spans that cover `range(length)`, in a job of `pixels` pixels."""
-    return each(lambda span: work(*span), spans(length, available(pixels)))
+    parts = available(pixels)
+    return [work(0, length)] if parts == 1 else each(lambda span: work(*span), spans(length, parts))
 
 
 def start(work: Callable[[], object]) -> None:

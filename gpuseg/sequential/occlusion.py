@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, jit
+from gpuseg.jit import inline, inner, jit
 from gpuseg.sequential.cleanup import find, renumber
 from gpuseg.sequential.rule import LEVELS, Rule, add_totals, passes
 
@@ -57,7 +57,7 @@ def _weight(means: np.ndarray, a: int, b: int) -> int:
     return weight
 
 
-@jit
+@inner
 def _pass(rule: Rule, groups: Groups, a: int, b: int, lanes: Any) -> bool:
     return a != b and passes(rule, groups.totals, a * len(lanes), groups.totals, b * len(lanes), lanes)
 
@@ -129,7 +129,7 @@ def _sweep_by_group(rule: Rule, groups: Groups, start: int, live: np.ndarray, la
                     _retest(rule, groups, live, slots[other], willing, partners, lanes)
 
 
-@jit
+@inner
 def _retest(
     rule: Rule, groups: Groups, live: np.ndarray, slot: int, willing: np.ndarray, partners: np.ndarray, lanes: Any
 ) -> None:

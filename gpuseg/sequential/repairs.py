@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, prefetch, tight
+from gpuseg.jit import inline, inner, prefetch, tight
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, LARGEST_PIECE, MISSING, WEIGHTS, Maps
 
 NO_EDGE = (1 << 32) - 1  # later than any id
@@ -91,7 +91,7 @@ def _atoms(restored: Restored, record: int, node_atoms: np.ndarray) -> tuple[int
     return np.int64(restored.records[record, NEAR]), np.int64(node_atoms[restored.records[record, FAR] & (LISTED - 1)])
 
 
-@tight
+@inner
 def open_weight(restored: Restored, weight: int, node_atoms: np.ndarray, roots: np.ndarray) -> None:
     record = restored.heads[weight]
     if record:
@@ -118,7 +118,7 @@ def take(restored: Restored, node_atoms: np.ndarray) -> tuple[int, int]:
     return _atoms(restored, record, node_atoms)
 
 
-@tight
+@inner
 def restore_around(
     restored: Restored, maps: Maps, steps: np.ndarray, seed: int, atom: int, weight: int, hook: int
 ) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, jit, prefetch, tight
+from gpuseg.jit import inline, inner, jit, prefetch, tight
 from gpuseg.sequential import repairs
 from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps
 from gpuseg.sequential.repairs import NO_EDGE, Restored
@@ -38,6 +38,8 @@ class Outcome(NamedTuple):
 def replay(contraction: Contraction, rule: Rule) -> Outcome:
     steps, cores, lists, fetch_maps = contraction
     atoms, width = cores.shape
+    if not len(lists.edge_ids) + len(lists.piece_ids):
+        return Outcome(np.arange(atoms, dtype=np.uint32), repairs.NOTHING_RESTORED.moves)
     cursor, maps, lanes = np.array([0, 0, 0, atoms]), NO_MAPS, lanes_for(width - 1)
     directions = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
     with stage("host"):
@@ -59,11 +61,11 @@ def _start(cores: np.ndarray, atoms: int, width: int, room: int) -> tuple[np.nda
     for i in range(len(cores)):
         totals[i] = cores[i]
     regions = Regions(np.empty(room, np.uint32), np.empty(2 * room, np.uint32), totals)
-    _isolate(regions, 0, atoms)
+    _isolate(regions, np.int64(0), atoms)
     return regions.roots, regions.rings, totals
 
 
-@tight
+@inner
 def _isolate(regions: Regions, start: int, stop: int) -> None:
     for atom in range(start, stop):
         regions.roots[atom] = regions.rings[2 * atom] = atom
@@ -91,7 +93,7 @@ def _add_pieces(rule: Rule, lists: Lists, regions: Regions, piece: int, stop: in
     """Add pieces with ids below `before`, and return the first that is later or fails."""
     totals, own, width = regions.totals, lists.piece_totals, len(lanes)
     while piece < stop and lists.piece_ids[np.uint64(piece)] < before:
-        row = regions.roots[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)] * width
+        row = np.int64(regions.roots[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
         size = own[np.uint64(piece * width)]
         prefetch(own, (piece + AHEAD) * width)
         if size > rule.always:
@@ -115,7 +117,7 @@ def _screen(roots: np.ndarray, ends: np.ndarray, start: int, stop: int, apart: n
     return count
 
 
-@tight
+@inner
 def _walk_lists(
     rule: Rule,
     lists: Lists,
@@ -143,7 +145,7 @@ def _walk_lists(
             piece = _add_pieces(rule, lists, regions, piece, piece_stop, now, lanes)
             if now == until or (piece < piece_stop and lists.piece_ids[np.uint64(piece)] < now):
                 return np.int64(at), piece
-            _try_merge(rule, regions, ends[2 * at], ends[2 * at + 1], lanes)
+            _try_merge(rule, regions, np.int64(ends[2 * at]), np.int64(ends[2 * at + 1]), lanes)
         edge = stop
     return edge, _add_pieces(rule, lists, regions, piece, piece_stop, until, lanes)
 
@@ -177,7 +179,7 @@ def _walk(
                 cursor[WEIGHT], cursor[EDGE], cursor[PIECE], cursor[ATOMS] = weight, edge, piece, atoms
                 return False
 
-            near = far = 0
+            near = far = np.int64(0)
             if due == now:
                 near, far = repairs.take(restored, maps.node_atoms)
                 # If the list has this edge too, it names the atoms as they were before the repair.
@@ -186,7 +188,7 @@ def _walk(
                 # Either the piece failed, or it hooks onto a repaired node, and `near` is that node's atom.
                 home = np.int64(lists.piece_atoms[piece] & (SECOND_END - 1))
                 fits = due == now and roots[near] == roots[home]
-                if not fits or _add_pieces(rule, lists, regions, piece, piece + 1, NO_EDGE, lanes) == piece:
+                if not fits or _add_pieces(rule, lists, regions, piece, piece + 1, now + 1, lanes) == piece:
                     _isolate(regions, atoms, atoms + 1)
                     for lane in range(width):
                         regions.totals[atoms * width + lane] = lists.piece_totals[piece * width + lane]

@@ -47,4 +47,5 @@ def all_to_host(arrays: list[Array]) -> list[np.ndarray]:
 
 def to_device(array: Array) -> np.ndarray:
     """`array` as this back end's stages take it: contiguous, aligned, and in its memory."""
-    return np.require(to_host(array), requirements="CA")
+    array = to_host(array)
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from gpuseg import threads
-from gpuseg.jit import flat, inline, jit
+from gpuseg.jit import flat, inline, inner, jit
 from gpuseg.levels import Levels
 from gpuseg.sequential.contraction import MISSING, steps_of
-from gpuseg.sequential.simd import lanes_for
+from gpuseg.sequential.simd import lanes_for, vector_length
 from gpuseg.stages import stage
 
 BLOCK_PIXELS = 2048
@@ -47,25 +47,47 @@ def _radii(delta: int, depth: int) -> list[int]:
     return [delta - abs(dz) for dz in range(-min(delta, depth - 1), min(delta, depth - 1) + 1)]
 
 
+@inline
+def _differences(
+    here: np.ndarray, there: np.ndarray, count: int, weights: np.ndarray, spare: np.ndarray, lanes: Any
+) -> None:
+    channels = len(lanes) - 1
+    if vector_length(lanes) > 1:
+        for i in range(count):
+            weight = np.uint8(0)
+            for channel in range(channels):
+                a, b = here[i * channels + channel], there[i * channels + channel]
+                weight = max(weight, np.uint8(max(a, b) - min(a, b)))
+            weights[i] = weight
+        return
+    # With an unknown number of channels only flat loops vectorise, so take running maxima of doubling reach.
+    largest, wider, samples, reach = spare[0], spare[1], count * channels, 1
+    for i in range(samples):
+        largest[i] = max(here[i], there[i]) - min(here[i], there[i])
+    while reach < channels:
+        shift = min(reach, channels - reach)
+        ahead = largest[shift:]
+        for i in range(samples - shift):
+            wider[i] = max(largest[i], ahead[i])
+        largest, wider, reach = wider, largest, reach + shift
+    for i in range(count):
+        weights[i] = largest[np.uint64(i * channels)]
+
+
 @jit
 def _weigh(
     guide: np.ndarray, keep: np.ndarray, steps: tuple, edges: np.ndarray, lanes: Any, start: int, stop: int
 ) -> None:
     channels, dims = len(lanes) - 1, len(steps)
     pixels = len(edges) // dims
-    weights = np.empty((dims, BLOCK_PIXELS), np.uint16)
+    weights, differences = np.empty((dims, BLOCK_PIXELS), np.uint16), np.empty((2, BLOCK_PIXELS * channels), np.uint8)
     for first in range(start, stop, BLOCK_PIXELS):
         last = min(first + BLOCK_PIXELS, stop)
         for direction in range(dims):
             step, period = steps[direction], steps[direction + 1] if direction + 1 < dims else pixels
             row, count = weights[direction], max(min(last, pixels - step) - first, 0)
             here, there = guide[first * channels :], guide[(first + step) * channels :]
-            for i in range(count):
-                weight = np.uint8(0)
-                for channel in range(channels):
-                    a, b = here[i * channels + channel], there[i * channels + channel]
-                    weight = max(weight, np.uint8(max(a, b) - min(a, b)))
-                row[i] = weight
+            _differences(here, there, count, row, differences, lanes)
             if len(keep):
                 near, far = keep[first:], keep[first + step :]
                 for i in range(count):
@@ -118,7 +140,7 @@ def _divide(sums: np.ndarray, counts: np.ndarray, means: np.ndarray, lanes: Any)
             means[x * channels + channel] = np.int32(sums[x * channels + channel] * share + (0.5 + 1e-11))
 
 
-@jit
+@inner
 def _add_diamonds(
     plane: np.ndarray,
     height: int,

@@ -7,7 +7,7 @@ That vectorises whatever the number of channels.
 import numpy as np
 
 from gpuseg import threads
-from gpuseg.jit import flat, jit
+from gpuseg.jit import flat, inner, jit
 from gpuseg.levels import Survey
 
 BLOCK_SAMPLES = 1024
@@ -23,16 +23,17 @@ def usable(values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, int
 
 
 def survey(values: np.ndarray, mask: np.ndarray | None, pairs: bool) -> Survey:
-    """The extremes; those of neighbouring pixels only if `pairs`, and `off_grid` only if not."""
+    """The extremes; those of neighbouring pixels only if `pairs`, and `off_grid` only for floats without."""
     depth, height, width, channels = values.shape
     pixels, block = depth * height * width, _block(channels)
     top = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max
     bottom = -np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).min
+    grid = values.dtype.kind == "f" and not pairs
     samples, keep = flat(values), flat(np.empty(0, bool) if mask is None else mask)
 
     def measure(start: int, stop: int) -> tuple[np.ndarray, bool]:
         extremes = np.array([top, bottom, top, bottom], values.dtype).repeat(block * channels).reshape(4, -1)
-        return extremes, _survey(samples, keep, values.shape, pairs, extremes, start, stop)
+        return extremes, _survey(samples, keep, values.shape, pairs, grid, extremes, start, stop)
 
     parts, off_grid = zip(*threads.split(measure, pixels, pixels), strict=True)
     by_channel = np.concatenate(parts, axis=1).reshape(4, -1, channels)
@@ -72,48 +73,56 @@ def _hide_unusable(samples: np.ndarray, keep: np.ndarray, channels: int, start: 
 
 @jit
 def _survey(
-    samples: np.ndarray, keep: np.ndarray, shape: tuple, pairs: bool, extremes: np.ndarray, start: int, stop: int
+    samples: np.ndarray,
+    keep: np.ndarray,
+    shape: tuple,
+    pairs: bool,
+    grid: bool,
+    extremes: np.ndarray,
+    start: int,
+    stop: int,
 ) -> bool:
     depth, height, width, channels = shape
-    least, greatest, least_pair, greatest_pair = extremes[0], extremes[1], extremes[2], extremes[3]
-    block, pixels = len(least) // channels, depth * height * width
-    counts = np.empty(len(least), np.bool_)
-    off_grid = False
+    block, pixels = extremes.shape[1] // channels, depth * height * width
+    counts, off_grid = np.empty(extremes.shape[1], np.uint8), False
     for first in range(start, stop, block):
         last = min(first + block, stop)
         here = samples[first * channels : last * channels]
         _mark_pairs(counts, keep, first, last, 0, channels)
-        for i in range(len(here)):
-            least[i] = min(least[i], here[i] if counts[i] else least[i])
-            greatest[i] = max(greatest[i], here[i] if counts[i] else greatest[i])
-        if not pairs:
-            for i in range(0 if off_grid else len(here)):
-                level = np.float64(here[i]) * 255
-                off_grid |= counts[i] & (abs(level - np.rint(level)) > 0.01)
-            continue
+        _widen(extremes[0], extremes[1], here, here, counts)
+        for i in range(len(here) if grid and not off_grid else 0):
+            level = np.float64(here[i]) * 255
+            off_grid |= (counts[i] != 0) & (abs(level - np.rint(level)) > 0.01)
         for step, period in ((1, width), (width, width * height), (width * height, pixels)):
             end = min(last, pixels - step)
-            if end <= first:
+            if not pairs or end <= first:
                 continue
             _mark_pairs(counts, keep, first, end, step, channels)
             for wrap in range((first // period + 1) * period, end + step, period):  # no neighbour past an axis's end
-                for i in range(max(wrap - step - first, 0) * channels, (min(wrap, end) - first) * channels):
-                    counts[i] = False
-            there = samples[(first + step) * channels : (end + step) * channels]
-            for i in range(len(there)):
-                least_pair[i] = min(least_pair[i], max(here[i], there[i]) if counts[i] else least_pair[i])
-                greatest_pair[i] = max(greatest_pair[i], min(here[i], there[i]) if counts[i] else greatest_pair[i])
+                counts[max(wrap - step - first, 0) * channels : (min(wrap, end) - first) * channels] = 0
+            _widen(extremes[2], extremes[3], here, samples[(first + step) * channels : (end + step) * channels], counts)
     return off_grid
 
 
-@jit
+@inner
+def _widen(lows: np.ndarray, highs: np.ndarray, here: np.ndarray, there: np.ndarray, counts: np.ndarray) -> None:
+    """Lower `lows` to the greater of each pair that counts, and raise `highs` to the lesser."""
+    for i in range(len(there)):
+        a, b, low, high = here[i], there[i], lows[i], highs[i]
+        greater, lesser = (a if a > b else b), (b if a > b else a)
+        lows[i] = greater if (counts[i] != 0) & (greater < low) else low
+        highs[i] = lesser if (counts[i] != 0) & (lesser > high) else high
+
+
+@inner
 def _mark_pairs(counts: np.ndarray, keep: np.ndarray, first: int, last: int, step: int, channels: int) -> None:
     """Mark the samples of the pixels that are unmasked, as is the pixel `step` further on."""
-    counts[:] = True
+    for i in range(len(counts)):
+        counts[i] = 1
     for pixel in range(first, last if len(keep) else first):
         if not (keep[pixel] and keep[pixel + step]):
             for channel in range(channels):
-                counts[(pixel - first) * channels + channel] = False
+                counts[(pixel - first) * channels + channel] = 0
 
 
 @jit

@@ -73,9 +73,15 @@ def borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray) -> np.ndar
 def _list(edges: np.ndarray, steps: tuple, tiling: Tiling, channels: int) -> Lists:
     """Sort the marked edges by weight. They already lie in order of id, and the tiles have counted them."""
     starts, places = _offsets(tiling.slab_counts)
-    between, pieces = starts[:, -1]
-    numbers = (np.empty(size, np.uint32) for size in (between, 2 * between, pieces, pieces))
-    lists = Lists(starts, *numbers, np.empty(pieces * (channels + 1), np.uint16))  # type: ignore[call-arg]
+    between, pieces = starts[:, -1].tolist()
+    lists = Lists(
+        starts,
+        edge_ids=np.empty(between, np.uint32),
+        edge_atoms=np.empty(2 * between, np.uint32),
+        piece_ids=np.empty(pieces, np.uint32),
+        piece_atoms=np.empty(pieces, np.uint32),
+        piece_totals=np.empty(pieces * (channels + 1), np.uint16),
+    )
     slab_edges, lanes = tiling.slab_pixels * len(steps), lanes_for(channels)
 
     def scatter(first: int, last: int) -> None:
@@ -89,14 +95,15 @@ def _list(edges: np.ndarray, steps: tuple, tiling: Tiling, channels: int) -> Lis
 
 @jit
 def _offsets(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    starts, places = np.empty((2, WEIGHTS + 1), np.int64), np.empty_like(counts)
+    starts, places = np.empty((2, WEIGHTS + 1), np.int64), np.empty((len(counts), 2, WEIGHTS), np.int64)
     for kind in range(2):
         total = 0
         for weight in range(WEIGHTS):
             starts[kind, weight] = total
             for slab in range(len(counts)):
                 places[slab, kind, weight] = total
-                total += counts[slab, kind, weight]
+                for tile in range(counts.shape[1]):
+                    total += counts[slab, tile, kind, weight]
         starts[kind, WEIGHTS] = total
     return starts, places
 

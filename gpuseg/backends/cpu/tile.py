@@ -6,17 +6,19 @@ becomes a piece of the atom if it is likely to merge, and else a new atom.
 A tile's pixels are numbered from 0 and its atoms from ROOM. An *entry* is an edge: a pixel times 4, plus a direction.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, tight
+from gpuseg.jit import inline, inner, jit
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, HOOK, HOOK_FROM_SECOND, LARGEST_PIECE, MISSING, WEIGHTS
 from gpuseg.sequential.rule import Rule, add_totals, passes, rough_bound, scaled_gap
 
 ROOM = 1 << 14  # pixels, so that an entry fits 16 bits
 LEAVES = 3  # the direction of an edge to another tile
-BOLDNESS = 0.5  # guess that a piece merges if the atom's mean lies within this share of its bound
+BOLDNESS = 0.4  # guess that a piece merges if the atom's mean lies within this share of its bound
+TRUST = 1.5  # a large piece costs more to repair, so its share is at most this over the root of its size
 BATCH = 64
 SORT_LANES = 4
 DROPPED = MISSING + 1  # the bucket of edges that need no visit
@@ -37,18 +39,21 @@ class Scratch(NamedTuple):
     offsets: np.ndarray  # from a pixel to the other end of an entry
 
 
+@jit
 def scratch_for(pixels: int, width: int) -> Scratch:
-    sizes = 6 * pixels, 6 * pixels, (DROPPED + 1) * SORT_LANES, 6 * pixels, 3 * BATCH, 4 * pixels, 3 * pixels + 1, 4
-    entries, buckets, cursors, *others = (np.empty(size, np.uint16) for size in sizes)
     return Scratch(
-        np.empty(pixels, np.uint32),
-        np.empty(pixels, np.uint16),
-        np.empty(ROOM + pixels, np.uint16),
-        np.empty((ROOM + pixels) * width, np.int32),
-        entries,
-        buckets,
-        cursors.astype(np.uint32),
-        *others,
+        places=np.empty(pixels, np.uint32),
+        runs=np.empty(pixels, np.uint16),
+        parents=np.empty(ROOM + pixels, np.uint16),
+        totals=np.empty((ROOM + pixels) * width, np.int32),
+        entries=np.empty(6 * pixels, np.uint16),
+        buckets=np.empty(6 * pixels, np.uint16),
+        cursors=np.empty((DROPPED + 1) * SORT_LANES, np.uint32),
+        order=np.empty(6 * pixels, np.uint16),
+        batch=np.empty(3 * BATCH, np.uint16),
+        joins=np.empty(4 * pixels, np.uint16),
+        between=np.empty(3 * pixels + 1, np.uint16),
+        offsets=np.empty(4, np.uint16),
     )
 
 
@@ -58,7 +63,7 @@ def mark(edges: np.ndarray, edge: int, marks: int, counts: np.ndarray) -> None:
     edges[np.uint64(edge)] |= marks
 
 
-@tight
+@inner
 def load(
     scratch: Scratch,
     values: np.ndarray,
@@ -92,7 +97,7 @@ def load(
                 totals[x * width + 1 + channel] = np.int32(source[x * channels + channel]) * np.int32(sizes[x])
 
 
-@tight
+@inner
 def gather(
     scratch: Scratch,
     edges: np.ndarray,
@@ -149,7 +154,7 @@ def gather(
     return count
 
 
-@tight
+@inner
 def sort(scratch: Scratch, count: int) -> int:
     """A stable counting sort into `order`, which returns how many edges are left.
 
@@ -208,9 +213,9 @@ def _found_atom(scratch: Scratch, core: int, joined: int, atoms: int, lanes: Any
     return joined + 1, atoms + 1
 
 
-@tight
+@inner
 def _screen(scratch: Scratch, start: int, stop: int, listed: int) -> tuple[int, int]:
-    """Put into `batch` the edges that may still join something. It has no branches, which would mostly be mispredicted."""
+    """Put into `batch` the edges that may still join something. Branches here would be mispredicted."""
     parents, batch, waiting = scratch.parents, scratch.batch, 0
     for i in range(start, stop):
         entry = scratch.order[np.uint64(i)]
@@ -225,11 +230,11 @@ def _screen(scratch: Scratch, start: int, stop: int, listed: int) -> tuple[int, 
     return waiting, listed
 
 
-@tight
+@inner
 def merge(scratch: Scratch, rule: Rule, count: int, lanes: Any) -> tuple[int, int, int]:
     """Run the merge order. Return how many joins, edges between atoms, and atoms there are."""
     parents, totals, batch, width = scratch.parents, scratch.totals, scratch.batch, len(lanes)
-    joined = listed = atoms = 0
+    joined = listed = atoms = np.int64(0)  # for a constant, Numba would compile each helper twice
     for start in range(0, count, BATCH):
         waiting, listed = _screen(scratch, start, min(start + BATCH, count), listed)
         for i in range(0, waiting, 3):
@@ -267,11 +272,11 @@ def _likely(rule: Rule, totals: np.ndarray, small: int, large: int, lanes: Any) 
     size = totals[np.uint64(small * width)]
     if width == 1 or size > LARGEST_PIECE:
         return False
-    allowed = BOLDNESS * rough_bound(rule, size) * size * totals[np.uint64(large * width)]
+    allowed = min(BOLDNESS, TRUST / math.sqrt(size)) * rough_bound(rule, size) * size * totals[np.uint64(large * width)]
     return scaled_gap(totals, small * width, totals, large * width, lanes) < allowed
 
 
-@tight
+@inner
 def found_islands(
     scratch: Scratch, keep: np.ndarray, pixels: int, joined: int, atoms: int, lanes: Any
 ) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Contract the picture tile by tile, on as many threads as there are cores."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from gpuseg import threads
 from gpuseg.backends.cpu import tile
 from gpuseg.backends.cpu.tile import ROOM, Scratch
-from gpuseg.jit import fetch_add, flat, tight
+from gpuseg.jit import fetch_add, flat, inner, jit
 from gpuseg.levels import Levels
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, WEIGHTS, steps_of
 from gpuseg.sequential.rule import Rule
@@ -31,16 +32,17 @@ class Tiling(NamedTuple):
     nodes: np.ndarray  # by pixel
     tables: Tables
     slab_pixels: int  # a slab is a layer of tiles, which is one run of pixels
-    slab_counts: np.ndarray  # (slabs, 2, WEIGHTS): the edges between atoms, and the hooks
+    slab_counts: np.ndarray  # (slabs, tiles in each, 2, WEIGHTS): the edges between atoms, and the hooks
 
 
-def tile_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
-    """As near a cube as the picture allows."""
-    sides, room = [1, 1, 1], TILE_PIXELS
+@lru_cache(maxsize=64)
+def _cut_up(shape: tuple[int, ...], room: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """A tile's sides, as near a cube's as the picture allows, and how many tiles lie along each axis."""
+    sides = [1, 1, 1]
     for rank, axis in enumerate(sorted(range(3), key=lambda axis: shape[axis])):
         sides[axis] = min(shape[axis], int(room ** (1 / (3 - rank)) + 1e-6))
         room //= sides[axis]
-    return sides[0], sides[1], sides[2]
+    return tuple(sides), tuple(-(-size // side) for size, side in zip(shape, sides, strict=True))
 
 
 def contract_tiles(levels: Levels, edges: np.ndarray, rule: Rule, channels: int, zero_merges: bool) -> Tiling:
@@ -49,8 +51,7 @@ def contract_tiles(levels: Levels, edges: np.ndarray, rule: Rule, channels: int,
     `zero_merges` says that an edge of weight 0 joins equal pixels. Those all merge, in whatever order.
     """
     shape = levels.values.shape[:3]
-    sides, pixels, width = tile_shape(shape), math.prod(shape), channels + 1
-    grid = tuple(-(-size // side) for size, side in zip(shape, sides, strict=True))
+    (sides, grid), pixels, width = _cut_up(shape, TILE_PIXELS), math.prod(shape), channels + 1
     tiles, workers = math.prod(grid), threads.available(pixels)
     nodes, counters = np.empty(pixels, np.int32), np.zeros(3, np.int64)
     counts = np.zeros((tiles, 2, WEIGHTS), np.uint16)
@@ -70,20 +71,21 @@ def contract_tiles(levels: Levels, edges: np.ndarray, rule: Rule, channels: int,
     spare = workers * math.prod(sides)  # what the tiles in progress may add
 
     def work(tables: Tables) -> None:
-        _contract(*source, tile.scratch_for(math.prod(sides), width), spare, counters, tables, nodes, counts)
+        _contract(*source, spare, counters, tables, nodes, counts)
 
     tables = _allocate(pixels // 3 + spare, pixels // 16 + spare, width)
     while True:
         threads.each(work, [tables] * workers)
-        filled = Tables(*(part[: counters[NODES]] for part in tables[:3]), tables.cores[: counters[ATOMS]])
-        if counters[NEXT_TILE] >= tiles:
+        taken, used, atoms = counters.tolist()
+        filled = Tables(*[part[:used] for part in tables[:3]], tables.cores[:atoms])
+        if taken >= tiles:
             break
-        tables = _allocate(*(min(3 * used, pixels) + spare for used in counters[NODES:]), width)
+        tables = _allocate(min(3 * used, pixels) + spare, min(3 * atoms, pixels) + spare, width)
         for part, old in zip(tables, filled, strict=True):
             part[: len(old)] = old
 
     axis = 0 if shape[0] > 1 else 1
-    slab_counts = counts.reshape(grid[axis], -1, 2, WEIGHTS).sum(1, dtype=np.int64)
+    slab_counts = counts.reshape(grid[axis], -1, 2, WEIGHTS)
     return Tiling(nodes, filled, sides[axis] * math.prod(shape[axis + 1 :]), slab_counts)
 
 
@@ -92,7 +94,7 @@ def _allocate(nodes: int, atoms: int, width: int) -> Tables:
     return Tables(*numbers, np.empty((nodes, width), np.uint16), np.empty((atoms, width), np.uint32))
 
 
-@tight
+@jit
 def _contract(
     values: np.ndarray,
     keep: np.ndarray,
@@ -104,7 +106,6 @@ def _contract(
     rule: Rule,
     zero_merges: bool,
     lanes: Any,
-    scratch: Scratch,
     spare: int,
     counters: np.ndarray,
     tables: Tables,
@@ -112,6 +113,7 @@ def _contract(
     counts: np.ndarray,
 ) -> None:
     """Take tiles until none is left, or the tables are nearly full."""
+    scratch = tile.scratch_for(sides[0] * sides[1] * sides[2], len(lanes))
     while counters[NODES] + spare <= len(tables.node_atoms) and counters[ATOMS] + spare <= len(tables.cores):
         index = fetch_add(counters, NEXT_TILE, 1)
         if index >= len(counts):
@@ -134,7 +136,7 @@ def _contract(
         _store(scratch, edges, len(steps), pixels, joined, atoms, counters, tables, nodes, counts[index, 1], lanes)
 
 
-@tight
+@inner
 def _store(
     scratch: Scratch,
     edges: np.ndarray,
