@@ -11,9 +11,13 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Numba compiles a helper anew for each integer type, and for each constant, that it is called with.
+wide = cast(Callable[[Any], int], np.int64)
+
 
 def _compile(function: Function, **options: bool) -> Function:
-    return cast(Function, numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, **options))
+    settings: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    return cast(Function, numba.njit(function, **settings))
 
 
 def jit(function: Function) -> Function:

@@ -78,7 +78,7 @@ def beside(array: Array, other: Array) -> Array:
 
 def as_picture(image: Any, mask: Any = None, channel_axis: int | None = None, volume: bool = False) -> Picture:
     visible = None
-    if isinstance(image, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+    if _is_pillow_image(image):
         from gpuseg.io.pillow import resolve
 
         image, visible = resolve(image)
@@ -101,6 +101,10 @@ def as_picture(image: Any, mask: Any = None, channel_axis: int | None = None, vo
         visible = chosen if visible is None else visible & chosen
     values = array.transpose(order).reshape(*spatial, channels)
     return Picture(values, None if visible is None else visible.reshape(spatial), shape)
+
+
+def _is_pillow_image(image: Any) -> bool:
+    return isinstance(image, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
 def _as_mask(mask: Any, shape: tuple[int, ...]) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuseg.jit import inline, jit
+from gpuseg.jit import inline, jit, wide
 
 
 @inline
@@ -29,7 +29,7 @@ def absorb_small(sizes: np.ndarray, borders: np.ndarray, min_size: int) -> np.nd
     """Merge across each of `borders` in turn if either side is smaller than `min_size`; return the new labels."""
     parents, sizes = np.arange(len(sizes)), sizes.copy()
     for i in range(len(borders)):
-        a, b = find(parents, np.int64(borders[i, 0])), find(parents, np.int64(borders[i, 1]))
+        a, b = find(parents, wide(borders[i, 0])), find(parents, wide(borders[i, 1]))
         if a != b and min(sizes[a], sizes[b]) < min_size:
             parents[max(a, b)] = min(a, b)
             sizes[min(a, b)] += sizes[max(a, b)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuseg.jit import jit
+from gpuseg.jit import jit, wide
 
 NO_PIXEL = 0xFFFFFFFF
 
@@ -18,7 +18,7 @@ def rank_regions(roots: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, int
 def _keys(firsts: np.ndarray) -> np.ndarray:
     keys, count = np.empty(len(firsts), np.int64), 0
     for root in range(len(firsts)):
-        keys[count] = np.int64(firsts[root]) << 32 | root
+        keys[count] = wide(firsts[root]) << 32 | root
         count += firsts[root] != NO_PIXEL
     return keys[:count]
 

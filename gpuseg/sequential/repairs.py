@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, inner, prefetch, tight
+from gpuseg.jit import inline, inner, prefetch, tight, wide
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, LARGEST_PIECE, MISSING, WEIGHTS, Maps
 
 NO_EDGE = (1 << 32) - 1  # later than any id
@@ -88,31 +88,31 @@ def _pop(restored: Restored) -> None:
 
 @inline
 def _atoms(restored: Restored, record: int, node_atoms: np.ndarray) -> tuple[int, int]:
-    return np.int64(restored.records[record, NEAR]), np.int64(node_atoms[restored.records[record, FAR] & (LISTED - 1)])
+    return wide(restored.records[record, NEAR]), wide(node_atoms[restored.records[record, FAR] & (LISTED - 1)])
 
 
 @inner
 def open_weight(restored: Restored, weight: int, node_atoms: np.ndarray, roots: np.ndarray) -> None:
-    record = restored.heads[weight]
+    record = wide(restored.heads[weight])
     if record:
         restored.heads[weight] = 0
     while record:
         near, far = _atoms(restored, record, node_atoms)
         if roots[near] != roots[far] or restored.records[record, FAR] & LISTED:
             _push(restored, record)
-        record = restored.records[record, NEXT]
+        record = wide(restored.records[record, NEXT])
 
 
 @inline
 def next_due(restored: Restored) -> int:
     """The id of the open weight's earliest restored edge."""
-    return np.int64(restored.heap[0] >> np.uint64(32)) if restored.counts[WAITING] else NO_EDGE
+    return wide(restored.heap[0] >> np.uint64(32)) if restored.counts[WAITING] else NO_EDGE
 
 
 @inline
 def take(restored: Restored, node_atoms: np.ndarray) -> tuple[int, int]:
     """Remove the earliest edge, which is there twice if both its ends were repaired, and return its atoms."""
-    edge, record = next_due(restored), np.uint32(restored.heap[0])
+    edge, record = next_due(restored), wide(np.uint32(restored.heap[0]))
     while next_due(restored) == edge:
         _pop(restored)
     return _atoms(restored, record, node_atoms)
@@ -147,7 +147,7 @@ def restore_around(
                         prefetch(nodes, ahead)
                         prefetch(maps.edges, ahead * dims)
                 elif its_weight > weight or (its_weight == weight and edge > hook):
-                    record, listed = np.uint64(counts[RECORDS]), LISTED if maps.edges[edge] & BETWEEN_ATOMS else 0
+                    record, listed = counts[RECORDS], LISTED if maps.edges[edge] & BETWEEN_ATOMS else 0
                     counts[RECORDS] += 1
                     records[record, ID], records[record, NEAR], records[record, FAR] = edge, atom, across + listed
                     prefetch(maps.node_atoms, across)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, inner, jit, prefetch, tight
+from gpuseg.jit import inline, inner, jit, prefetch, tight, wide
 from gpuseg.sequential import repairs
 from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps
 from gpuseg.sequential.repairs import NO_EDGE, Restored
@@ -61,7 +61,7 @@ def _start(cores: np.ndarray, atoms: int, width: int, room: int) -> tuple[np.nda
     for i in range(len(cores)):
         totals[i] = cores[i]
     regions = Regions(np.empty(room, np.uint32), np.empty(2 * room, np.uint32), totals)
-    _isolate(regions, np.int64(0), atoms)
+    _isolate(regions, wide(0), atoms)
     return regions.roots, regions.rings, totals
 
 
@@ -75,7 +75,7 @@ def _isolate(regions: Regions, start: int, stop: int) -> None:
 @inline
 def _try_merge(rule: Rule, regions: Regions, first: int, second: int, lanes: Any) -> None:
     roots, rings, totals = regions
-    a, b, width = np.int64(roots[first]), np.int64(roots[second]), len(lanes)
+    a, b, width = wide(roots[first]), wide(roots[second]), len(lanes)
     if a == b or not passes(rule, totals, a * width, totals, b * width, lanes):
         return
     kept, lost = (a, b) if rings[2 * a + 1] >= rings[2 * b + 1] else (b, a)
@@ -83,7 +83,7 @@ def _try_merge(rule: Rule, regions: Regions, first: int, second: int, lanes: Any
     atom = lost
     for _ in range(rings[2 * lost + 1]):
         roots[atom] = kept
-        atom = np.int64(rings[2 * atom])
+        atom = wide(rings[2 * atom])
     rings[2 * kept], rings[2 * lost] = rings[2 * lost], rings[2 * kept]
     rings[2 * kept + 1] += rings[2 * lost + 1]
 
@@ -93,7 +93,7 @@ def _add_pieces(rule: Rule, lists: Lists, regions: Regions, piece: int, stop: in
     """Add pieces with ids below `before`, and return the first that is later or fails."""
     totals, own, width = regions.totals, lists.piece_totals, len(lanes)
     while piece < stop and lists.piece_ids[np.uint64(piece)] < before:
-        row = np.int64(regions.roots[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
+        row = wide(regions.roots[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
         size = own[np.uint64(piece * width)]
         prefetch(own, (piece + AHEAD) * width)
         if size > rule.always:
@@ -141,11 +141,11 @@ def _walk_lists(
             prefetch(ends, 2 * (edge + AHEAD + line) + 16)
         for i in range(_screen(regions.roots, ends, edge, stop, apart)):
             at = apart[np.uint64(i)]
-            now = min(np.int64(lists.edge_ids[at]), until)
+            now = min(wide(lists.edge_ids[at]), until)
             piece = _add_pieces(rule, lists, regions, piece, piece_stop, now, lanes)
             if now == until or (piece < piece_stop and lists.piece_ids[np.uint64(piece)] < now):
-                return np.int64(at), piece
-            _try_merge(rule, regions, np.int64(ends[2 * at]), np.int64(ends[2 * at + 1]), lanes)
+                return wide(at), piece
+            _try_merge(rule, regions, wide(ends[2 * at]), wide(ends[2 * at + 1]), lanes)
         edge = stop
     return edge, _add_pieces(rule, lists, regions, piece, piece_stop, until, lanes)
 
@@ -171,7 +171,7 @@ def _walk(
         while True:
             due = repairs.next_due(restored)
             edge, piece = _walk_lists(rule, lists, regions, weight, edge, piece, due, apart, lanes)
-            hook = np.int64(lists.piece_ids[piece]) if piece < piece_stop else NO_EDGE
+            hook = wide(lists.piece_ids[piece]) if piece < piece_stop else NO_EDGE
             now = min(due, hook)
             if now == NO_EDGE:
                 break
@@ -179,14 +179,14 @@ def _walk(
                 cursor[WEIGHT], cursor[EDGE], cursor[PIECE], cursor[ATOMS] = weight, edge, piece, atoms
                 return False
 
-            near = far = np.int64(0)
+            near = far = wide(0)
             if due == now:
                 near, far = repairs.take(restored, maps.node_atoms)
                 # If the list has this edge too, it names the atoms as they were before the repair.
                 edge += edge < edge_stop and lists.edge_ids[edge] == now
             if hook == now:
                 # Either the piece failed, or it hooks onto a repaired node, and `near` is that node's atom.
-                home = np.int64(lists.piece_atoms[piece] & (SECOND_END - 1))
+                home = wide(lists.piece_atoms[piece] & (SECOND_END - 1))
                 fits = due == now and roots[near] == roots[home]
                 if not fits or _add_pieces(rule, lists, regions, piece, piece + 1, now + 1, lanes) == piece:
                     _isolate(regions, atoms, atoms + 1)

@@ -74,7 +74,7 @@ def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lane
     """Whether two regions merge. Only near-ties pay for logarithms and divisions."""
     left_size, right_size = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
     if len(lanes) == 1:
-        return min(left_size, right_size) <= rule.always
+        return min(left[i], right[j]) <= rule.always
     left_bound, right_bound = rough_bound(rule, left_size), rough_bound(rule, right_size)
     reach = left_bound + right_bound if rule.adds else math.sqrt(left_bound**2 + right_bound**2)
     allowed = reach * (left_size * right_size)

@@ -58,8 +58,8 @@ def add_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, lanes: A
     """target[i:] += source[j:], in integers."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, target, *arguments[:2], _count(lanes))
-        addend = _load(context, builder, source, *arguments[2:4], _count(lanes), target.dtype)
+        address = _address(context, builder, target, arguments[0], arguments[1], _count(lanes))
+        addend = _load(context, builder, source, arguments[2], arguments[3], _count(lanes), target.dtype)
         builder.store(builder.add(builder.load(address, align=1), addend), address, align=1)
 
     return numba.void(target, numba.int64, source, numba.int64, lanes), generate
@@ -94,8 +94,14 @@ def marked_bits(_context: Any, edges: Any, start: Any, mark: Any) -> Any:
     """A bit for each of the 64 uint16 from `start` on, set if it has `mark`."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        vector = _load(context, builder, edges, *arguments[:2], 64, edges.dtype)
+        vector = _load(context, builder, edges, arguments[0], arguments[1], 64, edges.dtype)
         marks = builder.and_(vector, _broadcast(builder, arguments[2], 64))
         return builder.bitcast(builder.icmp_unsigned("!=", marks, vector.type(None)), ir.IntType(64))
 
     return numba.uint64(edges, numba.int64, numba.uint16), generate
+
+
+@instruction
+def lowest_bit(_context: Any, bits: Any) -> Any:
+    """Its place, or 64 if no bit is set."""
+    return numba.int64(numba.uint64), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.false_bit)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuseg import threads
 from gpuseg.backends.cpu.edges import edge_map
@@ -25,7 +24,7 @@ from gpuseg.sequential.contraction import (
 from gpuseg.sequential.numbering import NO_PIXEL, rank_regions
 from gpuseg.sequential.replay import replay
 from gpuseg.sequential.rule import Rule, size_rule
-from gpuseg.sequential.simd import lanes_for, marked_bits
+from gpuseg.sequential.simd import lanes_for, lowest_bit, marked_bits
 from gpuseg.stages import stage
 
 BLOCK_EDGES = 4096
@@ -116,7 +115,7 @@ def _marked(edges: np.ndarray, start: int, stop: int, mark: int, found: np.ndarr
         bits = marked_bits(edges, first, mark)
         while bits:
             for _ in range(8):  # in eights, since the end of a shorter loop is mostly mispredicted
-                found[np.uint64(count)] = first + np.int64(trailing_zeros(bits))
+                found[np.uint64(count)] = first + lowest_bit(bits)
                 count += bits != 0
                 bits &= bits - np.uint64(1)
     for edge in range(whole, stop):

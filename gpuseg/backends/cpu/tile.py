@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, inner, jit
+from gpuseg.jit import inline, inner, jit, wide
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, HOOK, HOOK_FROM_SECOND, LARGEST_PIECE, MISSING, WEIGHTS
 from gpuseg.sequential.rule import Rule, add_totals, passes, rough_bound, scaled_gap
 
@@ -194,7 +194,7 @@ def _find(parents: np.ndarray, start: int) -> int:
     while parents[root] != root:
         root = parents[root]
     parents[start] = root
-    return np.int64(root)
+    return wide(root)
 
 
 @inline
@@ -234,7 +234,7 @@ def _screen(scratch: Scratch, start: int, stop: int, listed: int) -> tuple[int, 
 def merge(scratch: Scratch, rule: Rule, count: int, lanes: Any) -> tuple[int, int, int]:
     """Run the merge order. Return how many joins, edges between atoms, and atoms there are."""
     parents, totals, batch, width = scratch.parents, scratch.totals, scratch.batch, len(lanes)
-    joined = listed = atoms = np.int64(0)  # for a constant, Numba would compile each helper twice
+    joined = listed = atoms = wide(0)
     for start in range(0, count, BATCH):
         waiting, listed = _screen(scratch, start, min(start + BATCH, count), listed)
         for i in range(0, waiting, 3):
@@ -246,7 +246,7 @@ def merge(scratch: Scratch, rule: Rule, count: int, lanes: Any) -> tuple[int, in
                 continue
             # An atom outranks any region.
             second = totals[a * width] + (a & ROOM) * 4 >= totals[b * width] + (b & ROOM) * 4
-            small = a ^ ((a ^ b) & -np.int64(second))
+            small = a ^ ((a ^ b) & -wide(second))
             large = a ^ b ^ small
             size = totals[np.uint64(small * width)]
             if small >= ROOM or (size > rule.always and not _likely(rule, totals, small, large, lanes)):

@@ -77,7 +77,7 @@ def contract_tiles(levels: Levels, edges: np.ndarray, rule: Rule, channels: int,
     while True:
         threads.each(work, [tables] * workers)
         taken, used, atoms = counters.tolist()
-        filled = Tables(*[part[:used] for part in tables[:3]], tables.cores[:atoms])
+        filled = Tables._make([*(part[:used] for part in tables[:3]), tables.cores[:atoms]])
         if taken >= tiles:
             break
         tables = _allocate(min(3 * used, pixels) + spare, min(3 * atoms, pixels) + spare, width)

@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 
 from gpuseg import threads
-from gpuseg.jit import fetch_add, flat, instruction, tight
+from gpuseg.jit import fetch_add, flat, instruction, tight, wide
 
 LINE, CHUNK = 64, 1 << 18  # bytes
 BYTES_PER_THREAD, MOST_THREADS = 3_000_000, 6
@@ -56,7 +56,7 @@ def _copy_chunks(source: np.ndarray, target: np.ndarray, counts: np.ndarray, wai
         if chunk >= chunks:
             break
         start, stop = chunk * CHUNK, min((chunk + 1) * CHUNK, len(source))
-        first = min(start + -np.int64(target.ctypes.data) % LINE, stop)
+        first = min(start + -wide(target.ctypes.data) % LINE, stop)
         last = stop - (stop - first) % LINE
         for at in range(first, last, LINE):
             _stream_line(source, target, at)
