@@ -9,13 +9,9 @@ from types import ModuleType
 from typing import Any
 
 import numba
-import numpy as np
 from numba.core import cgutils
 
 from gpuseg.jit import Function, instruction, jit
-
-# Numba compiles a helper anew for each integer type, and for each constant, that it is called with.
-wide: Callable[[Any], Any] = np.int64
 
 
 def jit_with(*helpers: ModuleType) -> Callable[[Function], Function]:
@@ -25,10 +21,8 @@ def jit_with(*helpers: ModuleType) -> Callable[[Function], Function]:
     """
 
     def compile_function(function: Function) -> Function:
-        stamp = 0
-        for helper in helpers:
-            stamp = zlib.crc32(Path(inspect.getfile(helper)).read_bytes(), stamp)
-        function.__qualname__ += f"_{stamp:08x}"
+        sources = b"".join(Path(path).read_bytes() for path in (__file__, *map(inspect.getfile, helpers)))
+        function.__qualname__ += f"_{zlib.crc32(sources):08x}"
         return jit(function)
 
     return compile_function

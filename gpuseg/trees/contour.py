@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline
+from gpuseg.jit import inline, wide
 from gpuseg.trees import cues, graphs, lists
-from gpuseg.trees.compiling import dot, jit_with, wide
+from gpuseg.trees.compiling import dot, jit_with
 from gpuseg.trees.cues import LANES, ROWS, SIZE, Regions
 from gpuseg.trees.graphs import Graph, Merges
 from gpuseg.trees.lists import NONE, Lists

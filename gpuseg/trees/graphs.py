@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, jit
-from gpuseg.trees.compiling import wide
+from gpuseg.jit import inline, jit, wide
 
 NONE = -1
 

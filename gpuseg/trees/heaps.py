@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline
-from gpuseg.trees.compiling import wide
+from gpuseg.jit import inline, wide
 
 NOWHERE = -1
 CHILDREN = 4  # their keys share a cache line, and the heap is half as deep as a binary one

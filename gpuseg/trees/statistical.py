@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline
+from gpuseg.jit import inline, wide
 from gpuseg.trees import divergences, graphs, heaps, lists, watches
-from gpuseg.trees.compiling import jit_with, wide
+from gpuseg.trees.compiling import jit_with
 from gpuseg.trees.divergences import Models
 from gpuseg.trees.graphs import NONE, Graph, Merges
 from gpuseg.trees.heaps import Heap

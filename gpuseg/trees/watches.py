@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline
+from gpuseg.jit import inline, wide
 from gpuseg.trees import lists
-from gpuseg.trees.compiling import wide
 from gpuseg.trees.lists import NONE, Lists
 
 ANY_CHANGE = 0
