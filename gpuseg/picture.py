@@ -2,6 +2,7 @@
 
 import math
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -66,14 +67,20 @@ def as_array(data: Any, what: str) -> Array:
 
 def beside(array: Array, other: Array) -> Array:
     """`array`, in the memory that holds `other`."""
-    if is_on_device(array) == is_on_device(other):
-        return array
+    if not is_on_device(other):
+        return array.get() if is_on_device(array) else array
     if is_on_device(array):
-        return array.get()
+        with other.device:
+            return array if array.device.id == other.device.id else array.copy()
     from gpuseg.backends import load_cuda
 
     with other.device:
         return load_cuda().to_device(array)
+
+
+def device_of(array: Array) -> AbstractContextManager:
+    """CuPy computes on the current device, so make that the one which holds `array`."""
+    return array.device if is_on_device(array) else nullcontext()
 
 
 def as_picture(image: Any, mask: Any = None, channel_axis: int | None = None, volume: bool = False) -> Picture:
@@ -114,7 +121,8 @@ def _as_mask(mask: Any, shape: tuple[int, ...]) -> Array:
     if array.shape != shape:
         raise InputError(f"mask has shape {array.shape}, but the image's pixels have shape {shape}")
     # Pillow's boolean arrays hold 255 for True, so even they are compared.
-    return (array.view(np.uint8) if array.dtype == bool else array) != 0
+    with device_of(array):
+        return (array.view(np.uint8) if array.dtype == bool else array) != 0
 
 
 def _axis_order(shape: tuple[int, ...], channel_axis: int | None, volume: bool) -> list[int]:

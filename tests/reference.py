@@ -104,9 +104,9 @@ def passes(rule, q, pixels, sizes, sums):
     channels = len(sums[0])
     gap = max(abs(x / sizes[0] - y / sizes[1]) for x, y in zip(*sums, strict=True))
     if rule == "psis":
-        squares = [256**2 / (2 * q * n) * (math.log(2 * channels * pixels**2) + 256 * math.log(n + 1)) for n in sizes]
+        squares = [256**2 / q / (2 * n) * (math.log(2 * channels * pixels**2) + 256 * math.log(n + 1)) for n in sizes]
         return gap <= math.sqrt(squares[0]) + math.sqrt(squares[1])
-    squares = [256**2 / (2 * q * n) * (2 * math.log(6 * pixels) + min(256, n) * math.log(n + 1)) for n in sizes]
+    squares = [256**2 / q / (2 * n) * (2 * math.log(6 * pixels) + min(256, n) * math.log(n + 1)) for n in sizes]
     return gap**2 < sum(squares)
 
 

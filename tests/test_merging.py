@@ -72,7 +72,9 @@ def test_random_pictures_equal_the_reference(backend, channels, volume):
 
 @pytest.mark.usefixtures("small_tiles")
 @pytest.mark.parametrize("name", WORST_CASES)
-@pytest.mark.parametrize("options", [{}, {"q": 2048}, {"q": 256, "delta": 2}, {"q": 1e-30}, {"q": 1e30, "rule": "srm"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"q": 2048}, {"q": 256, "delta": 2}, {"q": 1e-30}, {"q": 1e308, "rule": "srm"}]
+)
 def test_worst_cases(backend, name, options):
     image = WORST_CASES[name]
     assert_array_equal(gpuseg.srm(image, **options, backend=backend), reference.srm(image, **options))

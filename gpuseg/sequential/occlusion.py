@@ -14,6 +14,7 @@ from gpuseg.sequential.cleanup import find, renumber
 from gpuseg.sequential.rule import LEVELS, Rule, add_totals, passes
 
 FEW_GROUPS = 2048
+TESTS_PER_SEARCH = 500  # what one search of the index costs
 
 
 class Groups(NamedTuple):
@@ -23,30 +24,44 @@ class Groups(NamedTuple):
     means: np.ndarray  # each region's own, rounded; they fix the order
 
 
+class Index(NamedTuple):
+    """The regions by colour. A *cell* is one colour, and its members are in order of label."""
+
+    members: np.ndarray
+    runs: np.ndarray  # for each place in `members`, a later one; all those between are of one group and cell
+    cell_starts: np.ndarray
+    colours: np.ndarray  # (channels, cells), sorted
+    columns: np.ndarray  # where the cells start for each value of the first two channels
+
+
 def merge_occluded(totals: np.ndarray, rule: Rule) -> np.ndarray:
     """Each label's new label, given the totals of labels 1, 2, and so on."""
     count, width = totals.shape
     means = ((2 * totals[:, 1:] + totals[:, :1]) // (2 * totals[:, :1])).astype(np.int16)
+    means = np.ascontiguousarray(means[:, np.argsort(-means.std(0))])  # the index prunes by the first two channels
     groups = Groups(np.arange(count), np.arange(count), totals.flatten(), means)
     lanes = np.zeros(width, np.uint8)
 
-    # The two channels that spread most make the index; with one channel, the second is constant.
-    axes = np.argsort(-means.std(0))[:2]
-    coordinates = np.zeros((count, 2), np.int64)
-    coordinates[:, : len(axes)] = means[:, axes]
-    cells = coordinates[:, 0] * LEVELS + coordinates[:, 1]
-    by_cell = np.argsort(cells, kind="stable")
-    starts = np.concatenate([[0], np.bincount(cells, minlength=LEVELS**2).cumsum()])
-
-    weight, live = 0, groups.parents.copy()
-    while weight < LEVELS and len(live) > FEW_GROUPS:
-        _sweep_by_colour(rule, groups, weight, coordinates, by_cell, starts, lanes)
+    weight, live = 0, np.arange(count)
+    index = _index(means) if count > FEW_GROUPS else None
+    while index is not None and weight < LEVELS and len(live) > FEW_GROUPS:
+        watched = live if len(live) ** 2 < 2 * TESTS_PER_SEARCH * count else live[:0]
+        searching = _sweep_by_colour(rule, groups, index, weight, watched, lanes)
         weight, before, live = weight + 1, len(live), np.flatnonzero(groups.parents == np.arange(count))
-        if len(live) == before and not _any_pass(rule, groups, live, lanes):
+        if len(live) == before and not (searching if len(watched) else _any_pass(rule, groups, live, lanes)):
             break
     else:
         _sweep_by_group(rule, groups, weight, live, lanes)
     return renumber(np.concatenate([[0], groups.parents + 1]))
+
+
+def _index(means: np.ndarray) -> Index:
+    colours = np.pad(means, ((0, 0), (0, means.shape[1] == 1))).T
+    members = np.lexsort(colours[::-1])
+    starts = np.flatnonzero(np.concatenate([[True], np.diff(colours[:, members]).any(0), [True]]))
+    colours = np.ascontiguousarray(colours[:, members[starts[:-1]]])
+    columns = np.searchsorted(colours[0].astype(np.int64) * LEVELS + colours[1], np.arange(LEVELS**2 + 1))
+    return Index(members, np.arange(1, len(members) + 1), starts, colours, columns)
 
 
 @inline
@@ -80,29 +95,77 @@ def _any_pass(rule: Rule, groups: Groups, live: np.ndarray, lanes: Any) -> bool:
 
 
 @jit
-def _sweep_by_colour(
-    rule: Rule,
-    groups: Groups,
-    weight: int,
-    coordinates: np.ndarray,
-    by_cell: np.ndarray,
-    starts: np.ndarray,
-    lanes: Any,
-) -> None:
-    parents, partners = groups.parents, np.empty(len(by_cell), np.int64)
+def _sweep_by_colour(rule: Rule, groups: Groups, index: Index, weight: int, watched: np.ndarray, lanes: Any) -> bool:
+    """Visit the pairs of one weight, and return whether any region was worth a search.
+
+    If `watched` lists the groups, those that would pass with no other are not.
+    """
+    parents = groups.parents
+    hopeful = np.full(len(parents), len(watched) == 0)
+    for slot in range(len(watched)):
+        _note_hopeful(rule, groups, watched[slot], watched[:slot], hopeful, lanes)
+    cells, distances = np.empty(len(index.cell_starts), np.int64), np.empty(len(index.cell_starts), np.int16)
     for low in range(len(parents)):
-        first, second = coordinates[low, 0], coordinates[low, 1]
-        own, count = find(parents, low), 0
-        for row in range(max(first - weight, 0) * LEVELS, min(first + weight + 1, LEVELS) * LEVELS, LEVELS):
-            for high in by_cell[starts[row + max(second - weight, 0)] : starts[row + min(second + weight + 1, LEVELS)]]:
-                if high > low and parents[high] != own and _weight(groups.means, low, high) == weight:
-                    partners[count] = high
-                    count += find(parents, high) != own
-        partners[:count].sort()
-        for high in partners[:count]:
-            a, b = find(parents, low), find(parents, high)
-            if _pass(rule, groups, a, b, lanes):
-                _unite(groups, a, b, lanes)
+        if not hopeful[find(parents, low)]:
+            continue
+        count, high = _cells_at(index, groups.means[low], weight, cells, distances), low
+        while high < len(parents):
+            own, after, high = find(parents, low), high, len(parents)
+            for i in range(count):
+                high = _first_willing(rule, groups, index, cells[i], own, after, high, lanes)
+            if high < len(parents):
+                _unite(groups, own, find(parents, high), lanes)
+                _note_hopeful(rule, groups, find(parents, low), watched, hopeful, lanes)
+    return bool(hopeful.any())
+
+
+@inner
+def _note_hopeful(rule: Rule, groups: Groups, own: int, others: np.ndarray, hopeful: np.ndarray, lanes: Any) -> None:
+    for other in others:
+        if (
+            groups.parents[other] == other
+            and not (hopeful[own] and hopeful[other])
+            and _pass(rule, groups, own, other, lanes)
+        ):
+            hopeful[own] = hopeful[other] = True
+
+
+@inner
+def _cells_at(index: Index, colour: np.ndarray, weight: int, cells: np.ndarray, distances: np.ndarray) -> int:
+    """List the cells at exactly `weight` from `colour`."""
+    first, second, count = colour[0], colour[1] if len(colour) > 1 else 0, 0
+    for row in range(max(first - weight, 0) * LEVELS, min(first + weight + 1, LEVELS) * LEVELS, LEVELS):
+        start, stop = (
+            index.columns[row + max(second - weight, 0)],
+            index.columns[row + min(second + weight + 1, LEVELS)],
+        )
+        distances[: stop - start] = 0
+        for channel in range(len(colour)):
+            values, own = index.colours[channel][start:stop], colour[channel]
+            for i in range(len(values)):
+                distances[i] = max(distances[i], np.int16(abs(values[i] - own)))
+        for i in range(stop - start):
+            cells[np.uint64(count)] = start + i
+            count += distances[i] == weight
+    return count
+
+
+@inline
+def _first_willing(
+    rule: Rule, groups: Groups, index: Index, cell: int, own: int, after: int, best: int, lanes: Any
+) -> int:
+    """The cell's lowest label between `after` and `best` whose group would pass with `own`, or else `best`."""
+    members, runs, place, stop = index.members, index.runs, index.cell_starts[cell], index.cell_starts[cell + 1]
+    while place < stop and members[place] < best:
+        group = find(groups.parents, members[place])
+        while runs[place] < stop and find(groups.parents, members[runs[place]]) == group:
+            runs[place] = runs[runs[place]]
+        if members[runs[place] - 1] > after and _pass(rule, groups, own, group, lanes):
+            while members[place] <= after:
+                place += 1
+            return min(members[place], best)
+        place = runs[place]
+    return best
 
 
 @jit

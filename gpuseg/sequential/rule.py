@@ -26,8 +26,9 @@ class Rule(NamedTuple):
 def statistical_rule(name: str, q: float, pixels: int, channels: int) -> Rule:
     adds = name == "psis"
     offset = math.log(2 * channels * pixels**2) if adds else 2 * math.log(6 * pixels)
-    scale = min(LEVELS**2 / (2 * q), 1e20)  # by then everything merges, and squares stay finite
-    bounds, always = _tabulate(adds, scale, offset, max(pixels, 2 * LEVELS).bit_length())
+    scale = LEVELS**2 / (2 * min(max(q, 1e-15), 1e60))  # past these, either everything merges or only equal means do
+    octaves = max(pixels, 2 * LEVELS).bit_length() + 1  # the device rounds a size to float32, which can reach the next
+    bounds, always = _tabulate(adds, scale, offset, octaves)
     return Rule(adds, scale, offset, always, bounds)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpuseg import backends
 from gpuseg.errors import InputError
 from gpuseg.limits import check_size
-from gpuseg.picture import Array, Picture, as_array, beside, is_on_device
+from gpuseg.picture import Array, Picture, as_array, beside, device_of, is_on_device
 from gpuseg.stages import stage
 from gpuseg.tracking.matching import best_partners
 
@@ -111,8 +111,9 @@ def _as_labels(frame: Any) -> Array:
             f"a label frame must be a picture or a volume, not of shape {labels.shape}; track takes a sequence of them"
         )
     check_size(labels.size, 1)
-    if labels.dtype.itemsize == 8 and not _INT32.min <= int(labels.min()) <= int(labels.max()) <= _INT32.max:
-        host = labels.get() if is_on_device(labels) else labels
-        ranks = np.unique(host, return_inverse=True)[1].reshape(host.shape) + 1
-        labels = beside(np.where(host != 0, ranks, 0), labels)
-    return labels if labels.dtype == np.int32 else labels.astype(np.int32)
+    with device_of(labels):
+        if labels.dtype.itemsize == 8 and not _INT32.min <= int(labels.min()) <= int(labels.max()) <= _INT32.max:
+            host = labels.get() if is_on_device(labels) else labels
+            ranks = np.unique(host, return_inverse=True)[1].reshape(host.shape) + 1
+            labels = beside(np.where(host != 0, ranks, 0), labels)
+        return labels if labels.dtype == np.int32 else labels.astype(np.int32)

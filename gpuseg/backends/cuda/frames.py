@@ -12,7 +12,7 @@ from gpuseg.backends.cuda.runtime import own_stream
 from gpuseg.backends.cuda.transfers import pinned, staged
 from gpuseg.picture import Array, Picture
 
-MOST_STACKED = 16
+MOST_STACKED, LARGEST_STACK = 16, 1 << 26  # frames, and bytes
 
 Label = Callable[[Picture], list[Array]]
 Job = Callable[[], list[Array]]
@@ -22,7 +22,7 @@ class Stack:
     """Host frames of one shape and type, in one pinned buffer. Launching costs as much for them all as for one."""
 
     def __init__(self, first: Picture) -> None:
-        room = min(max(MOST_NARROW_EDGES // (2 * first.pixels), 1), MOST_STACKED)
+        room = max(min(MOST_NARROW_EDGES // (2 * first.pixels), LARGEST_STACK // first.values.nbytes, MOST_STACKED), 1)
         self.frames, self.count = pinned((room, *first.values.shape[1:]), first.values.dtype), 0
 
     @property

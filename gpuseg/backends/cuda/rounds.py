@@ -63,6 +63,7 @@ class Forest:
         block[: len(fields)] = fields
         _write_bounds(rule.bounds, block[STRUCT_WORDS + SUMMARY_WORDS :].view(np.float32))
         self.struct[: len(block)].set(block)
+        self.kernels.function("seed")  # compile now: a capture must be brief, as a device-wide wait elsewhere spoils it
         lane.run_graph((self.kernels, rounds), lambda: self._launch(lane.processors * BLOCKS_PER_PROCESSOR * BLOCK))
 
     def _launch(self, threads: int) -> None:
