@@ -1,6 +1,9 @@
 """Numba's options, in one place, and the machine instructions that it does not expose."""
 
+import zlib
 from collections.abc import Callable
+from functools import cache, reduce
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,11 +14,24 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+COMPILED_FOLDERS = ".", "backends/cpu", "sequential", "tracking", "trees"
+
 # Numba compiles a helper anew for each integer type, and for each constant, that it is called with.
 wide = cast(Callable[[Any], int], np.int64)
 
 
+@cache
+def _engine_stamp() -> str:
+    package = Path(__file__).parent
+    paths = [path for folder in COMPILED_FOLDERS for path in sorted(package.glob(f"{folder}/*.py"))]
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in paths)):08x}"
+
+
 def _compile(function: Function, **options: bool) -> Function:
+    if options.get("cache"):
+        # Numba watches only a function's own file, so an upgrade could leave it with stale helpers and constants.
+        # It names the cache after the function, so the name carries the rest.
+        function.__qualname__ += f"_{_engine_stamp()}"
     settings: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
     return cast(Function, numba.njit(function, **settings))
 
@@ -31,7 +47,7 @@ def tight(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """As `tight`, for a function that only compiled code calls. It compiles sooner without an entry for Python."""
+    """As `tight`, for a function that only compiled code calls. It compiles sooner, but Python must not."""
     return _compile(function, no_cpython_wrapper=True, _nrt=False)
 
 
@@ -76,3 +92,13 @@ def prefetch(_context: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, word(0), word(3), word(1)])
 
     return numba.void(array, numba.int64), generate
+
+
+@instruction
+def dot(_context: Any, one: Any, other: Any) -> Any:
+    """Of two tuples of floats. A loop over a tuple compiles to a jump table, which no vector instruction can serve."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return reduce(builder.fadd, map(builder.fmul, *(cgutils.unpack_tuple(builder, terms) for terms in arguments)))
+
+    return numba.float64(one, other), generate

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, wide
+from gpuseg.jit import dot, inline, jit, wide
 from gpuseg.trees import cues, graphs, lists
-from gpuseg.trees.compiling import dot, jit_with
 from gpuseg.trees.cues import LANES, ROWS, SIZE, Regions
 from gpuseg.trees.graphs import Graph, Merges
 from gpuseg.trees.lists import NONE, Lists
@@ -83,7 +82,7 @@ def log_odds(criterion: Criterion, measured: tuple[float, ...]) -> float:
     return min(plain, plain * max(damping, criterion.least_damping))
 
 
-@jit_with(cues, graphs, lists)
+@jit
 def _agglomerate(
     regions: Regions, graph: Graph, criterion: Criterion, growth: float, prices: Prices, merges: Merges
 ) -> int:

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, wide
-from gpuseg.trees import divergences, graphs, heaps, lists, watches
-from gpuseg.trees.compiling import jit_with
+from gpuseg.jit import inline, jit, wide
+from gpuseg.trees import divergences, graphs, heaps, watches
 from gpuseg.trees.divergences import Models
 from gpuseg.trees.graphs import NONE, Graph, Merges
 from gpuseg.trees.heaps import Heap
@@ -63,7 +62,7 @@ def agglomerate(models: Models, pairs: np.ndarray, alpha: float) -> tuple[Merges
     return Merges(*(column[:count] for column in merges)), priced
 
 
-@jit_with(divergences, graphs, heaps, lists, watches)
+@jit
 def _agglomerate(state: State, scale: float, merges: Merges) -> tuple[int, int]:
     graph, models, cheapest, smallest = state.graph, state.models, state.cheapest, state.smallest
     regions = len(models.sizes)

@@ -68,7 +68,8 @@ def _differences(
         shift = min(reach, channels - reach)
         ahead = largest[shift:]
         for i in range(samples - shift):
-            wider[i] = max(largest[i], ahead[i])
+            at = np.uint64(i)
+            wider[at] = max(largest[at], ahead[at])
         largest, wider, reach = wider, largest, reach + shift
     for i in range(count):
         weights[i] = largest[np.uint64(i * channels)]
