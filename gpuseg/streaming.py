@@ -14,7 +14,7 @@ from gpuseg.errors import InputError
 from gpuseg.merging import Options, can_stack, segment, segment_stack
 from gpuseg.picture import Array, Picture, as_picture
 
-GPU_WORKERS = 3, 12  # enough to overlap the transfers; more than the device can feed
+GPU_WORKERS = 3, 10  # enough to overlap the transfers; more than the device can feed
 BUSY = 2  # jobs in progress
 
 
@@ -34,7 +34,7 @@ def stream(
 ) -> Generator[Array, None, None]:
     """Yield, in order, what `srm` gives for each frame.
 
-    It reads ahead by about one frame for each core, or on a GPU by some 14 frames of 4K or as many pixels. Each
+    It reads ahead by about one frame for each core, or on a GPU by some 12 frames of 4K or as many pixels. Each
     frame is copied before the next is asked for, so the source may refill one buffer. Results are the caller's to
     keep. An error, whether the source's or a frame's, is raised after the results of all the frames before it.
 
@@ -83,7 +83,7 @@ class _Pipeline:
         if stacks:
             self.stack = self.stack or self.cuda.frames.Stack(picture)
             self.stack.add(picture)
-            # A frame waits for company only while the device has work, so a live camera gains no delay.
+            # A frame waits for company only while the device has work, so a camera's frames go one by one.
             if self.stack.full or len(self.pending) < BUSY:
                 self.flush()
         elif on_gpu or picture.on_device:

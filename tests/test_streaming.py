@@ -78,7 +78,7 @@ def test_it_is_lazy_and_leaving_early_ends_its_threads(backend):
     assert next(read) == 0
     for _ in itertools.islice(results, 7):
         pass
-    assert next(read) <= 1 + 7 + (threads.cores() if backend == "cpu" else 14 * 16)
+    assert next(read) <= 1 + 7 + (threads.cores() if backend == "cpu" else 12 * 16)
     del results
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("gpuseg-stream")]
 

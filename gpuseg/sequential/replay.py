@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, inner, jit, prefetch, tight, wide
+from gpuseg.jit import inline, inner, jit, tight, wide
 from gpuseg.sequential import repairs
 from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps
 from gpuseg.sequential.repairs import NO_EDGE, Restored
@@ -18,7 +18,7 @@ from gpuseg.sequential.simd import lanes_for
 from gpuseg.stages import stage
 
 WEIGHT, EDGE, PIECE, ATOMS = range(4)  # the places in a cursor
-BATCH, AHEAD = 128, 256  # edges screened at once, and items prefetched
+BATCH = 128  # edges screened at once
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
 
 
@@ -95,7 +95,6 @@ def _add_pieces(rule: Rule, lists: Lists, regions: Regions, piece: int, stop: in
     while piece < stop and lists.piece_ids[np.uint64(piece)] < before:
         row = wide(regions.roots[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
         size = own[np.uint64(piece * width)]
-        prefetch(own, (piece + AHEAD) * width)
         if size > rule.always:
             near = width > 1 and (
                 scaled_gap(totals, row, own, piece * width, lanes) < rough_bound(rule, size) * size * totals[row]
@@ -135,10 +134,6 @@ def _walk_lists(
     while edge < edge_stop and lists.edge_ids[np.uint64(edge)] < until:
         stop = min(edge + batch, edge_stop)
         batch = min(2 * batch, len(apart))
-        for line in range(0, batch, 16):
-            prefetch(lists.edge_ids, edge + AHEAD + line)
-            prefetch(ends, 2 * (edge + AHEAD + line))
-            prefetch(ends, 2 * (edge + AHEAD + line) + 16)
         for i in range(_screen(regions.roots, ends, edge, stop, apart)):
             at = apart[np.uint64(i)]
             now = min(wide(lists.edge_ids[at]), until)

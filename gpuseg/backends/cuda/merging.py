@@ -24,34 +24,16 @@ def merge(levels: Levels, edges: Array, rule: Rule, zero_merges: bool) -> tuple[
     """The labels after one sweep of `rule` over the merge order, and how many there are."""
     shape = levels.values.shape[:3]
     nodes, node_atoms = cupy.empty(shape, np.int32), cupy.empty(shape, np.uint32).ravel()
-    with runtime.lane() as lane:
-        with stage("contraction"):
-            forest = Forest(lane, levels, edges, rule, zero_merges, ROUNDS, nodes, node_atoms)
-        with stage("sort"):
-            sort = EdgeSort(edges, forest.atoms, shape, forest.summary)
-            offsets, node_count, atom_count = forest.counts()
-            between, pieces, width = int(offsets[WEIGHTS]), int(offsets[BINS] - offsets[WEIGHTS]), forest.channels + 1
-            parcel = Parcel(
-                (between + pieces, np.uint32),
-                (2 * between, np.uint32),
-                (pieces, np.uint32),
-                (pieces * width, np.uint16),
-                (atom_count * width, forest.sum),
-            )
-            ids, pairs, *described = parcel.on_device()
-            sort.place(ids, pairs)
-            forest.describe(ids[between:], *described)
-        with stage("lists"):
-            ids, pairs, piece_atoms, piece_totals, cores = parcel.fetch()
-        del forest, sort, parcel, described
+    with runtime.lane() as lane, stage("contraction"):
+        node_count, cores, lists = _list(
+            Forest(lane, levels, edges, rule, zero_merges, ROUNDS, nodes, node_atoms), edges, shape
+        )
 
     def fetch_maps() -> Maps:
         with stage("lists"):
             return Maps(*fetch(edges, nodes.ravel(), node_atoms[:node_count]))
 
-    starts = np.array([offsets[: WEIGHTS + 1], offsets[WEIGHTS:] - between])
-    lists = Lists(starts, ids[:between], pairs, ids[between:], piece_atoms, piece_totals)
-    roots, moves = replay(Contraction(steps_of(shape), cores.reshape(-1, width), lists, fetch_maps), rule)
+    roots, moves = replay(Contraction(steps_of(shape), cores, lists, fetch_maps), rule)
     with stage("labels"):
         if len(moves):
             kernels("labels").launch("reassign", len(moves), node_atoms, to_device(moves), len(moves))
@@ -83,6 +65,32 @@ def borders(labels: Array, edges: Array, small: np.ndarray) -> np.ndarray:
     ids, pairs = cupy.empty(count, np.uint32), cupy.empty(2 * count, np.int32)
     sort.place(ids, pairs)
     return fetch(pairs)[0].reshape(count, 2)
+
+
+def _list(forest: Forest, edges: Array, shape: tuple[int, ...]) -> tuple[int, np.ndarray, Lists]:
+    """The number of nodes and, on the host, the cores' totals and the lists."""
+    with stage("sort"):
+        sort = EdgeSort(edges, forest.atoms, shape, forest.summary)
+        offsets, nodes, atoms = forest.counts()
+        between, pieces, width = int(offsets[WEIGHTS]), int(offsets[BINS] - offsets[WEIGHTS]), forest.channels + 1
+        parcel = Parcel(
+            (atoms * width, forest.sum),
+            (between + pieces, np.uint32),
+            (2 * between, np.uint32),
+            (pieces, np.uint32),
+            (pieces * width, np.uint16),
+        )
+        cores, ids, pairs, piece_atoms, piece_totals = parcel.on_device()
+        sort.place(ids, pairs)
+        forest.describe(ids[between:], piece_atoms, piece_totals, cores)
+    with stage("lists"):
+        cores, ids, pairs, piece_atoms, piece_totals = parcel.fetch()
+    starts = np.array([offsets[: WEIGHTS + 1], offsets[WEIGHTS:] - between])
+    return (
+        nodes,
+        cores.reshape(atoms, width),
+        Lists(starts, ids[:between], pairs, ids[between:], piece_atoms, piece_totals),
+    )
 
 
 def _paint(nodes: Array, node_atoms: Array, roots: np.ndarray) -> tuple[Array, int]:

@@ -13,7 +13,6 @@ from gpuseg.picture import Array
 
 SMALLEST_STAGED = 1 << 21  # bytes; the driver stages less than this just as fast
 SMALLEST_PINNED_RESULT = 1 << 18
-ALIGNMENT = 64
 LARGEST_PINNED = 1 << 30
 MOST_PINNED_IN_RESULTS = 1 << 30  # pinned memory cannot be paged out, so callers may hold only this much
 
@@ -75,11 +74,10 @@ class Parcel:
     """Flat device arrays in one allocation, so that one download brings them all."""
 
     def __init__(self, *parts: tuple[int, Any]) -> None:
-        """Each part is a length and a type."""
+        """Each part is a length and a type. Wider types come first, which keeps them all aligned."""
         self.spans, end = [], 0
         for length, dtype in parts:
-            start = -(-end // ALIGNMENT) * ALIGNMENT
-            end = start + length * np.dtype(dtype).itemsize
+            start, end = end, end + length * np.dtype(dtype).itemsize
             self.spans.append((slice(start, end), dtype))
         self.memory = cupy.empty(end, np.uint8)
 
