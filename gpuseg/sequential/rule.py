@@ -64,6 +64,8 @@ def rough_bound(rule: Rule, size: float) -> float:
 def scaled_gap(left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) -> float:
     """The largest difference of two regions' means, times both sizes. Their rows start at `i` and `j`."""
     left_size, right_size = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
+    if len(lanes) == 2:
+        return abs(left[np.uint64(i + 1)] * right_size - right[np.uint64(j + 1)] * left_size)
     gap = 0.0
     for lane in range(0, len(lanes), vector_length(lanes)):
         gap = max(gap, cross_gap(left, i + lane, right_size, right, j + lane, left_size, lanes))

@@ -1,5 +1,6 @@
 """Region merging on the CPU: tiles in parallel, then the shared sequential finish."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -83,12 +84,16 @@ def _list(edges: np.ndarray, steps: tuple, tiling: Tiling, channels: int) -> Lis
     )
     slab_edges, lanes = tiling.slab_pixels * len(steps), lanes_for(channels)
 
-    def scatter(first: int, last: int) -> None:
-        span = first * slab_edges, min(last * slab_edges, len(edges))
-        _scatter(edges, steps, tiling.nodes, tiling.tables, places[first], lists, lanes, *span)
+    taken = itertools.count()
+
+    def scatter(_worker: int) -> None:
+        """Slabs differ in how much they list, so each thread takes the next when it is free."""
+        while (slab := next(taken)) < len(places):
+            span = slab * slab_edges, min((slab + 1) * slab_edges, len(edges))
+            _scatter(edges, steps, tiling.nodes, tiling.tables, places[slab], lists, lanes, *span)
 
     if between or pieces:
-        threads.split(scatter, len(places), len(tiling.nodes))
+        threads.each(scatter, range(threads.available(len(tiling.nodes))))
     return lists
 
 

@@ -13,12 +13,12 @@ import numpy as np
 
 from gpuseg.jit import inline, inner, jit, wide
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, HOOK, HOOK_FROM_SECOND, LARGEST_PIECE, MISSING, WEIGHTS
-from gpuseg.sequential.rule import Rule, add_totals, passes, rough_bound, scaled_gap
+from gpuseg.sequential.rule import CELL_SLACK, Rule, add_totals, passes, rough_bound, scaled_gap
 
 ROOM = 1 << 14  # pixels, so that an entry fits 16 bits
 LEAVES = 3  # the direction of an edge to another tile
-BOLDNESS = 0.4  # guess that a piece merges if the atom's mean lies within this share of its bound
-TRUST = 1.5  # a large piece costs more to repair, so its share is at most this over the root of its size
+BOLDNESS = 0.6  # guess that a piece merges if the atom's mean lies within this share of its bound
+TRUST = 1.0  # a large piece costs more to repair, so its share is at most this over the root of its size
 BATCH = 64
 SORT_LANES = 4
 DROPPED = MISSING + 1  # the bucket of edges that need no visit
@@ -36,6 +36,7 @@ class Scratch(NamedTuple):
     batch: np.ndarray
     joins: np.ndarray  # the region that joined, what it joined, the entry, the entry's marks
     between: np.ndarray  # entries between atoms
+    allowances: np.ndarray
     offsets: np.ndarray  # from a pixel to the other end of an entry
 
 
@@ -53,6 +54,7 @@ def scratch_for(pixels: int, width: int) -> Scratch:
         batch=np.empty(3 * BATCH, np.uint16),
         joins=np.empty(4 * pixels, np.uint16),
         between=np.empty(3 * pixels + 1, np.uint16),
+        allowances=np.empty(2 * (LARGEST_PIECE + 2)),
         offsets=np.empty(4, np.uint16),
     )
 
@@ -249,7 +251,7 @@ def merge(scratch: Scratch, rule: Rule, count: int, lanes: Any) -> tuple[int, in
             small = a ^ ((a ^ b) & -wide(second))
             large = a ^ b ^ small
             size = totals[np.uint64(small * width)]
-            if small >= ROOM or (size > rule.always and not _likely(rule, totals, small, large, lanes)):
+            if small >= ROOM or (size > rule.always and not _likely(scratch, small, large, size, lanes)):
                 if large >= ROOM:
                     if small < ROOM:
                         joined, atoms = _found_atom(scratch, small, joined, atoms, lanes)
@@ -265,15 +267,23 @@ def merge(scratch: Scratch, rule: Rule, count: int, lanes: Any) -> tuple[int, in
     return joined, listed, atoms
 
 
+@inner
+def tabulate_allowances(scratch: Scratch, rule: Rule) -> None:
+    """The gap times the size that lets a region join another for certain, or an atom as a guess."""
+    scratch.allowances[:] = 0
+    for size in range(1, LARGEST_PIECE + 1 if len(rule.bounds) else 0):
+        certain = rough_bound(rule, size) * size * CELL_SLACK
+        scratch.allowances[2 * size] = certain
+        scratch.allowances[2 * size + 1] = certain * min(BOLDNESS, TRUST / math.sqrt(size))
+
+
 @inline
-def _likely(rule: Rule, totals: np.ndarray, small: int, large: int, lanes: Any) -> bool:
-    """Between two exact regions, this implies that they pass."""
-    width = len(lanes)
-    size = totals[np.uint64(small * width)]
-    if width == 1 or size > LARGEST_PIECE:
-        return False
-    allowed = min(BOLDNESS, TRUST / math.sqrt(size)) * rough_bound(rule, size) * size * totals[np.uint64(large * width)]
-    return scaled_gap(totals, small * width, totals, large * width, lanes) < allowed
+def _likely(scratch: Scratch, small: int, large: int, size: int, lanes: Any) -> bool:
+    totals, width = scratch.totals, len(lanes)
+    allowance = scratch.allowances[np.uint64(2 * min(size, LARGEST_PIECE + 1) + (large >= ROOM))]
+    return (
+        scaled_gap(totals, small * width, totals, large * width, lanes) < allowance * totals[np.uint64(large * width)]
+    )
 
 
 @inner

@@ -114,6 +114,7 @@ def _contract(
 ) -> None:
     """Take tiles until none is left, or the tables are nearly full."""
     scratch = tile.scratch_for(sides[0] * sides[1] * sides[2], len(lanes))
+    tile.tabulate_allowances(scratch, rule)
     while counters[NODES] + spare <= len(tables.node_atoms) and counters[ATOMS] + spare <= len(tables.cores):
         index = fetch_add(counters, NEXT_TILE, 1)
         if index >= len(counts):
