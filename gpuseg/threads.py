@@ -68,6 +68,12 @@ def split(work: Callable[[int, int], Result], length: int, pixels: int) -> list[
     return [work(0, length)] if parts == 1 else each(lambda span: work(*span), spans(length, parts))
 
 
+def deal(work: Callable[[int], object], count: int, pixels: int) -> None:
+    """Call `work` on each of `range(count)`. Threads take the next as they come free, which suits uneven work."""
+    numbers = iter(range(count))
+    each(lambda _: [work(number) for number in numbers], range(min(available(pixels), count)))
+
+
 def start(work: Callable[[], object]) -> None:
     """Call `work` on another thread, and do not wait for it."""
     _pool().submit(work)

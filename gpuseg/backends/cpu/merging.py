@@ -1,14 +1,13 @@
 """Region merging on the CPU: tiles in parallel, then the shared sequential finish."""
 
-import itertools
 from typing import Any
 
 import numpy as np
 
 from gpuseg import threads
 from gpuseg.backends.cpu.edges import edge_map
-from gpuseg.backends.cpu.tiles import Tables, Tiling, contract_tiles
-from gpuseg.jit import inline, jit
+from gpuseg.backends.cpu.tiles import Tables, contract_tiles
+from gpuseg.jit import inline, jit, wide
 from gpuseg.levels import Levels
 from gpuseg.sequential.contraction import (
     BETWEEN_ATOMS,
@@ -28,7 +27,7 @@ from gpuseg.sequential.rule import Rule, size_rule
 from gpuseg.sequential.simd import lanes_for, lowest_bit, marked_bits
 from gpuseg.stages import stage
 
-BLOCK_EDGES = 4096
+BLOCK_EDGES, SPAN_EDGES = 1 << 12, 1 << 18
 
 
 def merge(levels: Levels, edges: np.ndarray, rule: Rule, zero_merges: bool) -> tuple[np.ndarray, int]:
@@ -36,10 +35,9 @@ def merge(levels: Levels, edges: np.ndarray, rule: Rule, zero_merges: bool) -> t
     shape, steps = levels.values.shape[:3], steps_of(levels.values.shape)
     channels = levels.values.shape[-1] if len(rule.bounds) else 0
     with stage("contraction"):
-        tiling = contract_tiles(levels, edges, rule, channels, zero_merges)
-    nodes, tables = tiling.nodes, tiling.tables
+        nodes, tables = contract_tiles(levels, edges, rule, channels, zero_merges)
     with stage("sort"):
-        lists = _list(edges, steps, tiling, channels)
+        lists = _list(edges, steps, nodes, tables, channels)
     maps = Maps(edges, nodes, tables.node_atoms)
     roots = replay(Contraction(steps, tables.cores, lists, lambda: maps), rule).roots
     del lists
@@ -70,9 +68,12 @@ def borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray) -> np.ndar
     return found[np.argsort(found[:, 2].astype(np.uint8), kind="stable"), :2]
 
 
-def _list(edges: np.ndarray, steps: tuple, tiling: Tiling, channels: int) -> Lists:
-    """Sort the marked edges by weight. They already lie in order of id, and the tiles have counted them."""
-    starts, places = _offsets(tiling.slab_counts)
+def _list(edges: np.ndarray, steps: tuple, nodes: np.ndarray, tables: Tables, channels: int) -> Lists:
+    """Sort the marked edges by weight. They already lie in order of id."""
+    spans = threads.spans(len(edges), len(edges) // SPAN_EDGES)
+    counts = np.zeros((len(spans), 2, WEIGHTS), np.int64)
+    threads.deal(lambda span: _count(edges, counts[span], *spans[span]), len(spans), len(nodes))
+    starts = _to_places(counts)
     between, pieces = starts[:, -1].tolist()
     lists = Lists(
         starts,
@@ -82,34 +83,32 @@ def _list(edges: np.ndarray, steps: tuple, tiling: Tiling, channels: int) -> Lis
         piece_atoms=np.empty(pieces, np.uint32),
         piece_totals=np.empty(pieces * (channels + 1), np.uint16),
     )
-    slab_edges, lanes = tiling.slab_pixels * len(steps), lanes_for(channels)
-
-    taken = itertools.count()
-
-    def scatter(_worker: int) -> None:
-        """Slabs differ in how much they list, so each thread takes the next when it is free."""
-        while (slab := next(taken)) < len(places):
-            span = slab * slab_edges, min((slab + 1) * slab_edges, len(edges))
-            _scatter(edges, steps, tiling.nodes, tiling.tables, places[slab], lists, lanes, *span)
-
-    if between or pieces:
-        threads.each(scatter, range(threads.available(len(tiling.nodes))))
+    source = edges, steps, nodes, tables, lists, lanes_for(channels)
+    threads.deal(lambda span: _scatter(*source, counts[span], *spans[span]), len(spans), len(nodes))
     return lists
 
 
 @jit
-def _offsets(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    starts, places = np.empty((2, WEIGHTS + 1), np.int64), np.empty((len(counts), 2, WEIGHTS), np.int64)
+def _count(edges: np.ndarray, counts: np.ndarray, start: int, stop: int) -> None:
+    found, flat_counts = np.empty(BLOCK_EDGES + 1, np.uint32), counts.ravel()
+    for first in range(start, stop, BLOCK_EDGES):
+        for i in range(_marked(edges, first, min(first + BLOCK_EDGES, stop), wide(BETWEEN_ATOMS | HOOK), found)):
+            edge = edges[found[i]]
+            flat_counts[np.uint64(edge % WEIGHTS + (edge & HOOK != 0) * WEIGHTS)] += 1
+
+
+@jit
+def _to_places(counts: np.ndarray) -> np.ndarray:
+    """Turn each span's counts into its places in the two lists, and return where each weight starts."""
+    starts = np.empty((2, WEIGHTS + 1), np.int64)
     for kind in range(2):
         total = 0
         for weight in range(WEIGHTS):
             starts[kind, weight] = total
-            for slab in range(len(counts)):
-                places[slab, kind, weight] = total
-                for tile in range(counts.shape[1]):
-                    total += counts[slab, tile, kind, weight]
+            for span in range(len(counts)):
+                counts[span, kind, weight], total = total, total + counts[span, kind, weight]
         starts[kind, WEIGHTS] = total
-    return starts, places
+    return starts
 
 
 @inline
@@ -135,9 +134,9 @@ def _scatter(
     steps: tuple,
     nodes: np.ndarray,
     tables: Tables,
-    places: np.ndarray,
     lists: Lists,
     lanes: Any,
+    places: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
@@ -145,14 +144,14 @@ def _scatter(
     offsets = np.array(steps, np.uint32)
     for first in range(start, stop, BLOCK_EDGES):
         last = min(first + BLOCK_EDGES, stop)
-        for edge in found[: _marked(edges, first, last, BETWEEN_ATOMS, found)]:
+        for edge in found[: _marked(edges, first, last, wide(BETWEEN_ATOMS), found)]:
             weight, pixel = edges[edge] & (WEIGHTS - 1), edge // dims
             place = np.uint32(places[0, weight])
             places[0, weight] += 1
             lists.edge_ids[place] = edge
             lists.edge_atoms[2 * place] = tables.node_atoms[np.uint32(nodes[pixel])]
             lists.edge_atoms[2 * place + 1] = tables.node_atoms[np.uint32(nodes[pixel + offsets[edge % dims]])]
-        for edge in found[: _marked(edges, first, last, HOOK, found)]:
+        for edge in found[: _marked(edges, first, last, wide(HOOK), found)]:
             weight, second = edges[edge] & (WEIGHTS - 1), (edges[edge] & HOOK_FROM_SECOND) != 0
             node = np.uint32(nodes[edge // dims + second * offsets[edge % dims]])
             place = np.uint32(places[1, weight])

@@ -1,0 +1,178 @@
+"""A tile's edges: which to visit and in what order, and which to mark for the host.
+
+After an edge's visit, its ends lie in one region or both in atoms. So the latest edge of each unit square needs no
+visit, since the other three have settled its ends.
+
+An *entry* is an edge: a pixel of the tile times 4, plus a direction.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.jit import inline, inner, jit, wide
+from gpuseg.sequential.contraction import BETWEEN_ATOMS, MISSING
+
+LEAVES = 3  # the direction of an edge to another tile
+ABSENT = MISSING + 1  # an edge's rank is its weight plus 1, or 0 if it joins equal pixels in a row
+SORT_LANES = 4
+
+
+class Place(NamedTuple):
+    origin: int  # the tile's first pixel
+    corner: tuple  # z, y, x
+    size: tuple
+    steps: tuple  # in the picture, by direction
+
+
+class Order(NamedTuple):
+    ranks: np.ndarray  # by direction and pixel
+    needed: np.ndarray  # likewise
+    visits: np.ndarray  # rank << 16 | entry, in order of id
+    cursors: np.ndarray
+    entries: np.ndarray  # in merge order
+
+
+@jit
+def order_for(pixels: int) -> Order:
+    return Order(
+        ranks=np.empty((3, pixels), np.uint16),
+        needed=np.empty((3, pixels), np.uint8),
+        visits=np.empty(6 * pixels + 1, np.uint32),
+        cursors=np.empty(ABSENT * SORT_LANES, np.uint32),
+        entries=np.empty(6 * pixels, np.uint16),
+    )
+
+
+@inline
+def line_start(place: Place, line: int) -> int:
+    return place.origin + line // place.size[1] * place.steps[-1] + line % place.size[1] * place.steps[1]
+
+
+@inline
+def _leaving(place: Place, line: int, direction: int) -> int:
+    """The first x in this line from which edges in this direction leave the tile."""
+    depth, height, length = place.size
+    last = line % height == height - 1 if direction == 1 else line // height == depth - 1
+    return length - 1 if direction == 0 else 0 if last else length
+
+
+@inner
+def arrange(order: Order, edges: np.ndarray, place: Place, zero_merges: bool) -> int:
+    """Fill `order.entries`, and return their number. If `zero_merges`, runs of equal pixels are taken as joined."""
+    depth, height, length = place.size
+    dims, pixels, offsets = len(place.steps), depth * height * length, (1, length, height * length)
+    for line in range(depth * height):
+        row = edges[line_start(place, line) * dims :]
+        for direction in range(dims):
+            ranks, joined = order.ranks[direction][line * length :], zero_merges and direction == 0
+            for x in range(length):
+                weight = row[x * dims + direction]
+                ranks[x] = weight + (weight >= joined)
+            for x in range(_leaving(place, line, direction), length):
+                ranks[x] = ABSENT
+    for direction in range(dims):
+        ranks, needed = order.ranks[direction], order.needed[direction]
+        for pixel in range(pixels):
+            needed[pixel] = (ranks[pixel] != 0) & (ranks[pixel] != ABSENT)
+        for other in range(direction):
+            _spare_latest(order, other, direction, offsets[other], offsets[direction], pixels)
+    return _sort(order, _list_visits(order, edges, place, zero_merges))
+
+
+@inner
+def _spare_latest(order: Order, across: int, down: int, right: int, below: int, pixels: int) -> None:
+    """In the squares of two directions. Between equal ranks, the order is top, left, right, bottom."""
+    count = max(pixels - below - right, 0)
+    tops, lefts = order.ranks[across][:count], order.ranks[down][:count]
+    rights, bottoms = order.ranks[down][right:], order.ranks[across][below:]
+    needed = order.needed[across]
+    for i in range(len(tops)):
+        needed[i] &= (tops[i] <= lefts[i]) | (tops[i] <= rights[i]) | (tops[i] <= bottoms[i])
+    needed = order.needed[down]
+    for i in range(len(tops)):
+        needed[i] &= (lefts[i] < tops[i]) | (lefts[i] <= rights[i]) | (lefts[i] <= bottoms[i])
+    needed = order.needed[down][right:]
+    for i in range(len(tops)):
+        needed[i] &= (rights[i] < tops[i]) | (rights[i] < lefts[i]) | (rights[i] <= bottoms[i])
+    needed = order.needed[across][below:]
+    for i in range(len(tops)):
+        needed[i] &= (bottoms[i] < tops[i]) | (bottoms[i] < lefts[i]) | (bottoms[i] < rights[i])
+
+
+@inner
+def _list_visits(order: Order, edges: np.ndarray, place: Place, zero_merges: bool) -> int:
+    """List the needed edges in order of id. One to another tile may come early, which only makes an atom sooner."""
+    depth, height, length = place.size
+    steps, visits, dims, count = place.steps, order.visits, len(place.steps), 0
+    for line in range(depth * height):
+        start, first = line_start(place, line), line * length
+        from_behind = height * length if line == 0 and place.corner[0] else 0
+        from_above = length if line % height == 0 and place.corner[1] else 0
+        for direction, arrivals in ((dims - 1, from_behind), (1, from_above), (0, min(place.corner[2], 1))):
+            for i in range(arrivals):
+                outside = start + i // length * steps[1] + i % length - steps[direction]
+                count = _add_crossing(visits, count, edges[outside * dims + direction], first + i)
+        for direction in range(dims):
+            for x in range(_leaving(place, line, direction), length):
+                count = _add_crossing(visits, count, edges[(start + x) * dims + direction], first + x)
+        for x in range(length):
+            pixel = np.uint64(first + x)
+            for direction in range(dims):
+                rank = order.ranks[direction][pixel]
+                rank = 0 if zero_merges & (rank == 1) else rank  # before any crossing, which would make pieces of them
+                visits[np.uint64(count)] = (rank << 16) + (first + x) * 4 + direction
+                count += order.needed[direction][pixel]
+    return count
+
+
+@inline
+def _add_crossing(visits: np.ndarray, count: int, edge: int, pixel: int) -> int:
+    visits[count] = (edge % MISSING + 1 << 16) + pixel * 4 + LEAVES
+    return count + (not edge & MISSING)
+
+
+@inner
+def _sort(order: Order, count: int) -> int:
+    """A stable counting sort. Each quarter has its own cursors, so that equal ranks do not wait for one another."""
+    visits, cursors, share, last = order.visits, order.cursors, count // SORT_LANES, SORT_LANES - 1
+    cursors[:] = 0
+    for i in range(share):
+        for lane in range(SORT_LANES):
+            cursors[(visits[np.uint64(i + lane * share)] >> 16) * SORT_LANES + lane] += 1
+    for i in range(SORT_LANES * share, count):
+        cursors[(visits[i] >> 16) * SORT_LANES + last] += 1
+    total = 0
+    for i in range(len(cursors)):
+        cursors[i], total = total, total + cursors[i]
+    for i in range(share):
+        for lane in range(SORT_LANES):
+            _place(order, visits[np.uint64(i + lane * share)], lane)
+    for i in range(SORT_LANES * share, count):
+        _place(order, visits[i], wide(last))
+    return count
+
+
+@inline
+def _place(order: Order, visit: int, lane: int) -> None:
+    cursor = np.uint64((visit >> 16) * SORT_LANES + lane)
+    place = order.cursors[cursor]
+    order.cursors[cursor] = place + 1
+    order.entries[place] = visit
+
+
+@inner
+def mark_between(edges: np.ndarray, place: Place, atoms: np.ndarray) -> None:
+    """Mark the edges whose ends lie in different `atoms`, or different tiles. `atoms` has room past its pixels."""
+    depth, height, length = place.size
+    dims, offsets = len(place.steps), (1, length, height * length)
+    for line in range(depth * height):
+        row, here = edges[line_start(place, line) * dims :], atoms[line * length :]
+        right, below, behind = here[offsets[0] :], here[offsets[1] :], here[offsets[2] :]
+        limits = _leaving(place, line, 0), _leaving(place, line, 1), _leaving(place, line, 2)
+        for x in range(length):
+            others = right[x], below[x], behind[x]
+            for direction in range(dims):
+                edge = row[x * dims + direction]
+                apart = (others[direction] != here[x]) | (x >= limits[direction])
+                row[x * dims + direction] = edge | (BETWEEN_ATOMS if apart & (edge < MISSING) else 0)
