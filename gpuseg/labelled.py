@@ -47,11 +47,11 @@ def to_slots(labels: Picture, backend: ModuleType) -> Slots:
     largest = int(values.view(f"u{values.dtype.itemsize}").max())
     if largest > np.iinfo(values.dtype).max:
         raise InputError(f"labels must not be negative, but one is {int(values.min())}")
-    if largest <= LARGEST_DIRECT_LABEL:
-        return Slots(values.astype(np.int32, copy=False), xp.arange(largest + 1, dtype=np.int32))
-    pixels = values.ravel()
-    run_starts = xp.concatenate([xp.zeros(1, values.dtype), pixels[:1], pixels[1:][pixels[1:] != pixels[:-1]]])
-    if largest < len(run_starts) // 4:
-        return Slots(values.astype(np.int32, copy=False), xp.arange(largest + 1, dtype=np.int32))
-    present = xp.unique(run_starts)
-    return Slots(xp.searchsorted(present, values).astype(np.int32), present)
+    if largest > LARGEST_DIRECT_LABEL:
+        pixels = values.ravel()
+        starts = pixels[1:] != pixels[:-1]
+        if largest > int(xp.count_nonzero(starts)) + 1:  # more than there are runs, so the labels are sparse
+            seen = xp.sort(xp.concatenate([xp.zeros(1, values.dtype), pixels[:1], pixels[1:][starts]]))
+            present = xp.concatenate([seen[:1], seen[1:][seen[1:] != seen[:-1]]])
+            return Slots(xp.searchsorted(present, values).astype(np.int32), present)
+    return Slots(values.astype(np.int32, copy=False), xp.arange(largest + 1, dtype=np.int32))

@@ -7,7 +7,7 @@ import numpy as np
 from gpuseg import threads
 from gpuseg.backends.cpu.edges import edge_map
 from gpuseg.backends.cpu.tiles import Tables, contract_tiles
-from gpuseg.jit import inline, jit, wide
+from gpuseg.jit import inline, jit, prefetch, wide
 from gpuseg.levels import Levels
 from gpuseg.sequential.contraction import (
     BETWEEN_ATOMS,
@@ -141,25 +141,36 @@ def _scatter(
     stop: int,
 ) -> None:
     found, width, dims = np.empty(BLOCK_EDGES + 1, np.uint32), len(lanes), len(steps)
-    offsets = np.array(steps, np.uint32)
+    offsets, ends = np.array(steps, np.uint32), np.empty(2 * BLOCK_EDGES, np.uint32)
+    edge_places, piece_places = places[0], places[1]
+    # Loads come first, in loops of their own, so that their cache misses overlap and wait for no store.
     for first in range(start, stop, BLOCK_EDGES):
         last = min(first + BLOCK_EDGES, stop)
-        for edge in found[: _marked(edges, first, last, wide(BETWEEN_ATOMS), found)]:
-            weight, pixel = edges[edge] & (WEIGHTS - 1), edge // dims
-            place = np.uint32(places[0, weight])
-            places[0, weight] += 1
-            lists.edge_ids[place] = edge
-            lists.edge_atoms[2 * place] = tables.node_atoms[np.uint32(nodes[pixel])]
-            lists.edge_atoms[2 * place + 1] = tables.node_atoms[np.uint32(nodes[pixel + offsets[edge % dims]])]
-        for edge in found[: _marked(edges, first, last, wide(HOOK), found)]:
-            weight, second = edges[edge] & (WEIGHTS - 1), (edges[edge] & HOOK_FROM_SECOND) != 0
-            node = np.uint32(nodes[edge // dims + second * offsets[edge % dims]])
-            place = np.uint32(places[1, weight])
-            places[1, weight] += 1
-            lists.piece_ids[place] = edge
-            lists.piece_atoms[place] = tables.node_atoms[node] + second * SECOND_END
+        count = _marked(edges, first, last, wide(BETWEEN_ATOMS), found)
+        for i in range(count):
+            pixel = found[i] // dims
+            ends[2 * i] = tables.node_atoms[np.uint32(nodes[pixel])]
+            ends[2 * i + 1] = tables.node_atoms[np.uint32(nodes[pixel + offsets[found[i] % dims]])]
+        for i in range(count):
+            weight = edges[found[i]] % WEIGHTS
+            place = np.uint32(edge_places[weight])
+            edge_places[weight] = place + 1
+            lists.edge_ids[place] = found[i]
+            lists.edge_atoms[2 * place], lists.edge_atoms[2 * place + 1] = ends[2 * i], ends[2 * i + 1]
+
+        count = _marked(edges, first, last, wide(HOOK), found)
+        for i in range(count):
+            second = (edges[found[i]] & HOOK_FROM_SECOND) != 0
+            node = np.uint32(nodes[found[i] // dims + second * offsets[found[i] % dims]])
+            ends[2 * i], ends[2 * i + 1] = node, tables.node_atoms[node] + second * SECOND_END
+            prefetch(tables.node_totals, node * width)
+        for i in range(count):
+            weight = edges[found[i]] % WEIGHTS
+            place = np.uint32(piece_places[weight])
+            piece_places[weight] = place + 1
+            lists.piece_ids[place], lists.piece_atoms[place] = found[i], ends[2 * i + 1]
             for lane in range(width):
-                lists.piece_totals[place * width + lane] = tables.node_totals[node, lane]
+                lists.piece_totals[place * width + lane] = tables.node_totals[ends[2 * i], lane]
 
 
 @jit
