@@ -116,6 +116,15 @@ def _screen(roots: np.ndarray, ends: np.ndarray, start: int, stop: int, apart: n
     return count
 
 
+@inline
+def _join_one_pair(roots: np.ndarray, ends: np.ndarray, start: int, stop: int) -> bool:
+    """Whether edges whose ends have not merged all lie between the same two regions, as along a drawing's lines."""
+    a, b, end = roots[ends[2 * start]], roots[ends[2 * start + 1]], 2 * start
+    while end < 2 * stop and (roots[ends[np.uint64(end)]] == a) | (roots[ends[np.uint64(end)]] == b):
+        end += 1
+    return end == 2 * stop
+
+
 @inner
 def _walk_lists(
     rule: Rule,
@@ -134,7 +143,12 @@ def _walk_lists(
     while edge < edge_stop and lists.edge_ids[np.uint64(edge)] < until:
         stop = min(edge + batch, edge_stop)
         batch = min(2 * batch, len(apart))
-        for i in range(_screen(regions.roots, ends, edge, stop, apart)):
+        count = _screen(regions.roots, ends, edge, stop, apart)
+        if count == BATCH:
+            quiet_until = min(wide(lists.piece_ids[piece]), until) if piece < piece_stop else until
+            if lists.edge_ids[stop - 1] < quiet_until and _join_one_pair(regions.roots, ends, edge, stop):
+                count = 1  # nothing changes between these tests, so the first answers them all
+        for i in range(count):
             at = apart[np.uint64(i)]
             now = min(wide(lists.edge_ids[at]), until)
             piece = _add_pieces(rule, lists, regions, piece, piece_stop, now, lanes)

@@ -56,3 +56,11 @@ def test_guessing_always_changes_no_label(tmp_path, monkeypatch):
         # The "srm" bound is least near 35 pixels, so a seal that used the bound at the final size would fail here.
         options = {"q": 2.0 ** (5 + seed / 3), "rule": ["srm", "srm", "psis"][seed % 3], "delta": seed % 2}
         assert_array_equal(gpuseg.srm(image, **options, backend="cuda"), gpuseg.srm(image, **options, backend="cpu"))
+
+
+def test_long_straight_borders(backend):
+    """Whole batches of edges then lie between the same two regions."""
+    image = np.repeat(np.uint8([[60], [100], [140], [120], [100], [80]]), 700, axis=1)
+    image[3:, ::50] += 20
+    for q in (60, 150, 400, 900):
+        assert_array_equal(gpuseg.srm(image, q, backend=backend), reference.srm(image, q), f"q {q}")
