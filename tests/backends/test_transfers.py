@@ -18,7 +18,6 @@ def test_results_past_the_pinned_allowance_are_pageable(cupy, monkeypatch):
 
     array = np.arange(600_000, dtype=np.int32)
     monkeypatch.setattr(transfers, "_lent", {})
-    monkeypatch.setattr(transfers, "STAGED_PART", 700_000)
     monkeypatch.setattr(transfers, "MOST_PINNED_IN_RESULTS", 2 * array.nbytes)
     kept = [transfers.to_host(transfers.to_device(array + k)) for k in range(3)]
     assert_array_equal(kept, array + np.arange(3)[:, None])

@@ -10,7 +10,7 @@ from gpuseg import threads
 from gpuseg.jit import fetch_add, flat, instruction, tight, wide
 
 LINE, CHUNK = 64, 1 << 18  # bytes
-BYTES_PER_THREAD, MOST_THREADS = 1_500_000, 8
+BYTES_PER_THREAD, MOST_THREADS = 3_000_000, 8
 TAKEN, DONE = range(2)  # counts of chunks
 
 

@@ -7,13 +7,11 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuseg import threads
 from gpuseg.backends.cuda import runtime
 from gpuseg.backends.cuda.copying import copy
 from gpuseg.picture import Array
 
 SMALLEST_STAGED = 1 << 21  # bytes; the driver stages less than this just as fast
-STAGED_PART = 12_000_000
 SMALLEST_PINNED_RESULT = 1 << 18
 LARGEST_PINNED = 1 << 30
 MOST_PINNED_IN_RESULTS = 1 << 30  # pinned memory cannot be paged out, so callers may hold only this much
@@ -49,17 +47,11 @@ def to_device(array: Array) -> Array:
     result = cupy.empty(array.shape, array.dtype)
     if not array.size:
         return result
-    if _is_staged(array):
-        result.set(array)
-    elif not SMALLEST_STAGED <= array.nbytes <= LARGEST_PINNED:
-        result.set(np.ascontiguousarray(array))
-        return result  # the driver has already copied pageable memory
-    else:
-        # The bus carries each part while the next is being staged.
-        source, buffer = array.squeeze(), pinned(array.shape, array.dtype).squeeze()
-        for start, stop in threads.spans(len(source), array.nbytes // STAGED_PART):
-            result.reshape(source.shape)[start:stop].set(copy(source[start:stop], buffer[start:stop]))
-    runtime.synchronize()
+    if not _is_staged(array):
+        array = staged(array) if SMALLEST_STAGED <= array.nbytes <= LARGEST_PINNED else np.ascontiguousarray(array)
+    result.set(array)
+    if _is_staged(array):  # the device reads it later, whereas the driver has already copied pageable memory
+        runtime.synchronize()
     return result
 
 
