@@ -19,12 +19,13 @@ from scipy import ndimage, sparse
 from scipy.special import expit
 
 from bench import datasets
-from gpuseg.backends import cpu
-from gpuseg.levels import to_levels
-from gpuseg.picture import as_picture
-from gpuseg.trees import contour, cues, forests, tallies
-from gpuseg.trees.graphs import Merges
-from gpuseg.trees.options import Options
+from gpuseg.backends.cpu import BACKEND as cpu
+from gpuseg.inputs.pictures import as_picture
+from gpuseg.inputs.tones import to_tones
+from gpuseg.methods import merging
+from gpuseg.methods.trees import contour, cues, forests, tallies
+from gpuseg.methods.trees.graphs import Merges
+from gpuseg.methods.trees.options import TreeOptions
 
 NAMES = list(cues.NAMES)
 START = {"size": 0.42, "colour": 0.68, "fine edge": 3.2}
@@ -37,7 +38,7 @@ ODDS = np.linspace(-2.5, 1.5, 41)  # the log odds at which to cut
 
 class Example(NamedTuple):
     image: int  # variants of one image stay in one fold
-    tallied: tallies.Tallies
+    tallied: tallies.BasinTallies
     shared: np.ndarray  # the pixels that each basin shares with each segment of every annotation
     annotations: list[slice]  # their columns in `shared`
 
@@ -65,15 +66,15 @@ def drawing(rng: np.random.Generator, channels: int) -> tuple[np.ndarray, list[n
 
 
 def prepare(number: int, image: np.ndarray, truths: list[np.ndarray]) -> Example:
-    levels, options = to_levels(as_picture(image), None, cpu), Options()
-    basins, count = cpu.merging.basins(levels, options.basin)
+    tones, options = to_tones(as_picture(image), None, cpu), TreeOptions()
+    basins, count = merging.basins(tones, options.basin, cpu)
     tables = []
     for truth in truths:
         segments = np.unique(truth, return_inverse=True)[1].ravel()
         tables.append(sparse.coo_array((np.ones(basins.size), (basins.ravel() - 1, segments))).toarray())
     stops = np.cumsum([table.shape[1] for table in tables])
     columns = [slice(stop - table.shape[1], stop) for stop, table in zip(stops, tables, strict=True)]
-    return Example(number, tallies.for_contours(levels, basins, count, options, cpu), np.hstack(tables), columns)
+    return Example(number, tallies.for_contours(tones, basins, count, options, cpu), np.hstack(tables), columns)
 
 
 def summed(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -81,12 +82,12 @@ def summed(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return (members @ rows.reshape(len(rows), -1)).reshape(-1, *rows.shape[1:])
 
 
-def coarsened(tallied: tallies.Tallies, owners: np.ndarray) -> tallies.Tallies:
+def coarsened(tallied: tallies.BasinTallies, owners: np.ndarray) -> tallies.BasinTallies:
     pairs = np.sort(owners[tallied.borders.pairs], axis=1).astype(np.int64)
     between = pairs[:, 0] != pairs[:, 1]
     _, firsts, groups = np.unique(pairs[between] @ [1 << 32, 1], return_index=True, return_inverse=True)
     borders = tallies.Borders(pairs[between][firsts], summed(tallied.borders.sums[between], groups))
-    return tallies.Tallies(*(summed(table, owners[1:] - 1) for table in tallied[:3]), borders, *tallied[4:])
+    return tallies.BasinTallies(*(summed(table, owners[1:] - 1) for table in tallied[:3]), borders, *tallied[4:])
 
 
 @numba.njit

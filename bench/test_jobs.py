@@ -12,11 +12,11 @@ import tifffile
 from PIL import Image
 
 import gpuseg
-from gpuseg import threads
 from gpuseg.benchmark import memory, pictures
 from gpuseg.cli import main
 from gpuseg.io.images import read_image
 from gpuseg.io.labels import write_pages
+from gpuseg.runtime import threads
 
 pytest.importorskip("imagecodecs")
 

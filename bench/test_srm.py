@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 
 import gpuseg
-from gpuseg import backends, stages
+from gpuseg import backends
 from gpuseg.benchmark import pictures, timing
+from gpuseg.methods import merging
+from gpuseg.runtime import stages
+from gpuseg.sequential.walk import walk
 
 UHD = (2160, 3840)
 ROUNDS = {"cpu": 3, "cuda": 15}
@@ -117,22 +120,23 @@ def test_host_share(q, share, request, photos, monkeypatch, figure):
 
     edges, pieces, seconds = [], [], []
     with emulation(itertools.count()) if emulated else nullcontext():
-        merging = backends.load_cuda().merging
-        replay = merging.replay
 
         def watched(contraction, rule):
             edges.append(len(contraction.lists.edge_ids))
             pieces.append(len(contraction.lists.piece_ids))
             with stages.record() as spent:
-                outcome = replay(contraction, rule)
+                outcome = walk(contraction, rule)
             seconds.append(spent["host"])
             return outcome
 
-        monkeypatch.setattr(merging, "replay", watched)
+        monkeypatch.setattr(merging, "walk", watched)
         on("cuda", q=q)(next(iter(photos.values()))[:512, :512])  # compiles
         del edges[:], pieces[:], seconds[:]
         for photo in photos.values():
-            assert np.array_equal(on("cuda", q=q)(photo), on("cpu", q=q)(photo))
+            labels = on("cuda", q=q)(photo)
+            with monkeypatch.context() as unwatched:
+                unwatched.setattr(merging, "walk", walk)
+                assert np.array_equal(labels, on("cpu", q=q)(photo))
 
     name, limits = f"the host's share of cuda, q={q}", (3, 2) if q == 32 else (None, None)
     figure(f"{name}: edges", np.divide(edges, 1e6), "M", at_most=limits[0], every=True)

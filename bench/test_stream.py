@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import gpuseg
-from gpuseg import threads
 from gpuseg.benchmark import memory, pictures, timing
+from gpuseg.runtime import threads
 
 FLAT_MEMORY = 5  # MB, which 4,000 frames would pass by keeping 1.3 kB each
 

@@ -7,12 +7,12 @@ from gpuseg.errors import BackendError, BackendWarning, InputError
 
 if TYPE_CHECKING:
     from gpuseg import metrics
-    from gpuseg.measuring import regions
-    from gpuseg.merging import srm
-    from gpuseg.rendering import render
-    from gpuseg.streaming import stream
-    from gpuseg.tracking import track
-    from gpuseg.trees import Tree, hierarchy
+    from gpuseg.analysis.measuring import regions
+    from gpuseg.analysis.rendering import render
+    from gpuseg.analysis.tracking import track
+    from gpuseg.methods.srm import srm
+    from gpuseg.methods.streaming import stream
+    from gpuseg.methods.trees import Tree, hierarchy
 
 __all__ = [
     "BackendError",
@@ -30,13 +30,13 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
-    "Tree": "trees",
-    "hierarchy": "trees",
-    "regions": "measuring",
-    "render": "rendering",
-    "srm": "merging",
-    "stream": "streaming",
-    "track": "tracking",
+    "Tree": "methods.trees",
+    "hierarchy": "methods.trees",
+    "regions": "analysis.measuring",
+    "render": "analysis.rendering",
+    "srm": "methods.srm",
+    "stream": "methods.streaming",
+    "track": "analysis.tracking",
 }
 
 

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from gpuseg.analysis.tracking.matching import best_partners
+from gpuseg.data.picture import on_host
 from gpuseg.errors import InputError
-from gpuseg.picture import as_array, is_on_device
-from gpuseg.tracking.matching import best_partners
+from gpuseg.inputs.labels import as_label_image
+from gpuseg.inputs.pictures import as_array, as_mask
 
 __all__ = [
     "SCORES",
@@ -110,18 +112,16 @@ SCORES: dict[str, Callable[[Overlap], float]] = {
 
 def overlap(labels: Any, truth: Any, *, mask: Any = None) -> list[Overlap]:
     """The sparse overlap table of `labels` with each annotation in `truth`."""
-    segments = _on_host(labels, "the labels")
-    left_out = np.ma.getmask(labels) | (mask is not None and _on_host(mask, "the mask", segments.shape) == 0)
+    shape = as_array(labels, "the labels").shape
+    chosen = None if mask is None else as_mask(mask, shape, "the mask")
+    segments, shown = _on_host(labels, "the labels", shape, chosen)
     tables = []
     for annotation in _annotations(truth, segments.ndim):
-        regions = _on_host(annotation, "the truth", segments.shape)
-        hidden = left_out | np.ma.getmask(annotation)
-        one, other = (image[~hidden] if hidden.any() else image.ravel() for image in (segments, regions))
+        regions, keep = _on_host(annotation, "the truth", shape, shown)
+        one, other = (image.ravel() if keep is None else image[keep] for image in (segments, regions))
         if one.size == 0:
             raise InputError("there is no pixel to score")
         starts = np.flatnonzero(np.append(True, (one[1:] != one[:-1]) | (other[1:] != other[:-1])))
-        if np.isnan(one[starts]).any() or np.isnan(other[starts]).any():
-            raise InputError("NaN is not a label: leave those pixels out with a mask")
         tables.append(Overlap.tally(one[starts], other[starts], np.diff(starts, append=len(one))))
     if not tables:
         raise InputError("truth holds no annotation")
@@ -193,11 +193,9 @@ global_consistency_error = _function("global_consistency_error", "GCE: 0 if one 
 local_consistency_error = _function("local_consistency_error", "LCE: 0 if, at each pixel, one region holds the other.")
 
 
-def _on_host(image: Any, what: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
-    array = as_array(image, what)
-    if shape is not None and array.shape != shape:
-        raise InputError(f"the labels have shape {shape}, but {what} has shape {array.shape}")
-    return array.get() if is_on_device(array) else array
+def _on_host(image: Any, what: str, shape: tuple[int, ...], mask: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    values, keep = as_label_image(image, what, shape=shape, mask=mask, names="any")
+    return on_host(values), None if keep is None else on_host(keep)
 
 
 def _annotations(truth: Any, dimensions: int) -> Iterable[Any]:

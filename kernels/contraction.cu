@@ -45,7 +45,7 @@ struct alignas(WORDS % 2 ? 16 : 32) Record {
 // The kernels read this from device memory, so that one captured graph serves every call.
 struct Forest {
     i64 pixels, width, plane, always, adds, zero_merges, cells;
-    const u8* levels;
+    const u8* tones;
     const bool* mask;
     u16* edges;
     i32* component;  // by pixel; -1 if masked
@@ -61,11 +61,16 @@ struct Forest {
     u32* lengths;         // the count of atoms, then LISTS for each round
     const float* bounds;  // `cells` of b(n), then as many of the least b up to n
 
+    // After the rounds, three arrays serve other ends.
+    __device__ i32* links() const { return folded; }           // a live node's ~number; a GONE one still names its core
+    __device__ i32* atom_numbers() const { return target; }    // by core
+    __device__ i32* pixel_atoms() const { return component; }  // once `resolve` has passed the pixel
+
     __device__ i32* live(i64 round) const { return round % 2 ? odd_live : even_live; }
     __device__ u32* length(i64 round, int list) const { return lengths + 1 + LISTS * round + list; }
 };
 
-// A node's totals, which for one pixel are its levels.
+// A node's totals, which for one pixel are its tones.
 struct Totals {
     const u8* pixel;
     const u64* words;
@@ -87,7 +92,7 @@ struct Totals {
 };
 
 __device__ __forceinline__ Totals of_node(const Forest& f, i64 node, u8 state = CORE) {
-    return {f.levels + node * CHANNELS, state & SINGLE ? nullptr : f.records[node].whole};
+    return {f.tones + node * CHANNELS, state & SINGLE ? nullptr : f.records[node].whole};
 }
 
 __device__ __forceinline__ Totals of_pixel(const Forest& f, i64 pixel) { return of_node(f, pixel, SINGLE); }
@@ -99,6 +104,7 @@ __device__ __forceinline__ float gap(const Totals& a, const Totals& b) {
     return largest;
 }
 
+// A size's cell in the table of bounds is its exponent and first eight binary places.
 __device__ __forceinline__ int cell(u32 size) { return (__float_as_uint((float)size) >> 15) - 127 * CELLS_PER_OCTAVE; }
 
 // A gap below this is sure to pass, whatever the table's coarseness and float32's rounding.
@@ -357,15 +363,15 @@ KERNEL __launch_bounds__(BLOCK, 6) collapse(const Forest* forest, i64 round, i64
     });
 }
 
-// The rounds are over. Number the nodes by their place in the last live list, in `folded`, and the atoms in `target`.
+// The rounds are over. Number the nodes by their place in the last live list, and the atoms.
 KERNEL number(const Forest* forest, i64 round) {
     const Forest f = *forest;
     for_each(f.live(round), *f.length(round, LIVE), [&](i32 node, u32 place) {
         bool core = node >= 0 && (f.state[node] & ROLE) == CORE;
         u32 atom = block_reserve(f.lengths, core);
-        if (node >= 0) f.folded[node] = ~(i32)place;
+        if (node >= 0) f.links()[node] = ~(i32)place;
         if (core) {
-            f.target[node] = atom;
+            f.atom_numbers()[node] = atom;
             f.cores[atom] = node;
         }
     });
@@ -376,11 +382,11 @@ KERNEL resolve(const Forest* forest) {
     const Forest f = *forest;
     for_each(nullptr, f.pixels, [&](i32 pixel, u32) {
         if (pixel < 0) return;
-        i32 core = f.component[pixel], link = core < 0 ? 0 : f.folded[pixel];
+        i32 core = f.component[pixel], link = core < 0 ? 0 : f.links()[pixel];
         if (core >= 0) {
-            i32 atom = f.component[pixel] = f.target[core];
+            i32 atom = f.pixel_atoms()[pixel] = f.atom_numbers()[core];
             if (link < 0) f.node_atoms[~link] = atom;
-            while (link >= 0) link = f.folded[link];
+            while (link >= 0) link = f.links()[link];
         }
         f.nodes[pixel] = ~link;
     });

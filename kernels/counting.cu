@@ -52,8 +52,8 @@ KERNEL moments(const i32* __restrict__ labels, i64 pixels, const u8* __restrict_
     i32 label = pixel < pixels ? labels[pixel] : 0;
     Run alike(label);
     for (i64 channel = 0; channel < channels; ++channel) {
-        u64 level = label ? values[pixel * channels + channel] : 0;
-        u64 both = alike.sum(level * level << 32 | level);
+        u64 tone = label ? values[pixel * channels + channel] : 0;
+        u64 both = alike.sum(tone * tone << 32 | tone);
         if (label && alike.leads) {
             u64* sums = table + 2 * ((label - 1) * channels + channel);
             atomicAdd(sums, both & 0xffffffffu);

@@ -18,12 +18,8 @@ KERNEL first_pixels(const i32* __restrict__ nodes, const u32* __restrict__ node_
     if (pixel < firsts[region]) atomicMin(firsts + region, (u32)pixel);
 }
 
+// Each pixel's node is replaced by its label.
 KERNEL paint(i32* nodes, const u32* __restrict__ node_atoms, const i32* __restrict__ atom_labels, i64 pixels) {
     i64 pixel = thread_index();
     if (pixel < pixels) nodes[pixel] = nodes[pixel] < 0 ? 0 : atom_labels[node_atoms[nodes[pixel]]];
-}
-
-KERNEL relabel(i32* labels, const i32* __restrict__ table, i64 pixels) {
-    i64 pixel = thread_index();
-    if (pixel < pixels) labels[pixel] = table[labels[pixel]];
 }

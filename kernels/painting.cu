@@ -1,8 +1,9 @@
-// A tree's cuts and contour map, pixel by pixel.
+// Tables and a tree's contour map, pixel by pixel.
 #include "place.cuh"
 
-KERNEL paint(const i32* __restrict__ basins, i64 pixels, const i32* __restrict__ table, i32* __restrict__ labels) {
-    if (thread_index() < pixels) labels[thread_index()] = table[basins[thread_index()]];
+// `entries` may be `labels` itself.
+KERNEL look_up(const i32* labels, i64 pixels, const i32* __restrict__ table, i32* entries) {
+    if (thread_index() < pixels) entries[thread_index()] = table[labels[thread_index()]];
 }
 
 // Basin b joins parents[b] at levels[b], in a forest of logarithmic depth.

@@ -8,8 +8,9 @@ from skimage import data
 import gpuseg
 from gpuseg import backends
 from gpuseg.backends.cpu import tiles
-from gpuseg.levels import to_levels
-from gpuseg.picture import as_picture
+from gpuseg.inputs.pictures import as_picture
+from gpuseg.inputs.tones import to_tones
+from gpuseg.methods import merging
 from tests import reference
 from tests.pictures import digest, patchwork, random_case, spiral
 
@@ -30,14 +31,14 @@ WORST_CASES = {
 def small_tiles(monkeypatch):
     """Small pictures then cross many tile borders, on several threads."""
     monkeypatch.setattr(tiles, "TILE_PIXELS", 81)
-    monkeypatch.setattr(gpuseg.threads, "SMALLEST_SHARE", 64)
+    monkeypatch.setattr(gpuseg.runtime.threads, "SMALLEST_SHARE", 64)
 
 
 def basins(image, size, backend, mask=None, volume=False):
     picture = as_picture(image, mask, None, volume)
 
     def work(chosen):
-        return chosen.to_host(chosen.merging.basins(to_levels(picture, None, chosen), size)[0])
+        return chosen.to_host(merging.basins(to_tones(picture, None, chosen), size, chosen)[0])
 
     return backends.run(backend, picture, work).reshape(picture.shape)
 

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpuseg
-from gpuseg import backends, threads
+from gpuseg import backends
+from gpuseg.runtime import threads
 from tests.pictures import patchwork
 
 FRAMES = [patchwork(np.random.default_rng(seed), (30, 40), 3) for seed in range(20)]
@@ -37,7 +38,7 @@ def test_frames_of_changing_size_and_type_equal_srm(backend):
     ("dtype", "options"), [("u1", {}), ("u2", {"delta": 2, "min_size": 30, "value_range": (9, 200)})]
 )
 def test_stacked_frames_stay_apart(monkeypatch, dtype, options):
-    monkeypatch.setattr("gpuseg.streaming.BUSY", 0)
+    monkeypatch.setattr("gpuseg.methods.streaming.BUSY", 0)
     frames = [frame.astype(dtype) for frame in [*FRAMES, FRAMES[0][:9], *[np.zeros_like(FRAMES[0])] * 3]]
     assert_same(gpuseg.stream(frames, 400, **options, backend="cuda"), frames, **options)
 

@@ -1,4 +1,4 @@
-"""Choose between the two back ends, `cpu` and `cuda`, which hold the same stages under the same names."""
+"""Choose between the two back ends, `cpu` and `cuda`, which hold the stages of `interface`."""
 
 import threading
 import warnings
@@ -6,30 +6,21 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TypeVar
 
+from gpuseg.backends.diagnosis import INSTALL, Status, one_line
+from gpuseg.backends.interface import Backend
+from gpuseg.data.picture import Array, Picture, is_on_device, on_host
 from gpuseg.errors import BackendError, BackendWarning, InputError
-from gpuseg.stages import stage
-
-if TYPE_CHECKING:
-    from gpuseg.picture import Array, Picture
+from gpuseg.runtime.stages import stage
 
 Result = TypeVar("Result")
 
 CHOICES = ("auto", "cpu", "cuda")
 SMALLEST_GPU_PICTURE = 1 << 17  # pixels; below this the launches cost more than the CPU's whole call
 NVIDIA_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg")  # Linux, and WSL
-INSTALL = "install gpuseg's cuda13 extra (NVIDIA driver 580 or later) or its cuda12 extra (driver 525 or later)"
 
 _thread = threading.local()
-
-
-class Status(NamedTuple):
-    usable: bool
-    reason: str
-    device: str | None = None
-    present: bool = False  # a GPU that is present but unusable deserves a warning
 
 
 @cache
@@ -44,17 +35,28 @@ def status() -> Status:
             return Status(False, f"{found}CuPy is not installed; to use a GPU, {INSTALL}", present=present)
         remedy = "set CUPY_CACHE_DIR to a writable folder" if isinstance(error, OSError) else INSTALL
         return Status(False, f"CuPy does not load ({one_line(error)}); {remedy}", present=present)
-    return import_module("gpuseg.backends.cuda.runtime").probe(present)
+    from gpuseg.backends.cuda.runtime import probe
+
+    return probe(present)
 
 
-def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split())[:300]
-
-
-def load_cuda() -> ModuleType:
+def load_cuda() -> Backend:
     if not status().usable:
         raise BackendError(f"the CUDA back end cannot run: {status().reason}")
-    return import_module("gpuseg.backends.cuda")
+    from gpuseg.backends import cuda
+
+    return cuda.BACKEND
+
+
+def load_cpu() -> Backend:
+    from gpuseg.backends import cpu
+
+    return cpu.BACKEND
+
+
+def holding(array: Array) -> Backend:
+    """The back end in whose memory `array` lies."""
+    return load_cuda() if is_on_device(array) else load_cpu()
 
 
 def check_choice(choice: str) -> None:
@@ -62,7 +64,7 @@ def check_choice(choice: str) -> None:
         raise InputError(f"backend must be 'auto', 'cpu' or 'cuda', not {choice!r}")
 
 
-def wants_gpu(choice: str, picture: "Picture") -> bool:
+def wants_gpu(choice: str, picture: Picture) -> bool:
     """Whether `run` will try the GPU."""
     check_choice(choice)
     if choice != "auto":
@@ -74,12 +76,12 @@ def wants_gpu(choice: str, picture: "Picture") -> bool:
     return status().usable
 
 
-def run(choice: str, picture: "Picture", work: Callable[[ModuleType], Result]) -> Result:
+def run(choice: str, picture: Picture, work: Callable[[Backend], Result]) -> Result:
     """Call `work` with the chosen back end. Only "auto" falls back to the CPU."""
     if wants_gpu(choice, picture):
         try:
             cuda = load_cuda()
-            with cuda.runtime.working_on(picture.values):
+            with cuda.working_on(picture.values):
                 note_used("cuda")
                 return work(cuda)
         except BackendError as error:
@@ -87,15 +89,32 @@ def run(choice: str, picture: "Picture", work: Callable[[ModuleType], Result]) -
                 raise
             _warn_once(type(error.__cause__).__name__, str(error))
     note_used("cpu")
-    return work(import_module("gpuseg.backends.cpu"))
+    return work(load_cpu())
 
 
-def deliver(result: "Array", picture: "Picture", backend: ModuleType) -> "Array":
+def deliver(result: Array, picture: Picture, backend: Backend) -> Array:
     """Move a back end's result to where `picture` lies."""
-    from gpuseg.picture import beside
-
     with stage("download"):
         return beside(result, picture.values) if picture.on_device else backend.to_host(result)
+
+
+def adopt(tensor: object) -> Array:
+    """A CuPy view of a CUDA tensor."""
+    load_cuda()
+    from gpuseg.backends.cuda import transfers
+
+    return transfers.adopt(tensor)
+
+
+def beside(array: Array, other: Array) -> Array:
+    """`array`, in the memory that holds `other`."""
+    if not is_on_device(other):
+        return on_host(array)
+    if is_on_device(array):
+        with other.device:
+            return array if array.device.id == other.device.id else array.copy()
+    with other.device:
+        return load_cuda().to_device(array)
 
 
 def note_used(name: str) -> None:

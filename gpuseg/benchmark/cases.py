@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 import gpuseg
-from gpuseg import threads
 from gpuseg.benchmark import memory, timing
 from gpuseg.benchmark.peers import PEERS
+from gpuseg.runtime import threads
 
 _FRAMES_A_CORE = 4  # in the shortest stream
 _LOADING_PIXELS = 140_000  # enough to take the threaded paths, so that all code is loaded before memory is measured

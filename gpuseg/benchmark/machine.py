@@ -7,7 +7,8 @@ from typing import Any
 
 import psutil
 
-from gpuseg import backends, threads
+from gpuseg import backends
+from gpuseg.runtime import threads
 
 _PACKAGES = ("gpuseg", "numpy", "numba", "cupy", "av", "dpm", "higra", "opencv", "scikit-image")
 

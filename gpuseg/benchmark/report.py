@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from gpuseg.benchmark import machine, sweep
 from gpuseg.benchmark.peers import PEERS
-from gpuseg.benchmark.sweep import Plan, Row
+from gpuseg.benchmark.sweep import Row, SweepPlan
 from gpuseg.io import atomic, tables
 
 FORMAT_VERSION = 1
@@ -58,7 +58,7 @@ def write_table(path: Path, rows: Sequence[Row]) -> None:
                 append(case | {name: "" if it is None else round(it, 4) for name, it in figures(row).items()})
 
 
-def write_json(path: Path, rows: Sequence[Row], plan: Plan, hardware: dict[str, Any]) -> None:
+def write_json(path: Path, rows: Sequence[Row], plan: SweepPlan, hardware: dict[str, Any]) -> None:
     groups = sweep.comparisons(rows)
     document = {
         "format": FORMAT_VERSION,

@@ -18,7 +18,7 @@ SLOWEST_PEER = 30  # seconds for one call
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     pictures: Mapping[str, Callable[[int, int], np.ndarray]]  # each gives a picture of any height and width
     sizes: Sequence[tuple[int, int]]
     methods: Sequence[str]
@@ -42,7 +42,7 @@ class Row:
         return math.prod(self.shape) / 1e6
 
 
-def run(plan: Plan) -> Iterator[Row]:
+def run(plan: SweepPlan) -> Iterator[Row]:
     for name, make in plan.pictures.items():
         layout = pictures.LAYOUTS.get(name, {})
         pace: dict[str, float] = {}  # each peer's seconds a megapixel, at the last size that it ran
@@ -58,7 +58,7 @@ def run(plan: Plan) -> Iterator[Row]:
                 yield from (_peer_row(peer, name, picture, pace, plan) for peer in plan.peers)
 
 
-def _peer_row(peer: str, name: str, picture: np.ndarray, pace: dict[str, float], plan: Plan) -> Row:
+def _peer_row(peer: str, name: str, picture: np.ndarray, pace: dict[str, float], plan: SweepPlan) -> Row:
     shape = picture.shape[:2]
     megapixels = math.prod(shape) / 1e6
     if pace.get(peer, 0) * megapixels > SLOWEST_PEER:
@@ -70,7 +70,7 @@ def _peer_row(peer: str, name: str, picture: np.ndarray, pace: dict[str, float],
     return Row(name, shape, peer, "peer", result, note)
 
 
-def _attempt(case: Case, file: Path, plan: Plan) -> tuple[Result | None, str]:
+def _attempt(case: Case, file: Path, plan: SweepPlan) -> tuple[Result | None, str]:
     """A size that does not fit this machine must not cost the figures of those that do."""
     try:
         return cases.measure(case, file, plan.seconds), ""

@@ -7,7 +7,7 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
-from gpuseg import stages
+from gpuseg.runtime import stages
 
 # A stream allocates its device and pinned buffers during its first frames, and frees them when it ends.
 WARM_UP_FRAMES = {"cpu": 0, "cuda": 50}

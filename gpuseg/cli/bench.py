@@ -12,9 +12,9 @@ import typer
 from typer import Argument, Option
 
 from gpuseg.cli import options, terminal
+from gpuseg.data.limits import check_size
 from gpuseg.errors import InputError
 from gpuseg.jobs import faults
-from gpuseg.limits import check_size
 
 if TYPE_CHECKING:
     from gpuseg.benchmark.sweep import Row
@@ -60,14 +60,14 @@ def command(
     from gpuseg.benchmark import machine, report, sweep
     from gpuseg.benchmark.peers import PEERS
     from gpuseg.jobs.running import require_backend
-    from gpuseg.merging import Options
+    from gpuseg.methods.srm import Options
 
     require_backend(backend)
     if not 0 <= seconds < inf:
         raise InputError(f"--seconds takes a number, 0 or more, not {seconds}")
     chosen = _parse_names("--methods", methods, METHODS)
     jobs = {"srm" if method == "stream" else method for method in chosen}
-    plan = sweep.Plan(
+    plan = sweep.SweepPlan(
         sizes=list(dict.fromkeys(map(_parse_size, sizes.split(",")))),
         methods=chosen,
         srm_options=asdict(Options(q, delta, rule, min_size, occlusion)),

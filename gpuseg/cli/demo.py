@@ -12,7 +12,7 @@ def command(output: options.Output = Path("gpuseg-demo"), backend: options.Backe
     from gpuseg.jobs.job import Reading
     from gpuseg.jobs.running import require_backend
     from gpuseg.jobs.segmenting import Segment
-    from gpuseg.merging import Options
+    from gpuseg.methods.srm import Options
 
     require_backend(backend)
     source = output / "gpuseg-demo.png"

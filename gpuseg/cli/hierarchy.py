@@ -58,9 +58,9 @@ def command(
     """
     from gpuseg.io.label_images import read_label_image
     from gpuseg.jobs.hierarchies import Hierarchy
-    from gpuseg.trees.options import Options, check_level
+    from gpuseg.methods.trees.options import TreeOptions, check_level
 
-    chosen = Options(criterion, model, weighted, bins, alpha, basin, color_space)
+    chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space)
     for level in levels or ():
         check_level(level)
     if initial is not None:

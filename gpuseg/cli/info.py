@@ -8,7 +8,9 @@ def command() -> None:
     import platform
     from importlib.metadata import version
 
-    from gpuseg import backends, limits, threads
+    from gpuseg import backends
+    from gpuseg.data import limits
+    from gpuseg.runtime import threads
 
     status = backends.status()
     if status.usable:

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from gpuseg.data.limits import MAX_CHANNELS
 from gpuseg.errors import InputError
-from gpuseg.limits import MAX_CHANNELS
 
 Range = tuple[float, float]
 
@@ -27,7 +27,7 @@ Occlusion = Annotated[bool, Option("--occlusion", help="Also merge like regions 
 Mask = Annotated[Path | None, Option(metavar="FILE", help="Segment only where this picture is not black.")]
 ValueRange = Annotated[
     list[str] | None,
-    Option(metavar="LO,HI", help="The values that become levels 0 and 255. Repeat it to give one for each channel."),
+    Option(metavar="LO,HI", help="The values that become tones 0 and 255. Repeat it to give one for each channel."),
 ]
 Axes = Annotated[
     str | None, Option(metavar="LETTERS", help="The file's axes, such as ZYX or TCYX, in place of what its tags say.")

@@ -38,7 +38,7 @@ def command(
     Each input gets NAME.labels.tif in the output folder, which mirrors the tree of the inputs.
     """
     from gpuseg.jobs.segmenting import Segment
-    from gpuseg.merging import Options
+    from gpuseg.methods.srm import Options
 
     task = Segment(Options(q, delta, rule, min_size, occlusion), style or ("mean" if preview else None), table, backend)
     reading = batch.parse_reading(axes, channels, series, mask, value_range)

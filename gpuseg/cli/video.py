@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from fractions import Fraction
 from pathlib import Path
 from time import perf_counter
@@ -51,13 +51,14 @@ def command(
     """
     from gpuseg.io.masks import read_mask
     from gpuseg.io.video import open_clip
+    from gpuseg.jobs.ranges import clip_range
     from gpuseg.jobs.running import require_backend
     from gpuseg.jobs.video import Outputs, segment_clip
-    from gpuseg.merging import Options
+    from gpuseg.methods.srm import Options
 
     settings = asdict(Options(q, delta, rule, min_size, occlusion))
     settings |= {"mask": mask and read_mask(mask), "backend": backend}
-    levels = options.parse_value_range(value_range)
+    given_range = options.parse_value_range(value_range)
     chosen, rate = _parse_frames(start, stop, stride), _parse_rate(fps, source)
     name = source.resolve().name if source.is_dir() else source.stem
     stack, movie, rows = (output / f"{name}.{suffix}" for suffix in ("labels.tif", "preview.mp4", "regions.csv"))
@@ -68,10 +69,11 @@ def command(
     begun = perf_counter()
     try:
         with (
-            open_clip(source, chosen, rate=rate, value_range=levels, skip=[stack]) as clip,
+            open_clip(source, chosen, rate=rate, skip=[stack]) as clip,
             _progress(clip.count) as advance,
         ):
-            outcome = segment_clip(clip, outputs, settings, tracking=track, style=style or "random", advance=advance)
+            ranged = replace(clip, value_range=clip_range(clip) if given_range is None else given_range)
+            outcome = segment_clip(ranged, outputs, settings, tracking=track, style=style or "random", advance=advance)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     seconds = perf_counter() - begun

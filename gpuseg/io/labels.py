@@ -9,9 +9,9 @@ import numpy as np
 import tifffile
 from numpy.typing import DTypeLike
 
-from gpuseg import threads
 from gpuseg.io import atomic
 from gpuseg.io.images.layout import Geometry
+from gpuseg.runtime import threads
 
 _STRIP_PIXELS = 1 << 18
 _CLASSIC_BYTES = 3_900_000_000  # past this, even labels that do not compress would fit only in a BigTIFF

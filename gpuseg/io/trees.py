@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.data.picture import is_on_device
 from gpuseg.errors import InputError
 from gpuseg.io import atomic
-from gpuseg.picture import is_on_device
 
 FORMAT_VERSION = 1
 TYPES = {"basins": np.int32, "merges": np.int32, "costs": np.float64, "forced": np.bool_, "levels": np.float64}

@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from gpuseg import threads
 from gpuseg.errors import InputError
 from gpuseg.jobs.job import Item, Job, Outcome
 from gpuseg.jobs.running import Feeder, Listener, require_backend
 from gpuseg.jobs.turns import Turns
 from gpuseg.jobs.work import process
+from gpuseg.runtime import threads
 
 try:
     from distributed import Client, get_worker

@@ -11,16 +11,16 @@ from gpuseg.io.label_images import read_label_image
 from gpuseg.io.labels import write_labels
 from gpuseg.io.previews import write_png
 from gpuseg.jobs.work import Work
-from gpuseg.trees import Tree, hierarchy
-from gpuseg.trees.options import Options
-from gpuseg.trees.sheet import contact_sheet
+from gpuseg.methods.trees import Tree, hierarchy
+from gpuseg.methods.trees.options import TreeOptions
+from gpuseg.methods.trees.sheet import contact_sheet
 
 
 @dataclass(frozen=True)
 class Hierarchy:
     name: ClassVar[str] = "hierarchy"
 
-    options: Options
+    options: TreeOptions
     initial: Path | None = None
     regions: tuple[int, ...] = ()
     levels: tuple[float, ...] = ()

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from queue import SimpleQueue
 from typing import Any
 
-from gpuseg import backends, threads
+from gpuseg import backends
 from gpuseg.errors import BackendError
 from gpuseg.jobs.job import Item, Job, Outcome
 from gpuseg.jobs.turns import Turns
 from gpuseg.jobs.work import failure, process
-from gpuseg.streaming import GPU_WORKERS
+from gpuseg.methods.streaming import GPU_WORKERS
+from gpuseg.runtime import threads
+from gpuseg.runtime.pipeline import Backlog
 
 Listener = Callable[[Outcome], None]
 
@@ -46,26 +47,25 @@ class Feeder:
 
     def __init__(self, heard: Listener) -> None:
         self._heard = heard
-        self._pending: dict[Any, Item] = {}
-        self._finished: SimpleQueue[Future[Outcome | None]] = SimpleQueue()
+        self._backlog = Backlog[Outcome | None](in_order=False)
+        self._items: dict[Any, Item] = {}
 
     def feed(self, items: Iterable[Item], submit: Callable[[Item], Any], window: int) -> None:
         """Returns early, with files still under way, once the disk is full."""
         for item in items:
-            if len(self._pending) == window and not self._collect(self._finished.get()):
+            if not all(map(self._collect, self._backlog.due(window - 1))):
                 return
             future = submit(item)
-            self._pending[future] = item
-            future.add_done_callback(self._finished.put)
-        while self._pending and self._collect(self._finished.get()):
-            pass
+            self._items[future] = item
+            self._backlog.add(future)
+        all(map(self._collect, self._backlog.due()))
 
     def drain(self) -> None:
-        for future in list(self._pending):
+        for future in list(self._items):
             self._collect(future)
 
     def _collect(self, future: Future[Outcome | None]) -> bool:
-        item = self._pending.pop(future)
+        item = self._items.pop(future)
         try:
             outcome = future.result()
         except CancelledError:

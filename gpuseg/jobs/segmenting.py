@@ -14,7 +14,7 @@ from gpuseg.io.labels import write_labels
 from gpuseg.io.previews import write_png
 from gpuseg.io.tables import table_writer
 from gpuseg.jobs.work import Work
-from gpuseg.merging import Options
+from gpuseg.methods.srm import Options
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gpuseg import threads
+from gpuseg.runtime import threads
 
 _PIXELS_PER_CORE = 1 << 24  # a larger picture takes the place of several, so that huge ones are not held side by side
 _SPARE = 2  # files beyond those computing: one being read, and one being written

@@ -2,8 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -14,8 +13,9 @@ import numpy as np
 import gpuseg
 from gpuseg.errors import InputError
 from gpuseg.io import atomic, tables
-from gpuseg.io.video.clip import Clip, Frame, prefetched
+from gpuseg.io.video.clip import Clip, ClipFrame
 from gpuseg.io.video.writing import Writer, label_writer, preview_writer
+from gpuseg.runtime.pipeline import behind, prefetched
 
 _BACKLOG = 4  # frames that a writer may fall behind
 
@@ -30,15 +30,15 @@ class Outputs:
         return [path for path in (self.labels, self.preview, self.table) if path]
 
 
-class Outcome(NamedTuple):
+class Ending(NamedTuple):
     frames: int
-    last: Frame
+    last: ClipFrame
     fault: InputError | None  # what stopped the clip before its end
 
 
 def segment_clip(
     clip: Clip, outputs: Outputs, options: dict[str, Any], *, tracking: bool, style: str, advance: Callable[[], None]
-) -> Outcome:
+) -> Ending:
     """Run `stream` with `options`, and call `advance` after each frame. The outputs appear only at the end.
 
     A fault in the input after the first frame is returned, and the frames before it are kept. Any other is raised.
@@ -47,7 +47,8 @@ def segment_clip(
         first = next(results, None)
         if first is None:
             raise InputError("there are no frames in the chosen range")
-        writers = [stack.enter_context(_behind(it)) for it in _open_writers(stack, outputs, style, clip.value_range)]
+        opened = _open_writers(stack, outputs, style, clip.value_range)
+        writers = [stack.enter_context(behind(write, _BACKLOG)) for write in opened]
         count, (frame, _) = 0, first
         try:
             for frame, labels in chain([first], results):
@@ -56,12 +57,14 @@ def segment_clip(
                 count += 1
                 advance()
         except InputError as fault:
-            return Outcome(count, frame, fault)
-        return Outcome(count, frame, None)
+            return Ending(count, frame, fault)
+        return Ending(count, frame, None)
 
 
-def _labelled(clip: Clip, options: dict[str, Any], tracking: bool) -> Generator[tuple[Frame, np.ndarray], None, None]:
-    waiting: deque[Frame] = deque()
+def _labelled(
+    clip: Clip, options: dict[str, Any], tracking: bool
+) -> Generator[tuple[ClipFrame, np.ndarray], None, None]:
+    waiting: deque[ClipFrame] = deque()
 
     def pictures() -> Iterator[np.ndarray]:
         for frame in clip.frames:
@@ -79,11 +82,11 @@ def _open_writers(stack: ExitStack, outputs: Outputs, style: str, value_range: A
     # All are closed before any is renamed, so a full disk leaves none of them.
     temporary = {path: stack.enter_context(atomic.writing(path)) for path in (outputs.labels, outputs.preview) if path}
 
-    def write_preview(frame: Frame, labels: np.ndarray) -> None:
+    def write_preview(frame: ClipFrame, labels: np.ndarray) -> None:
         rgb = gpuseg.render(labels, frame.pixels, style=style, channel_axis=-1, value_range=value_range)
         encode(frame, rgb)
 
-    def write_rows(frame: Frame, labels: np.ndarray) -> None:
+    def write_rows(frame: ClipFrame, labels: np.ndarray) -> None:
         regions = gpuseg.regions(labels, frame.pixels, channel_axis=-1)
         append({"frame": frame.number, "time": round(float(frame.time), 6), **regions})
 
@@ -97,20 +100,3 @@ def _open_writers(stack: ExitStack, outputs: Outputs, style: str, value_range: A
         encode = stack.enter_context(preview_writer(temporary[outputs.preview]))
         writers.append(write_preview)
     return writers
-
-
-@contextmanager
-def _behind(write: Writer) -> Iterator[Writer]:
-    """`write`, in order, on another thread."""
-    backlog: deque[Future[None]] = deque()
-
-    def submit(frame: Frame, labels: np.ndarray) -> None:
-        backlog.append(pool.submit(write, frame, labels))
-        if len(backlog) > _BACKLOG:
-            backlog[0].result()  # a failed write stays in the backlog, so it cannot pass for a fault in the clip
-            backlog.popleft()
-
-    with ThreadPoolExecutor(1, thread_name_prefix="gpuseg-write") as pool:
-        yield submit
-        for written in backlog:
-            written.result()

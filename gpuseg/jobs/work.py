@@ -18,6 +18,7 @@ from gpuseg.io.images import Frame, ImageFile, open_image
 from gpuseg.io.masks import read_mask
 from gpuseg.jobs import faults, receipts
 from gpuseg.jobs.job import Item, Job, Outcome, Reading
+from gpuseg.jobs.ranges import frame_arguments
 from gpuseg.jobs.receipts import Origin, Receipt
 from gpuseg.jobs.turns import Stopped, Turns
 
@@ -38,7 +39,7 @@ class Work:
         for frame in self.image.frames():
             if given is not None:
                 frame = replace(frame, mask=given if frame.mask is None else np.logical_and(given, frame.mask))
-            yield frame, frame.arguments(self._reading.value_range)
+            yield frame, frame_arguments(frame, self._reading.value_range)
 
     def computing(self) -> AbstractContextManager[None]:
         """Wait for a free core. Reading and writing happen outside this block, while other files compute."""

@@ -1,8 +1,9 @@
-"""The `min_size` sweep, and the renumbering that follows any merging of labelled regions."""
+"""The `min_size` sweep."""
 
 import numpy as np
 
-from gpuseg.jit import inline, jit, wide
+from gpuseg.runtime.jit import inline, jit, wide
+from gpuseg.sequential.numbering import renumber
 
 
 @inline
@@ -11,17 +12,6 @@ def find(parents: np.ndarray, region: int) -> int:
         parents[region] = parents[parents[region]]
         region = parents[region]
     return region
-
-
-@jit
-def renumber(parents: np.ndarray) -> np.ndarray:
-    """Each label's new label. A union keeps the lower label, so raster order carries over."""
-    table = np.zeros(len(parents), np.int32)
-    count = 0
-    for label in range(1, len(parents)):
-        count += parents[label] == label
-        table[label] = count if parents[label] == label else table[parents[label]]
-    return table
 
 
 @jit

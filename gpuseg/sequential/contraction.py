@@ -6,7 +6,7 @@ the picture first matters to it. A node that is expected to merge across that ed
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,9 @@ WEIGHTS = 256
 LARGEST_PIECE = 256  # pixels, so that a piece's sums fit 16 bits
 SECOND_END = 1 << 31  # set in a piece's atom if the piece lies at its edge's second end
 
-# The edge map holds an edge's weight, and these marks, at the edge's id.
+# The edge map holds each edge's weight at its id, or this:
 MISSING = 1 << 8  # past the border, or masked
+# `contract` adds these marks in place, and the map is then called `marked`. The weights stay in the low bits.
 BETWEEN_ATOMS = 1 << 9
 HOOK = 1 << 10  # the edge across which a piece merges
 HOOK_FROM_SECOND = 1 << 11
@@ -32,10 +33,13 @@ class Lists(NamedTuple):
     piece_totals: np.ndarray  # uint16, flat rows
 
 
+NO_LISTS = Lists._make([np.zeros((2, WEIGHTS + 1), np.int64), *np.empty((4, 0), np.uint32), np.empty(0, np.uint16)])
+
+
 class Maps(NamedTuple):
     """The picture itself, which the host needs only when a piece does not merge after all."""
 
-    edges: np.ndarray  # uint16, by edge id
+    marked: np.ndarray  # uint16, by edge id
     nodes: np.ndarray  # int32, by pixel; -1 if masked
     node_atoms: np.ndarray  # uint32; repairs write to it
 
@@ -45,6 +49,14 @@ class Contraction(NamedTuple):
     cores: np.ndarray  # (atoms, 1 + channels): their totals
     lists: Lists
     fetch_maps: Callable[[], Maps]
+    canvas: Any  # the back end's own record of each pixel's node, which its `paint` uses up
+
+
+class Walked(NamedTuple):
+    """What the host made of a contraction."""
+
+    roots: np.ndarray  # each atom's region, named by one of its atoms
+    moves: np.ndarray  # (node, atom) for each node that a repair made an atom
 
 
 def steps_of(shape: tuple[int, ...]) -> tuple[int, ...]:

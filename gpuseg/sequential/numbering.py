@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuseg.jit import jit, wide
+from gpuseg.runtime.jit import jit, wide
 
 NO_PIXEL = 0xFFFFFFFF
 
@@ -12,6 +12,17 @@ def rank_regions(roots: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, int
     keys = _keys(firsts)
     keys.sort()
     return _labels(roots, keys), len(keys)
+
+
+@jit
+def renumber(parents: np.ndarray) -> np.ndarray:
+    """Each label's new label after some unions. Each kept the lower label, so raster order carries over."""
+    table = np.zeros(len(parents), np.int32)
+    count = 0
+    for label in range(1, len(parents)):
+        count += parents[label] == label
+        table[label] = count if parents[label] == label else table[parents[label]]
+    return table
 
 
 @jit

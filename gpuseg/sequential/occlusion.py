@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, inner, jit
-from gpuseg.sequential.cleanup import find, renumber
-from gpuseg.sequential.rule import LEVELS, Rule, add_totals, passes
+from gpuseg.runtime.jit import inline, inner, jit
+from gpuseg.sequential.cleanup import find
+from gpuseg.sequential.numbering import renumber
+from gpuseg.sequential.rule import TONES, Rule, add_totals, passes
 
 FEW_GROUPS = 2048
 TESTS_PER_SEARCH = 500  # what one search of the index costs
@@ -44,7 +45,7 @@ def merge_occluded(totals: np.ndarray, rule: Rule) -> np.ndarray:
 
     weight, live = 0, np.arange(count)
     index = _index(means) if count > FEW_GROUPS else None
-    while index is not None and weight < LEVELS and len(live) > FEW_GROUPS:
+    while index is not None and weight < TONES and len(live) > FEW_GROUPS:
         watched = live if len(live) ** 2 < 2 * TESTS_PER_SEARCH * count else live[:0]
         searching = _sweep_by_colour(rule, groups, index, weight, watched, lanes)
         weight, before, live = weight + 1, len(live), np.flatnonzero(groups.parents == np.arange(count))
@@ -60,7 +61,7 @@ def _index(means: np.ndarray) -> Index:
     members = np.lexsort(colours[::-1])
     starts = np.flatnonzero(np.concatenate([[True], np.diff(colours[:, members]).any(0), [True]]))
     colours = np.ascontiguousarray(colours[:, members[starts[:-1]]])
-    columns = np.searchsorted(colours[0].astype(np.int64) * LEVELS + colours[1], np.arange(LEVELS**2 + 1))
+    columns = np.searchsorted(colours[0].astype(np.int64) * TONES + colours[1], np.arange(TONES**2 + 1))
     return Index(members, np.arange(1, len(members) + 1), starts, colours, columns)
 
 
@@ -134,10 +135,10 @@ def _note_hopeful(rule: Rule, groups: Groups, own: int, others: np.ndarray, hope
 def _cells_at(index: Index, colour: np.ndarray, weight: int, cells: np.ndarray, distances: np.ndarray) -> int:
     """List the cells at exactly `weight` from `colour`."""
     first, second, count = colour[0], colour[1] if len(colour) > 1 else 0, 0
-    for row in range(max(first - weight, 0) * LEVELS, min(first + weight + 1, LEVELS) * LEVELS, LEVELS):
+    for row in range(max(first - weight, 0) * TONES, min(first + weight + 1, TONES) * TONES, TONES):
         start, stop = (
             index.columns[row + max(second - weight, 0)],
-            index.columns[row + min(second + weight + 1, LEVELS)],
+            index.columns[row + min(second + weight + 1, TONES)],
         )
         distances[: stop - start] = 0
         for channel in range(len(colour)):
@@ -175,7 +176,7 @@ def _sweep_by_group(rule: Rule, groups: Groups, start: int, live: np.ndarray, la
     for slot in range(len(live)):
         slots[live[slot]] = slot
         _retest(rule, groups, live, slot, willing, partners, lanes)
-    for weight in range(start, LEVELS):
+    for weight in range(start, TONES):
         if not partners.any():
             return
         for low in range(len(parents)):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, inner, prefetch, tight, wide
+from gpuseg.runtime.jit import inline, inner, prefetch, wide
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, LARGEST_PIECE, MISSING, WEIGHTS, Maps
 
 NO_EDGE = (1 << 32) - 1  # later than any id
@@ -41,16 +41,14 @@ def _allocate(room: int) -> Restored:
 NOTHING_RESTORED = _allocate(0)  # having no room, it is never written to
 
 
-def with_room(restored: Restored) -> Restored:
-    if has_room(restored):
-        return restored
+def enlarged(restored: Restored) -> Restored:
     larger = _allocate(4 * len(restored.records) + 128 * MOST_EDGES_AROUND)
     for new, old in zip(larger, restored, strict=True):
         new[: len(old)] = old
     return larger
 
 
-@tight
+@inline
 def has_room(restored: Restored) -> bool:
     return max(restored.counts[RECORDS], restored.counts[MOVES]) + MOST_EDGES_AROUND <= len(restored.records)
 
@@ -137,17 +135,17 @@ def restore_around(
         for direction in range(dims):
             for other in (pixel + steps[direction], pixel - steps[direction]):
                 edge = min(pixel, other) * dims + direction
-                if other < 0 or maps.edges[np.uint64(edge)] & MISSING or nodes[np.uint64(other)] == visiting:
+                if other < 0 or maps.marked[np.uint64(edge)] & MISSING or nodes[np.uint64(other)] == visiting:
                     continue
-                across, its_weight = nodes[np.uint64(other)], maps.edges[np.uint64(edge)] & (WEIGHTS - 1)
+                across, its_weight = nodes[np.uint64(other)], maps.marked[np.uint64(edge)] & (WEIGHTS - 1)
                 if across == node:
                     flooded[found], nodes[other] = other, visiting
                     found += 1
                     for ahead in (other + steps[1], other - steps[1]):
                         prefetch(nodes, ahead)
-                        prefetch(maps.edges, ahead * dims)
+                        prefetch(maps.marked, ahead * dims)
                 elif its_weight > weight or (its_weight == weight and edge > hook):
-                    record, listed = counts[RECORDS], LISTED if maps.edges[edge] & BETWEEN_ATOMS else 0
+                    record, listed = counts[RECORDS], LISTED if maps.marked[edge] & BETWEEN_ATOMS else 0
                     counts[RECORDS] += 1
                     records[record, ID], records[record, NEAR], records[record, FAR] = edge, atom, across + listed
                     prefetch(maps.node_atoms, across)

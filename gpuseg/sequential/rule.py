@@ -6,16 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, jit
-from gpuseg.sequential.simd import add_vector, cross_gap, vector_length
+from gpuseg.runtime.jit import inline, jit
+from gpuseg.runtime.simd import add_vector, cross_gap, vector_length
 
-LEVELS = 256
+TONES = 256
 CELLS_PER_OCTAVE = 256
 CELL_SLACK = 0.995  # the bound falls by less than this factor within a cell
 
+# The kinds of rule. Two regions merge if their means differ by at most b + b′, or by less than the root of b² + b′²,
+# or if either is small.
+PSIS, SRM, BY_SIZE = range(3)
+
 
 class Rule(NamedTuple):
-    adds: bool  # the test allows b + b′ ("psis"), or the root of b² + b′² ("srm")
+    kind: int
+    channels: int  # in a row of totals; none if the kind is BY_SIZE
     scale: float  # g² / 2Q
     offset: float  # the term of b² that depends on the picture's size
     always: int  # a region of at most this many pixels passes whatever it meets
@@ -26,20 +31,20 @@ class Rule(NamedTuple):
 def statistical_rule(name: str, q: float, pixels: int, channels: int) -> Rule:
     adds = name == "psis"
     offset = math.log(2 * channels * pixels**2) if adds else 2 * math.log(6 * pixels)
-    scale = LEVELS**2 / (2 * min(max(q, 1e-15), 1e60))  # past these, either everything merges or only equal means do
-    octaves = max(pixels, 2 * LEVELS).bit_length() + 1  # the device rounds a size to float32, which can reach the next
+    scale = TONES**2 / (2 * min(max(q, 1e-15), 1e60))  # past these, either everything merges or only equal means do
+    octaves = max(pixels, 2 * TONES).bit_length() + 1  # the device rounds a size to float32, which can reach the next
     bounds, always = _tabulate(adds, scale, offset, octaves)
-    return Rule(adds, scale, offset, always, bounds)
+    return Rule(PSIS if adds else SRM, channels, scale, offset, always, bounds)
 
 
 def size_rule(size: int) -> Rule:
-    """Merge when either region is smaller than `size`. It goes with totals that have no channels."""
-    return Rule(True, 0.0, 0.0, size - 1, np.zeros(0))
+    """Merge when either region is smaller than `size`."""
+    return Rule(BY_SIZE, 0, 0.0, 0.0, size - 1, np.zeros(0))
 
 
 @inline
 def squared_bound(adds: bool, scale: float, offset: float, size: float) -> float:
-    return scale / size * (offset + (LEVELS if adds else min(LEVELS, size)) * math.log(size + 1))
+    return scale / size * (offset + (TONES if adds else min(TONES, size)) * math.log(size + 1))
 
 
 @jit
@@ -49,7 +54,7 @@ def _tabulate(adds: bool, scale: float, offset: float, octaves: int) -> tuple[np
         size = (1 << cell // CELLS_PER_OCTAVE) * (1 + cell % CELLS_PER_OCTAVE / CELLS_PER_OCTAVE)
         bounds[cell] = math.sqrt(squared_bound(adds, scale, offset, size))
     always = 0
-    while always < LEVELS and squared_bound(adds, scale, offset, always + 1.0) > LEVELS**2:
+    while always < TONES and squared_bound(adds, scale, offset, always + 1.0) > TONES**2:
         always += 1
     return bounds, always
 
@@ -76,10 +81,10 @@ def scaled_gap(left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) 
 def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) -> bool:
     """Whether two regions merge. Only near-ties pay for logarithms and divisions."""
     left_size, right_size = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
-    if len(lanes) == 1:
+    if len(lanes) == 1:  # BY_SIZE, which the compiler can tell from the row
         return min(left[i], right[j]) <= rule.always
     left_bound, right_bound = rough_bound(rule, left_size), rough_bound(rule, right_size)
-    reach = left_bound + right_bound if rule.adds else math.sqrt(left_bound**2 + right_bound**2)
+    reach = left_bound + right_bound if rule.kind == PSIS else math.sqrt(left_bound**2 + right_bound**2)
     allowed = reach * (left_size * right_size)
     gap = scaled_gap(left, i, right, j, lanes)
     if gap < allowed * CELL_SLACK:
@@ -89,9 +94,9 @@ def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lane
     difference = 0.0
     for lane in range(1, len(lanes)):
         difference = max(difference, abs(left[i + lane] / left_size - right[j + lane] / right_size))
-    left_square = squared_bound(rule.adds, rule.scale, rule.offset, left_size)
-    right_square = squared_bound(rule.adds, rule.scale, rule.offset, right_size)
-    if rule.adds:
+    left_square = squared_bound(rule.kind == PSIS, rule.scale, rule.offset, left_size)
+    right_square = squared_bound(rule.kind == PSIS, rule.scale, rule.offset, right_size)
+    if rule.kind == PSIS:
         return difference <= math.sqrt(left_square) + math.sqrt(right_square)
     return difference * difference < left_square + right_square
 

@@ -1,6 +1,7 @@
 """The kernels compile with the real compiler, and the emulator notices when they are wrong."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.testing import assert_array_equal
 from skimage import data
 
 import gpuseg
+from gpuseg.methods import merging
 from tests import reference
-from tests.emulator.modules import KernelFault
+from tests.emulator.modules import KernelFault, build
 from tests.pictures import random_case
 
 KERNELS = Path(gpuseg.__file__).parent / "kernels"
@@ -18,7 +20,7 @@ VARIANTS = [
     *((path.stem, {}) for path in sorted(KERNELS.glob("*.cu"))),
     ("contraction", {"CHANNELS": 0, "DIMS": 2, "KEY": "u32", "SUM": "u32"}),
     ("contraction", {"CHANNELS": 200, "DIMS": 3, "KEY": "u64", "SUM": "u64"}),
-    ("levels", {"SAMPLE": "u64"}),
+    ("tones", {"SAMPLE": "u64"}),
     ("regions", {"SAMPLE": "float", "TOTAL": "double"}),
 ]
 
@@ -44,10 +46,19 @@ def test_nvrtc_compiles(name, defines):
     ids=["block barrier", "warp barrier", "unwritten shared memory", "one past the end", "wrong index"],
 )
 def test_the_emulator_has_teeth(emulator, tmp_path, monkeypatch, file, right, wrong):
-    from gpuseg.backends.cuda import merging, runtime
+    from gpuseg.backends.cuda import runtime
 
     image = data.astronaut()[::9, ::7]
-    assert_array_equal(gpuseg.srm(image, 256, backend="cuda"), gpuseg.srm(image, 256, backend="cpu"))
+    expected = gpuseg.srm(image, 256, backend="cpu")
+
+    # The host trusts the device's lists, so spoilt ones are caught before it reads them.
+    def checked_walk(contraction, rule, walk=merging.walk):
+        starts, ids = contraction.lists.starts[0], contraction.lists.edge_ids.astype(np.int64)
+        assert set(np.flatnonzero(np.diff(ids) <= 0) + 1) <= set(starts) and ids.max() < 2 * image.size // 3
+        return walk(contraction, rule)
+
+    monkeypatch.setattr(merging, "walk", checked_walk)
+    assert_array_equal(gpuseg.srm(image, 256, backend="cuda"), expected)  # the checker passes sound kernels
     shutil.copytree(KERNELS, tmp_path, dirs_exist_ok=True)
     source = (tmp_path / file).read_text()
     assert source.count(right) == 1
@@ -56,15 +67,8 @@ def test_the_emulator_has_teeth(emulator, tmp_path, monkeypatch, file, right, wr
     untouched = {key: module for key, module in runtime._modules.items() if file not in ("common.cuh", f"{key[1]}.cu")}
     monkeypatch.setattr(runtime, "_modules", untouched)
 
-    # The host trusts the device's lists, so spoilt ones are caught before it reads them.
-    def checked_replay(contraction, rule, replay=merging.replay):
-        starts, ids = contraction.lists.starts[0], contraction.lists.edge_ids.astype(np.int64)
-        assert set(np.flatnonzero(np.diff(ids) <= 0) + 1) <= set(starts) and ids.max() < 2 * image.size // 3
-        return replay(contraction, rule)
-
-    monkeypatch.setattr(merging, "replay", checked_replay)
     with pytest.raises((KernelFault, AssertionError)):
-        assert_array_equal(gpuseg.srm(image, 256, backend="cuda"), gpuseg.srm(image, 256, backend="cpu"))
+        assert_array_equal(gpuseg.srm(image, 256, backend="cuda"), expected)
 
 
 @pytest.mark.usefixtures("cupy")
@@ -76,3 +80,21 @@ def test_wide_keys_and_sums(monkeypatch):
     for seed in range(20):
         image, options = random_case(seed, 3)
         assert_array_equal(gpuseg.srm(image, **options, backend="cuda"), reference.srm(image, **options))
+
+
+@pytest.mark.usefixtures("emulator")
+def test_python_fills_the_struct_that_the_kernels_read():
+    from gpuseg.backends.cuda.rounds import MEMBERS
+
+    def compile_with(members):
+        places = [f"static_assert(__builtin_offsetof(Forest, {name}) == {8 * k});" for k, name in enumerate(members)]
+        source = [
+            '#include "cuda.h"',
+            '#include "contraction.cu"',
+            f"static_assert(sizeof(Forest) == {8 * len(members)});",
+        ]
+        build("\n".join(source + places) + f"// {(KERNELS / 'contraction.cu').read_text()!r}", f"-I{KERNELS}", "-O0")
+
+    compile_with(MEMBERS)
+    with pytest.raises(subprocess.CalledProcessError):
+        compile_with([MEMBERS[1], MEMBERS[0], *MEMBERS[2:]])

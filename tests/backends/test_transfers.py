@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 @pytest.mark.usefixtures("emulator")
 @pytest.mark.parametrize(("size", "shift"), [(300_001, 0), (2**18, 5), (2**19 + 3, 63), (9_000_017, 31)])
 def test_a_copy_on_several_threads_touches_only_its_target(size, shift):
-    from gpuseg.backends.cuda.copying import copy
+    from gpuseg.runtime.threads import copy
 
     source, memory = np.random.default_rng(size).integers(1, 256, size, np.uint8), np.zeros(size + 128, np.uint8)
     copy(source, memory[shift : shift + size])

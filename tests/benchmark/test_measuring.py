@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from gpuseg.benchmark import memory, pictures, timing
 from gpuseg.benchmark.peers import PEERS
-from gpuseg.picture import as_picture
+from gpuseg.inputs.pictures import as_picture
 
 
 @pytest.mark.parametrize("size", [(1, 1), (7, 300), (90, 160)])

@@ -21,7 +21,7 @@ def use(library):
     for name, module in list(sys.modules.items()):
         if name.startswith("gpuseg.backends.cuda") and hasattr(module, "cupy"):
             module.cupy = library
-    sys.modules["gpuseg.backends.cuda"].xp = library
+    sys.modules["gpuseg.backends.cuda"].BACKEND.xp = library
     backends.status.cache_clear()
 
 

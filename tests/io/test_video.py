@@ -8,6 +8,7 @@ import tifffile
 from PIL import Image
 
 from gpuseg import InputError
+from gpuseg.jobs.ranges import clip_range
 from tests.clips import decode, moving_disc, write_clip
 
 av = pytest.importorskip("av")
@@ -217,7 +218,7 @@ def test_deep_frames_share_the_range_of_the_whole_folder(tmp_path):
         frame = np.repeat(np.float32([[low, high]]), 8, axis=1).repeat(8, axis=0)
         frame[3, 3] += 60_000  # a hot pixel
         tifffile.imwrite(tmp_path / f"{number}.tif", frame)
-    assert read(tmp_path, range(1))[0].value_range.tolist() == [[300, 4000]]
+    assert clip_range(read(tmp_path, range(1))[0]).tolist() == [[300, 4000]]
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuseg import threads
 from gpuseg.jobs.job import Reading, make_job
 from gpuseg.jobs.plan import plan
 from gpuseg.jobs.running import run_here
 from gpuseg.jobs.turns import Turns
+from gpuseg.runtime import threads
 from tests.commands import save_pictures
 
 

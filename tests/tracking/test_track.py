@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 import gpuseg
-from gpuseg import tracking
+from gpuseg.analysis import tracking
 from tests.clips import greedy_overlap, moving_disc, same_partition
 
 
@@ -69,9 +69,9 @@ def test_random_frames_keep_the_most_pixels_and_their_partitions(seed):
 def test_threads_change_nothing():
     rng = np.random.default_rng(0)
     frames = [blocks(rng, (500, 700), 300) for _ in range(3)]
-    with gpuseg.threads.limit(1):
+    with gpuseg.runtime.threads.limit(1):
         alone = list(gpuseg.track(frames))
-    with gpuseg.threads.limit(5):
+    with gpuseg.runtime.threads.limit(5):
         assert np.array_equal(list(gpuseg.track(frames)), alone)
     assert ((alone[0] == alone[1]) & (alone[1] != 0)).sum() == most_overlap(alone[0], frames[1])
 

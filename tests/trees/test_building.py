@@ -7,8 +7,9 @@ import pytest
 from skimage import data
 
 import gpuseg
-from gpuseg import InputError, threads
-from gpuseg.trees import tallies
+from gpuseg import InputError
+from gpuseg.methods.trees import tallies
+from gpuseg.runtime import threads
 from tests.trees import pictures
 
 IMAGE = pictures.patches(np.random.default_rng(0), (30, 40), 3)
@@ -123,6 +124,6 @@ def test_bad_options(options, message):
 def test_too_much_to_count_is_refused(monkeypatch):
     with pytest.raises(InputError, match=r"counters.*fewer bins"):
         gpuseg.hierarchy(np.zeros((100, 100)), criterion="kl", model="markov", bins=256, basin=1)
-    monkeypatch.setattr(tallies, "MAX_REGIONS", 99)
+    monkeypatch.setattr(tallies, "MAX_BASINS", 99)
     with pytest.raises(InputError, match="100 regions"):
         gpuseg.hierarchy(np.zeros((10, 10)), basin=1)

@@ -9,11 +9,11 @@ from skimage import data
 
 import gpuseg
 from gpuseg import metrics
-from gpuseg.backends import cpu
-from gpuseg.levels import to_levels
-from gpuseg.picture import as_picture
-from gpuseg.trees import contour, cues, tallies
-from gpuseg.trees.options import Options
+from gpuseg.backends.cpu import BACKEND as cpu
+from gpuseg.inputs.pictures import as_picture
+from gpuseg.inputs.tones import to_tones
+from gpuseg.methods.trees import contour, cues, tallies
+from gpuseg.methods.trees.options import TreeOptions
 from tests.trees import pictures
 
 
@@ -38,11 +38,11 @@ def test_each_merge_is_the_cheapest_by_cues_measured_afresh(monkeypatch):
     """So the sums that merges keep up agree with those of the merged picture."""
     monkeypatch.setattr(contour, "GROWTH", 1.0)
     image = data.astronaut()[:64, 150:230]
-    tree, levels = gpuseg.hierarchy(image, basin=40), to_levels(as_picture(image), None, cpu)
-    first = cues.new_regions(tallies.for_contours(levels, tree.basins[None], tree.finest, Options(), cpu))
+    tree, levels = gpuseg.hierarchy(image, basin=40), to_tones(as_picture(image), None, cpu)
+    first = cues.new_regions(tallies.for_contours(levels, tree.basins[None], tree.finest, TreeOptions(), cpu))
     assert tree.finest > 15
     for count, merge, cost in zip(range(tree.finest, 1, -1), tree.merges, tree.costs, strict=True):
-        tallied = tallies.for_contours(levels, tree.cut(count)[None], count, Options(), cpu)
+        tallied = tallies.for_contours(levels, tree.cut(count)[None], count, TreeOptions(), cpu)
         regions, odds = cues.new_regions(tallied)._replace(usual_edge=first.usual_edge), {}
         for edge, (one, other) in enumerate(tallied.borders.pairs.tolist()):
             odds[one, other] = log_odds(contour.fitted(True), regions, one, other, edge)

@@ -6,11 +6,12 @@ from scipy import ndimage
 
 import gpuseg
 from gpuseg import backends
-from gpuseg.backends import cpu
-from gpuseg.levels import to_levels
-from gpuseg.picture import as_picture
-from gpuseg.trees import tallies
-from gpuseg.trees.options import Options
+from gpuseg.backends.cpu import BACKEND as cpu
+from gpuseg.inputs.pictures import as_picture
+from gpuseg.inputs.tones import to_tones
+from gpuseg.methods import merging
+from gpuseg.methods.trees import tallies
+from gpuseg.methods.trees.options import TreeOptions
 from tests.trees import pictures, reference
 
 
@@ -98,7 +99,7 @@ def test_kernels_tally_what_the_cpu_does(cupy, reference_pixels, monkeypatch):
         case = pictures.random_case(rng)
         picture, results = as_picture(case["image"], case["mask"], -1, case["volume"]), []
         for stages in (cpu, backends.load_cuda()):
-            levels = to_levels(picture, None, stages)
-            basins, count = stages.merging.basins(levels, 3)
-            results.append(tallies.for_contours(levels, basins, int(count), Options(), stages))
+            levels = to_tones(picture, None, stages)
+            basins, count = merging.basins(levels, 3, stages)
+            results.append(tallies.for_contours(levels, basins, int(count), TreeOptions(), stages))
         np.testing.assert_equal(*results)

@@ -7,7 +7,7 @@ import pytest
 from skimage import data
 
 import gpuseg
-from gpuseg.trees import statistical
+from gpuseg.methods.trees import statistical
 from tests.pictures import digest
 from tests.trees import pictures, reference
 

@@ -1,5 +1,7 @@
 """The stages in NumPy and Numba."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 
 from gpuseg.backends.cpu import (
@@ -8,33 +10,18 @@ from gpuseg.backends.cpu import (
     counting,
     edges,
     gradients,
-    levels,
-    merging,
     painting,
+    phases,
     regions,
+    tones,
     tracking,
 )
-from gpuseg.picture import Array
+from gpuseg.backends.interface import Backend
+from gpuseg.data.picture import Array
 
-__all__ = [
-    "adjacency",
-    "colours",
-    "counting",
-    "edges",
-    "gradients",
-    "levels",
-    "merging",
-    "name",
-    "painting",
-    "regions",
-    "to_device",
-    "to_host",
-    "tracking",
-    "xp",
-]
 
-name = "cpu"
-xp = np
+def working_on(values: Array) -> AbstractContextManager[None]:
+    return nullcontext()
 
 
 def to_host(array: Array) -> np.ndarray:
@@ -49,3 +36,23 @@ def to_device(array: Array) -> np.ndarray:
     """`array` as this back end's stages take it: contiguous, aligned, and in its memory."""
     array = to_host(array)
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+
+
+BACKEND = Backend(
+    name="cpu",
+    xp=np,
+    working_on=working_on,
+    to_device=to_device,
+    to_host=to_host,
+    all_to_host=all_to_host,
+    tones=tones,
+    edges=edges,
+    phases=phases,
+    regions=regions,
+    adjacency=adjacency,
+    tracking=tracking,
+    colours=colours,
+    counting=counting,
+    gradients=gradients,
+    painting=painting,
+)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg import threads
-from gpuseg.jit import flat, inline, jit
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import flat, inline, jit
 
 SPREAD = 0x2545F4914F6CDD1D
 

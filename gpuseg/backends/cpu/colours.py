@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpuseg import threads
-from gpuseg.jit import flat, jit
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import flat, jit
 
 
 def to_ycbcr(values: np.ndarray) -> np.ndarray:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuseg import threads
-from gpuseg.jit import flat, inline, jit
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import flat, inline, jit
 
 
 def histograms(
     labels: np.ndarray, count: int, values: np.ndarray, cells: np.ndarray, bins: int, factor: int = 1
 ) -> np.ndarray:
-    """(regions, channels, bins). `cells` maps the levels of the first channels of `values`, which may be a grid."""
+    """(regions, channels, bins). `cells` maps the tones of the first channels of `values`, which may be a grid."""
     arguments = flat(values), values.shape, cells, factor
     return _summed(_histograms, labels, (count, len(cells), bins), *arguments)
 
@@ -24,7 +24,7 @@ def cooccurrences(
 
 
 def moments(labels: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
-    """(regions, channels, 2): the sums of the levels and of their squares."""
+    """(regions, channels, 2): the sums of the tones and of their squares."""
     return _summed(_moments, labels, (count, values.shape[3], 2), flat(values))
 
 
@@ -145,6 +145,6 @@ def _sum_powers(labels: np.ndarray, samples: np.ndarray, channels: int, table: n
         region = np.uint32(labels[pixel] - 1)
         if labels[pixel]:
             for channel in range(channels):
-                level = np.int64(samples[np.uint64(pixel * channels + channel)])
-                table[region, channel, 0] += level
-                table[region, channel, 1] += level * level
+                tone = np.int64(samples[np.uint64(pixel * channels + channel)])
+                table[region, channel, 0] += tone
+                table[region, channel, 1] += tone * tone

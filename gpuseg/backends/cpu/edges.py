@@ -1,38 +1,38 @@
-"""The edge map: every edge's weight, from the levels or from their averages."""
+"""The edge map: every edge's weight, from the tones or from their averages."""
 
 from typing import Any
 
 import numpy as np
 
-from gpuseg import threads
-from gpuseg.jit import flat, inline, inner, jit
-from gpuseg.levels import Levels
+from gpuseg.data.tones import Tones
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import flat, inline, inner, jit
+from gpuseg.runtime.simd import lanes_for, vector_length
+from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import MISSING, steps_of
-from gpuseg.sequential.simd import lanes_for, vector_length
-from gpuseg.stages import stage
 
 BLOCK_PIXELS = 2048
 BAND_ROWS = 64
 
 
-def edge_map(levels: Levels, delta: int) -> np.ndarray:
-    shape, steps = levels.values.shape, steps_of(levels.values.shape)
-    pixels = levels.values.size // shape[-1]
-    keep = flat(np.empty(0, bool) if levels.mask is None else levels.mask)
-    guide = flat(averages(levels, delta) if delta else levels.values)
+def edge_map(tones: Tones, delta: int) -> np.ndarray:
+    shape, steps = tones.values.shape, steps_of(tones.values.shape)
+    pixels = tones.values.size // shape[-1]
+    keep = flat(np.empty(0, bool) if tones.mask is None else tones.mask)
+    guide = flat(averages(tones, delta) if delta else tones.values)
     with stage("weights"):
         edges, lanes = np.empty(pixels * len(steps), np.uint16), lanes_for(shape[-1])
         threads.split(lambda *span: _weigh(guide, keep, steps, edges, lanes, *span), pixels, pixels)
     return edges
 
 
-def averages(levels: Levels, delta: int) -> np.ndarray:
+def averages(tones: Tones, delta: int) -> np.ndarray:
     """Each sample's mean over the unmasked pixels within Manhattan distance `delta`, rounded half up."""
-    values, shape = levels.values, levels.values.shape
+    values, shape = tones.values, tones.values.shape
     depth, height, _, channels = shape
     with stage("averages"):
-        keep = np.ones(shape[:3], np.uint8) if levels.mask is None else levels.mask.view(np.uint8)
-        if levels.mask is not None:
+        keep = np.ones(shape[:3], np.uint8) if tones.mask is None else tones.mask.view(np.uint8)
+        if tones.mask is not None:
             values = values * keep[..., None]
         window = min(sum(2 * r * (r + 1) + 1 for r in _radii(delta, depth)), keep.size)
         # Column sums may wrap: their differences are right as long as a whole window's sum fits.

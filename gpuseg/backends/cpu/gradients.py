@@ -1,14 +1,14 @@
 """Fixed-point gradients on a reduced grid.
 
-Planes are uint16 (channels, depth, height, width). A cell holds 1 + 128 · level, or 0 if all its pixels are masked.
+Planes are uint16 (channels, depth, height, width). A cell holds 1 + 128 · tone, or 0 if all its pixels are masked.
 """
 
 import math
 
 import numpy as np
 
-from gpuseg import threads
-from gpuseg.jit import flat, inline, jit
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import flat, inline, jit
 
 NO_MASK = flat(np.empty(0, np.bool_))
 

@@ -1,17 +1,19 @@
-"""A tree's cuts and contour map, pixel by pixel."""
+"""Tables and a tree's contour map, pixel by pixel."""
 
 import numpy as np
 
-from gpuseg import threads
-from gpuseg.jit import flat, inline, jit
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import flat, inline, jit
 
 
-def paint(basins: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Each basin's entry in the host's int32 `table`."""
-    labels = np.empty(basins.shape, np.int32)
-    source, target = flat(basins), labels.reshape(-1)
-    threads.split(lambda start, stop: _paint(source[start:stop], table, target[start:]), basins.size, basins.size // 8)
-    return labels
+def look_up(labels: np.ndarray, table: np.ndarray, in_place: bool = False, lowest: int = 0) -> np.ndarray:
+    """`table` starts with the entry of the label `lowest`."""
+    entries = labels if in_place else np.empty(labels.shape, np.int32)
+    source, target = flat(labels), entries.reshape(-1)
+    threads.split(
+        lambda start, stop: _look_up(source[start:stop], table, lowest, target[start:]), labels.size, labels.size // 8
+    )
+    return entries
 
 
 def contours(basins: np.ndarray, parents: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -23,9 +25,9 @@ def contours(basins: np.ndarray, parents: np.ndarray, levels: np.ndarray) -> np.
 
 
 @jit
-def _paint(basins: np.ndarray, table: np.ndarray, labels: np.ndarray) -> None:
-    for pixel in range(len(basins)):
-        labels[pixel] = table[np.uint32(basins[pixel])]
+def _look_up(labels: np.ndarray, table: np.ndarray, lowest: int, entries: np.ndarray) -> None:
+    for pixel in range(len(labels)):
+        entries[pixel] = table[np.uint32(labels[pixel] - lowest)]
 
 
 @jit

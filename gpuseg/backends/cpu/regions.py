@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg import threads
-from gpuseg.jit import flat, inline, jit
-from gpuseg.sequential.simd import lanes_for
-from gpuseg.tallies import AREA, COORDINATE_SUMS, GREATEST, LEAST, Tallies, blank_tallies
+from gpuseg.data.tallies import AREA, COORDINATE_SUMS, GREATEST, LEAST, Tallies, blank_tallies
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import flat, inline, jit
+from gpuseg.runtime.simd import lanes_for
 
 
 def tally(labels: np.ndarray, count: int, values: np.ndarray | None = None) -> Tallies:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backends.cpu.tile_edges import LEAVES, Place, line_start
-from gpuseg.jit import inline, inner, jit, wide
+from gpuseg.runtime.jit import choose, inline, inner, jit, wide
 from gpuseg.sequential.contraction import HOOK, HOOK_FROM_SECOND, LARGEST_PIECE
-from gpuseg.sequential.rule import CELL_SLACK, Rule, add_totals, passes, rough_bound, scaled_gap
+from gpuseg.sequential.rule import BY_SIZE, CELL_SLACK, Rule, add_totals, passes, rough_bound, scaled_gap
 
 ROOM = 1 << 14  # pixels, so that an entry fits 16 bits
 BOLDNESS = 0.6  # guess that a piece merges if the atom's mean lies within this share of its bound
@@ -29,7 +29,11 @@ class Scratch(NamedTuple):
     joins: np.ndarray  # the region that joined, what it joined, the entry, the entry's marks
     allowances: np.ndarray
     offsets: np.ndarray  # from a pixel to the other end of an entry
-    spare: np.ndarray  # rows for each step's own use
+    run_lengths: np.ndarray  # by pixel of one line
+    node_joins: np.ndarray  # by node: the join that made it one
+    node_firsts: np.ndarray  # by 1 + node, as is the next
+    node_atoms: np.ndarray
+    pixel_atoms: np.ndarray  # with room for a neighbour past the last pixel
 
 
 @jit
@@ -42,7 +46,11 @@ def scratch_for(pixels: int, width: int) -> Scratch:
         joins=np.empty(4 * pixels, np.uint16),
         allowances=np.empty(2 * (LARGEST_PIECE + 2)),
         offsets=np.empty(4, np.uint16),
-        spare=np.empty((4, 2 * pixels + 1), np.uint16),
+        run_lengths=np.empty(pixels, np.uint16),
+        node_joins=np.empty(pixels + 1, np.uint16),
+        node_firsts=np.empty(pixels + 1, np.uint16),
+        node_atoms=np.empty(pixels + 2, np.uint16),
+        pixel_atoms=np.empty(2 * pixels + 1, np.uint16),
     )
 
 
@@ -54,7 +62,7 @@ def load(scratch: Scratch, values: np.ndarray, edges: np.ndarray, place: Place, 
         len(lanes),
         len(lanes) - 1,
         len(place.steps),
-        scratch.spare[0],
+        scratch.run_lengths,
         scratch.offsets,
     )
     offsets[0], offsets[1], offsets[2], offsets[LEAVES] = 1, length, height * length, 0
@@ -111,14 +119,15 @@ def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, lanes: Any) -> tupl
     for i in range(len(entries)):
         entry = wide(entries[i])
         a, b = _find(parents, entry >> 2), _find(parents, (entry >> 2) + scratch.offsets[entry & 3])
-        if (a == b) | (a & b >= ROOM):
+        if (a == b) | (a & b >= ROOM):  # one region already, or both atoms, which have the bit ROOM
             if (entry & 3 == LEAVES) & (a < ROOM):
                 joined, atoms = _found_atom(scratch, a, joined, atoms, lanes)
             continue
         # An atom stays, or else the lower number. Choosing by size would make each edge wait for the last one's sums.
-        second = a ^ ROOM < b ^ ROOM
-        lost = a ^ ((a ^ b) & -wide(second))
-        kept = a ^ b ^ lost
+        second = a ^ ROOM < b ^ ROOM  # flipping that bit ranks atoms before pixels
+        lost = choose(second, b, a)
+        kept = a ^ b ^ lost  # the other
+        # The size that the test goes by. An atom's is not known here, so adding ROOM keeps it from being the lesser.
         size = min(totals[np.uint64(lost * width)], totals[np.uint64(kept * width)] + (kept & ROOM))
         unsure = size > rule.always and not _likely(scratch, lost, kept, size, lanes)
         if unsure and (kept >= ROOM or not passes(rule, totals, lost * width, totals, kept * width, lanes)):
@@ -137,7 +146,7 @@ def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, lanes: Any) -> tupl
 def tabulate_allowances(scratch: Scratch, rule: Rule) -> None:
     """For each size, the gap that lets a region join another for certain, or an atom as a guess."""
     scratch.allowances[:] = 0
-    for size in range(1, LARGEST_PIECE + 1 if len(rule.bounds) else 0):
+    for size in range(1, LARGEST_PIECE + 1 if rule.kind != BY_SIZE else 0):
         certain = rough_bound(rule, size) * CELL_SLACK
         scratch.allowances[2 * size] = certain
         scratch.allowances[2 * size + 1] = certain * min(BOLDNESS, TRUST / math.sqrt(size))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.jit import inline, inner, jit, wide
+from gpuseg.runtime.jit import inline, inner, jit, wide
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, MISSING
 
 LEAVES = 3  # the direction of an edge to another tile

@@ -6,18 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg import threads
 from gpuseg.backends.cpu import tile, tile_edges
 from gpuseg.backends.cpu.tile import ROOM, Scratch
 from gpuseg.backends.cpu.tile_edges import Place
-from gpuseg.jit import fetch_add, flat, inner, jit
-from gpuseg.levels import Levels
+from gpuseg.data.tones import Tones
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import choose, fetch_add, flat, inner, jit, wide
+from gpuseg.runtime.simd import lanes_for
 from gpuseg.sequential.contraction import steps_of
 from gpuseg.sequential.rule import Rule
-from gpuseg.sequential.simd import lanes_for
 
 TILE_PIXELS = ROOM
-CHOSEN, FIRSTS, NODE_ATOMS, PIXEL_ATOMS = range(4)  # the spare rows
 NEXT_TILE, NODES, ATOMS = range(3)  # the counters that the threads share
 
 
@@ -40,20 +39,18 @@ def _cut_up(shape: tuple[int, ...], room: int) -> tuple[tuple[int, ...], tuple[i
     return tuple(sides), tuple(-(-size // side) for size, side in zip(shape, sides, strict=True))
 
 
-def contract_tiles(
-    levels: Levels, edges: np.ndarray, rule: Rule, channels: int, zero_merges: bool
-) -> tuple[np.ndarray, Tables]:
+def contract_tiles(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool) -> tuple[np.ndarray, Tables]:
     """Find each pixel's node, and mark the hooks and the edges between atoms in `edges`.
 
     `zero_merges` says that an edge of weight 0 joins equal pixels. Those all merge, in whatever order.
     """
-    shape = levels.values.shape[:3]
-    (sides, grid), pixels, width = _cut_up(shape, TILE_PIXELS), math.prod(shape), channels + 1
+    shape = tones.values.shape[:3]
+    (sides, grid), pixels, width = _cut_up(shape, TILE_PIXELS), math.prod(shape), rule.channels + 1
     tiles, workers = math.prod(grid), threads.available(pixels)
     nodes, counters = np.empty(pixels, np.int32), np.zeros(3, np.int64)
-    keep = flat(np.empty(0, bool) if levels.mask is None else levels.mask)
+    keep = flat(np.empty(0, bool) if tones.mask is None else tones.mask)
     source = (
-        flat(levels.values),
+        flat(tones.values),
         keep,
         edges,
         steps_of(shape),
@@ -62,7 +59,7 @@ def contract_tiles(
         grid,
         rule,
         zero_merges,
-        lanes_for(channels),
+        lanes_for(rule.channels),
     )
     spare = workers * math.prod(sides)  # what the tiles in progress may add
 
@@ -124,7 +121,7 @@ def _contract(
         joined, atoms = tile.merge(scratch, rule, order.entries[:count], lanes)
         joined, atoms = tile.found_islands(scratch, keep, pixels, joined, atoms, lanes)
         _store(scratch, edges, len(steps), pixels, joined, atoms, counters, tables, nodes, lanes)
-        tile_edges.mark_between(edges, place, scratch.spare[PIXEL_ATOMS])
+        tile_edges.mark_between(edges, place, scratch.pixel_atoms)
 
 
 @inner
@@ -142,8 +139,13 @@ def _store(
 ) -> None:
     """Append the tile's nodes to the tables. Each region that joined an atom is one."""
     joins, places, totals, width = scratch.joins, scratch.places, scratch.totals, len(lanes)
-    numbers, chosen, firsts = scratch.parents, scratch.spare[CHOSEN], scratch.spare[FIRSTS]
-    node_atoms, pixel_atoms = scratch.spare[NODE_ATOMS], scratch.spare[PIXEL_ATOMS]
+    chosen, firsts, node_atoms, pixel_atoms = (
+        scratch.node_joins,
+        scratch.node_firsts,
+        scratch.node_atoms,
+        scratch.pixel_atoms,
+    )
+    numbers = scratch.parents  # the unions are over, so their memory now holds 1 + each region's node
     # Last to first, so that each region learns its node before those that joined it. Masked pixels keep node 0.
     numbers[:pixels] = 0
     count = 0
@@ -152,7 +154,7 @@ def _store(
         chosen[np.uint64(count)] = i
         node_atoms[np.uint64(count + 1)] = kept
         count += kept >= ROOM
-        numbers[lost] = numbers[kept] ^ ((numbers[kept] ^ count) & -np.int64(kept >= ROOM))
+        numbers[lost] = choose(kept >= ROOM, count, wide(numbers[kept]))
     first_node, first_atom = fetch_add(counters, NODES, count), fetch_add(counters, ATOMS, atoms)
 
     for pixel in range(pixels - 1, -1, -1):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg import threads
-from gpuseg.jit import flat, inline, jit
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import flat, inline, jit
 
 _BLOCK = 16  # labels compared in one vector step
 _CACHE_BITS = 12

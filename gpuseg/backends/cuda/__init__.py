@@ -7,39 +7,32 @@ from gpuseg.backends.cuda import (
     colours,
     counting,
     edges,
-    frames,
     gradients,
-    levels,
-    merging,
     painting,
+    phases,
     regions,
-    runtime,
+    tones,
     tracking,
-    transfers,
 )
-from gpuseg.backends.cuda.transfers import adopt, all_to_host, to_device, to_host
+from gpuseg.backends.cuda.runtime import working_on
+from gpuseg.backends.cuda.transfers import all_to_host, to_device, to_host
+from gpuseg.backends.interface import Backend
 
-__all__ = [
-    "adjacency",
-    "adopt",
-    "all_to_host",
-    "colours",
-    "counting",
-    "edges",
-    "frames",
-    "gradients",
-    "levels",
-    "merging",
-    "name",
-    "painting",
-    "regions",
-    "runtime",
-    "to_device",
-    "to_host",
-    "tracking",
-    "transfers",
-    "xp",
-]
-
-name = "cuda"
-xp = cupy
+BACKEND = Backend(
+    name="cuda",
+    xp=cupy,
+    working_on=working_on,
+    to_device=to_device,
+    to_host=to_host,
+    all_to_host=all_to_host,
+    tones=tones,
+    edges=edges,
+    phases=phases,
+    regions=regions,
+    adjacency=adjacency,
+    tracking=tracking,
+    colours=colours,
+    counting=counting,
+    gradients=gradients,
+    painting=painting,
+)

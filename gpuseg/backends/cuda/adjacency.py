@@ -5,7 +5,7 @@ import numpy as np
 
 from gpuseg.backends.cuda.runtime import c_type, kernels
 from gpuseg.backends.cuda.transfers import fetch, to_device
-from gpuseg.picture import Array
+from gpuseg.data.picture import Array
 
 FIRST_NAME_SLOTS = 1 << 17
 

@@ -3,7 +3,7 @@
 import cupy
 
 from gpuseg.backends.cuda.runtime import kernels
-from gpuseg.picture import Array
+from gpuseg.data.picture import Array
 
 
 def to_ycbcr(values: Array) -> Array:

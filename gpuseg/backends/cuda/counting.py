@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuseg.backends.cuda.runtime import kernels
 from gpuseg.backends.cuda.transfers import fetch, to_device
-from gpuseg.picture import Array
+from gpuseg.data.picture import Array
 
 
 def histograms(labels: Array, count: int, values: Array, cells: np.ndarray, bins: int, factor: int = 1) -> np.ndarray:

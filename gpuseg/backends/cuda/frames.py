@@ -6,11 +6,11 @@ from functools import partial
 import cupy
 import numpy as np
 
-from gpuseg.backends.cuda.copying import copy
 from gpuseg.backends.cuda.rounds import MOST_NARROW_EDGES
 from gpuseg.backends.cuda.runtime import own_stream
 from gpuseg.backends.cuda.transfers import pinned, staged
-from gpuseg.picture import Array, Picture
+from gpuseg.data.picture import Array, Picture
+from gpuseg.runtime.threads import copy
 
 MOST_STACKED, LARGEST_STACK = 16, 1 << 26  # frames, and bytes
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuseg.backends.cuda.runtime import BLOCK, kernels
 from gpuseg.backends.cuda.transfers import to_device
-from gpuseg.picture import Array
+from gpuseg.data.picture import Array
 
 
 def shrink(values: Array, mask: Array | None, factor: int) -> Array:

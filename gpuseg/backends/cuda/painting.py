@@ -1,17 +1,17 @@
-"""A tree's cuts and contour map. The CPU's module of this name defines both."""
+"""Tables and a tree's contour map, pixel by pixel."""
 
 import cupy
 import numpy as np
 
 from gpuseg.backends.cuda.runtime import kernels
 from gpuseg.backends.cuda.transfers import to_device
-from gpuseg.picture import Array
+from gpuseg.data.picture import Array
 
 
-def paint(basins: Array, table: np.ndarray) -> Array:
-    labels = cupy.empty_like(basins)
-    kernels("painting").launch("paint", basins.size, basins, basins.size, to_device(table), labels)
-    return labels
+def look_up(labels: Array, table: np.ndarray, in_place: bool = False) -> Array:
+    entries = labels if in_place else cupy.empty_like(labels)
+    kernels("painting").launch("look_up", labels.size, labels, labels.size, to_device(table), entries)
+    return entries
 
 
 def contours(basins: Array, parents: np.ndarray, levels: np.ndarray) -> Array:

@@ -4,8 +4,8 @@ import cupy
 import numpy as np
 
 from gpuseg.backends.cuda.runtime import BLOCK, c_type, kernels
-from gpuseg.picture import Array
-from gpuseg.tallies import Tallies, blank_tallies
+from gpuseg.data.picture import Array
+from gpuseg.data.tallies import Tallies, blank_tallies
 
 RUN = 32  # rows for each thread
 

@@ -6,16 +6,23 @@ import numpy as np
 from gpuseg.backends.cuda.runtime import BLOCK, Lane, c_type, kernels
 from gpuseg.backends.cuda.sorting import BINS
 from gpuseg.backends.cuda.transfers import fetch
-from gpuseg.jit import jit
-from gpuseg.levels import Levels
-from gpuseg.picture import Array
-from gpuseg.sequential.rule import CELLS_PER_OCTAVE, Rule
+from gpuseg.data.picture import Array
+from gpuseg.data.tones import Tones
+from gpuseg.runtime.jit import jit
+from gpuseg.sequential.rule import CELLS_PER_OCTAVE, PSIS, Rule
 
 MOST_NARROW_EDGES = (1 << 24) - 1  # an id and a weight share 32 bits
 MOST_NARROW_PIXELS = ((1 << 32) - 1) // 255  # a channel's sum fits 32 bits
 BLOCKS_PER_PROCESSOR = 48  # the kernels stride, so that the graph does not depend on the picture's size
 LISTS = 3
 STRUCT_WORDS, SUMMARY_WORDS, BOUND_WORDS = 32, 320, 32 * CELLS_PER_OCTAVE  # of 64 bits
+
+# The members of the kernels' struct Forest, in its order. Each is one word, and a test checks their places.
+MEMBERS = (
+    *("pixels", "width", "plane", "always", "adds", "zero_merges", "cells", "tones", "mask", "edges"),
+    *("component", "folded", "target", "first", "state", "records", "seal", "cores", "early", "even_live", "odd_live"),
+    *("nodes", "node_atoms", "lengths", "bounds"),
+)
 
 
 class Forest:
@@ -27,7 +34,7 @@ class Forest:
     def __init__(
         self,
         lane: Lane,
-        levels: Levels,
+        tones: Tones,
         edges: Array,
         rule: Rule,
         zero_merges: bool,
@@ -35,32 +42,38 @@ class Forest:
         nodes: Array,
         node_atoms: Array,
     ) -> None:
-        _, height, width, channels = levels.values.shape
+        _, height, width, _ = tones.values.shape
         pixels, self.rounds = nodes.size, rounds
-        self.channels = channels if len(rule.bounds) else 0
+        self.channels = rule.channels
         key = np.dtype(np.uint32 if edges.size <= MOST_NARROW_EDGES else np.uint64)
         self.sum = np.dtype(np.uint32 if pixels <= MOST_NARROW_PIXELS or not self.channels else np.uint64)
         self.kernels = kernels(
             "contraction", CHANNELS=self.channels, DIMS=edges.size // pixels, KEY=c_type(key), SUM=c_type(self.sum)
         )
         words = -(-(self.channels + 1) * self.sum.itemsize // 8)
-        self.atoms, folded, target, *lists = (cupy.empty(pixels, np.int32) for _ in range(7))
-        first, state = cupy.empty(pixels, key), cupy.empty(pixels, np.uint8)
-        records = cupy.empty(pixels * 2 * words, np.uint64)
-        seal = cupy.empty(pixels, np.uint64) if self.channels else None
-        inputs, outputs = (levels.values, levels.mask, edges), (nodes, node_atoms)
-        self._arrays = *inputs, self.atoms, folded, target, first, state, records, seal, *lists, *outputs
+        indices = "component", "folded", "target", "cores", "early", "even_live", "odd_live"
+        self._arrays = {name: cupy.empty(pixels, np.int32) for name in indices} | {
+            "first": cupy.empty(pixels, key),
+            "state": cupy.empty(pixels, np.uint8),
+            "records": cupy.empty(pixels * 2 * words, np.uint64),
+            "seal": cupy.empty(pixels, np.uint64) if self.channels else None,
+            **{"tones": tones.values, "mask": tones.mask, "edges": edges, "nodes": nodes, "node_atoms": node_atoms},
+        }
+        self.atoms = self._arrays["component"]  # each pixel's atom, once the kernels have run
 
         # Every call to the device costs more than a small copy, so one upload carries all the small things.
         if Forest not in lane.kept:
             block = cupy.empty(STRUCT_WORDS + SUMMARY_WORDS + BOUND_WORDS, np.int64)
             lane.kept[Forest] = block, block[STRUCT_WORDS:][:SUMMARY_WORDS].view(np.uint32)
         self.struct, self.summary = lane.kept[Forest]
-        fields = [pixels, width, height * width, rule.always, rule.adds, zero_merges, len(rule.bounds)]
-        fields += [0 if array is None else array.data.ptr for array in self._arrays]
-        fields += [self.summary.data.ptr + 4 * (BINS + 1), self.summary.data.ptr + self.summary.nbytes]
+        members = {name: 0 if array is None else array.data.ptr for name, array in self._arrays.items()} | {
+            **{"pixels": pixels, "width": width, "plane": height * width, "cells": len(rule.bounds)},
+            **{"always": rule.always, "adds": rule.kind == PSIS, "zero_merges": zero_merges},
+            "lengths": self.summary.data.ptr + 4 * (BINS + 1),
+            "bounds": self.summary.data.ptr + self.summary.nbytes,
+        }
         block = np.zeros(STRUCT_WORDS + SUMMARY_WORDS + len(rule.bounds), np.int64)
-        block[: len(fields)] = fields
+        block[: len(MEMBERS)] = [members[name] for name in MEMBERS]
         _write_bounds(rule.bounds, block[STRUCT_WORDS + SUMMARY_WORDS :].view(np.float32))
         self.struct[: len(block)].set(block)
         self.kernels.function("seed")  # compile now: a capture must be brief, as a device-wide wait elsewhere spoils it

@@ -11,10 +11,10 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuseg import stages
-from gpuseg.backends import INSTALL, Status, one_line
+from gpuseg.backends.diagnosis import INSTALL, Status, one_line
+from gpuseg.data.picture import Array, is_on_device
 from gpuseg.errors import BackendError
-from gpuseg.picture import Array, is_on_device
+from gpuseg.runtime import stages
 
 KERNELS = (Path(__file__).parents[2] / "kernels").resolve()
 BLOCK = 256  # threads; common.cuh agrees
@@ -77,7 +77,7 @@ def probe(present: bool) -> Status:
             False, f"the GPU does not start ({one_line(error)}); update the driver, or {INSTALL}", present=True
         )
     try:
-        kernels("labels").launch("relabel", 1, None, None, 0)
+        kernels("painting").launch("look_up", 1, None, 0, None, None)
         synchronize()
     except Exception as error:
         return Status(False, f"{device} cannot run kernels ({one_line(error)}); {INSTALL}", device, True)

@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from gpuseg.backends.cuda.runtime import BLOCK, kernels
-from gpuseg.picture import Array
+from gpuseg.data.picture import Array
 from gpuseg.sequential.contraction import WEIGHTS
 
 BINS = 2 * WEIGHTS

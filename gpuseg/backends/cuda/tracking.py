@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuseg.backends.cuda.runtime import kernels
 from gpuseg.backends.cuda.transfers import fetch, to_device
-from gpuseg.picture import Array
+from gpuseg.data.picture import Array
 
 _EMPTY = -1
 _FEWEST_SLOTS = 1 << 10

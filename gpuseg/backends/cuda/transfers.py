@@ -8,8 +8,8 @@ import cupy
 import numpy as np
 
 from gpuseg.backends.cuda import runtime
-from gpuseg.backends.cuda.copying import copy
-from gpuseg.picture import Array
+from gpuseg.data.picture import Array
+from gpuseg.runtime.threads import copy
 
 SMALLEST_STAGED = 1 << 21  # bytes; the driver stages less than this just as fast
 SMALLEST_PINNED_RESULT = 1 << 18

@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from math import prod
-from typing import Any
 
 import numpy as np
 
-from gpuseg import limits
+from gpuseg.data import limits
 from gpuseg.errors import InputError
 from gpuseg.io.images import axes, colours
 from gpuseg.io.images.layout import Layout
@@ -23,19 +22,6 @@ class Frame:
     pixels: np.ndarray  # (Y, X, C), or (Z, Y, X, C) for a volume
     mask: np.ndarray | None  # False where the file has nothing to show
     rgb: bool
-
-    def arguments(self, value_range: Any = None) -> dict[str, Any]:
-        """The keywords with which `srm` and `hierarchy` take `pixels` as the file means them."""
-        if value_range is None and not self.rgb and self.pixels.shape[-1] == 3 and self.pixels.dtype != np.uint8:
-            value_range = self._range_of_each_channel()  # the library would take three channels for colours
-        return {"mask": self.mask, "channel_axis": -1, "volume": self.pixels.ndim == 4, "value_range": value_range}
-
-    def _range_of_each_channel(self) -> np.ndarray:
-        from gpuseg import backends, levels
-        from gpuseg.picture import as_picture
-
-        picture = as_picture(self.pixels, self.mask, -1, self.pixels.ndim == 4)
-        return backends.run("cpu", picture, lambda backend: levels.measured_range(picture, backend))
 
 
 class ImageFile:

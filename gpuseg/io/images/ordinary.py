@@ -9,10 +9,10 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
+from gpuseg.data.limits import check_size
 from gpuseg.errors import InputError
 from gpuseg.io.images import formats
 from gpuseg.io.images.layout import Layout, Samples
-from gpuseg.limits import check_size
 
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")  # a JPEG's other frames are previews, and a PSD's are layers
 _GREY_MODES = ("1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")

@@ -2,23 +2,21 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 from gpuseg.errors import InputError
 from gpuseg.io.video.animations import SIGNATURE_LENGTH, is_animation, open_animation
-from gpuseg.io.video.clip import Clip, Frame
+from gpuseg.io.video.clip import Clip, ClipFrame
 from gpuseg.io.video.decoding import open_video
 from gpuseg.io.video.folders import open_folder
 
-__all__ = ["Clip", "Frame", "open_clip"]
+__all__ = ["Clip", "ClipFrame", "open_clip"]
 
 
 @contextmanager
 def open_clip(
-    path: Path, chosen: range, *, rate: Fraction = Fraction(25), value_range: Any = None, skip: Collection[Path] = ()
+    path: Path, chosen: range, *, rate: Fraction = Fraction(25), skip: Collection[Path] = ()
 ) -> Iterator[Clip]:
     """Open a clip for reading once, from its start.
 
@@ -30,8 +28,6 @@ def open_clip(
         The numbers of the frames to read. It may run past the end.
     rate : Fraction
         A folder's frames a second.
-    value_range : optional
-        Takes the place of the clip's own, and spares a folder of deep frames from being read twice.
     skip : collection of Path
         Files that are not frames even if they lie in the folder.
 
@@ -41,11 +37,11 @@ def open_clip(
         If no frame can be read. The message does not name the clip.
     """
     if path.is_dir():
-        opening = open_folder(path, chosen, rate, value_range is None, skip)
+        opening = open_folder(path, chosen, rate, skip)
     else:
         opening = open_animation(path, chosen) if is_animation(_first_bytes(path)) else open_video(path, chosen)
     with opening as clip:
-        yield clip if value_range is None else replace(clip, value_range=value_range)
+        yield clip
 
 
 def _first_bytes(path: Path) -> bytes:

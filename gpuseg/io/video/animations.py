@@ -11,7 +11,7 @@ from PIL import Image, ImageSequence
 
 from gpuseg.errors import InputError
 from gpuseg.io.images.file import decoding
-from gpuseg.io.video.clip import Clip, Frame, hide
+from gpuseg.io.video.clip import Clip, ClipFrame, hide
 
 _SHORTEST_DELAY, _BROWSER_DELAY = 10, 100  # milliseconds; browsers play a delay up to the first as the second
 _PNG_DEPTH = 24  # the place of the bit depth
@@ -34,7 +34,7 @@ def open_animation(path: Path, chosen: range) -> Iterator[Clip]:
         yield Clip(_frames(image, path, chosen))
 
 
-def _frames(image: Image.Image, path: Path, chosen: range) -> Iterator[Frame]:
+def _frames(image: Image.Image, path: Path, chosen: range) -> Iterator[ClipFrame]:
     time = Fraction(0)
     with decoding():
         if image.format != "GIF" and not getattr(image, "is_animated", False):
@@ -46,7 +46,7 @@ def _frames(image: Image.Image, path: Path, chosen: range) -> Iterator[Frame]:
             duration = Fraction(delay if delay > _SHORTEST_DELAY else _BROWSER_DELAY, 1000)
             if number in chosen:
                 rgba = np.asarray(frame.convert("RGBA"))
-                yield Frame(number, time, duration, hide(rgba[..., :3], rgba[..., 3] > 0))
+                yield ClipFrame(number, time, duration, hide(rgba[..., :3], rgba[..., 3] > 0))
                 if number == chosen[-1]:
                     return
             time += duration

@@ -1,22 +1,15 @@
 """What every source of frames looks like, be it a video, an animation or a folder."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import repeat, takewhile
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-class Frame(NamedTuple):
+class ClipFrame(NamedTuple):
     number: int  # counted from 0 in the whole clip, whichever frames were asked for
     time: Fraction  # seconds
     duration: Fraction
@@ -28,9 +21,12 @@ class Frame(NamedTuple):
 class Clip:
     """The chosen frames of a clip. Reading them raises `InputError` where the clip is damaged."""
 
-    frames: Iterator[Frame]
+    frames: Iterator[ClipFrame]
     count: int | None = None  # as the file declares it, so good only for showing progress
-    value_range: ArrayLike | None = None  # for all frames, so that levels do not flicker; None for `uint8`
+    value_range: ArrayLike | None = None  # for all frames, so that tones do not flicker; None for `uint8`
+    rgb: bool = True
+    # Where the range must be measured: apply a function to every frame that can be read, chosen or not.
+    map_all: Callable[[Callable[[np.ndarray], Any]], Iterable[Any]] | None = None
 
 
 def hide(pixels: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
@@ -42,22 +38,3 @@ def hide(pixels: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
 
 def count_chosen(chosen: range, total: int) -> int:
     return len(range(chosen.start, min(chosen.stop, total), chosen.step))
-
-
-def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
-    """`map`, on threads that stay a few items ahead of the reader."""
-    pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(workers, thread_name_prefix="gpuseg-read") as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > workers + 1:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-
-
-@contextmanager
-def prefetched(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
-    """`items`, drawn on another thread. When the block ends, that thread has let go of them."""
-    with closing(ahead(lambda _: next(items, None), repeat(None), 1)) as drawn:
-        yield cast(Iterator[Item], takewhile(lambda item: item is not None, drawn))

@@ -13,13 +13,14 @@ from av.stream import Disposition
 from av.video.frame import PictureType, VideoFrame
 from av.video.stream import VideoStream
 
+from gpuseg.data.limits import check_size
 from gpuseg.errors import InputError
 from gpuseg.io.images.formats import is_picture
 from gpuseg.io.video import damage
-from gpuseg.io.video.clip import Clip, Frame, count_chosen, prefetched
+from gpuseg.io.video.clip import Clip, ClipFrame, count_chosen
 from gpuseg.io.video.damage import CUT_OFF, DAMAGED, Log
 from gpuseg.io.video.pixels import Converter, is_deep
-from gpuseg.limits import check_size
+from gpuseg.runtime.pipeline import prefetched
 
 _MOST_B_FRAMES = 16  # in a row, in any encoder
 _NO_FRAME = f"no frame can be decoded: {DAMAGED} or cut off"
@@ -123,7 +124,7 @@ def _sound(frames: Iterator[VideoFrame]) -> Iterator[VideoFrame]:
 
 def _numbered(
     frames: Iterator[VideoFrame], stream: VideoStream, converter: Converter, chosen: range
-) -> Iterator[Frame]:
+) -> Iterator[ClipFrame]:
     tick = stream.time_base or Fraction(1, av.time_base)
     usual = 1 / Fraction(stream.guessed_rate or 25)
     end = Fraction(0)
@@ -132,6 +133,6 @@ def _numbered(
         duration = frame.duration * tick or usual
         end = time + duration
         if number in chosen:
-            yield Frame(number, time, duration, *converter.upright(frame, stream.sample_aspect_ratio))
+            yield ClipFrame(number, time, duration, *converter.upright(frame, stream.sample_aspect_ratio))
             if number == chosen[-1]:
                 return

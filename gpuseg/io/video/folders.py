@@ -1,27 +1,27 @@
 """A folder of numbered pictures, as a clip."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gpuseg import threads
-from gpuseg.backends import cpu
 from gpuseg.errors import InputError
 from gpuseg.io import images
 from gpuseg.io.images.formats import is_picture
-from gpuseg.io.video.clip import Clip, Frame, ahead, count_chosen, hide
-from gpuseg.levels import measured_range
-from gpuseg.picture import as_picture
+from gpuseg.io.video.clip import Clip, ClipFrame, count_chosen, hide
+from gpuseg.runtime import threads
+from gpuseg.runtime.pipeline import ahead
 
 _MOST_READERS = 8
 
 
 @contextmanager
-def open_folder(folder: Path, chosen: range, rate: Fraction, measure: bool, skip: Collection[Path]) -> Iterator[Clip]:
+def open_folder(folder: Path, chosen: range, rate: Fraction, skip: Collection[Path]) -> Iterator[Clip]:
     outputs = {path.name for path in skip if path.parent.resolve() == folder.resolve()}
     names = [path.name for path in folder.iterdir() if is_picture(path) and path.name not in outputs]
     if not names:
@@ -29,13 +29,13 @@ def open_folder(folder: Path, chosen: range, rate: Fraction, measure: bool, skip
     names.sort(key=natural_order)
     reader = _Reader(folder, names)
     workers = min(threads.cores(), _MOST_READERS)
-    value_range = reader.common_range(workers) if measure and reader.model.pixels.dtype != np.uint8 else None
+    map_all = None if reader.model.pixels.dtype == np.uint8 else partial(reader.map_all, workers)
 
-    def frame(number: int) -> Frame:
-        return Frame(number, number / rate, 1 / rate, reader.read(names[number]))
+    def frame(number: int) -> ClipFrame:
+        return ClipFrame(number, number / rate, 1 / rate, reader.read(names[number]))
 
     with closing(ahead(frame, chosen[: count_chosen(chosen, len(names))], workers)) as frames:
-        yield Clip(frames, count_chosen(chosen, len(names)), value_range)
+        yield Clip(frames, count_chosen(chosen, len(names)), rgb=reader.model.rgb, map_all=map_all)
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -69,22 +69,14 @@ class _Reader:
             raise InputError(f"{name} has {_kind(pixels)}, but other frames have {_kind(self.model.pixels)}")
         return hide(pixels, picture.mask)
 
-    def common_range(self, workers: int) -> np.ndarray | None:
-        """The range that spans each frame's measured one, whichever frames are chosen."""
-        ranges = [found for found in ahead(self._range, self._names, workers) if found is not None]
-        if not ranges:
-            return None
-        low, high = np.min(ranges, axis=0)[:, 0], np.max(ranges, axis=0)[:, 1]
-        return np.array([low.min(), high.max()]) if self.model.rgb else np.stack([low, high], axis=1)
+    def map_all(self, workers: int, work: Callable[[np.ndarray], Any]) -> Iterator[Any]:
+        def attempt(name: str) -> Any:
+            try:
+                return work(self.read(name))
+            except InputError:
+                return None  # reported in its turn, after the frames before it
 
-    def _range(self, name: str) -> np.ndarray | None:
-        try:
-            pixels = self.read(name)
-        except InputError:
-            return None  # reported in its turn, after the frames before it
-        with threads.limit(1):
-            found = measured_range(as_picture(pixels, channel_axis=-1), cpu)
-        return found if found.any() or np.ma.filled(np.isfinite(pixels), False).all(-1).any() else None
+        return ahead(attempt, self._names, workers)
 
 
 def _kind(pixels: np.ndarray) -> str:

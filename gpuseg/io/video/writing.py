@@ -13,9 +13,9 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 
 from gpuseg.errors import InputError
 from gpuseg.io.labels import write_pages
-from gpuseg.io.video.clip import Frame
+from gpuseg.io.video.clip import ClipFrame
 
-Writer = Callable[[Frame, np.ndarray], None]
+Writer = Callable[[ClipFrame, np.ndarray], None]
 
 _TICK = Fraction(1, 90_000)  # MPEG's clock, which the usual frame rates divide
 _BT709 = 1  # as a stream's colour space
@@ -25,7 +25,7 @@ _BT709 = 1  # as a stream's colour space
 def label_writer(path: Path) -> Iterator[Writer]:
     """One `int32` page for each frame, in a BigTIFF, with the frame's number and time as its description."""
 
-    def write(frame: Frame, labels: np.ndarray) -> None:
+    def write(frame: ClipFrame, labels: np.ndarray) -> None:
         description = json.dumps({"frame": frame.number, "time": float(frame.time)})
         write_pages(tiff, [labels], labels.shape, description=description, metadata=None)
 
@@ -50,7 +50,7 @@ class _Preview:
         self._last_tick = -1
         self._durations: dict[int, int] = {}  # of the frames inside the encoder, which forgets them
 
-    def write(self, frame: Frame, rgb: np.ndarray) -> None:
+    def write(self, frame: ClipFrame, rgb: np.ndarray) -> None:
         height, width = rgb.shape[:2]
         if height % 2 or width % 2:  # 4:2:0 needs even sides
             rgb = np.pad(rgb, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
@@ -83,7 +83,7 @@ class _Preview:
                 raise
             raise InputError(f"an MP4 preview cannot hold frames of this size or rate ({error.strerror})") from error
 
-    def _describe(self, frame: Frame, height: int, width: int) -> None:
+    def _describe(self, frame: ClipFrame, height: int, width: int) -> None:
         codec = self._stream.codec_context
         codec.height, codec.width, codec.pix_fmt = height, width, "yuv420p"
         codec.framerate = (1 / frame.duration).limit_denominator(1001)

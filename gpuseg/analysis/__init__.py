@@ -1,0 +1,1 @@
+"""What is built on labels: tables, pictures and ids that persist."""

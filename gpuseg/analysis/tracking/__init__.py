@@ -1,0 +1,113 @@
+"""Ids that follow regions from frame to frame."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuseg import backends
+from gpuseg.analysis.tracking.matching import best_partners
+from gpuseg.backends import beside
+from gpuseg.backends.interface import Backend
+from gpuseg.data.picture import Array, Picture, device_of, on_host
+from gpuseg.errors import InputError
+from gpuseg.inputs.labels import as_label_image
+from gpuseg.runtime.stages import stage
+
+_INT32 = np.iinfo(np.int32)
+
+
+def track(label_frames: Iterable[Any]) -> Iterator[Array]:
+    """Rename each frame's regions so that they keep their ids while they move.
+
+    Regions are matched one to one with those of the frame before, so that as many pixels as possible keep their id.
+    A region left without a partner gets an id that has never been used. No partition changes.
+
+    Parameters
+    ----------
+    label_frames : iterable of integer arrays
+        Labels of pictures or volumes, such as `stream` yields. 0 is no region, and stays 0. Frames are read one at
+        a time, and never changed. When their shape changes, every region is new. CUDA arrays stay on their device.
+
+    Yields
+    ------
+    int32 array
+        The frame with ids for labels. A CuPy array for device input.
+
+    Raises
+    ------
+    InputError
+        If a frame is not an array of integers, or the ids no longer fit in `int32`.
+
+    Examples
+    --------
+    >>> [ids.tolist() for ids in track([[[1, 1, 2, 2]], [[3, 2, 1, 1]], [[1, 1, 1, 1]]])]
+    [[[1, 1, 2, 2]], [[3, 1, 2, 2]], [[2, 2, 2, 2]]]
+    """
+    if not isinstance(label_frames, Iterable):
+        raise InputError(f"label_frames must be an iterable of label arrays, not a {type(label_frames).__name__}")
+    tracker = _Tracker()
+    return (tracker.follow(frame) for frame in label_frames)
+
+
+class _Tracker:
+    def __init__(self) -> None:
+        self._previous: Any = None  # the last frame's ids, in its back end's own form
+        self._shape: tuple[int, ...] = ()
+        self._on_device = False
+        self._last_id = 0
+
+    def follow(self, frame: Any) -> Array:
+        labels = _as_labels(frame)
+        picture = Picture(labels, None, labels.shape)
+        if self._previous is not None and picture.on_device != self._on_device:
+            raise InputError("the label frames must lie all on the host or all on the device")
+        if labels.shape != self._shape:
+            self._previous = None
+        self._shape, self._on_device = labels.shape, picture.on_device
+        return backends.run("cuda" if picture.on_device else "cpu", picture, lambda it: self._rename(labels, it))
+
+    def _rename(self, labels: Array, backend: Backend) -> Array:
+        with stage("overlaps"):
+            current = backend.tracking.encode(backend.to_device(labels).reshape(-1))
+            keys, counts = backend.tracking.overlaps(current, self._previous)
+        with stage("matching"):
+            names, ids = _inherit(keys, counts)
+            new = (ids == 0) & (names != 0)
+            first, self._last_id = self._last_id + 1, self._last_id + int(np.count_nonzero(new))
+            if self._last_id > _INT32.max:
+                raise InputError(f"tracking has used all {_INT32.max:,} ids; cut the footage into shorter parts")
+            ids[new] = np.arange(first, self._last_id + 1)
+        with stage("relabel"):
+            frame, self._previous = backend.tracking.relabel(current, names, ids)
+        return frame.reshape(labels.shape)
+
+
+def _inherit(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A frame's labels in order, and the id that each inherits or 0, from keys `label << 32 | previous id`."""
+    order = np.argsort(keys)  # which also makes ties fall the same way on every back end
+    keys = keys[order]
+    distinct = _starts(keys)
+    keys, overlap = keys[distinct], np.add.reduceat(counts[order], distinct, dtype=np.int64)
+    label, previous = (keys >> 32).astype(np.int32), keys.astype(np.int32)
+    overlap[(label == 0) | (previous == 0)] = 0
+    candidates, column = np.unique(previous, return_inverse=True)
+    rows = _starts(label)
+    partner = best_partners(np.append(rows, label.size), column, overlap, candidates.size)
+    return label[rows], np.where(partner >= 0, candidates[partner], 0)
+
+
+def _starts(ordered: np.ndarray) -> np.ndarray:
+    """Where each value first occurs."""
+    return np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
+
+
+def _as_labels(frame: Any) -> Array:
+    """`frame` as `int32`, with the same partition and the same zeros."""
+    labels = as_label_image(frame, "a label frame").zeroed()
+    with device_of(labels):
+        if labels.dtype.itemsize == 8 and not _INT32.min <= int(labels.min()) <= int(labels.max()) <= _INT32.max:
+            host = on_host(labels)
+            ranks = np.unique(host, return_inverse=True)[1].reshape(host.shape) + 1
+            labels = beside(np.where(host != 0, ranks, 0), labels)
+        return labels if labels.dtype == np.int32 else labels.astype(np.int32)

@@ -1,0 +1,30 @@
+"""The stages that work on labels."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpuseg.data.picture import Array
+from gpuseg.data.tallies import Tallies
+
+
+class Measuring(Protocol):
+    def tally(self, labels: Array, count: int, values: Array | None = None) -> Tallies: ...
+
+    def colour(self, labels: Array, colours: Array, by_label: bool, borders: bool) -> Array: ...
+
+
+class Adjacency(Protocol):
+    def borders(self, labels: Array, count: int, cues: Array, factor: int) -> np.ndarray: ...
+
+    def renumber(self, names: Array, mask: Array | None) -> tuple[Array, int]: ...
+
+
+class Tracking(Protocol):
+    """Frames pass between these in a form of the back end's own."""
+
+    def encode(self, labels: Array) -> Any: ...
+
+    def overlaps(self, current: Any, previous: Any) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def relabel(self, current: Any, names: np.ndarray, ids: np.ndarray) -> tuple[Array, Any]: ...

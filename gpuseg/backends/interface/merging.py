@@ -1,0 +1,29 @@
+"""The parallel parts of region merging."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpuseg.data.picture import Array
+from gpuseg.data.tones import Tones
+from gpuseg.sequential.contraction import Contraction, Walked
+from gpuseg.sequential.rule import Rule
+
+
+class Edges(Protocol):
+    def edge_map(self, tones: Tones, delta: int) -> Array: ...
+
+    def averages(self, tones: Tones, delta: int) -> Array: ...
+
+
+class Phases(Protocol):
+    """The first and the last of contract, walk and paint."""
+
+    def contract(self, tones: Tones, edges: Array, rule: Rule, zero_merges: bool) -> Contraction:
+        """Settle what can be settled in parallel. It adds its marks to `edges`."""
+
+    def paint(self, canvas: Any, walked: Walked) -> tuple[Array, int]:
+        """The labels, in the memory of the contraction's `canvas`, and how many there are."""
+
+    def borders(self, labels: Array, edges: Array, small: np.ndarray) -> np.ndarray:
+        """In merge order, the two labels of each edge that leaves a region marked in `small`."""

@@ -1,0 +1,38 @@
+"""The stages of a hierarchy."""
+
+from typing import Protocol
+
+import numpy as np
+
+from gpuseg.data.picture import Array
+
+
+class Colours(Protocol):
+    def to_ycbcr(self, values: Array) -> Array: ...
+
+
+class Counting(Protocol):
+    def histograms(
+        self, labels: Array, count: int, values: Array, cells: np.ndarray, bins: int, factor: int = 1
+    ) -> np.ndarray: ...
+
+    def cooccurrences(
+        self, labels: Array, count: int, values: Array, cells: np.ndarray, bins: int, axes: int
+    ) -> np.ndarray: ...
+
+    def moments(self, labels: Array, count: int, values: Array) -> np.ndarray: ...
+
+
+class Gradients(Protocol):
+    def shrink(self, values: Array, mask: Array | None, factor: int) -> Array: ...
+
+    def blur(self, planes: Array, taps: np.ndarray, axis: int) -> Array: ...
+
+    def describe(self, fine: Array, coarse: Array, weights: np.ndarray, gains: tuple[float, float]) -> Array: ...
+
+
+class Painting(Protocol):
+    def look_up(self, labels: Array, table: np.ndarray, in_place: bool = False) -> Array:
+        """Each label's entry in the int32 `table`."""
+
+    def contours(self, basins: Array, parents: np.ndarray, levels: np.ndarray) -> Array: ...

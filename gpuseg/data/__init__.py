@@ -1,0 +1,1 @@
+"""The plain records that the layers pass to one another, and the limits on them."""

@@ -1,0 +1,42 @@
+"""A picture with its axes in one order, in the host's memory or a device's."""
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # NumPy's or CuPy's
+
+DLPACK_CUDA_DEVICES = (2, 13)  # device memory and managed memory
+
+
+@dataclass(frozen=True)
+class Picture:
+    values: Array  # (depth, height, width, channels), any real type and strides
+    mask: Array | None  # bool (depth, height, width), True where pixels count
+    shape: tuple[int, ...]  # of the labels
+
+    @property
+    def on_device(self) -> bool:
+        return is_on_device(self.values)
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(self.shape)
+
+
+def is_on_device(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return False
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in DLPACK_CUDA_DEVICES
+
+
+def device_of(array: Array) -> AbstractContextManager:
+    """CuPy computes on the current device, so make that the one which holds `array`."""
+    return array.device if is_on_device(array) else nullcontext()
+
+
+def on_host(array: Array) -> np.ndarray:
+    return array.get() if is_on_device(array) else array

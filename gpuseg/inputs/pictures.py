@@ -1,0 +1,116 @@
+"""Any array in, a checked picture out. No pixel is copied here."""
+
+import math
+import sys
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gpuseg.backends import adopt, beside
+from gpuseg.data.limits import check_size
+from gpuseg.data.picture import Array, Picture, device_of, is_on_device
+from gpuseg.errors import InputError
+
+MOST_IMPLICIT_CHANNELS = 4
+
+
+def as_array(data: Any, what: str) -> Array:
+    """A NumPy or CuPy view of `data`, wherever it lies."""
+    if getattr(data, "requires_grad", False):
+        data = data.detach()
+    dtype = getattr(data, "dtype", None)
+    if getattr(dtype, "kind", "V") == "V" and str(dtype).endswith("bfloat16"):  # NumPy lacks it; float32 holds it
+        data = data.float() if hasattr(data, "float") else data.astype(np.float32)
+    if is_on_device(data):
+        return adopt(data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise InputError(f"{what} is not an array: {error}") from error
+    if array.dtype.kind not in "buif":
+        given = f"an array of {array.dtype}" if array.ndim else f"a {type(data).__name__}"
+        raise InputError(f"{what} must be an array of real numbers, not {given}")
+    return array
+
+
+def as_picture(image: Any, mask: Any = None, channel_axis: int | None = None, volume: bool = False) -> Picture:
+    visible = None
+    if _is_pillow_image(image):
+        from gpuseg.io.pillow import resolve
+
+        image, visible = resolve(image)
+    array = as_array(image, "the image")
+    if array.dtype.kind not in "buif":
+        raise InputError(f"the image must be an array of real numbers, not of {array.dtype}")
+
+    order = _axis_order(array.shape, channel_axis, bool(volume))
+    shape = tuple(array.shape[axis] for axis in order[: 3 if volume else 2])
+    if array.size == 0:
+        raise InputError(f"the image is empty: its shape is {array.shape}")
+    channels = array.size // math.prod(shape)
+    check_size(math.prod(shape), channels)
+    spatial = shape if volume else (1, *shape)
+
+    if type(image) is not np.ndarray and np.ma.is_masked(image):
+        visible = ~image.mask.transpose(order).reshape(*shape, channels).any(-1)
+    if mask is not None:
+        chosen = beside(as_mask(mask, shape), array)
+        visible = chosen if visible is None else visible & chosen
+    values = array.transpose(order).reshape(*spatial, channels)
+    return Picture(values, None if visible is None else visible.reshape(spatial), shape)
+
+
+def _is_pillow_image(image: Any) -> bool:
+    return isinstance(image, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def as_mask(mask: Any, shape: tuple[int, ...], what: str = "mask") -> Array:
+    if isinstance(mask, np.ma.MaskedArray):
+        mask = mask.filled(False)
+    array = as_array(mask, what)
+    if array.shape != shape:
+        raise InputError(f"{what} has shape {array.shape}, but the image's pixels have shape {shape}")
+    # Pillow's boolean arrays hold 255 for True, so even they are compared.
+    with device_of(array):
+        return (array.view(np.uint8) if array.dtype == bool else array) != 0
+
+
+def _axis_order(shape: tuple[int, ...], channel_axis: int | None, volume: bool) -> list[int]:
+    """The spatial axes, then the channel axis if there is one."""
+    spatial = 3 if volume else 2
+    axes = list(range(len(shape)))
+    if channel_axis is None:
+        if len(shape) == spatial or (len(shape) == spatial + 1 and shape[-1] <= MOST_IMPLICIT_CHANNELS):
+            return axes
+        raise InputError(f"cannot tell the axes of an image of shape {shape}: {_remedy(shape, volume)}")
+    if isinstance(channel_axis, bool) or not isinstance(channel_axis, Integral):
+        raise InputError(f"channel_axis must be a whole number, not {channel_axis!r}")
+    if len(shape) != spatial + 1:
+        hint = "; pass volume=True for a volume, or use gpuseg.stream for a batch" if len(shape) == 4 else ""
+        raise InputError(f"with channel_axis the image needs {spatial + 1} axes, but its shape is {shape}{hint}")
+    if not -len(shape) <= channel_axis < len(shape):
+        raise InputError(f"channel_axis={channel_axis} is not an axis of an image of shape {shape}")
+    axes.append(axes.pop(channel_axis))
+    return axes
+
+
+def _remedy(shape: tuple[int, ...], volume: bool) -> str:
+    spatial = 3 if volume else 2
+    if len(shape) < spatial:
+        return "a volume needs three axes" if volume else "a picture needs two axes"
+    if len(shape) > 4:
+        return "use gpuseg.stream for a batch"
+    if len(shape) == 4 and not volume:
+        return "use gpuseg.stream for a batch, or pass volume=True for a volume with channels"
+    if shape[0] <= MOST_IMPLICIT_CHANNELS:
+        return "pass channel_axis=0 if the channels come first"
+    depth = "" if volume else "volume=True for a volume, "
+    return f"pass {depth}channel_axis=-1 for many channels, or use gpuseg.stream for a batch"
+
+
+def within(picture: Picture, mask: Array) -> Picture:
+    """The same picture, with only the pixels of `mask` left."""
+    mask = beside(mask, picture.values).reshape(picture.values.shape[:3])
+    with device_of(mask):
+        return Picture(picture.values, mask if picture.mask is None else mask & picture.mask, picture.shape)

@@ -1,0 +1,10 @@
+"""Merging hierarchies.
+
+A back end reduces the picture to `tallies` of its basins. The host then merges them by the `contour` criterion or
+by the paper's `statistical` ones, into a `Tree`.
+"""
+
+from gpuseg.methods.trees.building import hierarchy
+from gpuseg.methods.trees.tree import Tree
+
+__all__ = ["Tree", "hierarchy"]

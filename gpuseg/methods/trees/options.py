@@ -1,0 +1,50 @@
+"""The options of `hierarchy` and of a cut, checked."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from gpuseg.errors import InputError
+
+CRITERIA = ("contour", "kl", "bhattacharyya")
+MODELS = ("iid", "markov")
+COLOR_SPACES = ("ycbcr", "native")
+MAX_BINS = 256
+
+
+@dataclass(frozen=True)
+class TreeOptions:
+    criterion: str = "contour"
+    model: str = "iid"
+    weighted: bool = True
+    bins: int = 10
+    alpha: float = 0.15
+    basin: int = 64
+    color_space: str = "ycbcr"
+
+    def __post_init__(self) -> None:
+        for name, choices in (("criterion", CRITERIA), ("model", MODELS), ("color_space", COLOR_SPACES)):
+            value = getattr(self, name)
+            if not isinstance(value, str) or value not in choices:
+                raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+        if self.weighted not in (True, False):
+            raise InputError(f"weighted must be True or False, not {self.weighted!r}")
+        check_whole("bins", self.bins, 2, MAX_BINS)
+        check_whole("basin", self.basin, 1)
+        if isinstance(self.alpha, bool) or not isinstance(self.alpha, Real) or not 0 <= self.alpha < math.inf:
+            raise InputError(f"alpha must be a number, 0 or more, not {self.alpha!r}")
+        if self.criterion == "contour" and (self.model != "iid" or not self.weighted):
+            given = "weighted=False" if self.model == "iid" else f"model={self.model!r}"
+            raise InputError(f"{given} does not apply to the contour criterion: choose 'kl' or 'bhattacharyya'")
+
+
+def check_whole(name: str, value: Any, least: int, most: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        span = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+        raise InputError(f"{name} must be a whole number, {span}, not {value!r}")
+
+
+def check_level(level: Any) -> None:
+    if isinstance(level, bool) or not isinstance(level, Real) or not 0 <= float(level) <= 1:
+        raise InputError(f"level must be a number from 0 to 1, not {level!r}")

@@ -1,0 +1,136 @@
+"""Numba's options, in one place, and the machine instructions that it does not expose."""
+
+import re
+import zlib
+from collections.abc import Callable
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.registry import CPUDispatcher
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+PACKAGE = Path(__file__).parents[1]
+IMPORT = re.compile(r"^from gpuseg\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+
+# Numba compiles a helper anew for each integer type, and for each constant, that it is called with.
+wide = cast(Callable[[Any], int], np.int64)
+
+
+@cache
+def _read(path: Path) -> tuple[int, set[Path]]:
+    """A source file's checksum, and the files of the package that it imports from."""
+    source, imported = path.read_text(encoding="utf-8"), set()
+    for module, names in IMPORT.findall(source):
+        place = PACKAGE.joinpath(*module.split("."))
+        imported |= {place.with_suffix(".py"), *(place / f"{name}.py" for name in re.findall(r"\w+", names))}
+    return zlib.crc32(source.encode()), {path for path in imported if path.is_file()}
+
+
+@cache
+def _stamp(file: str) -> str:
+    """A checksum of `file` and of all that it imports, directly or not."""
+    seen, waiting = set(), {Path(file)}
+    while waiting:
+        seen |= waiting
+        waiting = {other for path in waiting for other in _read(path)[1]} - seen
+    return f"{zlib.crc32(repr(sorted(_read(path)[0] for path in seen)).encode()):08x}"
+
+
+class _CompiledOnly(CPUDispatcher):
+    """A function with no entry for Python, which Numba would otherwise jump to all the same."""
+
+    def __call__(self, *_arguments: Any, **_keywords: Any) -> NoReturn:
+        raise TypeError(f"only compiled code can call {self.py_func.__name__}")
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    if options.get("cache"):
+        # Numba watches only a function's own file, so an upgrade could leave it with stale helpers and constants.
+        # It names the cache after the function, so the name carries the rest.
+        function.__qualname__ += f"_{_stamp(function.__code__.co_filename)}"
+    settings: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    compiled: Any = numba.njit(function, **settings)
+    if options.get("no_cpython_wrapper"):
+        compiled.__class__ = _CompiledOnly
+    return cast(Function, compiled)
+
+
+def jit(function: Function) -> Function:
+    """Compile a serial loop. It releases the GIL, so `gpuseg.runtime.threads` can run several at once."""
+    return _compile(function, cache=True, nogil=True)
+
+
+def tight(function: Function) -> Function:
+    """As `jit`, for a loop that allocates nothing, which spares it all reference counting."""
+    return _compile(function, cache=True, nogil=True, _nrt=False)
+
+
+def inner(function: Function) -> Function:
+    """As `tight`, for a function that only compiled code calls. It compiles sooner."""
+    return _compile(function, no_cpython_wrapper=True, _nrt=False)
+
+
+def inline(function: Function) -> Function:
+    """As `inner`, for a helper that is compiled into its callers."""
+    return _compile(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+
+
+def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a function by its LLVM code. It is called without the definition's first parameter."""
+    return intrinsic(definition)
+
+
+def flat(array: np.ndarray) -> np.ndarray:
+    """A flat, read-only view. Numba compiles once for read-only input and once for writable, so offer only one."""
+    view = array.reshape(-1)
+    view.flags.writeable = False
+    return view
+
+
+@instruction
+def fetch_add(_context: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to an int64 element that threads share, and return what it held."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        return builder.atomic_rmw("add", builder.gep(data, [arguments[1]]), arguments[2], "seq_cst")
+
+    return numba.int64(array, numba.int64, numba.int64), generate
+
+
+@instruction
+def prefetch(_context: Any, array: Any, index: Any) -> Any:
+    """Start loading element `index` of a contiguous array. An index out of range does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        word = cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])
+
+    return numba.void(array, numba.int64), generate
+
+
+@instruction
+def dot(_context: Any, one: Any, other: Any) -> Any:
+    """Of two tuples of floats. A loop over a tuple compiles to a jump table, which no vector instruction can serve."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return reduce(builder.fadd, map(builder.fmul, *(cgutils.unpack_tuple(builder, terms) for terms in arguments)))
+
+    return numba.float64(one, other), generate
+
+
+@inline
+def choose(condition: bool, yes: int, no: int) -> int:
+    """`yes if condition else no`, without a branch, for a condition that the processor cannot predict."""
+    return no ^ ((no ^ yes) & -wide(condition))

@@ -1,0 +1,82 @@
+"""Keep a bounded amount of work under way."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import repeat, takewhile
+from queue import SimpleQueue
+from typing import Generic, ParamSpec, TypeVar, cast
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+
+class Backlog(Generic[Result]):
+    """Futures, of a thread pool or of Dask, that are handed back in order or as they finish."""
+
+    def __init__(self, in_order: bool = True) -> None:
+        self._in_order = in_order
+        self._pending: dict[Future[Result], None] = {}
+        self._finished: SimpleQueue[Future[Result]] = SimpleQueue()
+
+    def __len__(self) -> int:
+        return len(self._pending)
+
+    def add(self, future: Future[Result]) -> None:
+        self._pending[future] = None
+        if not self._in_order:
+            future.add_done_callback(self._finished.put)
+
+    def due(self, most: int = 0) -> Iterator[Future[Result]]:
+        """Those that are ready, and as many more as leave at most `most` under way."""
+        while self._pending:
+            oldest = next(iter(self._pending))
+            if len(self) <= most and not (oldest.done() if self._in_order else self._finished.qsize()):
+                return
+            future = oldest if self._in_order else self._finished.get()
+            del self._pending[future]
+            yield future
+
+
+def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
+    """`map`, on threads that stay a few items ahead of the reader."""
+    backlog = Backlog[Result]()
+    with ThreadPoolExecutor(workers, thread_name_prefix="gpuseg-read") as pool:
+        for item in items:
+            backlog.add(pool.submit(work, item))
+            if len(backlog) > workers + 1:
+                yield next(backlog.due()).result()
+        yield from (future.result() for future in backlog.due())
+
+
+@contextmanager
+def prefetched(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
+    """`items`, drawn on another thread. When the block ends, that thread has let go of them."""
+    with closing(ahead(lambda _: next(items, None), repeat(None), 1)) as drawn:
+        yield cast(Iterator[Item], takewhile(lambda item: item is not None, drawn))
+
+
+@contextmanager
+def behind(work: Callable[Arguments, None], most: int) -> Iterator[Callable[Arguments, None]]:
+    """`work`, in order, on a thread that may fall `most` calls behind.
+
+    A failure is raised by a later call, and again as the block ends, so that it cannot be caught and lost.
+    """
+    backlog, failed = Backlog[None](), []
+
+    def settle(most: int) -> None:
+        for future in backlog.due(most):
+            if future.exception():
+                failed.append(future)
+                break
+        if failed:
+            failed[0].result()
+
+    def submit(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> None:
+        backlog.add(pool.submit(work, *arguments, **keywords))
+        settle(most)
+
+    with ThreadPoolExecutor(1, thread_name_prefix="gpuseg-write") as pool:
+        yield submit
+        settle(0)

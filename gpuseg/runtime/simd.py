@@ -1,0 +1,107 @@
+"""Vector instructions on rows of totals, which Numba would otherwise work through one lane at a time.
+
+`lanes` is as long as a row. A tuple's length is part of its type, so one instruction covers the row. For an array,
+each call covers one lane.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from gpuseg.runtime.jit import instruction
+
+LONGEST_VECTOR = 4
+
+
+def lanes_for(channels: int) -> Any:
+    return (0,) * (channels + 1) if channels < LONGEST_VECTOR else np.zeros(channels + 1, np.uint8)
+
+
+def _count(lanes: Any) -> int:
+    return len(lanes) if isinstance(lanes, numba.types.BaseTuple) else 1
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
+    start = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+    return builder.bitcast(start, ir.VectorType(context.get_data_type(kind.dtype), count).as_pointer())
+
+
+def _load(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int, wanted: Any) -> Any:
+    vector = builder.load(_address(context, builder, kind, array, index, count), align=1)
+    if kind.dtype == wanted:
+        return vector
+    result = ir.VectorType(context.get_data_type(wanted), count)
+    if wanted != numba.float64:
+        return builder.zext(vector, result)
+    if kind.dtype == numba.int64:
+        # AVX2 cannot convert these, but a total is below 2^52, and so can become the mantissa of that float.
+        shifted = builder.bitcast(builder.or_(vector, vector.type([0x433 << 52] * count)), result)
+        return builder.fsub(shifted, result([2.0**52] * count))
+    return (builder.sitofp if kind.dtype.signed else builder.uitofp)(vector, result)
+
+
+def _broadcast(builder: Any, value: Any, count: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, count)(None))
+
+
+@instruction
+def vector_length(_context: Any, lanes: Any) -> Any:
+    return numba.int64(lanes), lambda *_: cgutils.intp_t(_count(lanes))
+
+
+@instruction
+def add_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, lanes: Any) -> Any:
+    """target[i:] += source[j:], in integers."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, target, arguments[0], arguments[1], _count(lanes))
+        addend = _load(context, builder, source, arguments[2], arguments[3], _count(lanes), target.dtype)
+        builder.store(builder.add(builder.load(address, align=1), addend), address, align=1)
+
+    return numba.void(target, numba.int64, source, numba.int64, lanes), generate
+
+
+@instruction
+def cross_gap(_context: Any, left: Any, i: Any, right_size: Any, right: Any, j: Any, left_size: Any, lanes: Any) -> Any:
+    """max |left[i:] * right_size - right[j:] * left_size|, in float64."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        count = _count(lanes)
+        products = [
+            builder.fmul(
+                _load(context, builder, kind, array, at, count, numba.float64), _broadcast(builder, size, count)
+            )
+            for kind, (array, at, size) in ((left, arguments[:3]), (right, arguments[3:6]))
+        ]
+        vector = products[0].type
+        absolute = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector]), f"llvm.fabs.v{count}f64"
+        )
+        largest = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector.element, [vector]), f"llvm.vector.reduce.fmax.v{count}f64"
+        )
+        return builder.call(largest, [builder.call(absolute, [builder.fsub(*products)])], fastmath=("nnan", "nsz"))
+
+    return numba.float64(left, numba.int64, numba.float64, right, numba.int64, numba.float64, lanes), generate
+
+
+@instruction
+def marked_bits(_context: Any, edges: Any, start: Any, mark: Any) -> Any:
+    """A bit for each of the 64 uint16 from `start` on, set if it has `mark`."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        vector = _load(context, builder, edges, arguments[0], arguments[1], 64, edges.dtype)
+        marks = builder.and_(vector, _broadcast(builder, arguments[2], 64))
+        return builder.bitcast(builder.icmp_unsigned("!=", marks, vector.type(None)), ir.IntType(64))
+
+    return numba.uint64(edges, numba.int64, numba.uint16), generate
+
+
+@instruction
+def lowest_bit(_context: Any, bits: Any) -> Any:
+    """Its place, or 64 if no bit is set."""
+    return numba.int64(numba.uint64), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.false_bit)

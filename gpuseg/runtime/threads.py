@@ -1,0 +1,86 @@
+"""Spread calls that release the GIL over the cores that the process may use."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SMALLEST_SHARE = 1 << 16  # pixels; less work than this does not pay for waking a thread
+BYTES_PER_COPIER, MOST_COPIERS = 3_000_000, 8  # more threads than these would only wait for the memory
+
+_budget: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@cache
+def cores() -> int:
+    """The cores that the process may use, a container's quota included."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+@contextmanager
+def limit(threads: int) -> Iterator[None]:
+    """Hold the calling thread's work to `threads` threads, for callers that already run side by side."""
+    token = _budget.set(max(threads, 1))
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def available(pixels: int) -> int:
+    """How many threads a job of this size should use."""
+    worthwhile = pixels // SMALLEST_SHARE
+    return 1 if worthwhile < 2 else min(worthwhile, _budget.get() or cores())
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), thread_name_prefix="gpuseg")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool without its threads
+
+
+def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Call `work` on all items at once, the first on this thread. `work` must not call `each` itself."""
+    others = [_pool().submit(work, item) for item in items[1:]]
+    return [work(items[0]), *(other.result() for other in others)]
+
+
+def spans(length: int, parts: int) -> list[tuple[int, int]]:
+    """Cut `range(length)` into at most `parts` even (start, stop) spans."""
+    parts = max(min(parts, length), 1)
+    return list(pairwise(length * part // parts for part in range(parts + 1)))
+
+
+def split(work: Callable[[int, int], Result], length: int, pixels: int) -> list[Result]:
+    """Call `work(start, stop)` on spans that cover `range(length)`, in a job of `pixels` pixels."""
+    parts = available(pixels)
+    return [work(0, length)] if parts == 1 else each(lambda span: work(*span), spans(length, parts))
+
+
+def deal(work: Callable[[int], object], count: int, pixels: int) -> None:
+    """Call `work` on each of `range(count)`. Threads take the next as they come free, which suits uneven work."""
+    numbers = iter(range(count))
+    each(lambda _: [work(number) for number in numbers], range(min(available(pixels), count)))
+
+
+def copy(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Fill `target`, which has the shape of `source`, on several threads if that pays, and return it."""
+    axis = next((axis for axis, length in enumerate(source.shape) if length > 1), 0)
+    rows, copies = np.moveaxis(source, axis, 0), np.moveaxis(target, axis, 0)
+    shares = min(source.nbytes // BYTES_PER_COPIER, MOST_COPIERS)
+    split(lambda start, stop: np.copyto(copies[start:stop], rows[start:stop]), len(rows), shares * SMALLEST_SHARE)
+    return target
