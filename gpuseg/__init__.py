@@ -7,7 +7,8 @@ from gpuseg.errors import BackendError, BackendWarning, InputError
 
 if TYPE_CHECKING:
     from gpuseg import metrics
-    from gpuseg.analysis.measuring import regions
+    from gpuseg.analysis.measuring import adjacency, regions
+    from gpuseg.analysis.polygons import polygons
     from gpuseg.analysis.rendering import render
     from gpuseg.analysis.tracking import track
     from gpuseg.methods.srm import srm
@@ -19,8 +20,10 @@ __all__ = [
     "BackendWarning",
     "InputError",
     "Tree",
+    "adjacency",
     "hierarchy",
     "metrics",
+    "polygons",
     "regions",
     "render",
     "srm",
@@ -31,7 +34,9 @@ __all__ = [
 # Loaded on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
     "Tree": "methods.trees",
+    "adjacency": "analysis.measuring",
     "hierarchy": "methods.trees",
+    "polygons": "analysis.polygons",
     "regions": "analysis.measuring",
     "render": "analysis.rendering",
     "srm": "methods.srm",

@@ -83,6 +83,21 @@ KERNEL add_up(const i32* __restrict__ labels, const SAMPLE* __restrict__ values,
     if (label >= 0 && alike.leads) add_to(sums + (i64)label * gridDim.y + blockIdx.y, sum);
 }
 
+// A thread takes one channel of one run. It adds in order, so floats round as they do on the CPU.
+KERNEL sum_runs(const SAMPLE* __restrict__ values, const i64* __restrict__ starts, double* __restrict__ moments,
+                i64 runs, i64 channels) {
+    i64 run = thread_index() / channels, channel = thread_index() % channels;
+    if (run >= runs) return;
+    auto sample = [&](i64 pixel) { return (TOTAL)to_double(values[pixel * channels + channel]); };
+    TOTAL pivot = sample(starts[run]), differences = 0, squares = 0;
+    for (i64 pixel = starts[run] + 1, stop = starts[run + 1]; pixel < stop; ++pixel) {
+        TOTAL difference = sample(pixel) - pivot;
+        differences += difference, squares += difference * difference;
+    }
+    double* row = moments + run * 3 * channels + channel;  // as in gpuseg/data/runs.py
+    row[0] = pivot, row[channels] = differences, row[2 * channels] = squares;
+}
+
 // `colours` has a row for each label, or for each pixel.
 KERNEL colour(const i32* __restrict__ labels, const u8* __restrict__ colours, u8* __restrict__ picture, i64 depth,
               i64 height, i64 width, i64 by_label, i64 borders) {

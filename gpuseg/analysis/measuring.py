@@ -1,18 +1,24 @@
-"""A table of regions."""
+"""Tables of regions and of their borders."""
 
+import math
 from typing import Any
 
+import numpy as np
+
 from gpuseg import backends
+from gpuseg.analysis.contacts import ends_of, find_contacts
+from gpuseg.analysis.encoding import encode, renumbered
+from gpuseg.analysis.region_table import RegionTable, physical_size
 from gpuseg.backends import beside
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array
-from gpuseg.data.tallies import AREA, COORDINATE_SUMS, GREATEST, LEAST
-from gpuseg.inputs.labels import as_labelled, to_slots, where_they_lie
-from gpuseg.inputs.tones import plain_type
+from gpuseg.data.runs import Runs
+from gpuseg.inputs.labels import as_labelled, where_they_lie
+from gpuseg.inputs.spacing import as_spacing
 
 
 def regions(
-    labels: Any, image: Any = None, *, channel_axis: int | None = None, backend: str = "auto"
+    labels: Any, image: Any = None, *, spacing: Any = None, channel_axis: int | None = None, backend: str = "auto"
 ) -> dict[str, Array]:
     """Measure each region.
 
@@ -21,37 +27,78 @@ def regions(
     labels : integer array of shape (H, W) or (D, H, W)
         Label 0 is left out. The others need not be consecutive.
     image : array or Pillow image, optional
-        The picture whose values are averaged, in its own units.
+        The picture whose values are averaged, in its own units. Pixels that are masked, NaN or infinite in it count
+        as label 0.
+    spacing : float or one for each axis, optional
+        The size of a pixel, as (y, x) or (z, y, x).
     channel_axis : int, optional
         Where the image's channels are, if not last.
     backend : {"auto", "cpu", "cuda"}
-        "auto" works where the labels lie.
+        "auto" works where the labels lie. Every back end gives the same numbers, to the last bit.
 
     Returns
     -------
-    dict of 1-D arrays, one row for each label that occurs
-        `label`, `area`, `mean_0`, `mean_1`, ..., `centroid_y`, `centroid_x`, and the box `min_y`, `min_x`, `max_y`,
-        `max_x`, which includes both ends. Volumes also have the `_z` columns. CuPy arrays for device labels.
+    dict of 1-D int64 and float64 arrays, one row for each label that occurs
+        `label`, `area`, `mean_0`, ..., `centroid_y`, `centroid_x`, the box `min_y`, `min_x`, `max_y`, `max_x`, which
+        includes both ends, `std_0`, ..., `perimeter` in pixel sides, and `neighbours`. With `spacing`, also
+        `physical_area`, `physical_perimeter`, `physical_centroid_y` and `physical_centroid_x`. Volumes have the `_z`
+        columns too, and `surface`, `physical_volume` and `physical_surface`. CuPy arrays for device labels.
 
     Examples
     --------
-    >>> regions([[1, 1, 2]], [[10, 20, 40]])["mean_0"]
-    array([15., 40.])
+    >>> table = regions([[1, 1, 2]], [[10, 20, 40]], spacing=0.5)
+    >>> table["mean_0"], table["std_0"], table["perimeter"], table["physical_area"]
+    (array([15., 40.]), array([5., 0.]), array([6, 4]), array([0.5 , 0.25]))
     """
     label_picture, picture = as_labelled(labels, image, channel_axis)
-    axes = list(enumerate("zyx"))[-len(label_picture.shape) :]
+    steps = as_spacing(spacing, len(label_picture.shape))
+    values, mask = (None, None) if picture is None else (picture.values, picture.mask)
 
     def work(backend: Backend) -> dict[str, Array]:
-        slots = to_slots(label_picture, backend)
-        values = None if picture is None else backend.to_device(plain_type(picture.values))
-        geometry, sums = backend.regions.tally(slots.rows, len(slots.labels) - 1, values)
-        rows = backend.xp.flatnonzero(geometry[1:, AREA]) + 1
-        geometry, sums = geometry[rows].T.copy(), sums[rows].T
-        table = {"label": slots.labels[rows], "area": geometry[AREA]}
-        table |= {f"mean_{channel}": sums[channel] / geometry[AREA] for channel in range(len(sums))}
-        table |= {f"centroid_{name}": geometry[COORDINATE_SUMS + axis] / geometry[AREA] for axis, name in axes}
-        table |= {f"min_{name}": geometry[LEAST + axis] for axis, name in axes}
-        table |= {f"max_{name}": geometry[GREATEST + axis] for axis, name in axes}
-        return {name: beside(column, label_picture.values) for name, column in table.items()}
+        band, names = renumbered(encode(label_picture.values[..., 0], values, backend, mask))
+        table = RegionTable(label_picture.shape, len(names) - 1, 0 if values is None else values.shape[-1], steps)
+        table.add(band)
+        columns = table.columns(np.arange(1, len(names))) | {"label": names[1:]}
+        return {name: beside(column, label_picture.values) for name, column in columns.items()}
+
+    return backends.run(where_they_lie(label_picture, backend), label_picture, work)
+
+
+def adjacency(labels: Any, *, spacing: Any = None, backend: str = "auto") -> dict[str, Array]:
+    """List the pairs of regions that touch along a side, or in a volume along a face.
+
+    Parameters
+    ----------
+    labels : integer array of shape (H, W) or (D, H, W)
+        Label 0 is left out. The others need not be consecutive.
+    spacing, backend
+        As for `regions`.
+
+    Returns
+    -------
+    dict of 1-D arrays, one row for each pair, in order
+        The lower label `source`, the higher `target`, and the border's `length` in pixel sides or voxel faces, all
+        int64. With `spacing`, also its `physical_length`, which is an area in a volume. CuPy arrays for device labels.
+
+    Examples
+    --------
+    >>> adjacency([[1, 1, 2], [3, 3, 2]])
+    {'source': array([1, 1, 2]), 'target': array([2, 3, 3]), 'length': array([1, 2, 1])}
+    """
+    label_picture, _ = as_labelled(labels, None, None)
+    shape = label_picture.shape
+    steps = as_spacing(spacing, len(shape))
+
+    def work(backend: Backend) -> dict[str, Array]:
+        band, names = renumbered(encode(label_picture.values[..., 0], None, backend))
+        pairs, faces, _ = find_contacts(Runs.blank(math.prod(shape[1:-1]), shape[-1]).then(band.runs), shape[1:])
+        order = np.argsort(pairs)
+        firsts = np.flatnonzero(np.diff(pairs[order], prepend=0))
+        source, target = ends_of(pairs[order[firsts]])
+        faces = np.add.reduceat(faces.take(order, 0), firsts).T
+        columns = {"source": names[source], "target": names[target], "length": faces.sum(0)}
+        if steps is not None:
+            columns["physical_length"] = physical_size(faces, steps)
+        return {name: beside(column, label_picture.values) for name, column in columns.items()}
 
     return backends.run(where_they_lie(label_picture, backend), label_picture, work)

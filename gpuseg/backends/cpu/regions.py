@@ -1,13 +1,17 @@
 """Sums over labelled regions, and pictures of them. Labels come in long runs, so the loops work run by run."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from gpuseg.data.runs import DIFFERENCES, MOMENTS, PIVOT, SQUARES, moment_type, run_starts
 from gpuseg.data.tallies import AREA, COORDINATE_SUMS, GREATEST, LEAST, Tallies, blank_tallies
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import flat, inline, jit
-from gpuseg.runtime.simd import lanes_for
+from gpuseg.runtime.jit import flat, inline, jit, tight
+from gpuseg.runtime.simd import lanes_for, vector_length
+
+BLOCK_PIXELS = 1 << 19  # whose comparisons stay in the cache
 
 
 def tally(labels: np.ndarray, count: int, values: np.ndarray | None = None) -> Tallies:
@@ -29,6 +33,34 @@ def tally(labels: np.ndarray, count: int, values: np.ndarray | None = None) -> T
         np.minimum(geometry[:, LEAST:GREATEST], other.geometry[:, LEAST:GREATEST], out=geometry[:, LEAST:GREATEST])
         np.maximum(geometry[:, GREATEST:], other.geometry[:, GREATEST:], out=geometry[:, GREATEST:])
     return Tallies(geometry, sums)
+
+
+def runs(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    height, width = lines.shape
+    step = -(-BLOCK_PIXELS // width)
+
+    def part(start: int, stop: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        found = []
+        for top in range(start, stop, step):
+            starts = run_starts(lines[top : min(top + step, stop)], np) + top * width
+            found.append((starts, lines.take(starts)))
+        return found
+
+    starts, labels = zip(*chain.from_iterable(threads.split(part, height, lines.size)), strict=True)
+    return np.concatenate([*starts, [lines.size]]), np.concatenate(labels)
+
+
+def moments(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    channels, pixels = values.shape[-1], int(starts[-1] - starts[0])
+    result = np.empty((len(starts) - 1, MOMENTS, channels))
+
+    def part(start: int, stop: int) -> None:
+        first, last = np.searchsorted(starts, starts[0] + [start, stop])
+        sums = np.empty((MOMENTS, channels), moment_type(values.dtype))
+        _moments(flat(values), starts[first:], lanes_for(channels), sums, result[first:last])
+
+    threads.split(part, pixels, pixels * channels)
+    return result
 
 
 def colour(labels: np.ndarray, colours: np.ndarray, by_label: bool, borders: bool) -> np.ndarray:
@@ -84,6 +116,32 @@ def _tally(
                     total += samples[np.uint64(i * channels + channel)]
                 sums[label, channel] = total
             x = end
+
+
+@tight
+def _moments(values: np.ndarray, starts: np.ndarray, lanes: Any, sums: np.ndarray, result: np.ndarray) -> None:
+    channels, zero = len(lanes) - 1, sums.dtype.type(0)
+    for run in range(len(result)):
+        samples, length = values[starts[run] * channels :], starts[run + 1] - starts[run]
+        if vector_length(lanes) > 1:  # few channels: one at a time, in registers
+            for channel in range(channels):
+                pivot, differences, squares = zero + samples[channel], zero, zero
+                for pixel in range(length):
+                    difference = samples[np.uint64(pixel * channels + channel)] - pivot
+                    differences, squares = differences + difference, squares + difference * difference
+                result[run, PIVOT, channel], result[run, DIFFERENCES, channel] = pivot, differences
+                result[run, SQUARES, channel] = squares
+            continue
+        for channel in range(channels):
+            sums[PIVOT, channel], sums[DIFFERENCES, channel], sums[SQUARES, channel] = samples[channel], zero, zero
+        for pixel in range(1, length):
+            for channel in range(channels):
+                difference = samples[np.uint64(pixel * channels + channel)] - sums[PIVOT, channel]
+                sums[DIFFERENCES, channel] += difference
+                sums[SQUARES, channel] += difference * difference
+        for moment in range(MOMENTS):
+            for channel in range(channels):
+                result[run, moment, channel] = sums[moment, channel]
 
 
 @jit

@@ -4,7 +4,9 @@ import cupy
 import numpy as np
 
 from gpuseg.backends.cuda.runtime import BLOCK, c_type, kernels
+from gpuseg.backends.cuda.transfers import fetch, to_device
 from gpuseg.data.picture import Array
+from gpuseg.data.runs import MOMENTS, moment_type, run_starts
 from gpuseg.data.tallies import Tallies, blank_tallies
 
 RUN = 32  # rows for each thread
@@ -22,6 +24,20 @@ def tally(labels: Array, count: int, values: Array | None = None) -> Tallies:
         grid = -(-columns // BLOCK), values.shape[-1]
         module.launch_grid("add_up", grid, (BLOCK,), labels, values, tallies.sums, *labels.shape, RUN)
     return tallies
+
+
+def runs(lines: Array) -> tuple[np.ndarray, np.ndarray]:
+    on_device = run_starts(lines, cupy)
+    starts, labels = fetch(on_device, lines.take(on_device))
+    return np.append(starts, lines.size), labels
+
+
+def moments(values: Array, starts: np.ndarray) -> np.ndarray:
+    count, channels = len(starts) - 1, values.shape[-1]
+    result = cupy.empty((count, MOMENTS, channels), np.float64)
+    module = kernels("regions", SAMPLE=c_type(values.dtype), TOTAL=c_type(moment_type(values.dtype)))
+    module.launch("sum_runs", count * channels, values, to_device(starts), result, count, channels)
+    return fetch(result)[0]
 
 
 def colour(labels: Array, colours: Array, by_label: bool, borders: bool) -> Array:

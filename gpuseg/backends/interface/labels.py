@@ -11,6 +11,12 @@ from gpuseg.data.tallies import Tallies
 class Measuring(Protocol):
     def tally(self, labels: Array, count: int, values: Array | None = None) -> Tallies: ...
 
+    def runs(self, lines: Array) -> tuple[np.ndarray, np.ndarray]:
+        """`Runs.starts` and `Runs.labels`, of labels with two axes."""
+
+    def moments(self, values: Array, starts: np.ndarray) -> np.ndarray:
+        """The (runs, MOMENTS, channels) float64 moments of the runs between `starts`, each summed in order."""
+
     def colour(self, labels: Array, colours: Array, by_label: bool, borders: bool) -> Array: ...
 
 

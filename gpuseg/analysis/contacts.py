@@ -1,0 +1,94 @@
+"""Where runs touch: the borders between regions, and the faces inside them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.data.runs import Runs
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import inline, jit
+
+PAIR_SHIFT = 32
+PIXELS_A_RUN = 16  # a run takes as long here as this many pixels do elsewhere
+LARGEST_CACHE = 1 << 15
+SCATTER = 0x2545F4914F6CDD1D
+
+
+class Contacts(NamedTuple):
+    """A border may be listed several times, in parts."""
+
+    pairs: np.ndarray  # the lower label << PAIR_SHIFT | the higher; neither is 0
+    faces: np.ndarray  # (pairs, axes): the pixel faces between them, across each axis
+    inside: np.ndarray  # (runs, axes - 1): a run's faces with earlier runs of its label, across each axis but x
+
+
+def find_contacts(runs: Runs, layer: tuple[int, ...]) -> Contacts:
+    """Each run's contacts with earlier runs. The first layer serves only as the one before the second.
+
+    A *layer* is a row of a picture or a slice of a volume, and `layer` is its shape.
+    """
+    axes, height = len(layer) + 1, layer[0] if len(layer) == 2 else 1
+    inside = np.zeros((len(runs.labels), axes - 1), np.int32)
+
+    def part(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        first, last = np.searchsorted(runs.lines, [start, stop]).clip(height)
+        # Two lines meet in fewer stretches than they have runs.
+        most = (2 * axes - 1) * int(runs.lines[last] - runs.lines[first - height])
+        pairs, faces = np.empty(most + 1, np.int64), np.empty((most + 1, axes), np.int64)
+        count = _list_contacts(runs, first, last, height, Contacts(pairs, faces, inside), _blank_cache(most))
+        return pairs[1:count], faces[1:count]
+
+    parts = threads.split(part, len(runs.labels), PIXELS_A_RUN * len(runs.labels))
+    return Contacts(
+        np.concatenate([pairs for pairs, _ in parts]), np.concatenate([faces for _, faces in parts]), inside
+    )
+
+
+def ends_of(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return pairs >> PAIR_SHIFT, pairs & (1 << PAIR_SHIFT) - 1
+
+
+def _blank_cache(pairs: int) -> np.ndarray:
+    return np.zeros(min(1 << pairs.bit_length(), LARGEST_CACHE), np.int64)
+
+
+@jit
+def _list_contacts(runs: Runs, first: int, last: int, height: int, found: Contacts, cache: np.ndarray) -> int:
+    """List the contacts of some lines from row 1 of `found` on, and return where they end."""
+    starts, labels, lines, width = runs
+    x_axis, count = found.inside.shape[1], 1
+    found.pairs[0] = 0  # the row that a blank cache points to, which matches no pair
+    for line in range(first, last):
+        for run in range(lines[line] + 1, lines[line + 1]):
+            count = _note(labels[run - 1], labels[run], x_axis, 1, found, count, cache)
+        for axis in range(x_axis):
+            if axis and line % height == 0:
+                continue
+            back = 1 if axis else height
+            own, other, pixel = np.uint64(lines[line]), np.uint64(lines[line - back]), line * width
+            while pixel < (line + 1) * width:
+                own_end, other_end = starts[own + np.uint64(1)], starts[other + np.uint64(1)] + back * width
+                end = min(own_end, other_end)
+                if labels[own] == labels[other]:
+                    found.inside[own, axis] += end - pixel
+                else:
+                    count = _note(labels[own], labels[other], axis, end - pixel, found, count, cache)
+                own, other, pixel = own + np.uint64(own_end == end), other + np.uint64(other_end == end), end
+    return count
+
+
+@inline
+def _note(one: int, other: int, axis: int, faces: int, found: Contacts, count: int, cache: np.ndarray) -> int:
+    """Add faces to the pair's row if the cache remembers it, and to a new row if not."""
+    if one == 0 or other == 0:
+        return count
+    pair = np.int64(min(one, other)) << PAIR_SHIFT | max(one, other)
+    slot = np.uint64(pair * SCATTER >> 40 & len(cache) - 1)
+    row = np.uint64(cache[slot])
+    if found.pairs[row] != pair:
+        row, cache[slot], count = np.uint64(count), count, count + 1
+        found.pairs[row] = pair
+        for column in range(found.faces.shape[1]):
+            found.faces[row, column] = 0
+    found.faces[row, np.uint64(axis)] += faces
+    return count

@@ -1,0 +1,59 @@
+"""From labels on any back end to runs on the host."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.backends.interface import Backend
+from gpuseg.data.picture import Array
+from gpuseg.data.runs import Runs
+from gpuseg.errors import InputError
+from gpuseg.inputs.tones import plain_type
+
+LARGEST_LABEL = 2**63 - 1
+MOST_REGIONS = 2**31 - 1
+LABELS_A_RUN = 4  # up to this many, a table with a row for every possible label beats sorting
+
+
+class Band(NamedTuple):
+    """Whole rows of a picture, or slices of a volume, or all of it."""
+
+    runs: Runs
+    moments: Callable[[np.ndarray], np.ndarray]  # of the picture, over the runs between some `starts`
+
+
+def encode(labels: Array, values: Array | None, backend: Backend, mask: Array | None = None) -> Band:
+    """`values` has the labels' shape and then channels. Pixels that are masked or not finite get label 0."""
+    labels = backend.to_device(plain_type(labels))
+    mask = None if mask is None else backend.to_device(mask)
+    if values is not None:
+        values = backend.to_device(plain_type(values)).reshape(1, -1, *values.shape[-2:])
+        if values.dtype.kind == "f":
+            mask, count = backend.tones.usable(values, None if mask is None else mask.reshape(values.shape[:3]))
+            mask = None if count == labels.size else mask
+    if mask is not None:
+        labels = labels * mask.reshape(labels.shape)
+    width = labels.shape[-1]
+    starts, names = backend.regions.runs(labels.reshape(-1, width))
+    runs = Runs(starts, names, np.searchsorted(starts, np.arange(0, labels.size + 1, width)), width)
+    return Band(runs, lambda some: backend.regions.moments(values, some))
+
+
+def renumbered(band: Band) -> tuple[Band, np.ndarray]:
+    """The band with its labels as 1..N, however large and sparse they were, and what 0..N stand for."""
+    labels = band.runs.labels
+    least, largest = int(labels.min()), int(labels.max())
+    if least < 0 or largest > LARGEST_LABEL:
+        raise InputError(f"labels must not be negative or above 2⁶³ − 1, but one is {least if least < 0 else largest}")
+    if largest <= LABELS_A_RUN * len(labels):
+        present = np.zeros(largest + 1, bool)
+        present[labels] = present[0] = True
+        names = np.flatnonzero(present)
+        numbers = labels if len(names) == len(present) else (np.cumsum(present) - 1).take(labels.astype(np.int64))
+    else:
+        names, numbers = np.unique(np.append(0, labels.astype(np.int64)), return_inverse=True)
+        numbers = numbers[1:]
+    if len(names) > MOST_REGIONS:
+        raise InputError(f"the labels have {len(names) - 1:,} regions, and the limit is {MOST_REGIONS - 1:,}")
+    return band._replace(runs=band.runs._replace(labels=numbers.astype(np.int32, copy=False))), names

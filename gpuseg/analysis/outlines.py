@@ -1,0 +1,195 @@
+"""The outlines of regions, traced from one band of labels after another.
+
+One sweep down the picture makes a *node* wherever a region's outline turns or meets a third region, and links the
+nodes so that the region lies to the right, with y pointing down. So neighbours have the same vertices. Where two
+pixels of a region touch only at a corner, the sweep keeps them apart, and `_join_at_corners` decides later.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.data.runs import Runs
+from gpuseg.errors import InputError
+from gpuseg.runtime.jit import inline, jit, tight
+
+# A node's row. If the outline leaves it downwards, ACROSS is the node where the other side of that run ends upwards.
+# A link that is not set points to its own node.
+X, Y, LABEL, NEXT, ACROSS, COLUMNS = range(6)
+NOWHERE, ABSENT = 0, -1  # node 0 takes the links of label 0
+MOST_NODES = 2**31 - 1
+
+
+class Rings(NamedTuple):
+    """Regions in order of label. Each has some *parts*, and each part has a shell and then its holes."""
+
+    labels: np.ndarray
+    first_parts: np.ndarray  # these three end with the total
+    first_rings: np.ndarray
+    first_points: np.ndarray
+    points: np.ndarray  # int32 x, y; a ring ends with its first point
+
+
+class Outlines:
+    """Traces labels of this `shape`. If they are `connected`, a region has ended once a row lacks it."""
+
+    def __init__(self, shape: tuple[int, ...], connected: bool = False) -> None:
+        (self._height, width), self._connected = shape, connected
+        self._last_row, self._rows = Runs.blank(1, width), 0
+        self._nodes, self._count, self._kept = np.zeros((1, COLUMNS), np.int32), 1, 0
+        self._loose_ends = np.zeros((width + 1, 2), np.int32)  # at each x, the nodes that go down and come up
+
+    def add(self, runs: Runs) -> Rings | None:
+        """Take the next rows, and return some regions that have ended. The last rows return all that are left."""
+        top, self._rows = self._rows, self._rows + len(runs.lines) - 1
+        finished = self._rows == self._height
+        lines, self._last_row = self._last_row.then(runs), runs.last(1)
+        if finished:
+            lines = lines.then(Runs.blank(1, runs.width))
+        self._reserve(8 * len(lines.labels))  # a run starts a vertex above and one below, each of up to four nodes
+        self._count = _sweep(lines, top, self._nodes, self._count, self._loose_ends)
+        nodes = self._nodes[: self._count]
+        if finished:
+            return _rings_of(nodes)
+        # Waiting until the nodes have doubled keeps a large open region from being copied at every band.
+        if not self._connected or self._count < 2 * self._kept:
+            return None
+        is_open = np.isin(nodes[:, LABEL], self._last_row.labels)
+        ended, _ = _choose(nodes, ~is_open)
+        self._nodes, places = _choose(nodes, is_open)
+        self._count = self._kept = len(self._nodes)
+        self._loose_ends = places[self._loose_ends]
+        return _rings_of(ended)
+
+    def _reserve(self, more: int) -> None:
+        if self._count + more > MOST_NODES:
+            raise InputError(f"the outlines may have more than {MOST_NODES:,} vertices at once; use fewer regions")
+        if self._count + more > len(self._nodes):
+            nodes = np.empty((2 * self._count + more, COLUMNS), np.int32)
+            nodes[: self._count] = self._nodes[: self._count]
+            self._nodes = nodes
+
+
+def _choose(nodes: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All the nodes of some regions, and each old node's new place."""
+    chosen[NOWHERE] = True
+    places = np.cumsum(chosen, dtype=np.int32) - 1
+    nodes = nodes.compress(chosen, axis=0)
+    nodes[:, NEXT:] = places[nodes[:, NEXT:]]
+    return nodes, places
+
+
+def _rings_of(nodes: np.ndarray) -> Rings:
+    parts = np.zeros(len(nodes), np.int32)
+    _find_parts(nodes, parts)
+    _join_at_corners(nodes, parts)
+    most_rings = len(nodes) // 4
+    points, bounds = np.empty((len(nodes) + most_rings, 2), np.int32), np.zeros(most_rings + 1, np.int64)
+    keys = np.empty(most_rings, np.int64)
+    count = _walk_rings(nodes, parts, points, bounds, keys)
+    order = np.argsort(keys[:count], kind="stable")
+    keys, first_points = keys[order], np.append(0, np.cumsum(np.diff(bounds[: count + 1])[order]))
+    first_rings = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
+    labels = keys[first_rings[:-1]] >> 32
+    first_parts = np.flatnonzero(np.diff(labels, prepend=-1, append=-1))
+    return Rings(labels[first_parts[:-1]], first_parts, first_rings, first_points, _in_order(points, bounds, order))
+
+
+@tight
+def _sweep(runs: Runs, top: int, nodes: np.ndarray, count: int, loose_ends: np.ndarray) -> int:
+    """Add the nodes between each two lines of `runs`. A vertex lies among the pixels nw, ne, sw and se."""
+    starts, labels, lines, width = runs
+    for line in range(1, len(lines) - 1):
+        above, below, y = lines[line - 1], lines[line], top + line - 1
+        x = run_start = nw = sw = going_east = coming_west = 0
+        while True:
+            ne, se = (np.int64(labels[above]), np.int64(labels[below])) if x < width else (0, 0)
+            if nw != sw or ne != se:
+                # One node for each border that meets here, on the outline that arrives along it.
+                south, count = _arrive(nodes, count, x, y, se, sw)
+                north, count = _arrive(nodes, count, x, y, nw, ne)
+                east, count = _arrive(nodes, count, x, y, ne, se)
+                west, count = _arrive(nodes, count, x, y, sw, nw)
+                # It leaves by the next border in the order south, east, north, west.
+                if west != ABSENT:
+                    nodes[going_east, NEXT], nodes[_first(north, east, south), NEXT] = west, coming_west
+                if north != ABSENT:
+                    nodes[loose_ends[x, 0], NEXT], nodes[_first(east, south, west), NEXT] = north, loose_ends[x, 1]
+                if east != ABSENT:
+                    going_east, coming_west = _first(south, west, north), east
+                if south != ABSENT:
+                    going_south = _first(west, north, east)
+                    nodes[going_south, ACROSS] = loose_ends[run_start, 1]
+                    loose_ends[x, 0], loose_ends[x, 1] = going_south, south
+            if x == width:
+                break
+            run_start = x if sw != se else run_start
+            above_end, below_end = starts[above + 1] - (line - 1) * width, starts[below + 1] - line * width
+            x, nw, sw = min(above_end, below_end), ne, se
+            above, below = above + (above_end == x), below + (below_end == x)
+    return count
+
+
+@inline
+def _arrive(nodes: np.ndarray, count: int, x: int, y: int, label: int, other: int) -> tuple[int, int]:
+    """The node of `label` on its border with `other`, and the new count."""
+    if label == other or label == 0:
+        return (ABSENT if label == other else NOWHERE), count
+    node = nodes[np.uint64(count)]
+    node[X], node[Y], node[LABEL], node[NEXT], node[ACROSS] = x, y, label, count, count
+    return count, count + 1
+
+
+@inline
+def _first(one: int, two: int, three: int) -> int:
+    return one if one != ABSENT else two if two != ABSENT else three
+
+
+@tight
+def _find_parts(nodes: np.ndarray, parts: np.ndarray) -> None:
+    """Name each node's part by that part's first node.
+
+    Nodes lie in raster order, so a ring is met at its top left. A shell leaves there to the right. A hole leaves
+    downwards, and the ring across that run, which has been met already, is of the same part.
+    """
+    for first in range(1, len(nodes)):
+        across, node = nodes[first, ACROSS], first
+        part = first if across == first else parts[across]
+        while parts[node] == 0:
+            parts[node], node = part, nodes[node, NEXT]
+
+
+@tight
+def _join_at_corners(nodes: np.ndarray, parts: np.ndarray) -> None:
+    """A valid ring may not touch itself. Where one does, exchange its links, which makes it two rings that touch."""
+    for node in range(2, len(nodes)):
+        one, other = nodes[node - 1], nodes[node]
+        if parts[node - 1] == parts[node] and one[X] == other[X] and one[Y] == other[Y]:
+            one[NEXT], other[NEXT] = other[NEXT], one[NEXT]
+
+
+@tight
+def _walk_rings(nodes: np.ndarray, parts: np.ndarray, points: np.ndarray, bounds: np.ndarray, keys: np.ndarray) -> int:
+    """List each ring's points, where they end, and its label << 32 | its part. This clears `parts`."""
+    count = length = 0
+    for first in range(1, len(nodes)):
+        if parts[first] == 0:
+            continue
+        keys[count], node = np.int64(nodes[first, LABEL]) << 32 | parts[first], first
+        while True:
+            points[length, 0], points[length, 1], length = nodes[node, X], nodes[node, Y], length + 1
+            if parts[node] == 0:
+                break
+            parts[node], node = 0, nodes[node, NEXT]
+        count += 1
+        bounds[count] = length
+    return count
+
+
+@jit
+def _in_order(points: np.ndarray, bounds: np.ndarray, order: np.ndarray) -> np.ndarray:
+    ordered, length = np.empty((bounds[len(order)], 2), np.int32), 0
+    for ring in order:
+        for point in range(bounds[ring], bounds[ring + 1]):
+            ordered[length, 0], ordered[length, 1], length = points[point, 0], points[point, 1], length + 1
+    return ordered

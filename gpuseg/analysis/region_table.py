@@ -1,0 +1,169 @@
+"""The table of regions, built from one band of labels after another.
+
+A band is some whole *layers*: rows of a picture, or slices of a volume. Each region takes its runs in raster order, so
+even sums of floats depend neither on the bands, nor on the threads, nor on the back end.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuseg.analysis.contacts import ends_of, find_contacts
+from gpuseg.analysis.encoding import Band
+from gpuseg.data.runs import DIFFERENCES, MOMENTS, PIVOT, SQUARES, Runs
+from gpuseg.runtime.jit import inline, tight
+
+# A region's row of integers: these two, and then PER_AXIS for each axis.
+AREA, NEIGHBOURS, FIRST_AXIS = range(3)
+SUM, LEAST, GREATEST, FACES, PER_AXIS = range(5)
+
+MOMENTS_AT_ONCE = 1 << 19  # samples' worth, over runs and channels
+ROWS_AT_ONCE = 1 << 14
+
+
+class RegionTable:
+    """Measures the regions 1..`count` of labels of this `shape`, with a picture of so many `channels`.
+
+    `connected` promises that each region is in one piece, so that it has ended once a layer lacks it. `zeros(shape,
+    dtype)` makes the two arrays that have a row for each region, and may put them on disk. A band touches only the
+    rows of its own regions and of those just before it.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        count: int,
+        channels: int,
+        spacing: tuple[float, ...] | None = None,
+        connected: bool = False,
+        zeros: Callable[[tuple[int, ...], Any], np.ndarray] = np.zeros,
+    ) -> None:
+        self._shape, self._spacing, self._connected = shape, spacing, connected
+        self._geometry = np.asarray(zeros((count + 1, FIRST_AXIS + PER_AXIS * len(shape)), np.int64))
+        self._moments = np.asarray(zeros((count + 1, MOMENTS, channels), np.float64)) if channels else None
+        self._lines_a_layer = math.prod(shape[1:-1])
+        self._last_layer, self._layers = Runs.blank(self._lines_a_layer, shape[-1]), 0
+        self._uncounted = [np.zeros(0, np.int64)]  # pairs of neighbours that a later band may show again
+
+    def add(self, band: Band) -> None:
+        runs = self._last_layer.then(band.runs)
+        contacts = find_contacts(runs, self._shape[1:])
+        if self._moments is not None:
+            self._add_samples(band, self._moments)
+        first_line = self._layers * self._lines_a_layer
+        inside = contacts.inside[len(self._last_layer.labels) :]
+        _add_geometry(band.runs, inside, first_line, self._lines_a_layer, self._geometry)
+        self._layers += (len(band.runs.lines) - 1) // self._lines_a_layer
+        self._last_layer = band.runs.last(self._lines_a_layer)
+        self._count_neighbours(contacts.pairs)
+
+    def parts(self) -> Iterator[dict[str, np.ndarray]]:
+        """The finished table, some rows at a time and in order of label. There is always a first part."""
+        for start in range(1, max(len(self._geometry), 2), ROWS_AT_ONCE):
+            yield self.columns(start + np.flatnonzero(self._geometry[start : start + ROWS_AT_ONCE, AREA]))
+
+    def columns(self, labels: np.ndarray) -> dict[str, np.ndarray]:
+        """The rows of some regions that have ended."""
+        geometry, axes = self._geometry.take(labels, 0).T.copy(), "zyx"[-len(self._shape) :]
+        area = geometry[AREA]
+        sums, least, greatest, faces = (geometry[FIRST_AXIS + column :: PER_AXIS] for column in range(PER_AXIS))
+        means, deviations = ((), ()) if self._moments is None else _statistics(self._moments.take(labels, 0), area)
+        size, border = ("area", "perimeter") if len(axes) == 2 else ("volume", "surface")
+        table = {"label": labels, "area": area}
+        table |= {f"mean_{channel}": mean for channel, mean in enumerate(means)}
+        for name, columns in (("centroid", sums / area), ("min", least), ("max", greatest)):
+            table |= {f"{name}_{axis}": column for axis, column in zip(axes, columns, strict=True)}
+        table |= {f"std_{channel}": deviation for channel, deviation in enumerate(deviations)}
+        table |= {border: faces.sum(0), "neighbours": geometry[NEIGHBOURS]}
+        if self._spacing is not None:
+            table[f"physical_{size}"] = area * math.prod(self._spacing)
+            table[f"physical_{border}"] = physical_size(faces, self._spacing)
+            for axis, step in zip(axes, self._spacing, strict=True):
+                table[f"physical_centroid_{axis}"] = table[f"centroid_{axis}"] * step
+        return table
+
+    def _add_samples(self, band: Band, moments: np.ndarray) -> None:
+        step = max(MOMENTS_AT_ONCE // moments.shape[-1], 1)
+        for first in range(0, len(band.runs.labels), step):
+            starts = band.runs.starts[first : first + step + 1]
+            _add_moments(starts, band.runs.labels[first:], band.moments(starts), self._geometry, moments)
+
+    def _count_neighbours(self, pairs: np.ndarray) -> None:
+        self._uncounted.append(pairs)
+        finished = self._layers == self._shape[0]
+        # Where all pairs must wait for the end, sorting them only when they have doubled keeps the work linear.
+        if not (finished or self._connected or sum(map(len, self._uncounted)) > 2 * len(self._uncounted[0])):
+            return
+        pairs = np.sort(np.concatenate(self._uncounted))
+        pairs = pairs[np.diff(pairs, prepend=0) != 0]
+        ends, waiting = ends_of(pairs), np.full(len(pairs), not finished)
+        if self._connected and not finished:
+            for labels in ends:
+                waiting &= self._geometry[labels, FIRST_AXIS + GREATEST] == self._layers - 1
+        for labels in ends:
+            _count(labels, waiting, self._geometry)
+        self._uncounted = [pairs[waiting]]
+
+
+def physical_size(faces: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
+    """The length or area of borders, from their (axes, borders) counts of pixel faces."""
+    sizes = (math.prod(spacing[:axis] + spacing[axis + 1 :]) for axis in range(len(spacing)))
+    return np.sum([count * size for count, size in zip(faces, sizes, strict=True)], axis=0)
+
+
+def _statistics(moments: np.ndarray, area: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means and standard deviations, by channel."""
+    pivot, differences, squares = moments.transpose(1, 2, 0).copy()
+    variance = (squares - differences * (differences / area)) / area
+    return (pivot * area + differences) / area, np.sqrt(np.maximum(variance, 0))
+
+
+@tight
+def _add_moments(
+    starts: np.ndarray, labels: np.ndarray, of_runs: np.ndarray, geometry: np.ndarray, moments: np.ndarray
+) -> None:
+    """A region takes its first run's pivot. Until it has an area, an area of -1 says so."""
+    for run in range(len(of_runs)):
+        label, length = np.uint64(labels[run]), starts[run + 1] - starts[run]
+        own, total = of_runs[run], moments[label]
+        if geometry[label, AREA] == 0:
+            geometry[label, AREA] = -1
+            for channel in range(own.shape[1]):
+                total[PIVOT, channel] = own[PIVOT, channel]
+        for channel in range(own.shape[1]):
+            shift, differences = own[PIVOT, channel] - total[PIVOT, channel], own[DIFFERENCES, channel]
+            total[DIFFERENCES, channel] += differences + length * shift
+            total[SQUARES, channel] += own[SQUARES, channel] + shift * (2 * differences + length * shift)
+
+
+@tight
+def _add_geometry(runs: Runs, inside: np.ndarray, first_line: int, height: int, geometry: np.ndarray) -> None:
+    starts, labels, lines, width = runs
+    x_axis = inside.shape[1]
+    for line in range(len(lines) - 1):
+        layer, y = divmod(first_line + line, height)
+        for run in range(lines[line], lines[line + 1]):
+            row = geometry[np.uint64(labels[run])]
+            x, length, new = starts[run] - line * width, starts[run + 1] - starts[run], row[AREA] <= 0
+            row[AREA] = max(row[AREA], 0) + length
+            for axis in range(x_axis):
+                at = y if axis else layer
+                _extend(row[FIRST_AXIS + PER_AXIS * axis :], new, at, at, length, length - inside[run, axis])
+            _extend(row[FIRST_AXIS + PER_AXIS * x_axis :], new, x, x + length - 1, length, 1)
+
+
+@inline
+def _extend(extent: np.ndarray, new: bool, low: int, high: int, pixels: int, entries: int) -> None:
+    """Add a run along one axis. Each line of pixels that enters the region leaves it too, which makes two faces."""
+    extent[SUM] += (low + high) * pixels >> 1
+    extent[LEAST] = low if new else min(extent[LEAST], low)
+    extent[GREATEST] = max(extent[GREATEST], high)
+    extent[FACES] += 2 * entries
+
+
+@tight
+def _count(labels: np.ndarray, waiting: np.ndarray, geometry: np.ndarray) -> None:
+    for pair in range(len(labels)):
+        geometry[labels[pair], NEIGHBOURS] += not waiting[pair]
