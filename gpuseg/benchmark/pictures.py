@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gpuseg.errors import InputError
-from gpuseg.io.images import formats, read_image
+from gpuseg.io.images import read_image
+from gpuseg.jobs.results import pictures_in
 
 _BAND = 256  # rows worked on at a time, which keeps an 80-megapixel picture's floats small
 
@@ -158,7 +159,7 @@ def read_photographs(paths: Iterable[Path]) -> dict[str, np.ndarray]:
     """Path → RGB pixels, for these files and for the pictures in these folders."""
     photographs = {}
     for path in paths:
-        files = sorted(filter(formats.is_picture, path.iterdir())) if path.is_dir() else [path]
+        files = pictures_in(path) if path.is_dir() else [path]
         if not files:
             raise InputError(f"{path}: the folder holds no pictures")
         for file in files:

@@ -43,22 +43,23 @@ def run(
     shard: str | None = None,
     scheduler: str | None = None,
     report: Path | None = None,
+    overwrite: bool = False,
     also_read: tuple[Path, ...] = (),
 ) -> None:
     """Do `task` for each picture, and exit with the job's status. `also_read` are other files that the task reads."""
+    from gpuseg.jobs import staging
     from gpuseg.jobs.job import make_job
-    from gpuseg.jobs.plan import plan
+    from gpuseg.jobs.plan import is_searched, plan
     from gpuseg.jobs.report import default_path, reporting
     from gpuseg.jobs.running import require_backend, run_here
 
     part = options.parse_shard(shard)
-    if output.exists() and not output.is_dir():
-        raise InputError(f"{output} is a file, and --output needs a folder")
-    job = make_job(task, reading, resume, also_read)
+    options.check_output(output)
+    job = make_job(task, reading, resume, also_read, overwrite)
     found = plan(inputs, output, [path for path in (reading.mask, *also_read) if path], reading.series)
     items = found.items[part[0] :: part[1]] if part else found.items
-    many = part is not None or len(inputs) > 1 or inputs[0].is_dir()
-    report = report or (default_path(output, part) if many else None)
+    many = part is not None or len(inputs) > 1 or is_searched(inputs[0])
+    is_default, report = report is None, report or (default_path(output, part) if many else None)
     if report is not None and found.holds(report):
         raise InputError(f"the report would overwrite the input {report}")
     if scheduler is None:
@@ -66,7 +67,12 @@ def run(
 
     tally: Counter[str] = Counter()
     start = perf_counter()
-    with reporting(report) as record, _progress(len(items) if many else None) as show:
+    with (
+        reporting(report, inputs, found.items, overwrite=overwrite, is_default=is_default) as record,
+        _progress(len(items) if many else None) as show,
+    ):
+        for folder in {output, *(Path(item.stem).parent for item in items)}:
+            staging.tidy(folder)
 
         def heard(outcome: "Outcome") -> None:
             tally[outcome.status] += 1

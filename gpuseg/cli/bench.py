@@ -17,12 +17,13 @@ from gpuseg.errors import InputError
 from gpuseg.jobs import faults
 
 if TYPE_CHECKING:
-    from gpuseg.benchmark.sweep import Row
+    from gpuseg.benchmark.sweep import Plan, Row
 
 SIZES = {"720p": (720, 1280), "1080p": (1080, 1920), "1440p": (1440, 2560), "4k": (2160, 3840), "8k": (4320, 7680)}
 METHODS = ("srm", "stream", "hierarchy")
 LABELS_DIFFER = 1
 
+_SUFFIXES = (".csv", ".json", ".png")
 _HEADINGS = ("cold s", "median ms", "p95 ms", "frames/s", "MP/s", "host MB", "GPU MB")
 
 
@@ -51,6 +52,7 @@ def command(
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,
     occlusion: options.Occlusion = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Measure speed and memory on this machine, from host memory to host memory.
 
@@ -59,7 +61,9 @@ def command(
     from gpuseg import backends
     from gpuseg.benchmark import machine, report, sweep
     from gpuseg.benchmark.peers import PEERS
+    from gpuseg.jobs.claims import Claim, Terms
     from gpuseg.jobs.running import require_backend
+    from gpuseg.jobs.sources import Source
     from gpuseg.methods.srm import Options
 
     require_backend(backend)
@@ -76,13 +80,26 @@ def command(
         peers=[name for name, peer in PEERS.items() if peers and peer.rival_of in jobs and peer.installed()],
         seconds=seconds,
     )
-    table, document, plot = files = [output / f"bench.{suffix}" for suffix in ("csv", "json", "png")]
-    if plot.exists() and any(plot.samefile(name) for name in plan.pictures if Path(name).exists()):
-        raise InputError(f"{plot} is an input, and would be overwritten")
-    output.mkdir(parents=True, exist_ok=True)
+    options.check_output(output)
+    source = Source(*photographs or (), files=[Path(name) for name in plan.pictures if Path(name).is_file()])
+    with Claim(output / "bench", "bench", Terms(source, overwrite=overwrite)) as claim:
+        table, document, plot = map(claim.path, _SUFFIXES)
+        if objection := next(filter(None, map(claim.objection, _SUFFIXES)), None):
+            raise InputError(objection)  # at once, as no two runs give the same figures
+        hardware = machine.describe()
+        terminal.say(machine.summary(hardware))
+        rows = _measure(plan)
+        if any(row.result for row in rows):
+            report.write_table(table, rows)
+            report.write_json(document, rows, plan, hardware)
+            report.write_plot(plot, rows, hardware)
+            terminal.say(f"Wrote {', '.join(map(str, claim.commit()))}")
+    _conclude(rows)
 
-    hardware = machine.describe()
-    terminal.say(machine.summary(hardware))
+
+def _measure(plan: "Plan") -> list["Row"]:
+    from gpuseg.benchmark import report, sweep
+
     rows: list[Row] = []
     for row in sweep.run(plan):
         if not rows or (row.picture, row.shape) != (rows[-1].picture, rows[-1].shape):
@@ -92,12 +109,7 @@ def command(
         _print(row)
         rows.append(row)
     terminal.say("")
-    if any(row.result for row in rows):
-        report.write_table(table, rows)
-        report.write_json(document, rows, plan, hardware)
-        report.write_plot(plot, rows, hardware)
-        terminal.say(f"Wrote {', '.join(map(str, files))}")
-    _conclude(rows)
+    return rows
 
 
 def _parse_size(text: str) -> tuple[int, int]:

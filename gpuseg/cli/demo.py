@@ -5,19 +5,26 @@ from pathlib import Path
 from gpuseg.cli import batch, options, terminal
 
 
-def command(output: options.Output = Path("gpuseg-demo"), backend: options.Backend = "auto") -> None:
+def command(
+    output: options.Output = Path("gpuseg-demo"),
+    backend: options.Backend = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
     """Segment a generated picture, and say where the result is."""
     from gpuseg.benchmark.pictures import photograph
     from gpuseg.io.previews import write_png
+    from gpuseg.jobs.claims import Claim, Terms
     from gpuseg.jobs.job import Reading
     from gpuseg.jobs.running import require_backend
     from gpuseg.jobs.segmenting import Segment
+    from gpuseg.jobs.sources import Source
     from gpuseg.methods.srm import Options
 
     require_backend(backend)
-    source = output / "gpuseg-demo.png"
-    output.mkdir(parents=True, exist_ok=True)
-    write_png(source, photograph(720, 1280))
+    options.check_output(output)
+    with Claim(output / "gpuseg-demo", "demo", Terms(Source(), overwrite=overwrite)) as claim:
+        write_png(claim.path(".png"), photograph(720, 1280))
+        (source,) = claim.commit()
     terminal.say("Segmenting a generated picture. The first run after installing takes longer, as it compiles.")
-    batch.run(Segment(Options(), "mean", True, backend), [source], output, Reading())
+    batch.run(Segment(Options(), "mean", True, backend), [source], output, Reading(), overwrite=overwrite)
     terminal.say(f"The result is {source.with_suffix('.preview.png').absolute()}")

@@ -51,6 +51,7 @@ def command(
     shard: options.Shard = None,
     scheduler: options.Scheduler = None,
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Build each picture's hierarchy of partitions, and cut it.
 
@@ -75,5 +76,6 @@ def command(
         shard=shard,
         scheduler=scheduler,
         report=report,
+        overwrite=overwrite,
         also_read=() if initial is None else (initial,),
     )

@@ -1,5 +1,6 @@
 """The options that several commands share, and the parsing of those that are more than a number."""
 
+import os
 import re
 from math import isfinite
 from pathlib import Path
@@ -14,6 +15,9 @@ Range = tuple[float, float]
 
 Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Picture files, and folders to search for them.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace outputs even if they were changed, or not written for this input.")
+]
 Backend = Annotated[
     Literal["auto", "cpu", "cuda"], Option(help="auto takes a GPU where one works and gains; cuda never falls back.")
 ]
@@ -45,6 +49,12 @@ Report = Annotated[
     Path | None,
     Option(metavar="FILE", help="Where the JSON-lines report goes. A job of many files has DIR/report.jsonl."),
 ]
+
+
+def check_output(folder: Path) -> None:
+    if os.path.lexists(folder) and not folder.is_dir():
+        kind = "a file" if folder.exists() else "a link that leads nowhere"
+        raise InputError(f"{folder} is {kind}, and --output needs a folder")
 
 
 def parse_value_range(texts: list[str] | None) -> Range | tuple[Range, ...] | None:

@@ -32,6 +32,7 @@ def command(
     shard: options.Shard = None,
     scheduler: options.Scheduler = None,
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Segment pictures and volumes by statistical region merging.
 
@@ -43,5 +44,14 @@ def command(
     task = Segment(Options(q, delta, rule, min_size, occlusion), style or ("mean" if preview else None), table, backend)
     reading = batch.parse_reading(axes, channels, series, mask, value_range)
     batch.run(
-        task, inputs, output, reading, workers=workers, resume=resume, shard=shard, scheduler=scheduler, report=report
+        task,
+        inputs,
+        output,
+        reading,
+        workers=workers,
+        resume=resume,
+        shard=shard,
+        scheduler=scheduler,
+        report=report,
+        overwrite=overwrite,
     )

@@ -44,6 +44,7 @@ def command(
     mask: options.Mask = None,
     value_range: options.ValueRange = None,
     backend: options.Backend = "auto",
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Segment each frame of a clip, with ids that follow the regions.
 
@@ -51,8 +52,12 @@ def command(
     """
     from gpuseg.io.masks import read_mask
     from gpuseg.io.video import open_clip
+    from gpuseg.jobs import staging
+    from gpuseg.jobs.claims import Claim, Terms, recipe
     from gpuseg.jobs.ranges import clip_range
+    from gpuseg.jobs.results import pictures_in
     from gpuseg.jobs.running import require_backend
+    from gpuseg.jobs.sources import Source, with_companions
     from gpuseg.jobs.video import Outputs, segment_clip
     from gpuseg.methods.srm import Options
 
@@ -60,25 +65,33 @@ def command(
     settings |= {"mask": mask and read_mask(mask), "backend": backend}
     given_range = options.parse_value_range(value_range)
     chosen, rate = _parse_frames(start, stop, stride), _parse_rate(fps, source)
-    name = source.resolve().name if source.is_dir() else source.stem
-    stack, movie, rows = (output / f"{name}.{suffix}" for suffix in ("labels.tif", "preview.mp4", "regions.csv"))
-    outputs = Outputs(stack if labels else None, movie if preview or style else None, rows if table else None)
-    _check_outputs(output, outputs.paths(), [source, mask] if mask else [source])
+    name = (source.resolve().name if source.is_dir() else source.stem) or "clip"
+    outputs = Outputs(labels, bool(preview or style), table)
+    if not outputs.suffixes():
+        raise InputError("with --no-labels there is nothing to write; add --preview or --table")
+    options.check_output(output)
     require_backend(backend)
+    frames = pictures_in(source) if source.is_dir() else None
+    others = [] if frames is None else {*source.iterdir()} - {*frames}
+    choices = {"range": given_range, "frames": chosen, "rate": rate, "track": track, "style": style, **asdict(outputs)}
+    masks = with_companions(mask) if mask else ()
+    terms = Terms(Source(source, files=frames), masks, recipe({**settings, **choices, "mask": None}), overwrite)
 
     begun = perf_counter()
-    try:
-        with (
-            open_clip(source, chosen, rate=rate, skip=[stack]) as clip,
-            _progress(clip.count) as advance,
-        ):
-            ranged = replace(clip, value_range=clip_range(clip) if given_range is None else given_range)
-            outcome = segment_clip(ranged, outputs, settings, tracking=track, style=style or "random", advance=advance)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
+    staging.tidy(output)
+    with Claim(output / name, "video", terms) as claim:
+        try:
+            with open_clip(source, chosen, rate=rate, skip=others) as clip, _progress(clip.count) as advance:
+                ranged = replace(clip, value_range=clip_range(clip) if given_range is None else given_range)
+                outcome = segment_clip(
+                    ranged, claim, outputs, settings, tracking=track, style=style or "random", advance=advance
+                )
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from error
+        written = claim.commit()
     seconds = perf_counter() - begun
     done = f"{terminal.count(outcome.frames, 'frame')} in {seconds:.1f} s, {outcome.frames / seconds:.1f} frames/s"
-    terminal.say(f"{source}: {done} -> {', '.join(map(str, outputs.paths()))}")
+    terminal.say(f"{source}: {done} -> {', '.join(map(str, written))}")
     if outcome.fault:
         place = f"frame {outcome.last.number}, at {float(outcome.last.time):.3f} s"
         raise InputError(f"{source}: stopped after {place}: {outcome.fault}; the frames up to there were kept")
@@ -104,18 +117,6 @@ def _parse_rate(text: str | None, source: Path) -> Fraction:
     if not 1e-6 <= rate <= 1e9:
         raise InputError(f"--fps takes a number from 1e-6 to 1e9, such as 25 or 30000/1001, not {text!r}")
     return Fraction(rate).limit_denominator(10**9)
-
-
-def _check_outputs(folder: Path, outputs: list[Path], inputs: list[Path]) -> None:
-    if not outputs:
-        raise InputError("with --no-labels there is nothing to write; add --preview or --table")
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, and --output needs a folder")
-    for path in outputs:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder, and stands in the way of an output")
-        if path.exists() and any(map(path.samefile, inputs)):
-            raise InputError(f"{path} is an input, and would be overwritten")
 
 
 @contextmanager

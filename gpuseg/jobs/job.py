@@ -5,6 +5,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
+from gpuseg.jobs.claims import recipe
+from gpuseg.jobs.sources import Source, with_companions
+
 if TYPE_CHECKING:
     from gpuseg.jobs.work import Work
 
@@ -44,6 +47,8 @@ class Job:
     reading: Reading
     resume: bool
     recipe: str  # equal for two jobs that would write the same outputs
+    overwrite: bool = False
+    also_read: tuple[Source, ...] = ()  # for every picture, such as a mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,18 +71,18 @@ class Outcome:
     outputs: list[str] = field(default_factory=list)
     error: str | None = None
     disk_full: bool = False
+    checksum: int | None = None  # of the input
 
     def line(self) -> str:
         known = {"input": self.input, "status": self.status, "backend": None, "regions": None, **self.details}
         return json.dumps({**known, "seconds": round(self.seconds, 4), "outputs": self.outputs, "error": self.error})
 
 
-def make_job(task: Task, reading: Reading, resume: bool, also_read: tuple[Path, ...] = ()) -> Job:
+def make_job(
+    task: Task, reading: Reading, resume: bool, also_read: tuple[Path, ...] = (), overwrite: bool = False
+) -> Job:
     """`also_read` are files, besides the mask, that the task reads for every picture."""
-    from importlib.metadata import version
-
-    from gpuseg.jobs.receipts import checksum
-
-    options = {**asdict(task), **asdict(reading), "backend": None, "mask": None, "version": version("gpuseg")}
-    options["files"] = [checksum(path) for path in (reading.mask, *also_read) if path]
-    return Job(task, reading, resume, json.dumps(options, sort_keys=True, default=str))
+    shared = tuple(it for path in (reading.mask, *also_read) if path for it in with_companions(path))
+    for source in shared:
+        source.origin()  # read here, and not again by each worker
+    return Job(task, reading, resume, recipe({**asdict(task), **asdict(reading), "mask": None}), overwrite, shared)

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,9 +10,9 @@ from itertools import chain, count
 from pathlib import Path
 
 from gpuseg.errors import InputError
-from gpuseg.io.images.formats import is_picture
-from gpuseg.jobs import receipts
+from gpuseg.io.images.formats import is_picture, is_picture_folder, without_suffix
 from gpuseg.jobs.job import Item
+from gpuseg.jobs.results import results_among
 
 
 @dataclass
@@ -24,18 +24,19 @@ class Plan:
     def holds(self, path: Path) -> bool:
         """Whether writing into `path` would change an input."""
         inputs = chain(self.others, (item.source for item in self.items))
-        return path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs)
+        return path.exists() and any(os.path.exists(source) and path.samefile(source) for source in inputs)  # noqa: PTH110
 
 
 def plan(inputs: Sequence[Path], output: Path, also_read: Sequence[Path] = (), series: int | None = None) -> Plan:
     """Outputs mirror the tree under each folder. `also_read` are inputs, such as a mask, not to be segmented."""
-    auxiliary = {str(path.resolve()) for path in also_read}
-    result, output_place = Plan(others=set(auxiliary)), output.resolve()
+    auxiliary = set(map(os.path.realpath, also_read))
+    result = Plan(others=set(auxiliary))
+    visited = {os.path.realpath(output)} - set(map(os.path.realpath, inputs))
     real_folder = cache(os.path.realpath)
     sources: dict[str, str] = {}  # a file that is named twice is done once
     mirrored: list[str] = []
     for root, prefix in _prefixes(inputs):
-        found = _walk(root, output_place, result, is_root=True) if root.is_dir() else [root]
+        found = sorted(_walk(root, visited, result)) if is_searched(root) else [root]
         for source in found:
             entry = str(Path(real_folder(source.parent), source.name))
             if entry in sources or (source is not root and entry in auxiliary):
@@ -58,10 +59,15 @@ def plan(inputs: Sequence[Path], output: Path, also_read: Sequence[Path] = (), s
     return result
 
 
+def is_searched(path: Path) -> bool:
+    """Whether `path` is a folder of pictures, and not one picture that is stored as a folder."""
+    return path.is_dir() and not is_picture_folder(path)
+
+
 def _prefixes(inputs: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
     """Where each argument lands in the output: under its name, and as many of its parents as tell it from others."""
     places = {Path(os.path.abspath(root)): root for root in inputs}  # noqa: PTH100, as a link keeps its own name
-    folders = [place for place in places if place.is_dir()]
+    folders = [place for place in places if is_searched(place)]
     namesakes = defaultdict(list)
     for place in places:
         namesakes[place.name].append(place.parent)
@@ -70,31 +76,42 @@ def _prefixes(inputs: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
         yield root, Path() if folders == [place] else place.relative_to(common[place.name])
 
 
-def _walk(folder: Path, output: Path, result: Plan, is_root: bool, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    place = folder.resolve()
-    if place in above or (place == output and not is_root):
-        return
-    try:
-        with os.scandir(folder) as entries:
-            is_folder = {entry.name: os.path.isdir(entry) for entry in entries}  # noqa: PTH112
-    except PermissionError:
-        if is_root:
-            raise
-        yield folder  # to be reported like any input that cannot be read
-        return
-    # Results are passed over, unless their folder was named as the input of a job that writes elsewhere.
-    holds_results = is_folder.get(receipts.FOLDER) and (not is_root or place.is_relative_to(output))
-    results = receipts.written_in(folder) if holds_results else set()
-    for name in sorted(is_folder):
-        path = folder / name
-        if name.startswith(".") or name in results:
+def _walk(root: Path, visited: set[str], result: Plan) -> Iterator[Path]:
+    """Each folder is visited once. Links come last, so a folder that lies in the tree goes by its own name."""
+    waiting = deque([(root, os.path.realpath(root))])
+    while waiting:
+        folder, place = waiting.popleft()
+        if place in visited:
             continue
-        if is_folder[name]:
-            yield from _walk(path, output, result, False, (*above, place))
-        elif is_picture(path):
-            yield path
-        else:
-            result.passed_over += 1
+        visited.add(place)
+        try:
+            with os.scandir(folder) as listing:
+                entries = {entry.name: entry for entry in listing}
+        except OSError:
+            if folder is root:
+                raise
+            yield folder  # to be reported like any input that cannot be read
+            continue
+        for name in sorted(entries.keys() - results_among(folder, entries.keys())):
+            path, is_link = folder / name, entries[name].is_symlink()
+            if name.startswith("."):
+                continue
+            is_folder = os.path.isdir(path) if is_link else entries[name].is_dir()  # noqa: PTH112
+            if _is_picture(path, is_folder):
+                yield path
+            elif not is_folder:
+                result.passed_over += 1
+            elif is_link:
+                waiting.append((path, os.path.realpath(path)))
+            else:
+                waiting.appendleft((path, f"{place.rstrip(os.sep)}{os.sep}{name}"))
+
+
+def _is_picture(path: Path, is_folder: bool) -> bool:
+    try:
+        return is_picture_folder(path) if is_folder else is_picture(path)
+    except OSError:
+        return True  # such as a path that is too long: the job reports it
 
 
 def _folded(name: str) -> str:
@@ -104,7 +121,7 @@ def _folded(name: str) -> str:
 
 def _stems(paths: list[str]) -> list[str]:
     """Each path without its suffix; with it where two would be the same; and with a number where that is not enough."""
-    short = [str(Path(path).with_suffix("")) for path in paths]
+    short = [str(without_suffix(Path(path))) for path in paths]
     uses = Counter(map(_folded, short))
     stems = [stem if uses[_folded(stem)] == 1 else path for stem, path in zip(short, paths, strict=True)]
     wanted, given = set(map(_folded, stems)), set()

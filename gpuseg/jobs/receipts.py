@@ -2,41 +2,14 @@
 
 import json
 import os
-import zlib
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gpuseg.jobs.sources import Origin, Source
+
 FOLDER = ".gpuseg"
-
-
-def checksum(path: Path) -> int:
-    crc = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            crc = zlib.crc32(block, crc)
-    return crc
-
-
-@dataclass(frozen=True)
-class Origin:
-    """An input as it was when it was read."""
-
-    path: str
-    size: int
-    times: list[int]  # of the last change to its content, and to anything about it
-    crc: int
-
-    @classmethod
-    def of(cls, path: Path) -> "Origin":
-        status = path.stat()
-        return cls(str(path.resolve()), status.st_size, [status.st_mtime_ns, status.st_ctime_ns], checksum(path))
-
-    def has_content_of(self, path: Path) -> bool:
-        """Times settle it without a read. They change when a job stages its inputs anew, and then the content does."""
-        status = path.stat()
-        untouched = self.times == [status.st_mtime_ns, status.st_ctime_ns] and self.path == str(path.resolve())
-        return self.size == status.st_size and (untouched or self.crc == checksum(path))
 
 
 @dataclass(frozen=True)
@@ -46,21 +19,52 @@ class Receipt:
     recipe: str
     sizes: dict[str, int]  # of the outputs of that recipe
     details: dict[str, Any]
+    checksums: dict[str, list[int]] = field(default_factory=dict)  # [size, CRC] of those and of earlier ones that stay
+    companions: list[Origin] = field(default_factory=list)  # the other files that the outputs depend on
 
-    def is_intact(self, folder: Path) -> bool:
-        return all((folder / name).is_file() and (folder / name).stat().st_size == n for name, n in self.sizes.items())
+    def vouches_for(self, path: Path) -> bool:
+        """Whether `path` is as it was written. Version 0.1 recorded only sizes."""
+        if not path.exists():
+            return False
+        if path.name not in self.checksums:
+            return path.is_file() and self.sizes.get(path.name) == path.stat().st_size
+        (size, crc), now = self.checksums[path.name], Source(path)
+        return size == now.size and crc == now.crc
 
 
-def location(stem: Path, task: str) -> Path:
-    return stem.parent / FOLDER / f"{stem.name}.{task}"
+def objection(path: Path, receipts: Iterable[Receipt], is_same_input: Callable[[Receipt], bool]) -> str | None:
+    """Why `path` may not be replaced, or None if gpuseg wrote it for the same input and it has not changed since."""
+    reason = "exists, and there is no record that gpuseg wrote it"
+    for receipt in receipts:
+        if receipt.vouches_for(path):
+            if is_same_input(receipt):
+                return None
+            return "is the result for " + (receipt.origin.path.replace("\n", ", ") or "generated pictures")
+        if path.name in receipt.sizes or path.name in receipt.checksums:
+            reason = "has been changed since gpuseg wrote it"
+    return reason
+
+
+def refusal(path: Path, reason: str) -> str:
+    return f"{path} {reason}; write somewhere else, or pass --overwrite to replace it"
+
+
+def checksum(path: Path) -> list[int]:
+    content = Source(path)
+    return [content.size, content.crc]
+
+
+def location(stem: Path, command: str) -> Path:
+    return stem.parent / FOLDER / f"{stem.name}.{command}"
 
 
 def load(path: Path) -> Receipt | None:
-    """A receipt that is missing or not understood only means that the work is done again."""
+    """A receipt that is missing or not understood vouches for nothing."""
     try:
         fields = json.loads(path.read_bytes())
-        return Receipt(**{**fields, "origin": Origin(**fields["origin"])})
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, TypeError, KeyError):
+        companions = [Origin(**companion) for companion in fields.get("companions", ())]
+        return Receipt(**{**fields, "origin": Origin(**fields["origin"]), "companions": companions})
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, TypeError, KeyError, AttributeError):
         return None
 
 
@@ -69,6 +73,9 @@ def save(path: Path, receipt: Receipt) -> None:
 
 
 def written_in(folder: Path) -> set[str]:
-    """The names of the files in `folder` that are results."""
-    with os.scandir(folder / FOLDER) as entries:
-        return {name for entry in entries if (receipt := load(Path(entry))) for name in receipt.written}
+    """The names in `folder` that a receipt lists. The picture that `demo` generates is there to be segmented."""
+    try:
+        records = [folder / FOLDER / name for name in os.listdir(folder / FOLDER) if not name.endswith(".demo")]  # noqa: PTH208
+        return {name for record in records if (receipt := load(record)) for name in receipt.written}
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return set()

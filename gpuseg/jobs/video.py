@@ -4,30 +4,33 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import chain
-from pathlib import Path
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import gpuseg
 from gpuseg.errors import InputError
-from gpuseg.io import atomic, tables
+from gpuseg.io import tables
 from gpuseg.io.video.clip import Clip, ClipFrame
 from gpuseg.io.video.writing import Writer, label_writer, preview_writer
+from gpuseg.jobs.claims import Claim
 from gpuseg.runtime.pipeline import behind, prefetched
 
+LABELS, PREVIEW, TABLE = ".labels.tif", ".preview.mp4", ".regions.csv"
 _BACKLOG = 4  # frames that a writer may fall behind
 
 
 @dataclass(frozen=True)
 class Outputs:
-    labels: Path | None
-    preview: Path | None
-    table: Path | None
+    """Which files to write."""
 
-    def paths(self) -> list[Path]:
-        return [path for path in (self.labels, self.preview, self.table) if path]
+    labels: bool
+    preview: bool
+    table: bool
+
+    def suffixes(self) -> list[str]:
+        return [*compress((LABELS, PREVIEW, TABLE), (self.labels, self.preview, self.table))]
 
 
 class Ending(NamedTuple):
@@ -37,9 +40,16 @@ class Ending(NamedTuple):
 
 
 def segment_clip(
-    clip: Clip, outputs: Outputs, options: dict[str, Any], *, tracking: bool, style: str, advance: Callable[[], None]
+    clip: Clip,
+    claim: Claim,
+    outputs: Outputs,
+    options: dict[str, Any],
+    *,
+    tracking: bool,
+    style: str,
+    advance: Callable[[], None],
 ) -> Ending:
-    """Run `stream` with `options`, and call `advance` after each frame. The outputs appear only at the end.
+    """Run `stream` with `options`, and call `advance` after each frame. The caller commits the outputs.
 
     A fault in the input after the first frame is returned, and the frames before it are kept. Any other is raised.
     """
@@ -47,7 +57,7 @@ def segment_clip(
         first = next(results, None)
         if first is None:
             raise InputError("there are no frames in the chosen range")
-        opened = _open_writers(stack, outputs, style, clip.value_range)
+        opened = _open_writers(stack, claim, outputs, style, clip.value_range)
         writers = [stack.enter_context(behind(write, _BACKLOG)) for write in opened]
         count, (frame, _) = 0, first
         try:
@@ -77,10 +87,10 @@ def _labelled(
             yield waiting.popleft(), labels
 
 
-def _open_writers(stack: ExitStack, outputs: Outputs, style: str, value_range: Any) -> list[Writer]:
-    outputs.paths()[0].parent.mkdir(parents=True, exist_ok=True)
-    # All are closed before any is renamed, so a full disk leaves none of them.
-    temporary = {path: stack.enter_context(atomic.writing(path)) for path in (outputs.labels, outputs.preview) if path}
+def _open_writers(stack: ExitStack, claim: Claim, outputs: Outputs, style: str, value_range: Any) -> list[Writer]:
+    paths = {suffix: claim.path(suffix) for suffix in outputs.suffixes()}
+    for suffix in paths:
+        claim.forewarn(suffix)
 
     def write_preview(frame: ClipFrame, labels: np.ndarray) -> None:
         rgb = gpuseg.render(labels, frame.pixels, style=style, channel_axis=-1, value_range=value_range)
@@ -92,11 +102,11 @@ def _open_writers(stack: ExitStack, outputs: Outputs, style: str, value_range: A
 
     writers: list[Writer] = []
     if outputs.table:
-        append = stack.enter_context(tables.table_writer(outputs.table))
+        append = stack.enter_context(tables.table_writer(paths[TABLE]))
         writers.append(write_rows)
     if outputs.labels:
-        writers.append(stack.enter_context(label_writer(temporary[outputs.labels])))
+        writers.append(stack.enter_context(label_writer(paths[LABELS])))
     if outputs.preview:
-        encode = stack.enter_context(preview_writer(temporary[outputs.preview]))
+        encode = stack.enter_context(preview_writer(paths[PREVIEW]))
         writers.append(write_preview)
     return writers

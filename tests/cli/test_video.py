@@ -11,6 +11,7 @@ from PIL import Image
 import gpuseg
 from gpuseg.cli import main
 from tests.clips import decode, moving_disc, same_partition, write_clip
+from tests.commands import files_in
 
 av = pytest.importorskip("av")
 pytest.importorskip("imagecodecs")
@@ -40,7 +41,7 @@ def test_labels_are_srm_s_partitions_with_tracked_ids(clip, out, capsys):
     expected = [gpuseg.srm(frame, 200, min_size=5) for frame in decode(clip)[1]]
     labels, _ = pages(out / "clip.labels.tif")
     assert all(map(same_partition, labels, expected)) and np.array_equal(labels, list(gpuseg.track(expected)))
-    assert [path.name for path in out.iterdir()] == ["clip.labels.tif"]
+    assert files_in(out) == ["clip.labels.tif"]
     assert "20 frames in" in (text := capsys.readouterr().out) and "frames/s" in text
 
 

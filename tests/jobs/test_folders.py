@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 from contextlib import suppress
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,38 @@ def test_links_are_followed_but_not_round_a_loop(run, tmp_path):
     Path("in/linked").symlink_to("../elsewhere")
     Path("in/c.png").symlink_to("a.png")
     assert stems("in") == {"in/a.png": "a", "in/c.png": "c", "in/linked/b.png": "linked/b"}
+
+
+def test_each_folder_is_visited_once_and_goes_by_its_own_name(run, tmp_path):
+    names = save_pictures(tmp_path / "in", [f"{number}/a.png" for number in range(10)])
+    for one, other in permutations(range(10), 2):
+        Path(f"in/{one}/see{other}").symlink_to(f"../{other}")
+    Path("in/knot").symlink_to("knot")
+    assert list(stems("in")) == [f"in/{name}" for name in names]
+
+
+@pytest.mark.parametrize("place", ["loop", "loop/inside"])
+def test_a_loop_of_links_is_bad_input_wherever_it_stands(run, tmp_path, place):
+    save_pictures(tmp_path / "in", ["a.png"])
+    Path("loop").symlink_to("loop")
+    commands = ["segment {} -o out", "segment in -o {}", "segment in/a.png -o {}", "segment in -o out --report {}"]
+    commands += ["segment in -o out --mask {}", "video {} -o out", "video in -o {}", "demo -o {}", "score {0} {0}"]
+    for command in [*commands, "hierarchy in -o out --initial {}", "bench {}"]:
+        ran = run(*command.format(place).split())
+        assert (ran.status, len(ran.errors)) == (2, 1), command
+
+
+def test_folders_deeper_than_the_interpreter_s_stack_or_the_system_s_paths(run, tmp_path):
+    for depth in range(2100):
+        Path("d").mkdir()
+        os.chdir("d")
+        if depth == 1100:
+            save_pictures(Path(), ["a.png"])
+    os.chdir(tmp_path)
+    ran = run("segment", "d", "-o", "out")
+    done = Path("out", "d/" * 1100, "a.labels.tif").exists()
+    subprocess.run(["rm", "-r", "d", "out"], check=True)  # which `shutil.rmtree` cannot
+    assert done and ran.status == 2 and [line[-18:] for line in ran.errors] == ["File name too long"]
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,9 @@ def test_finished_work_is_skipped_until_its_input_or_output_changes(run, tmp_pat
     os.utime("in/b.bmp", ns=(times.st_atime_ns, times.st_mtime_ns))  # the same size and date, as out of an archive
     Path("out/c.labels.tif").unlink()
     os.truncate("out/d.labels.tif", 100)
+    assert run(*JOB, "--shard", "3/5").status == 2
+    Path("out/report-3-of-5.jsonl").unlink()
+    Path("out/d.labels.tif").unlink()
     Path("out/.gpuseg/e.segment").write_text("{")
     assert_rerun_completes(run, pictures)
     assert statuses() == ["skipped", "done", "done", "done", "done"]
@@ -100,6 +103,16 @@ def test_a_changed_mask_redoes_the_work(run, tmp_path):
     for seed, status in [(0, "done"), (0, "skipped"), (1, "done")]:
         Image.fromarray(blocks(seed)[..., 0] > 99).save("in/mask.png")
         run(*JOB, "--mask", "in/mask.png")
+        assert statuses() == [status]
+
+
+def test_a_world_file_that_comes_changes_or_goes_redoes_the_work(run, tmp_path):
+    save_pictures(tmp_path / "in", ["a.png"])
+    for x, status in [(None, "done"), (100, "done"), (100, "skipped"), (900, "done"), (None, "done")]:
+        Path("in/a.pgw").unlink(missing_ok=True)
+        if x:
+            Path("in/a.pgw").write_text(f"1\n0\n0\n-1\n{x}\n200\n")
+        run(*JOB)
         assert statuses() == [status]
 
 

@@ -1,0 +1,105 @@
+"""Tell whether an input is the one that a result was made from."""
+
+import os
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_BLOCK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An input as it was when it was read."""
+
+    path: str
+    size: int
+    times: list[int]  # of the last change to its content, and to anything about it
+    crc: int
+
+
+class Source:
+    """A file, or several that count as one, such as a Zarr store or a clip's frames. It is read at most once.
+
+    Parameters
+    ----------
+    paths : Path
+        What the user named.
+    files : sequence of Path, optional
+        The files that matter, if not all those in `paths`.
+    """
+
+    def __init__(self, *paths: Path, files: Sequence[Path] | None = None) -> None:
+        self.name = "\n".join(sorted(map(os.path.realpath, paths)))
+        self.files = [file for path in paths for file in _files_in(path)] if files is None else files
+        # Not `cached_property`, with which Python 3.11 would let only one thread read at a time.
+        self._known_statuses: list[os.stat_result] | None = None
+        self._known_crc: int | None = None
+
+    @property
+    def _statuses(self) -> list[os.stat_result]:
+        if self._known_statuses is None:
+            self._known_statuses = [file.stat() for file in self.files]
+        return self._known_statuses
+
+    @property
+    def size(self) -> int:
+        return sum(status.st_size for status in self._statuses)
+
+    @property
+    def _times(self) -> list[int]:
+        changes = [(status.st_mtime_ns, status.st_ctime_ns) for status in self._statuses]
+        return [max(times) for times in zip(*changes, strict=True)]
+
+    @property
+    def crc(self) -> int:
+        if self._known_crc is None:
+            self._known_crc = _crc(self.files)
+        return self._known_crc
+
+    def origin(self) -> Origin:
+        return Origin(self.name, self.size, self._times, self.crc)
+
+    def has_content_of(self, origin: Origin) -> bool:
+        """Times settle it without a read. They change when a job stages its inputs anew, and then the content does."""
+        untouched = (origin.path, origin.times) == (self.name, self._times)
+        return origin.size == self.size and (untouched or origin.crc == self.crc)
+
+    def is_same_input(self, origin: Origin) -> bool:
+        return origin.path == self.name or self.has_content_of(origin)
+
+    def is_touched_by(self, output: Path) -> bool:
+        """Whether replacing `output`, which exists, would replace one of the files."""
+        if output.is_dir():
+            return any(Path(os.path.realpath(file)).is_relative_to(os.path.realpath(output)) for file in self.files)
+        status = output.stat()
+        return any(os.path.samestat(status, own) for own in self._statuses)
+
+
+def with_companions(picture: Path) -> list[Source]:
+    """A picture and, if it has any, the other files that it depends on: a world file, say, or a mosaic's tiles."""
+    from gpuseg.io.images import dependencies
+
+    files = dependencies(picture)
+    if picture.is_dir():
+        return [Source(picture, files=[file for file in files if file != picture])]
+    return [Source(picture), *([Source(files=files[1:])] if files[1:] else ())]
+
+
+def _crc(files: Sequence[Path]) -> int:
+    crc = 0
+    for path in files:
+        if len(files) > 1:  # their names place them
+            crc = zlib.crc32(os.fsencode(path.name), crc)
+        if path.is_file():  # opening a pipe could wait for ever
+            with path.open("rb", buffering=0) as file:
+                while block := file.read(_BLOCK_BYTES):
+                    crc = zlib.crc32(block, crc)
+    return crc
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)

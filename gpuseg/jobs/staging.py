@@ -1,0 +1,91 @@
+"""The hidden folder in which a run writes, and the lock that tells a live run's folder from a killed one's."""
+
+import shutil
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain, takewhile
+from pathlib import Path
+from time import sleep
+
+from filelock import FileLock, Timeout
+
+_SUFFIX = ".gpuseg~"
+_LOCK = ".lock"
+_POLL_SECONDS = 0.05
+
+
+class Staging:
+    """The folder beside `stem`. One run at a time has it, and the system takes it from a run that dies."""
+
+    def __init__(self, stem: Path) -> None:
+        self._stem = stem
+        self.folder = stem.with_name(f".{stem.name}{_SUFFIX}")
+        self._lock: FileLock | None = None
+
+    def take(self, check: Callable[[], None] = lambda: None) -> None:
+        """Wait for the folder, calling `check` meanwhile, and empty it."""
+        if self._lock is None and not self._try_to_take():
+            warnings.warn(f"waiting for another run, which is writing {self._stem}", stacklevel=1)
+            while not self._try_to_take():
+                check()
+                sleep(_POLL_SECONDS)
+
+    def tidy(self) -> None:
+        """Remove the folder if a killed run left it."""
+        if self._try_to_take():
+            self.release()
+
+    def release(self) -> None:
+        lock, self._lock = self._lock, None
+        if lock is None:
+            return
+        with suppress(OSError):
+            self._empty()
+            (self.folder / _LOCK).unlink()  # a run that has it open notices, and makes another
+        lock.release()
+        with suppress(OSError):
+            self.folder.rmdir()
+
+    def _try_to_take(self) -> bool:
+        make_folder(self.folder.parent)
+        lock = FileLock(self.folder / _LOCK, blocking=False, thread_local=False)
+        try:
+            with suppress(FileExistsError):
+                self.folder.mkdir()
+            lock.acquire()
+        except (Timeout, FileNotFoundError):  # it is held, or its holder has just removed the folder
+            return False
+        except OSError as error:
+            error.filename = str(self.folder.parent)
+            raise
+        self._lock = lock
+        self._empty()
+        return True
+
+    def _empty(self) -> None:
+        for entry in self.folder.iterdir():
+            if entry.name != _LOCK:
+                remove(entry)
+
+
+def make_folder(folder: Path) -> None:
+    """With its parents. `mkdir` would recurse for each, and a deep tree has more than Python allows."""
+    for missing in reversed([*takewhile(lambda path: not path.is_dir(), chain([folder], folder.parents))]):
+        missing.mkdir(exist_ok=True)
+
+
+def remove(path: Path) -> None:
+    """Remove a file, a link or a whole folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def tidy(folder: Path) -> None:
+    """Remove what killed runs left in `folder`, whatever they were working on."""
+    with suppress(OSError):
+        for left in folder.glob(f".?*{_SUFFIX}"):
+            with suppress(OSError):  # it may be another user's
+                Staging(folder / left.name[1 : -len(_SUFFIX)]).tidy()
