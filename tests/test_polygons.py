@@ -39,7 +39,9 @@ def assert_sound(table):
     assert shapely.is_ccw(shapely.get_exterior_ring(shapely.get_parts(shapes))).all()
 
 
-@pytest.mark.parametrize("transform", [None, MAP, Affine(0.26, 0.15, 7e5, 0.15, -0.26, 4e6)], ids=["pixels", "map", "turned"])
+@pytest.mark.parametrize(
+    "transform", [None, MAP, Affine(0.26, 0.15, 7e5, 0.15, -0.26, 4e6)], ids=["pixels", "map", "turned"]
+)
 def test_polygons_are_valid_and_rasterise_back(transform):
     for seed in range(60):
         labels = tangle(seed)

@@ -8,7 +8,7 @@ from gpuseg.errors import InputError
 from gpuseg.io.images import formats, ordinary, tiff, world
 from gpuseg.io.images.file import Frame, ImageFile, decoding
 
-__all__ = ["Frame", "ImageFile", "open_image", "read_image"]
+__all__ = ["Frame", "ImageFile", "dependencies", "open_image", "read_image"]
 
 
 @contextmanager
@@ -48,6 +48,11 @@ def open_image(
             else:
                 layout = ordinary.describe(file)
         yield ImageFile(world.placed(layout, path), axes, channels)
+
+
+def dependencies(path: Path) -> list[Path]:
+    """The files that the picture's result depends on, itself first."""
+    return [path, *filter(None, [world.find(path)])]
 
 
 def read_image(path: Path, *, axes: str | None = None, channels: tuple[int, ...] | None = None) -> Frame:

@@ -12,7 +12,7 @@ _MODEL_TRANSFORMATION, _DOUBLE = 34264, 12
 
 def placed(layout: Layout, picture: Path) -> Layout:
     """The layout, with the position that a world file beside the picture gives it."""
-    world = None if layout.geometry.geotiff else _find(picture)
+    world = None if layout.geometry.geotiff else find(picture)
     if world is None:
         return layout
     try:
@@ -25,7 +25,7 @@ def placed(layout: Layout, picture: Path) -> Layout:
     return replace(layout, geometry=geometry, orientation=1)
 
 
-def _find(picture: Path) -> Path | None:
+def find(picture: Path) -> Path | None:
     suffix = picture.suffix.lower()
     if not suffix:
         return None
