@@ -69,6 +69,7 @@ def test_new_columns_come_after_the_old():
 @pytest.mark.parametrize("cache", [1, contacts.LARGEST_CACHE])
 def test_borders_equal_a_count_of_faces(backend, monkeypatch, shape, cache):
     monkeypatch.setattr(contacts, "LARGEST_CACHE", cache)
+    monkeypatch.setattr(contacts, "RUNS_AT_ONCE", 100)
     monkeypatch.setattr(threads, "SMALLEST_SHARE", 16)
     rng, spacing = np.random.default_rng(sum(shape)), (5, 0.25, 3)[-len(shape) :]
     labels = rng.integers(0, 4, shape) * (1 + some_labels(rng, shape) // 60)

@@ -1,5 +1,8 @@
 """Where runs touch: the borders between regions, and the faces inside them."""
 
+import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +11,8 @@ from gpuseg.data.runs import Runs
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import inline, jit
 
-PAIR_SHIFT = 32
+PAIR_SHIFT, HIGHER = 32, 2**32 - 1
+RUNS_AT_ONCE = 1 << 17  # few enough that their lists reuse the same memory
 PIXELS_A_RUN = 16  # a run takes as long here as this many pixels do elsewhere
 LARGEST_CACHE = 1 << 15
 SCATTER = 0x2545F4914F6CDD1D
@@ -22,12 +26,30 @@ class Contacts(NamedTuple):
     inside: np.ndarray  # (runs, axes - 1): a run's faces with earlier runs of its label, across each axis but x
 
 
-def find_contacts(runs: Runs, layer: tuple[int, ...]) -> Contacts:
-    """Each run's contacts with earlier runs. The first layer serves only as the one before the second.
+def contacts_in_turn(before: Runs, runs: Runs, layer: tuple[int, ...]) -> Iterator[tuple[Runs, Contacts]]:
+    """Some whole layers of `runs` at a time, and each run's contacts with earlier runs.
 
-    A *layer* is a row of a picture or a slice of a volume, and `layer` is its shape.
+    A *layer* is a row of a picture or a slice of a volume. `layer` is its shape, and `before` is the previous one.
     """
-    axes, height = len(layer) + 1, layer[0] if len(layer) == 2 else 1
+    height = math.prod(layer[:-1])
+    layers = runs.lines[::height]
+    cuts = np.searchsorted(layers, [*range(0, layers[-1], RUNS_AT_ONCE), layers[-1]])
+    for first, end in pairwise(np.unique(cuts) * height):
+        some = runs.between(first, end)
+        yield some, _contacts(before.then(some), len(layer) + 1, height)
+        before = some.last(height)
+
+
+def sum_by_pair(pairs: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct pairs in order, and their (axes, pairs) faces."""
+    order = np.argsort(pairs)
+    pairs = pairs.take(order)
+    firsts = np.flatnonzero(np.diff(pairs, prepend=0) != 0)
+    return pairs.take(firsts), np.stack([np.add.reduceat(along[order], firsts) for along in faces.T])
+
+
+def _contacts(runs: Runs, axes: int, height: int) -> Contacts:
+    """The contacts of all but the first layer."""
     inside = np.zeros((len(runs.labels), axes - 1), np.int32)
 
     def part(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
@@ -38,14 +60,8 @@ def find_contacts(runs: Runs, layer: tuple[int, ...]) -> Contacts:
         count = _list_contacts(runs, first, last, height, Contacts(pairs, faces, inside), _blank_cache(most))
         return pairs[1:count], faces[1:count]
 
-    parts = threads.split(part, len(runs.labels), PIXELS_A_RUN * len(runs.labels))
-    return Contacts(
-        np.concatenate([pairs for pairs, _ in parts]), np.concatenate([faces for _, faces in parts]), inside
-    )
-
-
-def ends_of(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return pairs >> PAIR_SHIFT, pairs & (1 << PAIR_SHIFT) - 1
+    pairs, faces = zip(*threads.split(part, len(runs.labels), PIXELS_A_RUN * len(runs.labels)), strict=True)
+    return Contacts(np.concatenate(pairs), np.concatenate(faces), inside[runs.lines[height] :])
 
 
 def _blank_cache(pairs: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg import backends
-from gpuseg.analysis.contacts import ends_of, find_contacts
+from gpuseg.analysis.contacts import HIGHER, PAIR_SHIFT, contacts_in_turn, sum_by_pair
 from gpuseg.analysis.encoding import encode, renumbered
 from gpuseg.analysis.region_table import RegionTable, physical_size
 from gpuseg.backends import beside
@@ -91,11 +91,10 @@ def adjacency(labels: Any, *, spacing: Any = None, backend: str = "auto") -> dic
 
     def work(backend: Backend) -> dict[str, Array]:
         band, names = renumbered(encode(label_picture.values[..., 0], None, backend))
-        pairs, faces, _ = find_contacts(Runs.blank(math.prod(shape[1:-1]), shape[-1]).then(band.runs), shape[1:])
-        order = np.argsort(pairs)
-        firsts = np.flatnonzero(np.diff(pairs[order], prepend=0))
-        source, target = ends_of(pairs[order[firsts]])
-        faces = np.add.reduceat(faces.take(order, 0), firsts).T
+        outside = Runs.blank(math.prod(shape[1:-1]), shape[-1])
+        parts = [(found.pairs, found.faces) for _, found in contacts_in_turn(outside, band.runs, shape[1:])]
+        pairs, faces = sum_by_pair(*map(np.concatenate, zip(*parts, strict=True)))
+        source, target = pairs >> PAIR_SHIFT, pairs & HIGHER
         columns = {"source": names[source], "target": names[target], "length": faces.sum(0)}
         if steps is not None:
             columns["physical_length"] = physical_size(faces, steps)

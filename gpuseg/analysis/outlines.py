@@ -80,13 +80,13 @@ def _choose(nodes: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _rings_of(nodes: np.ndarray) -> Rings:
-    parts = np.zeros(len(nodes), np.int32)
-    _find_parts(nodes, parts)
-    _join_at_corners(nodes, parts)
+    parts, nexts = np.zeros(len(nodes), np.int32), nodes[:, NEXT].copy()  # a dense array is faster to follow
+    _find_parts(nodes, nexts, parts)
+    _join_at_corners(nodes, nexts, parts)
     most_rings = len(nodes) // 4
     points, bounds = np.empty((len(nodes) + most_rings, 2), np.int32), np.zeros(most_rings + 1, np.int64)
     keys = np.empty(most_rings, np.int64)
-    count = _walk_rings(nodes, parts, points, bounds, keys)
+    count = _walk_rings(nodes, nexts, parts, points, bounds, keys)
     order = np.argsort(keys[:count], kind="stable")
     keys, first_points = keys[order], np.append(0, np.cumsum(np.diff(bounds[: count + 1])[order]))
     first_rings = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
@@ -146,7 +146,7 @@ def _first(one: int, two: int, three: int) -> int:
 
 
 @tight
-def _find_parts(nodes: np.ndarray, parts: np.ndarray) -> None:
+def _find_parts(nodes: np.ndarray, nexts: np.ndarray, parts: np.ndarray) -> None:
     """Name each node's part by that part's first node.
 
     Nodes lie in raster order, so a ring is met at its top left. A shell leaves there to the right. A hole leaves
@@ -156,20 +156,22 @@ def _find_parts(nodes: np.ndarray, parts: np.ndarray) -> None:
         across, node = nodes[first, ACROSS], first
         part = first if across == first else parts[across]
         while parts[node] == 0:
-            parts[node], node = part, nodes[node, NEXT]
+            parts[node], node = part, nexts[node]
 
 
 @tight
-def _join_at_corners(nodes: np.ndarray, parts: np.ndarray) -> None:
+def _join_at_corners(nodes: np.ndarray, nexts: np.ndarray, parts: np.ndarray) -> None:
     """A valid ring may not touch itself. Where one does, exchange its links, which makes it two rings that touch."""
     for node in range(2, len(nodes)):
         one, other = nodes[node - 1], nodes[node]
         if parts[node - 1] == parts[node] and one[X] == other[X] and one[Y] == other[Y]:
-            one[NEXT], other[NEXT] = other[NEXT], one[NEXT]
+            nexts[node - 1], nexts[node] = nexts[node], nexts[node - 1]
 
 
 @tight
-def _walk_rings(nodes: np.ndarray, parts: np.ndarray, points: np.ndarray, bounds: np.ndarray, keys: np.ndarray) -> int:
+def _walk_rings(
+    nodes: np.ndarray, nexts: np.ndarray, parts: np.ndarray, points: np.ndarray, bounds: np.ndarray, keys: np.ndarray
+) -> int:
     """List each ring's points, where they end, and its label << 32 | its part. This clears `parts`."""
     count = length = 0
     for first in range(1, len(nodes)):
@@ -180,7 +182,7 @@ def _walk_rings(nodes: np.ndarray, parts: np.ndarray, points: np.ndarray, bounds
             points[length, 0], points[length, 1], length = nodes[node, X], nodes[node, Y], length + 1
             if parts[node] == 0:
                 break
-            parts[node], node = 0, nodes[node, NEXT]
+            parts[node], node = 0, nexts[node]
         count += 1
         bounds[count] = length
     return count

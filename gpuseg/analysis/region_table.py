@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.analysis.contacts import ends_of, find_contacts
+from gpuseg.analysis.contacts import HIGHER, PAIR_SHIFT, contacts_in_turn
 from gpuseg.analysis.encoding import Band
 from gpuseg.data.runs import DIFFERENCES, MOMENTS, PIVOT, SQUARES, Runs
+from gpuseg.runtime import threads
 from gpuseg.runtime.jit import inline, tight
 
 # A region's row of integers: these two, and then PER_AXIS for each axis.
@@ -20,7 +21,7 @@ AREA, NEIGHBOURS, FIRST_AXIS = range(3)
 SUM, LEAST, GREATEST, FACES, PER_AXIS = range(5)
 
 MOMENTS_AT_ONCE = 1 << 19  # samples' worth, over runs and channels
-ROWS_AT_ONCE = 1 << 14
+ROWS_AT_ONCE = 1 << 13
 
 
 class RegionTable:
@@ -48,16 +49,15 @@ class RegionTable:
         self._uncounted = [np.zeros(0, np.int64)]  # pairs of neighbours that a later band may show again
 
     def add(self, band: Band) -> None:
-        runs = self._last_layer.then(band.runs)
-        contacts = find_contacts(runs, self._shape[1:])
         if self._moments is not None:
             self._add_samples(band, self._moments)
-        first_line = self._layers * self._lines_a_layer
-        inside = contacts.inside[len(self._last_layer.labels) :]
-        _add_geometry(band.runs, inside, first_line, self._lines_a_layer, self._geometry)
-        self._layers += (len(band.runs.lines) - 1) // self._lines_a_layer
-        self._last_layer = band.runs.last(self._lines_a_layer)
-        self._count_neighbours(contacts.pairs)
+        pairs, height = [], self._lines_a_layer
+        for runs, contacts in contacts_in_turn(self._last_layer, band.runs, self._shape[1:]):
+            _add_geometry(runs, contacts.inside, self._layers * height, height, self._geometry)
+            self._layers += (len(runs.lines) - 1) // height
+            pairs.append(contacts.pairs)
+        self._last_layer = band.runs.last(height)
+        self._count_neighbours(pairs)
 
     def parts(self) -> Iterator[dict[str, np.ndarray]]:
         """The finished table, some rows at a time and in order of label. There is always a first part."""
@@ -66,6 +66,18 @@ class RegionTable:
 
     def columns(self, labels: np.ndarray) -> dict[str, np.ndarray]:
         """The rows of some regions that have ended."""
+        first = self._columns(labels[:ROWS_AT_ONCE])
+        table = {name: np.empty(len(labels), column.dtype) for name, column in first.items()}
+
+        def fill(block: int) -> None:  # a block at a time stays in the cache
+            rows = slice(block * ROWS_AT_ONCE, (block + 1) * ROWS_AT_ONCE)
+            for name, column in (self._columns(labels[rows]) if block else first).items():
+                table[name][rows] = column
+
+        threads.deal(fill, max(-(-len(labels) // ROWS_AT_ONCE), 1), len(labels) * len(table))
+        return table
+
+    def _columns(self, labels: np.ndarray) -> dict[str, np.ndarray]:
         geometry, axes = self._geometry.take(labels, 0).T.copy(), "zyx"[-len(self._shape) :]
         area = geometry[AREA]
         sums, least, greatest, faces = (geometry[FIRST_AXIS + column :: PER_AXIS] for column in range(PER_AXIS))
@@ -90,21 +102,16 @@ class RegionTable:
             starts = band.runs.starts[first : first + step + 1]
             _add_moments(starts, band.runs.labels[first:], band.moments(starts), self._geometry, moments)
 
-    def _count_neighbours(self, pairs: np.ndarray) -> None:
-        self._uncounted.append(pairs)
+    def _count_neighbours(self, parts: list[np.ndarray]) -> None:
+        self._uncounted += parts
         finished = self._layers == self._shape[0]
         # Where all pairs must wait for the end, sorting them only when they have doubled keeps the work linear.
         if not (finished or self._connected or sum(map(len, self._uncounted)) > 2 * len(self._uncounted[0])):
             return
-        pairs = np.sort(np.concatenate(self._uncounted))
-        pairs = pairs[np.diff(pairs, prepend=0) != 0]
-        ends, waiting = ends_of(pairs), np.full(len(pairs), not finished)
-        if self._connected and not finished:
-            for labels in ends:
-                waiting &= self._geometry[labels, FIRST_AXIS + GREATEST] == self._layers - 1
-        for labels in ends:
-            _count(labels, waiting, self._geometry)
-        self._uncounted = [pairs[waiting]]
+        pairs = np.concatenate(self._uncounted)
+        pairs.sort()
+        open_from = self._layers if finished else self._layers - 1 if self._connected else 0
+        self._uncounted = [pairs[: _count_pairs(pairs, open_from, self._geometry)].copy()]
 
 
 def physical_size(faces: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
@@ -164,6 +171,16 @@ def _extend(extent: np.ndarray, new: bool, low: int, high: int, pixels: int, ent
 
 
 @tight
-def _count(labels: np.ndarray, waiting: np.ndarray, geometry: np.ndarray) -> None:
-    for pair in range(len(labels)):
-        geometry[labels[pair], NEIGHBOURS] += not waiting[pair]
+def _count_pairs(pairs: np.ndarray, open_from: int, geometry: np.ndarray) -> int:
+    """Count each of the sorted pairs once, unless both regions reach layer `open_from`: move those to the front."""
+    waiting = previous = 0
+    for pair in pairs:
+        if pair == previous:
+            continue
+        one, other, previous = geometry[pair >> PAIR_SHIFT], geometry[pair & HIGHER], pair
+        if min(one[FIRST_AXIS + GREATEST], other[FIRST_AXIS + GREATEST]) >= open_from:
+            pairs[waiting], waiting = pair, waiting + 1
+        else:
+            one[NEIGHBOURS] += 1
+            other[NEIGHBOURS] += 1
+    return waiting

@@ -26,10 +26,13 @@ class Runs(NamedTuple):
         """Lines of label 0, which stand for the outside of a picture."""
         return cls(np.arange(lines + 1) * width, np.zeros(lines, np.int32), np.arange(lines + 1), width)
 
+    def between(self, first_line: int, end_line: int) -> "Runs":
+        first, end = self.lines[first_line], self.lines[end_line]
+        starts, lines = self.starts[first : end + 1] - self.starts[first], self.lines[first_line : end_line + 1] - first
+        return Runs(starts, self.labels[first:end].copy(), lines, self.width)
+
     def last(self, lines: int) -> "Runs":
-        first = self.lines[-lines - 1]
-        starts, labels = self.starts[first:] - self.starts[first], self.labels[first:].copy()
-        return Runs(starts, labels, self.lines[-lines - 1 :] - first, self.width)
+        return self.between(len(self.lines) - 1 - lines, len(self.lines) - 1)
 
     def then(self, later: "Runs") -> "Runs":
         starts = np.concatenate([self.starts[:-1], later.starts])
