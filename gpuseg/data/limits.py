@@ -3,7 +3,9 @@
 from gpuseg.errors import InputError
 
 MAX_PIXELS = 1_400_000_000  # the three edges of each voxel must be numbered in 32 bits
+MAX_PIXELS_IN_BANDS = 200_000_000_000
 MAX_CHANNELS = 1024
+MOST_IMPLICIT_CHANNELS = 4  # a last axis up to this long is channels, unless something says otherwise
 
 
 def check_size(pixels: int, channels: int) -> None:
@@ -11,3 +13,8 @@ def check_size(pixels: int, channels: int) -> None:
         raise InputError(f"the picture has {pixels:,} pixels, and the limit is {MAX_PIXELS:,}")
     if channels > MAX_CHANNELS:
         raise InputError(f"the picture has {channels:,} channels, and the limit is {MAX_CHANNELS:,}")
+
+
+def check_size_in_bands(pixels: int) -> None:
+    if pixels > MAX_PIXELS_IN_BANDS:
+        raise InputError(f"the picture has {pixels:,} pixels, and the limit is {MAX_PIXELS_IN_BANDS:,}")

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backends import adopt, beside
-from gpuseg.data.limits import check_size
+from gpuseg.data.limits import MOST_IMPLICIT_CHANNELS, check_size
 from gpuseg.data.picture import Array, Picture, device_of, is_on_device
 from gpuseg.errors import InputError
-
-MOST_IMPLICIT_CHANNELS = 4
 
 
 def as_array(data: Any, what: str) -> Array:

@@ -1,14 +1,17 @@
 """Take a Pillow image as its file would be taken."""
 
+from contextlib import ExitStack
 from io import BytesIO
+from os import fsdecode
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from gpuseg.io.damage import decoding
 from gpuseg.io.images import ImageFile, ordinary, tiff
-from gpuseg.io.images.file import decoding
-from gpuseg.io.images.formats import PILLOW_FORMATS
-from gpuseg.io.images.layout import Layout
+from gpuseg.io.images.formats import PILLOW_FORMATS, SIGNATURE_LENGTH, first_bytes
+from gpuseg.io.images.readers import with_gdal
 
 
 def resolve(image: Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
@@ -17,12 +20,25 @@ def resolve(image: Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
     An image that is not yet loaded is read from its file, since Pillow would cut deep colour to 8 bits. A loaded one
     may have been drawn on, so it stands for the pixels that it holds.
     """
-    with decoding():
-        file = _unread_file(image)
+    with decoding(), ExitStack() as stack:
+        file, path = _unread_file(image), _unread_path(image)
         if file is not None and image.format == "TIFF":
-            with tiff.opened(file, page=image.tell()) as layout:
-                return _pixels_and_mask(layout)
-        return _pixels_and_mask(ordinary.describe_image(image) if file is None else ordinary.describe(file))
+            layout = stack.enter_context(tiff.opened(file, page=image.tell()))
+        else:
+            layout = ordinary.describe_image(image) if file is None else ordinary.describe(file)
+        if path is not None:
+            layout = stack.enter_context(with_gdal(layout, path, first_bytes(path)))
+        elif file is not None:
+            layout = stack.enter_context(with_gdal(layout, file.getvalue(), file.getvalue()[:SIGNATURE_LENGTH]))
+        frame = next(ImageFile(layout).frames())
+    return (frame.pixels[..., 0] if frame.pixels.shape[-1] == 1 else frame.pixels), frame.mask
+
+
+def _unread_path(image: Image.Image) -> Path | None:
+    """Where the sidecars are. They do not fit a JPEG that `draft` has shrunk."""
+    path = Path(fsdecode(getattr(image, "filename", "")))
+    is_unread = getattr(image, "tile", None) and not getattr(image, "decoderconfig", ())
+    return path if is_unread and path.is_file() else None
 
 
 def _unread_file(image: Image.Image) -> BytesIO | None:
@@ -38,8 +54,3 @@ def _unread_file(image: Image.Image) -> BytesIO | None:
     content = BytesIO(file.read())
     file.seek(position)
     return content
-
-
-def _pixels_and_mask(layout: Layout) -> tuple[np.ndarray, np.ndarray | None]:
-    frame = next(ImageFile(layout).frames())
-    return (frame.pixels[..., 0] if frame.pixels.shape[-1] == 1 else frame.pixels), frame.mask

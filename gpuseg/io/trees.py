@@ -2,7 +2,6 @@
 
 import os
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,8 @@ import numpy as np
 from gpuseg.data.picture import is_on_device
 from gpuseg.errors import InputError
 from gpuseg.io import atomic
+from gpuseg.io.arrays import read_archive
+from gpuseg.io.damage import decoding
 
 FORMAT_VERSION = 1
 TYPES = {"basins": np.int32, "merges": np.int32, "costs": np.float64, "forced": np.bool_, "levels": np.float64}
@@ -27,12 +28,13 @@ def write_tree(path: str | os.PathLike[str], fields: dict[str, Any]) -> None:
 def read_tree(path: str | os.PathLike[str]) -> dict[str, Any]:
     with Path(path).open("rb") as file:
         try:
-            stored = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            version = int(stored["format_version"])
-            if version == FORMAT_VERSION:
-                return _checked(stored)
-        except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"{os.fspath(path)} is not a gpuseg tree, or is damaged: {error}") from error
+            with decoding():
+                stored = read_archive(file)
+                version = int(stored["format_version"])
+                if version == FORMAT_VERSION:
+                    return _checked(stored)
+        except InputError as error:
+            raise InputError(f"{os.fspath(path)} is not a gpuseg tree, or is damaged: {error.__cause__}") from error
     raise InputError(f"{os.fspath(path)} has tree format version {version}, which needs a later gpuseg")
 
 

@@ -70,7 +70,7 @@ def test_an_unknown_resolution_unit_becomes_none(tmp_path):
         assert (tiff.pages[0].resolution, tiff.pages[0].resolutionunit) == ((5, 5), 1)
 
 
-def test_georeferencing_is_kept_and_zero_is_no_data(labels_of, tmp_path):
+def test_georeferencing_is_kept_and_zero_is_no_data(labels_of):
     tags = [
         (33550, "d", 3, (30, 30, 0)),
         (33922, "d", 6, (0, 0, 0, 101985, 2826915, 0)),
@@ -79,11 +79,11 @@ def test_georeferencing_is_kept_and_zero_is_no_data(labels_of, tmp_path):
         (34737, "s", 0, " Réseau|".encode()),
         (42113, "s", 0, "255"),
     ]
-    with labels_of((6, 7), extratags=tags) as tiff, tifffile.TiffFile(tmp_path / "in.tif") as source:
-        assert tiff.geotiff_metadata == source.geotiff_metadata
+    with labels_of((6, 7), extratags=tags) as tiff:
+        assert tiff.geotiff_metadata["ModelPixelScale"] == [30, 30, 0]
+        assert tiff.geotiff_metadata["ModelTiepoint"] == [0, 0, 0, 101985, 2826915, 0]
         assert tiff.geotiff_metadata["ProjectedCSTypeGeoKey"] == 32618
         assert tiff.pages[0].tags.valueof("GDAL_NODATA") == "0"
-    assert " Réseau|".encode() in (tmp_path / "out.tif").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -1,58 +1,57 @@
 """Read picture files as a viewer shows them."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from gpuseg.errors import InputError
-from gpuseg.io.images import formats, ordinary, tiff, world
-from gpuseg.io.images.file import Frame, ImageFile, decoding
+from gpuseg.io.images.choices import Choices
+from gpuseg.io.images.file import ImageFile
+from gpuseg.io.images.frame import Frame
+from gpuseg.io.images.readers import dependencies, described
+from gpuseg.io.images.source import Origin, Source, stamp
 
-__all__ = ["Frame", "ImageFile", "dependencies", "open_image", "read_image"]
+__all__ = ["Frame", "ImageFile", "Source", "dependencies", "open_image", "read_image"]
 
 
 @contextmanager
 def open_image(
-    path: Path, *, axes: str | None = None, channels: tuple[int, ...] | None = None, series: int | None = None
+    path: Path,
+    *,
+    axes: str | None = None,
+    channels: tuple[int, ...] | None = None,
+    series: int | None = None,
+    nodata: str | float | None = None,
+    palette_indices: bool = False,
 ) -> Iterator[ImageFile]:
-    """Read and check a picture's header. The content decides the format, whatever the file is called.
+    """Read and check a picture's header. The content decides the format, whatever it is called, a VRT aside.
 
     Parameters
     ----------
     path : Path
-        The file.
+        The file, or the folder of a Zarr.
     axes : str, optional
         One of T, Z, Y, X and C for each of the file's axes, in place of what the file says.
     channels : tuple of int, optional
         The channels to keep, counted from 0.
     series : int, optional
-        Which picture to read from a TIFF that holds several, counted from 0.
+        Which picture to read from a file that holds several, counted from 0.
+    nodata : number or its text, optional
+        The value of samples that hold no data, in place of the file's own.
+    palette_indices : bool
+        Give a palette's indices, and not their colours.
 
     Raises
     ------
     InputError
         If the file is not a still picture, is damaged, or is past the limits. The message does not name the file.
     """
-    if path.exists() and not (path.is_file() or path.is_dir()):  # opening a pipe could wait for ever
-        raise InputError("this is not an ordinary file")
-    with path.open("rb") as file, ExitStack() as stack:
-        start = file.read(formats.SIGNATURE_LENGTH)
-        file.seek(0)
-        if not start:
-            raise InputError("the file is empty")
-        with decoding():
-            if start.startswith(formats.TIFF_SIGNATURES):
-                layout = stack.enter_context(tiff.opened(path, series))
-            elif series:
-                raise InputError(f"--series asks for picture {series}, but the file holds only picture 0")
-            else:
-                layout = ordinary.describe(file)
-        yield ImageFile(world.placed(layout, path), axes, channels)
-
-
-def dependencies(path: Path) -> list[Path]:
-    """The files that the picture's result depends on, itself first."""
-    return [path, *filter(None, [world.find(path)])]
+    choices = Choices(axes, channels, series, nodata, palette_indices)
+    place = path.absolute()
+    origin = Origin(place, stamp(path), partial(open_image, place, **choices._asdict()))
+    with described(path, choices) as layout:
+        yield ImageFile(layout, choices, origin)
 
 
 def read_image(path: Path, *, axes: str | None = None, channels: tuple[int, ...] | None = None) -> Frame:

@@ -1,9 +1,11 @@
 """Decide which of a file's axes are time, depth, rows, columns and channels."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
+from gpuseg.data.limits import MOST_IMPLICIT_CHANNELS
 from gpuseg.errors import InputError
 
 ORDER = "TZYXC"
@@ -15,6 +17,23 @@ def checked(axes: str) -> str:
     if not {"Y", "X"} <= set(letters) <= {*ORDER, "S"} or len(set(letters)) < len(letters):
         raise InputError(f"--axes takes Y, X and any of T, Z and C, each once, such as ZYX or TCYX, not {axes!r}")
     return letters
+
+
+def choose_picture(pictures: Sequence[object], series: int | None) -> int:
+    """Which of a file's pictures is meant. Each is given as its shape or its name."""
+    if series is None and len(pictures) > 1:
+        some = ", ".join(map(str, pictures[:4])) + ", ..." * (len(pictures) > 4)
+        raise InputError(f"the file holds {len(pictures)} separate pictures, {some}; choose one with --series, from 0")
+    if series is not None and not 0 <= series < len(pictures):
+        held = f"has 0 to {len(pictures) - 1}" if len(pictures) > 1 else "holds only picture 0"
+        raise InputError(f"--series asks for picture {series}, but the file {held}")
+    return series or 0
+
+
+def unlabelled(shape: tuple[int, ...]) -> str:
+    """The letters of a bare array's axes. A short last axis is channels, as in the library."""
+    last = "YXC" if len(shape) > 2 and shape[-1] <= MOST_IMPLICIT_CHANNELS else "YX"
+    return last.rjust(len(shape), "Q")
 
 
 def assign(shape: tuple[int, ...], stored: str, override: str | None) -> str:
@@ -52,11 +71,16 @@ def arranged(values: np.ndarray, roles: str) -> np.ndarray:
 
 def upright(values: np.ndarray, orientation: int) -> np.ndarray:
     """Apply an EXIF orientation to (Z, Y, X, ...) values."""
-    if orientation in (3, 4, 6, 7):
+    if is_mirrored(orientation, "Y"):
         values = values[:, ::-1]
-    if orientation in (2, 3, 7, 8):
+    if is_mirrored(orientation, "X"):
         values = values[:, :, ::-1]
     return values.swapaxes(1, 2) if is_sideways(orientation) else values
+
+
+def is_mirrored(orientation: int, role: str) -> bool:
+    """Whether the stored axis runs against the upright picture's."""
+    return orientation in {"Y": (3, 4, 6, 7), "X": (2, 3, 7, 8)}.get(role, ())
 
 
 def is_sideways(orientation: int) -> bool:

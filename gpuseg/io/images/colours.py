@@ -1,5 +1,7 @@
 """Turn stored samples into the colours that a viewer shows, and find the pixels that it does not show."""
 
+from functools import reduce
+
 import numpy as np
 
 from gpuseg.io.images.layout import Layout
@@ -22,7 +24,7 @@ def shown(values: np.ndarray, layout: Layout) -> np.ndarray:
     stored, extra = values[..., :count], values[..., count:]
     if layout.colour == "palette":
         assert layout.palette is not None
-        colours = layout.palette.take(stored[..., 0], axis=0, mode="clip")
+        colours = layout.palette().take(stored[..., 0], axis=0, mode="clip")
     elif layout.colour == "cmyk":
         colours = _cmyk_to_rgb(stored, _white(values, layout))
     else:
@@ -46,13 +48,7 @@ def _cmyk_to_rgb(inks: np.ndarray, white: int) -> np.ndarray:
     return ((paper[..., :3] * paper[..., 3:] + white // 2) // white).astype(inks.dtype)
 
 
-def holds_data(values: np.ndarray, nodata: np.generic) -> np.ndarray:
-    """False where every channel of (..., C) values holds `nodata`. NaN is masked later, wherever it comes from."""
-    keep = values[..., 0] != nodata
-    for channel in range(1, values.shape[-1]):
-        keep |= values[..., channel] != nodata
-    return keep
-
-
-def is_on_or_off(alpha: np.ndarray) -> bool:
-    return bool(((alpha == 0) | (alpha == alpha.max())).all())
+def is_on_or_off(alpha: np.ndarray, layout: Layout) -> bool:
+    """Whether each sample is 0, or one of the numbers that programs write for opaque."""
+    opaque = {1, 255, (1 << layout.bits) - 1, np.iinfo(alpha.dtype).max if alpha.dtype.kind in "iu" else 65535}
+    return bool(reduce(np.logical_or, (alpha == value for value in opaque), alpha == 0).all())

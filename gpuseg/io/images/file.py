@@ -1,31 +1,27 @@
-"""An open picture file: its header now, and its time points one by one."""
+"""An open picture file: its header now, and its pixels by time point or by rows."""
 
-import errno
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import replace
+from functools import cache, cached_property, reduce
 from math import prod
 
 import numpy as np
 
-from gpuseg.data import limits
+from gpuseg.data import limits, nodata
+from gpuseg.data.geometry import Geometry
 from gpuseg.errors import InputError
-from gpuseg.io.images import axes, colours
-from gpuseg.io.images.layout import Layout
+from gpuseg.io.damage import decoding
+from gpuseg.io.images import axes, colours, units
+from gpuseg.io.images.choices import Choices
+from gpuseg.io.images.frame import Frame
+from gpuseg.io.images.layout import Layout, Samples, Window
+from gpuseg.io.images.source import Origin, Source
 
-
-@dataclass(frozen=True)
-class Frame:
-    """One time point, as a viewer shows it."""
-
-    pixels: np.ndarray  # (Y, X, C), or (Z, Y, X, C) for a volume
-    mask: np.ndarray | None  # False where the file has nothing to show
-    rgb: bool
+_PROBES, _PROBED_PIXELS = 8, 1 << 22  # a larger picture's alpha is judged by so many of its chunks' rows
 
 
 class ImageFile:
-    """A picture whose size has been checked, and whose pixels are decoded on demand.
+    """A picture whose size has been checked, and whose pixels are decoded on demand, by one thread at a time.
 
     Attributes
     ----------
@@ -37,82 +33,156 @@ class ImageFile:
         The (Y, X) or (Z, Y, X) of each frame, upright.
     channels : sequence of int
         Which of the file's channels a frame holds.
+    rgb : bool
+        Whether the file calls those red, green and blue.
+    chunk_height : int
+        How many rows, or slices of a volume, the file stores together.
+    in_parts : bool
+        Whether some of them can be read without the rest.
     geometry : Geometry
         The voxel size and georeferencing.
     """
 
-    def __init__(self, layout: Layout, axes_override: str | None = None, channels: tuple[int, ...] | None = None):
-        self._roles = axes.assign(layout.shape, layout.axes, axes_override)
-        self._layout = layout = _as_named(layout, self._roles)
+    def __init__(self, layout: Layout, choices: Choices | None = None, origin: Origin | None = None):
+        choices = choices or Choices()
+        self._roles = axes.assign(layout.shape, layout.axes, choices.axes)
+        self._layout = layout = _as_named(layout, self._roles, choices.palette_indices)
+        self._origin = origin
+        self._nodata = layout.nodata if choices.nodata is None else nodata.parse(choices.nodata)
         self.axes = "".join(dict.fromkeys(self._roles.replace("-", "")))
         self.times, depth, height, width, stored = (axes.length(layout.shape, self._roles, role) for role in axes.ORDER)
-        self.geometry = layout.geometry
-        if axes.is_sideways(layout.orientation):
-            height, width = width, height
-            if self.geometry.resolution:
-                self.geometry = replace(self.geometry, resolution=self.geometry.resolution[::-1])
-        self.shape = (depth, height, width) if depth > 1 else (height, width)
         if not prod(layout.shape):
             raise InputError("the picture has no pixels")
-        limits.check_size(prod(self.shape), len(channels) if channels else stored)
+        spatial = "Z" * (depth > 1) + ("XY" if axes.is_sideways(layout.orientation) else "YX")
+        self.shape = tuple({"Z": depth, "Y": height, "X": width}[role] for role in spatial)
+        self.geometry = _upright_geometry(layout, self._roles, spatial)
 
-        self._added = colours.added_channels(layout)
-        count = stored + self._added
-        alpha = None if layout.alpha is None else layout.alpha + self._added
-        if channels and max(channels) >= count:
-            raise InputError(f"--channels asks for channel {max(channels)}, but the picture has 0 to {count - 1}")
-        self._chosen = channels is not None
-        self.channels = list(channels or (channel for channel in range(count) if channel != alpha))
+        self._lead = self._roles.index(spatial[0])
+        self.chunk_height = min((layout.chunks or layout.shape)[self._lead], self.shape[0])
+        self.in_parts = self.chunk_height < self.shape[0]
+        limits.check_size(
+            self.chunk_height * prod(self.shape[1:]), len(choices.channels) if choices.channels else stored
+        )
+        limits.check_size_in_bands(prod(self.shape))
+        self._choose_channels(stored, choices.channels)
+        self.rgb = colours.is_rgb(layout) and sorted(self.channels) == [0, 1, 2]
+        self._alpha_is_band = cache(self._probe_alpha)
+
+    def _choose_channels(self, stored: int, chosen: tuple[int, ...] | None) -> None:
+        layout = self._layout
+        added = colours.added_channels(layout)
+        count, alpha = stored + added, None if layout.alpha is None else layout.alpha + added
+        if chosen and max(chosen) >= count:
+            raise InputError(f"--channels asks for channel {max(chosen)}, but the picture has 0 to {count - 1}")
+        self._chosen = chosen is not None
+        self.channels = list(chosen or (channel for channel in range(count) if channel != alpha))
         self._alpha = None if alpha in self.channels else alpha
+        # Channels that stand alone need not be decoded unless they are used.
+        self._channel_axis, self._picked = None, self.channels
+        if self._roles.count("C") == 1 and not colours.is_rgb(layout) and alpha is None:
+            self._channel_axis = self._roles.index("C")
+            self._picked = [channel - min(self.channels) for channel in self.channels]
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """That of a frame's pixels. AVIF and JPEG 2000 must be decoded to tell."""
+        if self._layout.dtype is None:
+            return self.read(0, 0, 1).pixels.dtype
+        if self._layout.colour == "palette":
+            return np.dtype(np.uint8)
+        return colours.shown(_native(np.zeros((1, 5), self._layout.dtype)), self._layout).dtype
 
     def frames(self) -> Iterator[Frame]:
         for time in range(self.times):
-            yield self._frame(time)
+            yield self.read(time, 0, self.shape[0])
 
-    def _frame(self, time: int) -> Frame:
-        layout = self._layout
+    def source(self, time: int = 0) -> Source:
+        """One time point, for other threads and processes. It outlives this object."""
+        assert self._origin is not None
+        return Source(self._origin, time, self.shape, len(self.channels), self.dtype, self.rgb, self.chunk_height)
+
+    def read(self, time: int, start: int, stop: int) -> Frame:
+        """Rows `start` to `stop` of one time point, or those slices of a volume."""
+        stop = min(stop, self.shape[0])
+        if not (0 <= start < stop and 0 <= time < self.times):
+            raise IndexError(f"there are no rows {start} to {stop} at time {time}")
+        limits.check_size((stop - start) * prod(self.shape[1:]), 1)
+        stored, keep, valid = self._samples(time, start, stop)
+        with decoding():  # a palette is read when it is first needed
+            shown = colours.shown(stored, self._layout)
+        masks = [None if keep is None else keep.all(axis=-1), self._holds_data(stored, valid)]
+        if self._alpha is not None:
+            masks.append(self._opaque(shown[..., self._alpha], time, is_whole=stop - start == self.shape[0]))
+        hiding = [np.broadcast_to(mask, stored.shape[:3]) for mask in masks if mask is not None and not mask.all()]
+        mask = self._upright(reduce(np.logical_and, hiding)) if hiding else None
+        return Frame(self._upright(_pick(shown, self._picked)), mask, self.rgb)
+
+    def _samples(self, time: int, start: int, stop: int) -> Samples:
+        """As (Z, Y, X, C), and not yet upright."""
         with decoding():
-            samples = layout.read(self._roles.index("T") if self.times > 1 else None, time)
-        stored = axes.arranged(samples.values, self._roles)
-        if stored.dtype.kind == "c":
-            raise InputError("the samples are complex numbers; save their magnitude or their parts instead")
-        stored = stored.astype(np.uint8 if stored.dtype == bool else stored.dtype.newbyteorder("="), copy=False)
-        shown = colours.shown(stored, layout)
-        pixels = _pick(shown, self.channels)
-        masks = [samples.keep, self._opaque(shown)]
-        if layout.nodata is not None:
-            masks.append(colours.holds_data(stored if self._added else _pick(stored, self.channels), layout.nodata))
-        return Frame(
-            self._upright(pixels),
-            self._combined([np.broadcast_to(mask, stored.shape[:3]) for mask in masks if mask is not None]),
-            rgb=colours.is_rgb(layout) and sorted(self.channels) == [0, 1, 2],
-        )
+            values, *masks = self._layout.read(self._window(time, start, stop))
+        keep, valid = (None if mask is None else axes.arranged(mask, self._roles) for mask in masks)
+        return Samples(_native(axes.arranged(values, self._roles)), keep, valid)
 
-    def _opaque(self, shown: np.ndarray) -> np.ndarray | None:
-        if self._alpha is None:
+    def _window(self, time: int, start: int, stop: int) -> Window:
+        window = [slice(0, size) for size in self._layout.shape]
+        if self.times > 1:
+            window[self._roles.index("T")] = slice(time, time + 1)
+        if self._channel_axis is not None:
+            window[self._channel_axis] = slice(min(self.channels), max(self.channels) + 1)
+        if axes.is_mirrored(self._layout.orientation, self._roles[self._lead]):
+            start, stop = self.shape[0] - stop, self.shape[0] - start
+        window[self._lead] = slice(start, stop)
+        return tuple(window)
+
+    def _holds_data(self, stored: np.ndarray, valid: np.ndarray | None) -> np.ndarray | None:
+        if self._nodata is not None:
+            valid = nodata.differs(stored, self._nodata)
+        if valid is None:
             return None
-        alpha = shown[..., self._alpha]
-        if self._layout.alpha_may_be_band and not colours.is_on_or_off(alpha):
-            if self._chosen:
-                return None
+        added = colours.added_channels(self._layout)
+        if added:  # each of red, green and blue is made from all of a palette's or CMYK's samples
+            return nodata.holds_data(valid, [0 if at < 3 else at - added for at in self._picked], 3 - added)
+        is_8_bit_rgb = self._layout.colour == "rgb" and stored.dtype == np.uint8
+        return nodata.holds_data(valid, self._picked, 3 * is_8_bit_rgb)
+
+    def _opaque(self, alpha: np.ndarray, time: int, is_whole: bool) -> np.ndarray | None:
+        if not self._layout.alpha_may_be_band:
+            return alpha != 0
+        if self._chosen:
+            at_hand = is_whole and self._probes() == [(0, self.shape[0])]
+            is_band = not colours.is_on_or_off(alpha, self._layout) if at_hand else self._alpha_is_band(time)
+            return None if is_band else alpha != 0
+        if not colours.is_on_or_off(alpha, self._layout):
             others = ",".join(map(str, self.channels))
             raise InputError(
                 f"channel {self._alpha} is tagged as alpha but is not just off and on, so it may be a band such as "
-                f"infrared; use it with --channels 0-{shown.shape[-1] - 1}, or leave it out with --channels {others}"
+                f"infrared, or a stain; use it with --channels 0-{len(self.channels)}, "
+                f"or leave it out with --channels {others}"
             )
         return alpha != 0
 
-    def _combined(self, masks: list[np.ndarray]) -> np.ndarray | None:
-        hiding = [mask for mask in masks if not mask.all()]
-        return self._upright(reduce(np.logical_and, hiding)) if hiding else None
+    def _probes(self) -> list[tuple[int, int]]:
+        """The same rows whatever is being read, so that a window and the whole agree."""
+        if not self.in_parts or prod(self.shape) <= _PROBED_PIXELS:
+            return [(0, self.shape[0])]
+        height = max(self.chunk_height, _PROBED_PIXELS // _PROBES // prod(self.shape[1:]))
+        starts = {self.shape[0] * (2 * probe + 1) // (2 * _PROBES) // height * height for probe in range(_PROBES)}
+        return [(start, min(start + height, self.shape[0])) for start in sorted(starts)]
+
+    def _probe_alpha(self, time: int) -> bool:
+        alphas = (self._samples(time, *rows).values[..., self._layout.alpha] for rows in self._probes())
+        return not all(colours.is_on_or_off(alpha, self._layout) for alpha in alphas)
 
     def _upright(self, values: np.ndarray) -> np.ndarray:
         values = axes.upright(values, self._layout.orientation)
         return values if len(self.shape) == 3 else values[0]
 
 
-def _as_named(layout: Layout, roles: str) -> Layout:
+def _as_named(layout: Layout, roles: str, palette_indices: bool) -> Layout:
     """A file's colour model holds only while its samples, and nothing else, are the channels."""
+    if palette_indices and layout.colour == "palette":
+        return replace(layout, colour="grey", bits=8)
     channel_axes = [axis for axis, role in enumerate(roles) if role == "C" and layout.shape[axis] > 1]
     sample_axes = [axis for axis, name in enumerate(layout.axes) if name == "S" and layout.shape[axis] > 1]
     if channel_axes == sample_axes:
@@ -120,19 +190,25 @@ def _as_named(layout: Layout, roles: str) -> Layout:
     return replace(layout, colour="inverted" if layout.colour == "inverted" else "grey", alpha=None)
 
 
+def _upright_geometry(layout: Layout, roles: str, spatial: str) -> Geometry:
+    geometry = layout.geometry
+    stored = "".join(layout.axes[roles.index(role)] for role in spatial).replace("Q", "Z")
+    if (geometry.is_georeferenced or geometry.nifti or (geometry.ome_zarr and layout.steps)) and stored[-2:] != "YX":
+        own = "".join(letter for letter, size in zip(layout.axes, layout.shape, strict=True) if size > 1)
+        raise InputError(
+            f"--axes cannot move Y and X, or the labels would lose their position; the file's axes are {own}"
+        )
+    spacing, unit = units.in_one_unit([layout.steps.get(letter) for letter in stored])
+    resolution = geometry.resolution[::-1] if geometry.resolution and spatial.endswith("XY") else geometry.resolution
+    return replace(geometry, spacing=spacing, unit=unit, resolution=resolution)
+
+
+def _native(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "c":
+        raise InputError("the samples are complex numbers; save their magnitude or their parts instead")
+    return values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)
+
+
 def _pick(values: np.ndarray, channels: list[int]) -> np.ndarray:
     start, stop = channels[0], channels[-1] + 1
     return values[..., start:stop] if channels == list(range(start, stop)) else values[..., channels]
-
-
-@contextmanager
-def decoding() -> Iterator[None]:
-    """Decoders fail on a damaged file with every kind of exception. Only the system's own faults pass as they are."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a seek to a damaged offset
-            raise
-        raise InputError(f"the file is cut off, damaged or of a kind that cannot be decoded ({error})") from error

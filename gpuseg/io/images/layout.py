@@ -2,28 +2,38 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from decimal import Decimal
+from functools import cache
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpuseg.data.geometry import Geometry
 
-@dataclass(frozen=True)
-class Geometry:
-    """Where a picture lies and how large its pixels are, in the TIFF terms that its labels inherit."""
-
-    resolution: tuple[Any, Any] | None = None  # pixels per unit along x and y, as fractions
-    resolution_unit: int | None = None
-    imagej: Mapping[str, Any] | None = None
-    ome: Mapping[str, Any] | None = None
-    geotiff: tuple[tuple[int, int, int, Any], ...] = ()  # tags: code, type, count, value
+Window: TypeAlias = tuple[slice, ...]  # a start and a stop along each of the file's axes
 
 
-@dataclass(frozen=True)
-class Samples:
+class Samples(NamedTuple):
     """Decoded pixels, in the file's own order of axes."""
 
     values: np.ndarray
-    keep: np.ndarray | None = None  # (Y, X), from a mask that the file stores beside its pixels
+    keep: np.ndarray | None = None  # from a mask that the file stores; it has all the axes, some of length 1
+    valid: np.ndarray | None = None  # False at each sample of no-data
+
+
+class Step(NamedTuple):
+    """The distance between neighbours along an axis."""
+
+    size: float
+    unit: str | None
+
+
+class Directory(NamedTuple):
+    """A TIFF's page, as GDAL would see it."""
+
+    number: int
+    is_whole_picture: bool  # and has no meaning that GDAL would miss
+    has_gdal_tags: bool
 
 
 @dataclass(frozen=True)
@@ -32,18 +42,39 @@ class Layout:
 
     `axes` has one letter for each entry of `shape`: T, Z, Y and X, C for channels, S for the samples of one pixel,
     Q for an axis that the file does not label, and any other for one that gpuseg has no use for.
-    `read(axis, index)` decodes one step along `axis` and keeps that axis; `read(None, 0)` decodes everything.
-    The remaining fields describe the S axis.
+    The fields from `colour` to `alpha_may_be_band` describe the S axis.
     """
 
     shape: tuple[int, ...]
     axes: str
-    read: Callable[[int | None, int], Samples]
+    dtype: np.dtype | None  # None where only decoding tells
+    read: Callable[[Window], Samples]
+    chunks: tuple[int, ...] | None = None  # the least that `read` decodes, if that is not everything
     colour: str = "grey"  # or "inverted" (0 is white), "palette", "rgb", "cmyk"
     bits: int = 8
-    palette: np.ndarray | None = None  # (entries, 3)
+    palette: Callable[[], np.ndarray] | None = None  # gives (entries, 3); Pillow decodes the pixels to find it
     alpha: int | None = None  # which sample is tagged as alpha
     alpha_may_be_band: bool = False
-    nodata: np.generic | None = None  # in the samples' own type
+    nodata: Decimal | None = None  # for a reader that leaves `Samples.valid` to others
     orientation: int = 1  # as in EXIF
+    steps: Mapping[str, Step] = field(default_factory=dict)  # by the axis's letter
     geometry: Geometry = field(default_factory=Geometry)
+    directory: Directory | None = None
+
+
+def at_once(decode: Callable[[], Samples]) -> Callable[[Window], Samples]:
+    """A `Layout.read` for a file that can only be decoded whole. It keeps the samples for the next window."""
+    whole = cache(decode)
+
+    def cut(part: np.ndarray, window: Window) -> np.ndarray:
+        return part[tuple(span if size > 1 else slice(None) for span, size in zip(window, part.shape, strict=True))]
+
+    def read(window: Window) -> Samples:
+        values, keep, _ = whole()
+        return Samples(cut(values, window), None if keep is None else cut(keep, window))
+
+    return read
+
+
+def extent(window: Window) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in window)

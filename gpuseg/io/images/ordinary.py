@@ -4,24 +4,40 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import replace
+from io import SEEK_END
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, ImageMode
 
 from gpuseg.data.limits import check_size
 from gpuseg.errors import InputError
+from gpuseg.io.damage import BEST_DEFLATE_RATIO, check_claim
 from gpuseg.io.images import formats
-from gpuseg.io.images.layout import Layout, Samples
+from gpuseg.io.images.layout import Layout, Samples, at_once
 
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")  # a JPEG's other frames are previews, and a PSD's are layers
 _GREY_MODES = ("1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+# More pixels than a byte of each format can stand for. The others can describe any flat picture in a few bytes.
+_MOST_PIXELS_PER_BYTE = {
+    "PNG": 8 * BEST_DEFLATE_RATIO,
+    "JPEG": 1024,
+    "GIF": 4096,
+    "PPM": 8,
+    "QOI": 64,
+    "TGA": 128,
+    "PSD": 512,
+    "BMP": 256,
+}
 
 
 def describe(file: IO[bytes]) -> Layout:
     image = _identify(file)
     if image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False):
         raise InputError("the file is an animation, not a still picture; `gpuseg video` segments each of its frames")
+    check_size(image.width * image.height, 1)
+    if image.format in _MOST_PIXELS_PER_BYTE:
+        check_claim(image.width * image.height, file.seek(0, SEEK_END), _MOST_PIXELS_PER_BYTE[image.format])
     if image.format == "PNG":
         image.info.update(_trailing_exif(file))
     # The base class reads what the header holds, where PNG's own method would decode the pixels to get past them.
@@ -30,7 +46,7 @@ def describe(file: IO[bytes]) -> Layout:
     if decode is None:
         return layout
 
-    def read(_axis: int | None, _index: int) -> Samples:
+    def read() -> Samples:
         file.seek(0)
         values = np.atleast_3d(decode(file.read()))
         if values.shape[-1] < layout.shape[-1]:  # Pillow announces RGBA for an AVIF of grey and alpha
@@ -39,7 +55,8 @@ def describe(file: IO[bytes]) -> Layout:
 
     if image.tile[0].args == "LA;16B":  # which Pillow calls RGBA
         layout = replace(layout, shape=(image.height, image.width, 2), colour="grey", alpha=1)
-    return replace(layout, read=read)
+    dtype = None if image.format in ("AVIF", "JPEG2000") else np.dtype(np.uint8 if _is_keyed_grey(image) else np.uint16)
+    return replace(layout, dtype=dtype, read=at_once(read))
 
 
 def describe_image(image: Image.Image) -> Layout:
@@ -61,16 +78,41 @@ def _trailing_exif(png: IO[bytes]) -> dict[str, bytes]:
 
 
 def _header(image: Image.Image, exif: Image.Exif) -> Layout:
+    orientation = exif.get(ExifTags.Base.Orientation, 1)
+    if image.mode == "P":
+        shape, read = (image.height, image.width, 1), at_once(lambda: _indices(image))
+        return Layout(
+            shape,
+            "YXS",
+            np.dtype(np.uint8),
+            read,
+            colour="palette",
+            palette=lambda: _palette(image)[:, :3],
+            orientation=orientation,
+        )
     grey, alpha = image.mode in _GREY_MODES, image.has_transparency_data
     count = (1 if grey else 3) + alpha
     return Layout(
         (image.height, image.width, count),
         "YXS",
-        lambda _axis, _index: Samples(np.atleast_3d(_pixels(image, grey, alpha))),
+        np.dtype(ImageMode.getmode(image.mode).typestr if image.mode.startswith(("I", "F")) else np.uint8),
+        at_once(lambda: Samples(np.atleast_3d(_pixels(image, grey, alpha)))),
         colour="grey" if grey else "rgb",
         alpha=count - 1 if alpha else None,
-        orientation=exif.get(ExifTags.Base.Orientation, 1),
+        orientation=orientation,
     )
+
+
+def _indices(image: Image.Image) -> Samples:
+    indices = np.atleast_3d(image)
+    return Samples(indices, (_palette(image)[:, 3] != 0)[indices] if image.has_transparency_data else None)
+
+
+def _palette(image: Image.Image) -> np.ndarray:
+    """The RGBA that Pillow would give each of the 256 indices."""
+    entries = image.resize((256, 1))
+    entries.frombytes(bytes(range(256)))
+    return np.asarray(entries.convert("RGBA"))[0]
 
 
 def _pixels(image: Image.Image, grey: bool, alpha: bool) -> np.ndarray:
@@ -99,14 +141,13 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
                 continue
         if accepts(start) is True:
             return factory(file, "")
-    raise InputError(f"this is not a picture in a format that gpuseg reads (TIFF, {', '.join(formats.PILLOW_FORMATS)})")
+    raise InputError(f"this is not a picture in a format that gpuseg reads ({', '.join(formats.NAMES)})")
 
 
 def _exact_decoder(image: ImageFile.ImageFile) -> Callable[[bytes], np.ndarray] | None:
     """A decoder for the files whose samples Pillow would cut to 8 bits, or whose transparency it would miss."""
     arguments: Any = image.tile[0].args if image.tile else None
-    keyed_grey = image.mode in ("1", "L") and "transparency" in image.info
-    if image.format == "PNG" and (arguments in ("LA;16B", "RGB;16B", "RGBA;16B") or keyed_grey):
+    if image.format == "PNG" and (arguments in ("LA;16B", "RGB;16B", "RGBA;16B") or _is_keyed_grey(image)):
         return lambda data: _decode("png", data)
     if image.format in ("AVIF", "JPEG2000") and image.mode in ("L", "LA", "RGB", "RGBA"):
         return lambda data: _decode("avif" if image.format == "AVIF" else "jpeg2k", data)
@@ -116,6 +157,10 @@ def _exact_decoder(image: ImageFile.ImageFile) -> Callable[[bytes], np.ndarray] 
             return lambda data: np.array(re.sub(rb"#.*", b"", data[offset:]).split(), np.uint16).reshape(shape)
         return lambda data: np.ndarray(shape, ">u2", data, offset)
     return None
+
+
+def _is_keyed_grey(image: Image.Image) -> bool:
+    return image.mode in ("1", "L") and "transparency" in image.info
 
 
 def _decode(codec: str, data: bytes) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from gpuseg.errors import InputError
-from gpuseg.io.images.file import decoding
+from gpuseg.io.damage import decoding
 from gpuseg.io.video.clip import Clip, ClipFrame, hide
 
 _SHORTEST_DELAY, _BROWSER_DELAY = 10, 100  # milliseconds; browsers play a delay up to the first as the second

@@ -209,12 +209,12 @@ def test_a_geotiffs_graded_alpha_may_be_infrared(saved):
         ("u1", "nan", 0, False),
     ],
 )
-def test_no_data_is_compared_in_the_files_type_and_needs_every_band(saved, dtype, text, value, masks):
+def test_no_data_is_compared_in_the_files_type_and_any_band_may_hold_it(saved, dtype, text, value, masks):
     values = np.ones((1, 3, 2), dtype)
     values[0, 0], values[0, 1, 0] = value, value
     path = saved(values, photometric="minisblack", planarconfig="contig", extratags=[(42113, "s", 0, text)])
     mask = read_image(path).mask
-    assert mask.tolist() == [[False, True, True]] if masks else mask is None
+    assert mask.tolist() == [[False, False, True]] if masks else mask is None
 
 
 def test_tiles_that_a_sparse_file_leaves_out_hold_no_data(saved):
@@ -232,10 +232,10 @@ def test_gdals_mask_page_masks(tmp_path):
 
 
 @pytest.mark.parametrize(("shape", "cause"), [((50_000, 50_000), "pixels"), ((2000, 2, 2), "channels")])
-def test_limits_are_applied_from_the_header(saved, shape, cause):
+def test_limits_are_applied_before_a_pixel_is_read(saved, shape, cause):
     path = saved(None, shape=shape, dtype="u1", photometric="minisblack", metadata={"axes": "CYX"[-len(shape) :]})
-    with pytest.raises(InputError, match=f"{cause}, and the limit is"), open_image(path):
-        pass
+    with pytest.raises(InputError, match=f"{cause}, and the limit is"):
+        read_image(path)
 
 
 def test_the_limit_admits_1024_cubed_at_each_of_several_times(saved):

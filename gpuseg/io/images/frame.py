@@ -1,0 +1,14 @@
+"""What a reader returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One time point, or some of its rows or slices, as a viewer shows it."""
+
+    pixels: np.ndarray  # (Y, X, C), or (Z, Y, X, C) for a volume
+    mask: np.ndarray | None  # False where the file has nothing to show
+    rgb: bool

@@ -1,0 +1,87 @@
+"""The terms on which GDAL runs: local files only, no code from them, and a small cache."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import rasterio
+from rasterio.env import get_gdal_config, set_gdal_config
+from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning
+from rasterio.io import DatasetReader
+from rasterio.session import DummySession
+
+from gpuseg.errors import InputError
+from gpuseg.io.images.geo.reach import reach
+
+CACHE_BYTES = 64 << 20  # GDAL's own default is a twentieth of the machine's memory
+
+_OPTIONS = {
+    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",  # a second fence, behind `reach`
+    "GDAL_VRT_ENABLE_PYTHON": "NO",
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # so that it finds sidecars by the names that `sidecars` knows
+    "GDAL_PAM_ENABLED": "YES",
+    "GDAL_NUM_THREADS": "1",  # its threads would not see these options
+    "VRT_NUM_THREADS": "1",
+    "VRT_SHARED_SOURCE": "0",  # threads must not meet in one source
+    "GDAL_VRT_WARP_USE_DATASET_RASTERIO": "NO",  # warp block by block, whatever the window
+}
+
+
+class _SmallCache:
+    """The cache is the whole process's, so it shrinks when the first thread enters and grows when the last leaves."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._before = threading.Lock(), 0, 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before = get_gdal_config("GDAL_CACHEMAX")
+                set_gdal_config("GDAL_CACHEMAX", min(self._before, CACHE_BYTES))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                set_gdal_config("GDAL_CACHEMAX", self._before)
+
+
+_small_cache = _SmallCache()
+
+
+@contextmanager
+def environment(**options: str) -> Iterator[None]:
+    """Hold this for each call into GDAL. Its options belong to the calling thread."""
+    for category in (NotGeoreferencedWarning, NodataShadowWarning):
+        warnings.filterwarnings("ignore", category=category, module=r"gpuseg\.")
+    with rasterio.Env(session=DummySession(), **{**_OPTIONS, **options}), _small_cache:
+        yield
+
+
+def open_raster(name: Path | str, driver: str, **options: Any) -> DatasetReader:
+    """Unlike `rasterio.open`, this ties the dataset to no thread. It must be called within `environment`."""
+    return DatasetReader(name, driver=driver, sharing=False, **options)
+
+
+def check_reach(path: Path) -> int:
+    """Refuse a raster unless all that it leads GDAL to are sound local rasters. Return their tallest block's height."""
+    tallest = 1
+    for file, driver in reach(path).items():
+        if driver is None:
+            continue
+        prefix = "" if file == path else f"{file}: "
+        try:
+            dataset = open_raster(file, driver)
+        except rasterio.RasterioIOError as error:
+            raise InputError(f"{prefix}GDAL cannot open it ({error})") from error
+        with closing(dataset):
+            if dataset.tags(ns="OVERVIEWS"):
+                raise InputError(
+                    f"{prefix}its metadata names another file as its overviews, which gpuseg does not allow"
+                )
+            tallest = max([tallest, *(rows for rows, _ in dataset.block_shapes)])
+    return tallest

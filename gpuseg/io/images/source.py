@@ -1,0 +1,111 @@
+"""One time point of a file, for threads and processes that each read some of its rows."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.io.images.frame import Frame
+
+
+class Readable(Protocol):
+    def read(self, time: int, start: int, stop: int) -> Frame: ...
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How to open a file again, in any process."""
+
+    path: Path
+    stamp: tuple[int, int]
+    open: Callable[[], AbstractContextManager[Readable]] = field(compare=False)
+    token: bytes = field(default_factory=lambda: os.urandom(16))  # no two openings of a path share their readers
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+class _Readers:
+    """Open copies of one file. Each is lent to one thread at a time, since neither GDAL nor tifffile shares one."""
+
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+        self._idle: list[Readable] = []
+        self._lock, self._open = threading.Lock(), ExitStack()
+        self._process = os.getpid()
+        weakref.finalize(self, self._open.close)
+
+    def __reduce__(self) -> tuple[Callable[[Origin], "_Readers"], tuple[Origin]]:
+        return _shared_readers, (self._origin,)
+
+    def read(self, time: int, start: int, stop: int) -> Frame:
+        if stamp(self._origin.path) != self._origin.stamp:
+            raise InputError("the file changed while it was being read")
+        with self._lock:
+            if self._process != os.getpid():  # a forked child would share its parent's positions in the files
+                self._process, self._idle = os.getpid(), []
+            reader = self._idle.pop() if self._idle else self._open.enter_context(self._origin.open())
+        try:
+            return reader.read(time, start, stop)
+        finally:
+            self._idle.append(reader)
+
+    def close(self) -> None:
+        with self._lock:
+            self._idle.clear()
+            self._open.close()
+
+
+@lru_cache(maxsize=2)
+def _shared_readers(origin: Origin) -> _Readers:
+    """A worker unpickles a source for every band, and opening a mosaic can take longer than reading one."""
+    return _Readers(origin)
+
+
+class Source:
+    """Rows of a picture, or slices of a volume, with exactly the values and the mask that a whole read gives.
+
+    It can be pickled, since it opens its file by path, and several threads may read at once.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        (Y, X) or (Z, Y, X).
+    channels : int
+    dtype : numpy.dtype
+    rgb : bool
+    chunk_height : int
+        How many rows or slices the file stores together. A read that starts or stops between two multiples of it
+        decodes more than it returns.
+    """
+
+    def __init__(
+        self,
+        origin: Origin,
+        time: int,
+        shape: tuple[int, ...],
+        channels: int,
+        dtype: np.dtype,
+        rgb: bool,
+        chunk_height: int,
+    ) -> None:
+        self._readers, self._time = _Readers(origin), time
+        self.shape, self.channels, self.dtype, self.rgb, self.chunk_height = shape, channels, dtype, rgb, chunk_height
+
+    def read(self, start: int, stop: int) -> Frame:
+        """Rows `start` to `stop`, which may lie past the end. The mask is None if it hides nothing in these rows."""
+        return self._readers.read(self._time, start, stop)
+
+    def close(self) -> None:
+        """Close the file now, and not when the source is collected. A later read opens it again."""
+        self._readers.close()

@@ -1,0 +1,68 @@
+"""Find a TIFF's voxel size."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from xml.etree import ElementTree
+
+from tifffile import RESUNIT, TiffFile, TiffPageSeries
+
+from gpuseg.data.geometry import Geometry
+from gpuseg.io.images import units
+from gpuseg.io.images.layout import Step
+
+_IMAGEJ_KEYS = ("spacing", "unit", "yunit", "zunit", "finterval", "tunit", "fps", "xorigin", "yorigin", "zorigin")
+# Dots per inch are for printers.
+_RESOLUTION_UNITS = {RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm", RESUNIT.MICROMETER: "um"}
+
+
+def read_geometry(tiff: TiffFile, series: TiffPageSeries) -> Geometry:
+    page = series.keyframe
+    x, y = page.tags.valueof("XResolution"), page.tags.valueof("YResolution")
+    known = all(isinstance(fraction, tuple) and len(fraction) == 2 and all(fraction) for fraction in (x, y))
+    unit = page.tags.valueof("ResolutionUnit", RESUNIT.INCH)
+    described = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
+    calibration = {key: described[key] for key in _IMAGEJ_KEYS if key in described}
+    return Geometry(
+        resolution=(x, y) if known else None,
+        resolution_unit=unit if unit in tuple(RESUNIT) else RESUNIT.NONE,
+        imagej=calibration or None,
+        ome=_ome_sizes(tiff, series) if series.kind == "ome" else _makers_sizes(tiff),
+    )
+
+
+def steps(geometry: Geometry) -> dict[str, Step]:
+    """From the most telling of the headers that the file has."""
+    ome, imagej = geometry.ome or {}, geometry.imagej or {}
+    if "PhysicalSizeX" in ome:
+        sizes = {axis: (ome.get(f"PhysicalSize{axis}"), ome.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "ZYX"}
+        return units.known(**{axis: units.step(*size) for axis, size in sizes.items()})
+    unit = imagej.get("unit") or _RESOLUTION_UNITS.get(geometry.resolution_unit)  # type: ignore[arg-type]
+    if unit is None and "spacing" not in imagej:
+        return {}
+    if geometry.resolution is None and not imagej:
+        return {}
+    x, y = (length / pixels for pixels, length in geometry.resolution or ((1, 1), (1, 1)))
+    return units.known(
+        Z=units.step(imagej.get("spacing", 1 if imagej else None), imagej.get("zunit", unit)),  # ImageJ omits a 1
+        Y=units.step(y, imagej.get("yunit", unit)),
+        X=units.step(x, unit),
+    )
+
+
+def _ome_sizes(tiff: TiffFile, series: TiffPageSeries) -> dict[str, str]:
+    images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image")
+    # tifffile leaves out the images whose files are absent, so a name says more than a position.
+    named = [image for image in images if image.get("Name") == series.name]
+    image = named[0] if len(named) == 1 else images[tiff.series.index(series)]
+    attributes = image.findall("{*}Pixels")[0].attrib
+    return {name: value for name, value in attributes.items() if name.startswith(("PhysicalSize", "TimeIncrement"))}
+
+
+def _makers_sizes(tiff: TiffFile) -> Mapping[str, Any] | None:
+    """What Zeiss and Aperio say in headers of their own, in OME's terms."""
+    if tiff.is_lsm and tiff.lsm_metadata:
+        metres = {axis: tiff.lsm_metadata.get(f"VoxelSize{axis}") for axis in "XYZ"}
+        return {f"PhysicalSize{axis}": size * 1e6 for axis, size in metres.items() if size} or None
+    found = re.search(r"\|MPP = ([0-9.]+)", tiff.pages.first.description) if tiff.is_svs else None
+    return {"PhysicalSizeX": found[1], "PhysicalSizeY": found[1]} if found else None

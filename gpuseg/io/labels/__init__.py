@@ -1,0 +1,103 @@
+"""Write labels without loss, in the format and at the position of the picture that they belong to."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuseg.data.geometry import Geometry
+from gpuseg.io import atomic
+from gpuseg.io.labels import nifti, ome_zarr, tiff
+from gpuseg.io.labels.bands import Sink, Stack
+from gpuseg.io.labels.tiff import write_pages
+
+__all__ = ["SUFFIXES", "LabelsWriter", "labels_suffix", "labels_writer", "write_labels", "write_pages", "writer_bytes"]
+
+SUFFIXES = (tiff.SUFFIX, nifti.SUFFIX, ome_zarr.SUFFIX)
+
+
+def _format(geometry: Geometry | None) -> Any:
+    return tiff if geometry is None else nifti if geometry.nifti else ome_zarr if geometry.ome_zarr else tiff
+
+
+def labels_suffix(geometry: Geometry | None) -> str:
+    """How the name of a label file should end. An OME-Zarr is a folder."""
+    return _format(geometry).SUFFIX
+
+
+def writer_bytes(shape: tuple[int, ...], geometry: Geometry | None = None) -> int:
+    """The memory that a `labels_writer` holds beside the band that it is given: a row of tiles at each size."""
+    return _format(geometry).held_bytes(shape)
+
+
+class LabelsWriter:
+    """Takes labels band by band: whole rows of a picture or whole slices of a volume, in order, time after time."""
+
+    def __init__(self, stack: Stack, sink: Sink) -> None:
+        self.shape, self.dtype, self.ndim = stack.shape, stack.dtype, len(stack.shape)
+        self._sink, self._total, self._done = sink, stack.times * stack.shape[0], 0
+
+    def write(self, band: np.ndarray) -> None:
+        """The caller may reuse `band` afterwards."""
+        start = self._done % self.shape[0]
+        if band.shape[1:] != self.shape[1:] or start + len(band) > self.shape[0] or self._done >= self._total:
+            raise ValueError(
+                f"a band of shape {band.shape} does not fit at row {start} of labels of shape {self.shape}"
+            )
+        self._sink(np.asarray(band, self.dtype), start)
+        self._done += len(band)
+
+    def __setitem__(self, key: Any, band: np.ndarray) -> None:
+        """``writer[start:stop] = band``, for code that fills an array from top to bottom."""
+        rows = key[0] if isinstance(key, tuple) else key
+        start, stop, step = (slice(None) if rows is Ellipsis else rows).indices(self.shape[0])
+        if (start, stop - start, step) != (self._done % self.shape[0], len(band), 1):
+            raise ValueError(f"bands must come in order, and the next starts at row {self._done % self.shape[0]}")
+        self.write(band)
+
+    def check_complete(self) -> None:
+        if self._done < self._total:
+            raise ValueError(f"only {self._done} of the labels' {self._total} rows were written")
+
+
+@contextmanager
+def labels_writer(
+    path: Path,
+    shape: tuple[int, ...],
+    times: int = 1,
+    geometry: Geometry | None = None,
+    dtype: DTypeLike = np.int32,
+    *,
+    pyramid: bool = False,
+) -> Iterator[LabelsWriter]:
+    """Give a writer for `times` label pictures or volumes of `shape`. They appear at `path` whole, or not at all.
+
+    The file has the axes TZYX, less T and Z where there is only one step. `geometry` decides its format and its
+    position. Maps other than labels may have another `dtype`. A large TIFF gets tiles and overviews, and `pyramid`
+    asks for them in one that would be small enough to do without.
+    """
+    stack = Stack(times, tuple(shape), np.dtype(dtype), geometry or Geometry(), pyramid)
+    if not times * prod(shape):
+        raise ValueError("there are no labels to write")
+    with atomic.writing(path) as temporary, _format(geometry).writing(temporary, stack) as sink:
+        writer = LabelsWriter(stack, sink)
+        yield writer
+        writer.check_complete()
+
+
+def write_labels(
+    path: Path,
+    frames: Iterable[np.ndarray],
+    shape: tuple[int, ...],
+    times: int = 1,
+    geometry: Geometry | None = None,
+    dtype: DTypeLike = np.int32,
+) -> None:
+    """Write whole time points through a `labels_writer`, holding one at a time."""
+    with labels_writer(path, shape, times, geometry, dtype) as writer:
+        for frame in frames:
+            writer.write(frame)

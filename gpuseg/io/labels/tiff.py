@@ -1,0 +1,123 @@
+"""Labels as a TIFF: in strips that Fiji opens, or in tiles with overviews that QGIS, QuPath and napari pan through."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from math import prod
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import numpy as np
+import tifffile
+from numpy.typing import DTypeLike
+
+from gpuseg.io.labels import tiff_tags
+from gpuseg.io.labels.bands import Overview, Sink, Stack, factors
+from gpuseg.runtime import threads
+
+SUFFIX = ".tif"
+TILE = 256
+LARGEST_STRIPED = 1 << 26  # pixels in a plane. ImageJ reads no tiles, and a phone's photograph has fewer than this.
+LARGEST_STRIPED_MAP = 1 << 22
+
+_STRIP_PIXELS = 1 << 18
+_PIXELS_AT_ONCE = 1 << 24
+_SPOOLED_BYTES = 1 << 22
+_CLASSIC_BYTES = 3_900_000_000  # past this, even labels that do not compress would fit only in a BigTIFF
+_COMMON_TAGS: dict[str, Any] = {"photometric": "minisblack", "compression": "zlib", "software": "gpuseg"}
+
+
+def held_bytes(shape: tuple[int, ...]) -> int:
+    rows = 2 * TILE * shape[-1] * 4 if len(shape) == 2 else 0
+    return rows + len(factors(shape, TILE)) * _SPOOLED_BYTES
+
+
+@contextmanager
+def writing(path: Path, stack: Stack) -> Iterator[Sink]:
+    """A TIFF holds one size after another, so each is compressed into a nameless file, to be joined at the end."""
+    plane = stack.shape[-2:]
+    largest = LARGEST_STRIPED_MAP if stack.geometry.is_georeferenced else LARGEST_STRIPED
+    tiled = prod(plane) > largest or (stack.wants_pyramid and max(plane) > TILE)
+    segment = (TILE, TILE) if tiled else (_strip_rows(plane), plane[1])
+    with ExitStack() as files:
+        spools = {
+            factor: _Spool(files.enter_context(SpooledTemporaryFile(_SPOOLED_BYTES, dir=path.parent)), segment, tiled)
+            for factor in (factors(plane, TILE) if tiled else [1])
+        }
+        overviews = [Overview(plane, factor, segment[0], spool.add) for factor, spool in spools.items()]
+
+        def add(band: np.ndarray, start: int) -> None:
+            for rows, top in [(band, start)] if band.ndim == 2 else ((page, 0) for page in band):
+                for overview in overviews:
+                    overview.add(rows, top)
+
+        yield add
+        _join(path, stack, spools, {"tile": segment} if tiled else {"rowsperstrip": segment[0]})
+
+
+def _join(path: Path, stack: Stack, spools: dict[int, "_Spool"], cutting: dict[str, Any]) -> None:
+    # GDAL's overviews follow their picture. OME's hang from each page, where QuPath looks for them.
+    is_flat_map = stack.geometry.is_georeferenced and len(stack.axes) == 2
+    is_ome = not is_flat_map and (stack.geometry.ome is not None or len(spools) > 1)
+    bigtiff = stack.dtype.itemsize * sum(prod(stack.reduced_shape(factor)) for factor in spools) > _CLASSIC_BYTES
+    bigtiff = bigtiff or sum(sum(spool.lengths) for spool in spools.values()) > _CLASSIC_BYTES
+    with tifffile.TiffWriter(path, bigtiff=bigtiff, ome=is_ome) as tiff:
+        for factor, spool in spools.items():
+            tags = tiff_tags.of_picture(stack, is_ome) if factor == 1 else {"subfiletype": 1, "metadata": None}
+            if factor == 1 and is_ome:
+                tags["subifds"] = len(spools) - 1
+            shape = stack.reduced_shape(factor)
+            tiff.write(spool.segments(), shape=shape, dtype=stack.dtype, **_COMMON_TAGS, **cutting, **tags)
+
+
+class _Spool:
+    """The compressed strips or tiles of one size."""
+
+    def __init__(self, file: IO[bytes], segment: tuple[int, int], tiled: bool) -> None:
+        self._file, self._segment, self._tiled = file, segment, tiled
+        self.lengths: list[int] = []
+
+    def add(self, rows: np.ndarray, _start: int) -> None:
+        step = self._segment[0] * max(_PIXELS_AT_ONCE // (self._segment[0] * rows.shape[1]), 1)
+        for top in range(0, len(rows), step):
+            for segment in _compressed(rows[top : top + step], self._segment, self._tiled):
+                self.lengths.append(self._file.write(segment))
+
+    def segments(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        return map(self._file.read, self.lengths)
+
+
+def _strip_rows(shape: tuple[int, ...]) -> int:
+    return max(_STRIP_PIXELS // shape[-1], 1)
+
+
+def _compressed(rows: np.ndarray, segment: tuple[int, int], padded: bool) -> list[bytes]:
+    # Deflate is the fastest scheme that Fiji reads, and on long runs zlib-ng is many times faster at it than the
+    # libraries that tifffile and GDAL would choose.
+    from imagecodecs import zlibng_encode
+
+    height, width = segment
+    corners = [(y, x) for y in range(0, rows.shape[0], height) for x in range(0, rows.shape[1], width)]
+
+    def compress(y: int, x: int) -> bytes:
+        part = rows[y : y + height, x : x + width]
+        if padded and part.shape != segment:
+            part = np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1])))
+        return bytes(zlibng_encode(np.ascontiguousarray(part), level=2))
+
+    shares = threads.split(lambda first, last: [compress(*at) for at in corners[first:last]], len(corners), rows.size)
+    return [data for share in shares for data in share]
+
+
+def write_pages(
+    tiff: tifffile.TiffWriter,
+    pages: Iterable[np.ndarray],
+    shape: tuple[int, ...],
+    dtype: DTypeLike = np.int32,
+    **tags: Any,
+) -> None:
+    """Append 2-D pages of labels in strips. Together they have `shape`."""
+    strip = (_strip_rows(shape), shape[-1])
+    strips = (data for page in pages for data in _compressed(np.asarray(page, dtype), strip, False))
+    tiff.write(strips, shape=shape, dtype=dtype, rowsperstrip=strip[0], **_COMMON_TAGS, **tags)

@@ -1,0 +1,74 @@
+"""The tags by which a label TIFF keeps its picture's axes, voxel size and position."""
+
+from contextlib import closing
+from io import BytesIO
+from typing import Any
+from uuid import NAMESPACE_OID, uuid5
+
+import tifffile
+
+from gpuseg.data.geometry import Geometry
+from gpuseg.io.images.tiff.tags import gdal_tags
+from gpuseg.io.images.units import OME_SYMBOLS
+from gpuseg.io.labels.bands import Stack
+
+
+def of_picture(stack: Stack, is_ome: bool) -> dict[str, Any]:
+    """Keywords for `TiffWriter.write`."""
+    geometry, axes = stack.geometry, stack.axes
+    tags: dict[str, Any] = {"metadata": None}
+    if geometry.resolution:
+        tags |= {"resolution": geometry.resolution, "resolutionunit": geometry.resolution_unit}
+    if geometry.is_georeferenced:
+        tags["extratags"] = _position(stack)
+    if is_ome:
+        metadata = {"axes": axes, **(_ome_sizes(geometry) if geometry.ome is None else geometry.ome)}
+        # tifffile's own UUID would hold the time and the network card's address, and make equal labels differ.
+        tags["metadata"] = {**metadata, "UUID": str(uuid5(NAMESPACE_OID, repr((metadata, stack.shape))))}
+    elif len(axes) > 2 or geometry.imagej:
+        # tifffile's ImageJ mode refuses int32, which ImageJ itself reads.
+        description = tifffile.imagej_description(stack.reduced_shape(1), axes, rgb=False, **(geometry.imagej or {}))
+        tags["description"] = description.encode("ascii", "backslashreplace").replace(b"\\x", b"\\u00")
+    return tags
+
+
+def _ome_sizes(geometry: Geometry) -> dict[str, Any]:
+    sizes: dict[str, Any] = {}
+    if geometry.spacing and geometry.unit in OME_SYMBOLS:
+        for axis, size in zip("XYZ", geometry.spacing[::-1], strict=False):
+            sizes |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": OME_SYMBOLS[str(geometry.unit)]}
+    imagej = geometry.imagej or {}
+    time_unit = {"sec": "s", "s": "s", "ms": "ms", "min": "min", "h": "h"}.get(imagej.get("tunit", "sec"))
+    if "finterval" in imagej and time_unit:
+        sizes |= {"TimeIncrement": imagej["finterval"], "TimeIncrementUnit": time_unit}
+    return sizes
+
+
+def _position(stack: Stack) -> list[Any]:
+    """rasterio writes a GeoTIFF of one pixel at the labels' position, and the labels take its tags.
+
+    It does not write their tiles too, as it reports no full disk on closing a file, and would have to read the
+    tiles back for the overviews.
+    """
+    from affine import Affine
+    from rasterio.control import GroundControlPoint
+    from rasterio.crs import CRS
+    from rasterio.io import DatasetWriter, MemoryFile
+
+    from gpuseg.io.images.geo import gdal
+
+    geometry = stack.geometry
+    with gdal.environment(GDAL_PAM_ENABLED="NO"), closing(MemoryFile()) as memory:
+        crs = CRS.from_wkt(geometry.crs) if geometry.crs else CRS()
+        transform = Affine(*geometry.transform) if geometry.transform else None
+        nodata = 0 if stack.are_labels else None
+        with closing(
+            DatasetWriter(memory.name, "w", "GTiff", 1, 1, 1, None, transform, stack.dtype.name, nodata)
+        ) as tiff:
+            if geometry.control_points:
+                tiff.gcps = ([GroundControlPoint(*point) for point in geometry.control_points], crs)
+            elif crs:
+                tiff.crs = crs
+            tiff.update_tags(ns="RPC", **(geometry.rpcs or {}))
+        with tifffile.TiffFile(BytesIO(memory.read())) as written:
+            return gdal_tags(written.pages.first)
