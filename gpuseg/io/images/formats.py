@@ -48,16 +48,6 @@ _GDAL_SIGNATURES = {
 }
 
 
-def is_picture_folder(path: Path) -> bool:
-    """Whether `path` is one picture that is stored as a folder."""
-    return path.suffix.lower() == ".zarr" and path.is_dir()
-
-
-def without_suffix(path: Path) -> Path:
-    double = path.name.lower().endswith((".nii.gz", ".ome.zarr"))
-    return path.with_suffix("").with_suffix("") if double else path.with_suffix("")
-
-
 def is_picture(path: Path) -> bool:
     """Whether a file in a folder is meant as a picture: by its suffix, or by its first bytes if it has none."""
     if path.name.startswith("."):

@@ -104,7 +104,7 @@ def _header(image: Image.Image, exif: Image.Exif) -> Layout:
 
 
 def _indices(image: Image.Image) -> Samples:
-    indices = np.atleast_3d(image)
+    indices = np.asarray(image)[..., None]
     return Samples(indices, (_palette(image)[:, 3] != 0)[indices] if image.has_transparency_data else None)
 
 

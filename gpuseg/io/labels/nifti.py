@@ -88,7 +88,7 @@ class _Gzip:
             len(data) // 4,
         )
         self._file.writelines(shares)
-        self._checksum, self._length = zlibng_crc32(data, self._checksum), self._length + len(data)
+        self._checksum, self._length = zlibng_crc32(self._waiting, self._checksum), self._length + len(data)
         self._waiting = bytearray()
 
 

@@ -41,7 +41,9 @@ def writing(path: Path, stack: Stack) -> Iterator[Sink]:
     segment = (TILE, TILE) if tiled else (_strip_rows(plane), plane[1])
     with ExitStack() as files:
         spools = {
-            factor: _Spool(files.enter_context(SpooledTemporaryFile(_SPOOLED_BYTES, dir=path.parent)), segment, tiled)
+            factor: _Spool(
+                files.enter_context(SpooledTemporaryFile(_SPOOLED_BYTES, dir=str(path.parent))), segment, tiled
+            )
             for factor in (factors(plane, TILE) if tiled else [1])
         }
         overviews = [Overview(plane, factor, segment[0], spool.add) for factor, spool in spools.items()]
@@ -101,10 +103,11 @@ def _compressed(rows: np.ndarray, segment: tuple[int, int], padded: bool) -> lis
     corners = [(y, x) for y in range(0, rows.shape[0], height) for x in range(0, rows.shape[1], width)]
 
     def compress(y: int, x: int) -> bytes:
-        part = rows[y : y + height, x : x + width]
+        part: Any = rows[y : y + height, x : x + width]
         if padded and part.shape != segment:
             part = np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1])))
-        return bytes(zlibng_encode(np.ascontiguousarray(part), level=2))
+        part = np.ascontiguousarray(part)
+        return bytes(zlibng_encode(part, level=2))
 
     shares = threads.split(lambda first, last: [compress(*at) for at in corners[first:last]], len(corners), rows.size)
     return [data for share in shares for data in share]

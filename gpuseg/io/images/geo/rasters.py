@@ -89,23 +89,24 @@ def _describe(dataset: DatasetReader, vrt_rows: int) -> Layout:
             start, stop, step = start - start % rows, min(stop + -stop % rows, dataset.height), rows
         elif has_valid:  # the masks are made from the same blocks, which must still be in the cache
             step = rows * max(gdal.CACHE_BYTES // 4 // (rows * dataset.width * dataset.count * dtype.itemsize), 1)
-        shape = (stop - start, dataset.width, len(indexes))
-        values, valid = np.empty(shape, dtype), np.empty(shape, np.uint8) if has_valid else None
-        keep = np.empty((*shape[:2], 1), np.uint8) if _has_mask(dataset) else None
+        shape = (len(indexes), stop - start, dataset.width)
+        values = np.empty((*shape[1:], len(indexes)), dtype).transpose(2, 0, 1)  # a pixel's samples lie together
+        valid = np.empty(shape, bool) if has_valid else None
+        keep = np.empty((1, *shape[1:]), bool) if _has_mask(dataset) else None
         with gdal.environment():
             for top in range(start, stop, step):
                 part = ((top, min(top + step, stop)), (0, dataset.width))
-                into = slice(top - start, top - start + step)
-                _read_bands(dataset, indexes, part, values[into].transpose(2, 0, 1))
+                into = (slice(None), slice(top - start, top - start + step))
+                _read_bands(dataset, indexes, part, values[into])
                 if valid is not None:
-                    dataset.read_masks(indexes, out=valid[into].transpose(2, 0, 1), window=part)
+                    valid[into] = dataset.read_masks(indexes, window=part)
                 if keep is not None:
-                    dataset.read_masks(1, out=keep[into, :, 0], window=part)
+                    keep[into] = dataset.read_masks(1, window=part)
 
         def cut(part: np.ndarray) -> np.ndarray:
-            return part[down.start - start : down.stop - start, across].transpose(in_order(2, 0, 1))
+            return part[:, down.start - start : down.stop - start, across].transpose(in_order(0, 1, 2))
 
-        return Samples(cut(values), *(None if mask is None else cut(mask) != 0 for mask in (keep, valid)))
+        return Samples(cut(values), *(None if mask is None else cut(mask) for mask in (keep, valid)))
 
     is_palette = meanings[0] == ColorInterp.palette and dtype.kind in "iu"
     return Layout(
@@ -121,11 +122,14 @@ def _describe(dataset: DatasetReader, vrt_rows: int) -> Layout:
 
 
 def _read_bands(dataset: DatasetReader, indexes: list[int], part: tuple[tuple[int, int], ...], out: np.ndarray) -> None:
-    if len(set(dataset.dtypes)) == 1:
+    """Only a GeoTIFF is read straight into `out`, since parts of GDAL disregard an array's strides."""
+    if dataset.driver == "GTiff":
         dataset.read(indexes, out=out, window=part)
         return
-    for index, band in zip(indexes, out, strict=True):  # rasterio reads one type at a time
-        dataset.read(index, out=band, window=part)
+    is_mixed = len(set(dataset.dtypes)) > 1  # rasterio reads one type at a time
+    bands = (dataset.read(index, window=part) for index in indexes) if is_mixed else dataset.read(indexes, window=part)
+    for target, band in zip(out, bands, strict=True):
+        target[:] = band
 
 
 def _has_mask(dataset: DatasetReader) -> bool:

@@ -19,7 +19,7 @@ _LOSS = re.compile(
     r"invalid (page |value )?offset|circular|corrupted (tag list|file)|failed to read [0-9]+ bytes|segments, got"
 )
 # Above what each scheme can reach, with room for subsampled colours and a short last strip.
-_BEST_RATIOS = {
+_BEST_RATIOS: dict[int, int] = {
     COMPRESSION.NONE: 8,
     COMPRESSION.PACKBITS: 256,
     COMPRESSION.ADOBE_DEFLATE: 4096,

@@ -13,7 +13,11 @@ from gpuseg.io.images.layout import Step
 
 _IMAGEJ_KEYS = ("spacing", "unit", "yunit", "zunit", "finterval", "tunit", "fps", "xorigin", "yorigin", "zorigin")
 # Dots per inch are for printers.
-_RESOLUTION_UNITS = {RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm", RESUNIT.MICROMETER: "um"}
+_RESOLUTION_UNITS: dict[int | None, str] = {
+    RESUNIT.CENTIMETER: "cm",
+    RESUNIT.MILLIMETER: "mm",
+    RESUNIT.MICROMETER: "um",
+}
 
 
 def read_geometry(tiff: TiffFile, series: TiffPageSeries) -> Geometry:
@@ -37,7 +41,7 @@ def steps(geometry: Geometry) -> dict[str, Step]:
     if "PhysicalSizeX" in ome:
         sizes = {axis: (ome.get(f"PhysicalSize{axis}"), ome.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "ZYX"}
         return units.known(**{axis: units.step(*size) for axis, size in sizes.items()})
-    unit = imagej.get("unit") or _RESOLUTION_UNITS.get(geometry.resolution_unit)  # type: ignore[arg-type]
+    unit = imagej.get("unit") or _RESOLUTION_UNITS.get(geometry.resolution_unit)
     if unit is None and "spacing" not in imagej:
         return {}
     if geometry.resolution is None and not imagej:
