@@ -19,17 +19,27 @@ if TYPE_CHECKING:
 
 
 def parse_reading(
-    axes: str | None, channels: str | None, series: int | None, mask: Path | None, value_range: list[str] | None
+    axes: str | None,
+    channels: str | None,
+    series: int | None,
+    mask: Path | None,
+    value_range: list[str] | None,
+    nodata: str | None = None,
 ) -> "Reading":
     """Check the options that say how to read each file, so that a mistake in one is told once."""
+    from gpuseg.data.nodata import parse
     from gpuseg.io.images.axes import checked
     from gpuseg.io.masks import read_mask
     from gpuseg.jobs.job import Reading
 
     if mask is not None:
         read_mask(mask)
+    if nodata is not None:
+        parse(nodata)
     letters = None if axes is None else checked(axes)
-    return Reading(letters, options.parse_channels(channels), series, mask, options.parse_value_range(value_range))
+    return Reading(
+        letters, options.parse_channels(channels), series, mask, options.parse_value_range(value_range), nodata
+    )
 
 
 def run(

@@ -33,11 +33,14 @@ ValueRange = Annotated[
     list[str] | None,
     Option(metavar="LO,HI", help="The values that become tones 0 and 255. Repeat it to give one for each channel."),
 ]
+Nodata = Annotated[
+    str | None, Option(metavar="VALUE", help="Mask pixels of this value, in place of the file's own no-data value.")
+]
 Axes = Annotated[
     str | None, Option(metavar="LETTERS", help="The file's axes, such as ZYX or TCYX, in place of what its tags say.")
 ]
 Channels = Annotated[str | None, Option(metavar="LIST", help="The channels to use, from 0, such as 0,2 or 0-3.")]
-Series = Annotated[int | None, Option(min=0, metavar="N", help="Which picture of a TIFF that holds several, from 0.")]
+Series = Annotated[int | None, Option(min=0, metavar="N", help="Which picture of a file that holds several, from 0.")]
 
 Workers = Annotated[
     int | None, Option(min=1, metavar="N", help="Cores to compute on. The default is all that the process may use.")

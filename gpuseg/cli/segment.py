@@ -23,6 +23,7 @@ def command(
     table: Annotated[bool, Option("--table", "--csv", help="Also write NAME.regions.csv, a row a region.")] = False,
     mask: options.Mask = None,
     value_range: options.ValueRange = None,
+    nodata: options.Nodata = None,
     axes: options.Axes = None,
     channels: options.Channels = None,
     series: options.Series = None,
@@ -36,13 +37,14 @@ def command(
 ) -> None:
     """Segment pictures and volumes by statistical region merging.
 
-    Each input gets NAME.labels.tif in the output folder, which mirrors the tree of the inputs.
+    Each input gets NAME.labels.tif in the output folder, which mirrors the tree of the inputs. NIfTI and OME-Zarr
+    get labels in their own format.
     """
     from gpuseg.jobs.segmenting import Segment
     from gpuseg.methods.srm import Options
 
     task = Segment(Options(q, delta, rule, min_size, occlusion), style or ("mean" if preview else None), table, backend)
-    reading = batch.parse_reading(axes, channels, series, mask, value_range)
+    reading = batch.parse_reading(axes, channels, series, mask, value_range, nodata)
     batch.run(
         task,
         inputs,

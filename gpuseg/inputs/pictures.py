@@ -2,12 +2,14 @@
 
 import math
 import sys
+from decimal import Decimal
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from gpuseg.backends import adopt, beside
+from gpuseg.data import nodata
 from gpuseg.data.limits import MOST_IMPLICIT_CHANNELS, check_size
 from gpuseg.data.picture import Array, Picture, device_of, is_on_device
 from gpuseg.errors import InputError
@@ -52,11 +54,29 @@ def as_picture(image: Any, mask: Any = None, channel_axis: int | None = None, vo
 
     if type(image) is not np.ndarray and np.ma.is_masked(image):
         visible = ~image.mask.transpose(order).reshape(*shape, channels).any(-1)
+    if (fill := declared_nodata(image)) is not None:
+        visible = holds_data(array.transpose(order).reshape(*shape, channels), fill)
     if mask is not None:
         chosen = beside(as_mask(mask, shape), array)
         visible = chosen if visible is None else visible & chosen
     values = array.transpose(order).reshape(*spatial, channels)
     return Picture(values, None if visible is None else visible.reshape(spatial), shape)
+
+
+def declared_nodata(image: Any) -> Decimal | None:
+    """An xarray's no-data value, from the attributes in which rioxarray looks for it."""
+    if not hasattr(image, "coords"):
+        return None
+    names = ("_FillValue", "missing_value", "fill_value", "nodata", "nodatavals")
+    values = (value for name in names for value in np.ravel(image.attrs.get(name, ())) if value is not None)
+    return next(map(nodata.parse, values), None)
+
+
+def holds_data(values: np.ndarray, fill: Decimal) -> np.ndarray | None:
+    """The mask of (..., C) values, or None if it hides nothing. The library takes three channels for colours."""
+    is_8_bit_rgb = values.dtype == np.uint8 and values.shape[-1] == 3
+    mask = nodata.holds_data(nodata.differs(values, fill), range(values.shape[-1]), 3 * is_8_bit_rgb)
+    return None if mask.all() else mask
 
 
 def _is_pillow_image(image: Any) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.io.label_images import read_label_image
-from gpuseg.io.labels import write_labels
+from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.io.previews import write_png
 from gpuseg.jobs.work import Work
 from gpuseg.methods.trees import Tree, hierarchy
@@ -42,10 +42,11 @@ class Hierarchy:
             found["basins"] += tree.finest
 
             when = f".t{time:0{len(str(image.times - 1))}}" if image.times > 1 else ""
+            suffix = labels_suffix(image.geometry)
             for name, count in cuts.items():
-                write_labels(work.output(f".{name}{when}.tif"), [tree.cut(count)], image.shape, 1, image.geometry)
+                write_labels(work.output(f".{name}{when}{suffix}"), [tree.cut(count)], image.shape, 1, image.geometry)
             if self.contours:
-                path = work.output(f".contours{when}.tif")
+                path = work.output(f".contours{when}{suffix}")
                 write_labels(path, [tree.contours()], image.shape, 1, image.geometry, np.float32)
             if self.tree:
                 tree.save(work.output(f".tree{when}.npz"))

@@ -37,6 +37,7 @@ class Reading:
     series: int | None = None
     mask: Path | None = None
     value_range: Any = None
+    nodata: str | None = None
 
 
 @dataclass(frozen=True)

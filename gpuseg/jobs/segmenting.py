@@ -10,7 +10,7 @@ import numpy as np
 import gpuseg
 from gpuseg import backends
 from gpuseg.io.images import Frame
-from gpuseg.io.labels import write_labels
+from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.io.previews import write_png
 from gpuseg.io.tables import table_writer
 from gpuseg.jobs.work import Work
@@ -29,7 +29,7 @@ class Segment:
     def __call__(self, work: Work) -> dict[str, Any]:
         image = work.image
         found: dict[str, Any] = {"regions": 0}
-        labels_path = work.output(".labels.tif")
+        labels_path = work.output(f".labels{labels_suffix(image.geometry)}")
         with ExitStack() as stack:
             add_rows = stack.enter_context(table_writer(work.output(".regions.csv"))) if self.table else None
 

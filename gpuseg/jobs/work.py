@@ -84,7 +84,9 @@ def _process(job: Job, item: Item, turns: Turns) -> Outcome:
         if job.resume and (earlier := claim.finished()):
             outputs = [str(stem.with_name(name)) for name in earlier.sizes]
             return Outcome(item.source, "skipped", 0, earlier.details, outputs, checksum=earlier.origin.crc)
-        with open_image(path, axes=reading.axes, channels=reading.channels, series=reading.series) as image:
+        with open_image(
+            path, axes=reading.axes, channels=reading.channels, series=reading.series, nodata=reading.nodata
+        ) as image:
             claim.begin()
             work = Work(image, reading, claim, turns)
             with turns.holding(work.load):
