@@ -1,5 +1,9 @@
-// Tables and a tree's contour map, pixel by pixel.
+// Tables, a tree's contour map, and the markers in its basins, pixel by pixel.
 #include "place.cuh"
+
+#ifndef MARKER
+#define MARKER u32
+#endif
 
 // `entries` may be `labels` itself.
 KERNEL look_up(const i32* labels, i64 pixels, const i32* __restrict__ table, i32* entries) {
@@ -23,4 +27,16 @@ KERNEL contours(const i32* __restrict__ basins, i64 depth, i64 height, i64 width
         }
     }
     painted[pixel] = highest;
+}
+
+// The least and the greatest marker in each basin. 0 is no marker.
+KERNEL marker_range(const i32* __restrict__ basins, const MARKER* __restrict__ markers, i64 pixels, u64* least,
+                    u64* greatest) {
+    i64 pixel = thread_index();
+    u64 marker = pixel < pixels ? markers[pixel] : 0;
+    if (!marker) return;
+    i32 basin = basins[pixel];
+    if (pixel && markers[pixel - 1] == marker && basins[pixel - 1] == basin) return;  // a run's first pixel serves it
+    if (marker < least[basin]) atomicMin(least + basin, marker);
+    if (marker > greatest[basin]) atomicMax(greatest + basin, marker);
 }

@@ -1,9 +1,13 @@
-"""Tables and a tree's contour map, pixel by pixel."""
+"""Tables, a tree's contour map, and the markers in its basins, pixel by pixel."""
 
 import numpy as np
 
+from gpuseg.backends.interface.trees import NO_MARKER
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import flat, inline, jit
+from gpuseg.runtime.jit import flat, jit
+from gpuseg.sequential.joining import joining_level
+
+BLOCK_PIXELS = 128
 
 
 def look_up(labels: np.ndarray, table: np.ndarray, in_place: bool = False, lowest: int = 0) -> np.ndarray:
@@ -22,6 +26,44 @@ def contours(basins: np.ndarray, parents: np.ndarray, levels: np.ndarray) -> np.
     arguments = flat(basins), basins.shape, parents, levels, painted.reshape(-1)
     threads.split(lambda *span: _contours(*arguments, *span), basins.shape[0] * basins.shape[1], basins.size)
     return painted
+
+
+def marker_range(basins: np.ndarray, count: int, markers: np.ndarray) -> np.ndarray:
+    """uint64 (2, count + 1): the least and the greatest of the unsigned `markers` in each basin, 0 aside."""
+    own, marks = flat(basins), flat(markers)
+
+    def survey(start: int, stop: int) -> np.ndarray:
+        extremes = np.zeros((2, count + 1), np.uint64)
+        extremes[0] = NO_MARKER
+        _widen_ranges(own[start:stop], marks[start:stop], *extremes)
+        return extremes
+
+    # Each thread has a table of its own, which must stay small beside its share of the pixels.
+    worthwhile = min(basins.size // 8, basins.size // (4 * count + 1) * threads.SMALLEST_SHARE)
+    parts = np.array(threads.split(survey, basins.size, worthwhile))
+    return np.stack([parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)])
+
+
+def pixels_in(basins: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The flat indices of the pixels whose basins are `chosen`, in order."""
+    inside = np.empty(basins.size, np.bool_)
+    own = flat(basins)
+    threads.split(lambda start, stop: _look_up(own[start:stop], chosen, 0, inside[start:]), own.size, own.size // 8)
+    return np.flatnonzero(inside)
+
+
+@jit
+def _widen_ranges(basins: np.ndarray, markers: np.ndarray, least: np.ndarray, greatest: np.ndarray) -> None:
+    for start in range(0, len(basins), BLOCK_PIXELS):
+        own, marks, marked = basins[start:], markers[start : start + BLOCK_PIXELS], False
+        for pixel in range(len(marks)):  # in vectors, since most blocks hold no marker
+            marked |= marks[pixel] != 0
+        last_basin, last_marker = -1, np.uint64(0)
+        for pixel in range(len(marks) if marked else 0):
+            basin, marker = own[pixel], np.uint64(marks[pixel])
+            if marker and (basin != last_basin or marker != last_marker):
+                least[basin], greatest[basin] = min(least[basin], marker), max(greatest[basin], marker)
+                last_basin, last_marker = basin, marker
 
 
 @jit
@@ -51,14 +93,4 @@ def _contours(
             own, others, target = basins[row * width :], basins[row * width + step :], painted[row * width :]
             for x in range(length):
                 if own[x] != others[x]:
-                    target[x] = max(target[x], _joining_level(own[x], others[x], parents, levels))
-
-
-@inline
-def _joining_level(one: int, other: int, parents: np.ndarray, levels: np.ndarray) -> float:
-    level = 0.0
-    while one != other and one and other:
-        if levels[other] < levels[one]:
-            one, other = other, one
-        level, one = levels[one], parents[one]
-    return level
+                    target[x] = max(target[x], joining_level(own[x], others[x], parents, levels))

@@ -1,10 +1,11 @@
-"""Tables and a tree's contour map, pixel by pixel."""
+"""Tables, a tree's contour map, and the markers in its basins, pixel by pixel."""
 
 import cupy
 import numpy as np
 
-from gpuseg.backends.cuda.runtime import kernels
-from gpuseg.backends.cuda.transfers import to_device
+from gpuseg.backends.cuda.runtime import c_type, kernels
+from gpuseg.backends.cuda.transfers import fetch, to_device
+from gpuseg.backends.interface.trees import NO_MARKER
 from gpuseg.data.picture import Array
 
 
@@ -18,3 +19,15 @@ def contours(basins: Array, parents: np.ndarray, levels: np.ndarray) -> Array:
     painted, forest = cupy.empty(basins.shape, np.float64), (to_device(parents), to_device(levels))
     kernels("painting").launch("contours", basins.size, basins, *basins.shape, *forest, painted)
     return painted
+
+
+def marker_range(basins: Array, count: int, markers: Array) -> np.ndarray:
+    extremes = cupy.zeros((2, count + 1), np.uint64)
+    extremes[0].fill(NO_MARKER)
+    module = kernels("painting", MARKER=c_type(markers.dtype))
+    module.launch("marker_range", basins.size, basins, markers, basins.size, extremes[0], extremes[1])
+    return fetch(extremes)[0]
+
+
+def pixels_in(basins: Array, chosen: np.ndarray) -> np.ndarray:
+    return cupy.flatnonzero(look_up(basins, chosen.astype(np.int32))).get()

@@ -6,6 +6,8 @@ import numpy as np
 
 from gpuseg.data.picture import Array
 
+NO_MARKER = np.uint64(2**64 - 1)  # the least marker of a basin that has none
+
 
 class Colours(Protocol):
     def to_ycbcr(self, values: Array) -> Array: ...
@@ -36,3 +38,7 @@ class Painting(Protocol):
         """Each label's entry in the int32 `table`."""
 
     def contours(self, basins: Array, parents: np.ndarray, levels: np.ndarray) -> Array: ...
+
+    def marker_range(self, basins: Array, count: int, markers: Array) -> np.ndarray: ...
+
+    def pixels_in(self, basins: Array, chosen: np.ndarray) -> np.ndarray: ...

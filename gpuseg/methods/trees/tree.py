@@ -1,25 +1,30 @@
 """A merging hierarchy as flat arrays, and the partitions in it."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg import backends
-from gpuseg.backends.interface.trees import Painting
+from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array
 from gpuseg.errors import InputError
 from gpuseg.io.trees import read_tree, write_tree
 from gpuseg.methods.trees import forests
+from gpuseg.methods.trees import markers as marking
 from gpuseg.methods.trees.options import check_level, check_whole
 from gpuseg.runtime.stages import stage
 
 MOST_RANKED = 50
 LEAST_COST = 1e-12
 ROOT_LEVEL = 2.0  # in a linkage matrix, where the trees of a forest are joined
+FINER = "lower basin, or use superpixels, which chooses it"
 
 
 class Significant(NamedTuple):
@@ -71,13 +76,28 @@ class Tree:
         """The number of regions after the last merge: the parts of the picture that do not touch."""
         return self.finest - len(self.merges)
 
-    def count(self, level: float) -> int:
-        """The number of regions at `level`."""
-        check_level(level)
-        return self.finest - int(np.searchsorted(self.levels, float(level), side="right"))
+    def count(self, level: float | None = None, *, size: float | None = None) -> int:
+        """The number of regions in `cut(level=level)`, or in `cut(size=size)`."""
+        if size is None:
+            check_level(level)
+            return self.finest - int(np.searchsorted(self.levels, np.float64(level), side="right"))
+        if level is not None:
+            raise InputError("count takes a level or a size, not both")
+        with self._working() as (backend, basins):
+            pixels = int(backend.xp.count_nonzero(basins))
+        regions = max(regions_of_size(size, pixels), self.coarsest)
+        if regions > self.finest:
+            raise InputError(
+                f"cannot cut at size {size}: the basins have {pixels / self.finest:.3g} pixels on average; {FINER}"
+            )
+        return regions
 
-    def cut(self, regions: int | None = None, *, level: float | None = None) -> Array:
-        """One partition of the hierarchy.
+    def cut(
+        self, regions: int | None = None, *, level: float | None = None, size: float | None = None, markers: Any = None
+    ) -> Array:
+        """One partition, chosen by at most one of the parameters.
+
+        With none, it has `automatic` regions.
 
         Parameters
         ----------
@@ -85,20 +105,40 @@ class Tree:
             Exactly so many regions, from `coarsest` to `finest`.
         level : float, optional
             Apply the merges at or below this level: none at 0, all at 1.
-            With neither, the choice is level 0.5 for the contour criterion, and otherwise the most significant.
+        size : float, optional
+            The regions' mean size: their number is the unmasked pixels' over this, rounded.
+            They are even with `criterion="ward"`.
+        markers : integer array of the picture's shape, optional
+            Seeds, and 0 elsewhere. Every pixel gets one of their values, and each marked pixel keeps its own.
+            Several strokes may share a value.
 
         Returns
         -------
         int32 array of the picture's shape
-            Labels 1..n in raster order of each region's first pixel, and 0 where masked.
+            Labels 1..n in raster order of each region's first pixel, or the markers' values; and 0 where masked.
+
+        Examples
+        --------
+        >>> from gpuseg import hierarchy
+        >>> tree = hierarchy(np.uint8([[0, 0, 10, 10, 250, 250]]), initial=[[0, 0, 1, 1, 2, 2]])
+        >>> tree.cut(markers=[[7, 0, 0, 0, 0, 3]])
+        array([[7, 7, 7, 7, 3, 3]], dtype=int32)
         """
-        if regions is not None and level is not None:
-            raise InputError("cut takes a number of regions or a level, not both")
-        if regions is None:
+        if sum(choice is not None for choice in (regions, level, size, markers)) > 1:
+            raise InputError(
+                "cut takes a number of regions or a level, not both; or else a size alone, or markers alone"
+            )
+        if markers is not None:
+            with stage("cut"), self._working() as (backend, basins):
+                seeds = marking.as_markers(markers, self.basins).reshape(basins.shape)
+                return marking.cut(basins, seeds, self._layout, backend).reshape(self.basins.shape)
+        if size is not None:
+            regions = self.count(size=size)
+        elif regions is None:
             regions = self.automatic if level is None else self.count(level)
         table = self.owners(regions)
-        with stage("cut"), self._painter() as (painting, basins):
-            return painting.look_up(basins, table).reshape(self.basins.shape)
+        with stage("cut"), self._working() as (backend, basins):
+            return backend.painting.look_up(basins, table).reshape(self.basins.shape)
 
     def owners(self, regions: int) -> np.ndarray:
         """Each basin's label in the cut at `regions`, so that `owners(n)[basins]` is `cut(n)`."""
@@ -111,7 +151,7 @@ class Tree:
                 f"so there are at least {self.coarsest} regions"
             )
         if regions > self.finest:
-            raise InputError(f"cannot cut at {regions}: the finest partition has {self.finest} regions")
+            raise InputError(f"cannot cut at {regions}: the finest partition has {self.finest} regions; {FINER}")
         return forests.owners(self.merges[: self.finest - int(regions)], self.finest)
 
     def significant(self, count: int = 5, max_regions: int = MOST_RANKED) -> list[Significant]:
@@ -143,8 +183,8 @@ class Tree:
             masked pixels. So `contours() > x` marks the borders of `cut(level=x)`, one pixel wide.
         """
         parents, levels = forests.balanced(self.merges, self.levels, self.finest)
-        with self._painter() as (painting, basins):
-            return painting.contours(basins, parents, levels).reshape(self.basins.shape)
+        with self._working() as (backend, basins):
+            return backend.painting.contours(basins, parents, levels).reshape(self.basins.shape)
 
     def linkage(self) -> np.ndarray:
         """The hierarchy as a SciPy linkage matrix of shape (N − 1, 4).
@@ -158,19 +198,32 @@ class Tree:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the tree to one .npz file, under exactly this name. It holds a format version and no pickle."""
-        write_tree(path, vars(self))
+        write_tree(path, {field.name: getattr(self, field.name) for field in fields(self)})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Tree":
         """Read what `save` wrote, into host memory."""
         return cls(**read_tree(path))
 
+    @cached_property
+    def _layout(self) -> marking.Layout:
+        with self._working() as (backend, basins):
+            return marking.lay_out(basins, self.finest, self.merges, backend)
+
     @contextmanager
-    def _painter(self) -> Iterator[tuple[Painting, Array]]:
+    def _working(self) -> Iterator[tuple[Backend, Array]]:
+        """The back end that holds the basins, and the basins with three axes."""
         basins = self.basins.reshape(-1, *self.basins.shape[-2:])
         backend = backends.holding(basins)
         with backend.working_on(basins):
-            yield backend.painting, basins
+            yield backend, basins
+
+
+def regions_of_size(size: Any, pixels: int) -> int:
+    """How many regions of about `size` make up so many pixels."""
+    if isinstance(size, bool) or not isinstance(size, Real) or not 1 <= float(size) < math.inf:
+        raise InputError(f"size must be a number of pixels, 1 or more, not {size!r}")
+    return max(round(pixels / float(size)), min(pixels, 1))
 
 
 def rank(costs: np.ndarray, forced: np.ndarray, finest: int, max_regions: int = MOST_RANKED) -> list[Significant]:
