@@ -40,14 +40,26 @@ class Backlog(Generic[Result]):
 
 
 def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
-    """`map`, on threads that stay a few items ahead of the reader."""
+    """`map`, on threads that stay a few items ahead of the reader. A failure of `items` comes in its turn."""
     backlog = Backlog[Result]()
     with ThreadPoolExecutor(workers, thread_name_prefix="gpuseg-read") as pool:
-        for item in items:
-            backlog.add(pool.submit(work, item))
+        for future in _submitted(pool, work, items):
+            backlog.add(future)
             if len(backlog) > workers + 1:
                 yield next(backlog.due()).result()
         yield from (future.result() for future in backlog.due())
+
+
+def _submitted(
+    pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Future[Result]]:
+    try:
+        for item in items:
+            yield pool.submit(work, item)
+    except Exception as error:
+        failed = Future[Result]()
+        failed.set_exception(error)
+        yield failed
 
 
 @contextmanager

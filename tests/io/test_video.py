@@ -1,3 +1,5 @@
+import errno
+import struct
 import sys
 from fractions import Fraction
 from itertools import accumulate
@@ -65,6 +67,108 @@ def test_every_frame_comes_in_order_with_its_time(tmp_path, monkeypatch, name, c
     ]
 
 
+def b_frames(stream):
+    stream.codec_context.max_b_frames = 2
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.avi", "libx264"), ("a.avi", "mpeg4"), ("a.asf", "libx264")])
+@pytest.mark.parametrize("count", [1, 2, 12])
+def test_b_frames_keep_their_order_where_the_container_has_no_display_times(tmp_path, name, codec, count):
+    _, frames, fault = read(write_clip(tmp_path / name, FRAMES[:count], codec, setup=b_frames))
+    assert fault is None and [frame.time for frame in frames] == [Fraction(n, 25) for n in range(count)]
+
+
+@pytest.mark.parametrize("codec", ["libvpx-vp9", "libvpx"])
+def test_webm_s_alpha_hides_pixels(tmp_path, codec):
+    def sharp(stream):
+        stream.codec_context.options = {"auto-alt-ref": "0", "b": "9M", "qmin": "1", "qmax": "1", "crf": "1"}
+
+    alpha = np.repeat(np.uint8([[0, 255]]), 32, axis=1).repeat(48, axis=0)
+    rgba = [np.dstack([frame, alpha]) for frame in FRAMES[:3]]
+    _, frames, fault = read(write_clip(tmp_path / "a.webm", rgba, codec, "yuva420p", layout="rgba", setup=sharp))
+    assert fault is None and [frame.time for frame in frames] == [Fraction(n, 25) for n in range(3)]
+    assert all(np.array_equal(frame.pixels.mask[..., 0], alpha == 0) for frame in frames)
+
+
+def add_clean_aperture(path, width, height, right, down):
+    """Insert a `clap` box, and mend the lengths around it and the offset of the one frame."""
+    content = path.read_bytes()
+    start = content.index(b"stts") - 4  # where the sample description ends
+    box = struct.pack(">I4s8i", 40, b"clap", width, 1, height, 1, right, 1, down, 1)
+    grown = bytearray(content[:start] + box + content[start:])
+    for name in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"png "):
+        at = content.rindex(name, 0, start) - 4
+        struct.pack_into(">I", grown, at, struct.unpack_from(">I", grown, at)[0] + len(box))
+    at = grown.index(b"stco") + 12
+    struct.pack_into(">I", grown, at, struct.unpack_from(">I", grown, at)[0] + len(box))
+    path.write_bytes(grown)
+
+
+@pytest.mark.parametrize("degrees", [0, 90])
+def test_the_clean_aperture_is_cut_out_before_the_frame_is_turned(tmp_path, degrees):
+    def turn(stream):
+        stream.set_display_rotation(degrees)
+
+    path = write_clip(tmp_path / "a.mov", grainy(1), "png", "rgb24", setup=turn)
+    add_clean_aperture(path, 40, 30, -4, 2)
+    assert np.array_equal(pixels_of(path)[0], np.rot90(grainy(1)[0][11:41, 8:48], degrees // 90))
+
+
+def test_a_tag_cannot_pass_for_a_crop(tmp_path):
+    def tag(stream):
+        stream.metadata["title"] = "\n      Frame cropping: 4/4/4/4\n"
+
+    assert pixels_of(write_clip(tmp_path / "a.mkv", FRAMES[:1], setup=tag)).shape == (1, 48, 64, 3)
+
+
+def red_clip(path, shape, matrix):
+    """BT.709's red, which BT.601 shows as (233, 0, 2)."""
+
+    planes = np.broadcast_to(np.uint8([63, 102, 240])[:, None, None], (3, *shape))
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 25, {"qp": "0"}, height=shape[0], width=shape[1], pix_fmt="yuv444p")
+        stream.codec_context.colorspace = matrix
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(planes.copy(), "yuv444p")) + stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("shape", "matrix", "red"),
+    [((16, 1280), 2, 255), ((720, 16), 2, 255), ((576, 720), 2, 233), ((16, 1280), 6, 233), ((16, 16), 1, 255)],
+)
+def test_the_colour_matrix_is_the_stated_one_or_else_that_of_the_size(tmp_path, shape, matrix, red):
+    assert abs(int(pixels_of(red_clip(tmp_path / "a.mkv", shape, matrix))[0, 0, 0, 0]) - red) <= 1
+
+
+@pytest.mark.parametrize(("matrix", "name"), [(8, "YCgCo"), (14, "ICtCp"), (12, "number 12")])
+def test_a_colour_matrix_that_cannot_be_converted_is_bad_input(tmp_path, matrix, name):
+    assert name in read(red_clip(tmp_path / "a.mkv", (16, 16), matrix))[2]
+
+
+@pytest.mark.parametrize("logged", [False, True])
+def test_running_out_of_memory_is_not_damage(tmp_path, monkeypatch, logged):
+    class Exhausted:
+        def decode(self, packet):
+            if logged:
+                av.logging.log(av.logging.ERROR, "h264", "get_buffer() failed")
+            raise av.error.InvalidDataError(1094995529, "") if logged else av.error.MemoryError(errno.ENOMEM, "")
+
+    monkeypatch.setattr(video.containers, "decoder_for", lambda stream: Exhausted())
+    with pytest.raises(MemoryError):
+        read(write_clip(tmp_path / "a.mp4", FRAMES[:2]))
+
+
+def test_deep_video_shares_the_range_of_all_its_frames(tmp_path):
+    frames = [np.repeat(np.uint16([pair]), 8, axis=1).repeat(16, axis=0) for pair in [(500, 900), (300, 4000)]]
+    (tmp_path / "folder").mkdir()
+    for number, frame in enumerate(frames):
+        tifffile.imwrite(tmp_path / "folder" / f"{number}.tif", frame)
+    path = write_clip(tmp_path / "a.mkv", frames, "ffv1", "gray16le", layout="gray16le")
+    with video.open_clip(path, range(1)) as clip, video.open_clip(tmp_path / "folder", range(1)) as folder:
+        assert np.ravel(clip_range(clip)).tolist() == np.ravel(clip_range(folder)).tolist() == [300, 4000]
+        assert np.array_equal(next(clip.frames).pixels[..., 0], frames[0])
+
+
 def test_tags_need_not_be_utf8(tmp_path):
     path = write_clip(tmp_path / "a.avi", FRAMES[:2], "mpeg4")
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))
@@ -92,8 +196,8 @@ def test_deep_video_spans_the_full_range(tmp_path, codec, pix_fmt, channels):
     def lossless(stream):
         stream.codec_context.options = {"qp": "0"} if codec == "libx264" else {}
 
-    clip, (frame,), _ = read(write_clip(tmp_path / "a.mkv", [ramp], codec, pix_fmt, layout="rgb48le", setup=lossless))
-    assert clip.value_range == (0, 65535) and frame.pixels.shape == (16, 1024, channels)
+    _, (frame,), _ = read(write_clip(tmp_path / "a.mkv", [ramp], codec, pix_fmt, layout="rgb48le", setup=lossless))
+    assert frame.pixels.shape == (16, 1024, channels)
     assert np.abs(frame.pixels.astype(int) - ramp[..., :channels]).max() < 400 and np.unique(frame.pixels).size > 800
 
 

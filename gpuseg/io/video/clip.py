@@ -1,5 +1,6 @@
 """What every source of frames looks like, be it a video, an animation or a folder."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -7,6 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from gpuseg.runtime import threads
+
+EVERY_FRAME = range(sys.maxsize)
+_MOST_READERS = 8
 
 
 class ClipFrame(NamedTuple):
@@ -38,3 +44,8 @@ def hide(pixels: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
 
 def count_chosen(chosen: range, total: int) -> int:
     return len(range(chosen.start, min(chosen.stop, total), chosen.step))
+
+
+def readers() -> int:
+    """The threads that turn a clip's files or decoded frames into pixels."""
+    return min(threads.cores(), _MOST_READERS)

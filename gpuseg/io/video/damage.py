@@ -1,5 +1,6 @@
 """Notice the damage that FFmpeg passes over without an error."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ CUT_OFF = "the file is cut off"
 DAMAGED = "the file is damaged"
 
 _SIGNS_OF_A_CUT = ("ended prematurely", "partial file")
+_SIGNS_OF_NO_MEMORY = ("get_buffer() failed", "ailed to allocate", "ould not allocate", "annot allocate")
 _TRANSPORT_PACKETS = (188, 192, 204)  # bytes
 _UNKNOWN_LENGTH = 0xFFFFFFFF  # in an AVI that was written to a pipe
 
@@ -31,8 +33,28 @@ def error_log() -> Iterator[Log]:
             av.logging.set_level(av.logging.PANIC)  # None would trip a decoder's thread that is about to log
 
 
+@contextmanager
+def verbose() -> Iterator[None]:
+    """Inside `error_log`, let FFmpeg's descriptions through."""
+    av.logging.set_level(av.logging.INFO)
+    try:
+        yield
+    finally:
+        av.logging.set_level(av.logging.ERROR)
+
+
+def check_memory(error: av.FFmpegError | None, log: Log) -> None:
+    """Raise MemoryError if that is why FFmpeg failed. Many decoders report it as invalid data, and log the cause."""
+    exhausted = error is not None and error.errno in (errno.ENOMEM, errno.EAGAIN)  # the second is for a thread
+    texts = " ".join(text for _, _, text in log)
+    absurd = "image parameters invalid" in texts  # a damaged header asked for the buffer
+    if exhausted or (not absurd and any(sign in texts for sign in _SIGNS_OF_NO_MEMORY)):
+        raise MemoryError("while decoding") from error
+
+
 def check(log: Log, demuxer: str) -> None:
     """Empty the log, and raise if it tells of lost data. Decoders also log flaws that do no harm."""
+    check_memory(None, log)
     while log:
         _, source, text = log.pop(0)
         if source == demuxer or "CRC mismatch" in text:

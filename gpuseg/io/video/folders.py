@@ -13,11 +13,8 @@ import numpy as np
 from gpuseg.errors import InputError
 from gpuseg.io import images
 from gpuseg.io.images.formats import is_picture
-from gpuseg.io.video.clip import Clip, ClipFrame, count_chosen, hide
-from gpuseg.runtime import threads
+from gpuseg.io.video.clip import Clip, ClipFrame, count_chosen, hide, readers
 from gpuseg.runtime.pipeline import ahead
-
-_MOST_READERS = 8
 
 
 @contextmanager
@@ -28,7 +25,7 @@ def open_folder(folder: Path, chosen: range, rate: Fraction, skip: Collection[Pa
         raise InputError("the folder holds no pictures")
     names.sort(key=natural_order)
     reader = _Reader(folder, names)
-    workers = min(threads.cores(), _MOST_READERS)
+    workers = readers()
     map_all = None if reader.model.pixels.dtype == np.uint8 else partial(reader.map_all, workers)
 
     def frame(number: int) -> ClipFrame:

@@ -1,24 +1,44 @@
 """Turn a decoded frame into the array of pixels that a player shows."""
 
+import errno
+import threading
 from fractions import Fraction
+from typing import NamedTuple
 
+import av
 import numpy as np
 from av.sidedata.sidedata import Type
 from av.video.format import VideoFormat
 from av.video.frame import VideoFrame
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Colorspace, VideoReformatter
 
+from gpuseg.errors import InputError
 from gpuseg.io.video.clip import hide
+
+_UNSTATED = (2, 3)  # of ITU-T H.273's colour matrices: unspecified and reserved
+_MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 constant luminance", 14: "ICtCp"}
+_NARROWEST_HD, _TALLEST_SD = 1280, 576
+
+
+class Margins(NamedTuple):
+    """The pixels that a container says to leave out, before the frame is turned."""
+
+    left: int = 0
+    right: int = 0
+    top: int = 0
+    bottom: int = 0
 
 
 class Converter:
-    def __init__(self, stored: VideoFormat) -> None:
-        self._scaler = VideoReformatter()  # setting one up costs more than a small frame
-        self._layout = _layout(stored)
+    """For the frames of one stream, on any threads."""
 
-    def upright(self, frame: VideoFrame, pixel_aspect: Fraction | None) -> tuple[np.ndarray, Fraction]:
+    def __init__(self, stored: VideoFormat, alpha: bool, margins: Margins, pixel_aspect: Fraction | None) -> None:
+        self._layout, self._margins, self._aspect = _layout(stored, alpha), margins, Fraction(pixel_aspect or 1)
+        self._thread = threading.local()
+
+    def upright(self, frame: VideoFrame) -> tuple[np.ndarray, Fraction]:
         """Grey or RGB pixels over the full range of `uint8` or `uint16`, and their width over their height."""
-        pixels, aspect = self._pixels(frame), Fraction(pixel_aspect or 1)
+        pixels, aspect = self._cropped(self._converted(frame)), self._aspect
         matrix = frame.side_data.get(Type.DISPLAYMATRIX)
         if matrix is not None:
             # The pixel at (x, y) is shown at (ax + cy, bx + dy). Front cameras mirror as well as turn.
@@ -26,20 +46,43 @@ class Converter:
             if abs(b) > abs(a):
                 pixels, aspect, a, d = pixels.swapaxes(0, 1), 1 / aspect, c, b
             pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
-        return pixels, aspect
+        visible = pixels[..., 3] != 0 if pixels.shape[-1] == 4 else None
+        return hide(np.ascontiguousarray(pixels[..., :3]), visible), aspect
 
-    def _pixels(self, frame: VideoFrame) -> np.ndarray:
-        pixels = np.atleast_3d(self._scaler.reformat(frame, format=self._layout).to_ndarray())
-        return hide(pixels[..., :3], pixels[..., 3] != 0) if self._layout.startswith("rgba") else pixels
+    def _converted(self, frame: VideoFrame) -> np.ndarray:
+        if not hasattr(self._thread, "scaler"):
+            self._thread.scaler = VideoReformatter()  # setting one up costs more than a small frame
+        try:
+            shown = self._thread.scaler.reformat(frame, format=self._layout, src_colorspace=_matrix(frame), threads=1)
+        except av.FFmpegError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL):
+                raise
+            matrix = _MATRIX_NAMES.get(frame.colorspace, f"number {frame.colorspace}")
+            raise InputError(
+                f"its pixels ({frame.format.name}, colour matrix {matrix}) cannot be converted to RGB"
+            ) from error
+        return np.atleast_3d(shown.to_ndarray())
+
+    def _cropped(self, pixels: np.ndarray) -> np.ndarray:
+        left, right, top, bottom = self._margins
+        inside = pixels[top : max(pixels.shape[0] - bottom, 0), left : max(pixels.shape[1] - right, 0)]
+        return inside if inside.size else pixels  # players ignore a crop that leaves nothing
 
 
 def is_deep(stored: VideoFormat) -> bool:
     return max(component.bits for component in stored.components) > 8
 
 
-def _layout(stored: VideoFormat) -> str:
+def _matrix(frame: VideoFrame) -> Colorspace | None:
+    """The colour matrix that players assume where the frame states none."""
+    if frame.colorspace not in _UNSTATED or frame.format.is_rgb:
+        return None
+    return Colorspace.ITU709 if frame.width >= _NARROWEST_HD or frame.height > _TALLEST_SD else Colorspace.ITU601
+
+
+def _layout(stored: VideoFormat, alpha: bool) -> str:
     components, deep = stored.components, is_deep(stored)
-    if stored.has_palette or any(component.is_alpha for component in components):
+    if alpha or stored.has_palette or any(component.is_alpha for component in components):
         return "rgba64le" if deep else "rgba"
     if len(components) == 1 and not stored.is_bayer:
         return "gray16le" if deep else "gray"
