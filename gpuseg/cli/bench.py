@@ -17,7 +17,7 @@ from gpuseg.errors import InputError
 from gpuseg.jobs import faults
 
 if TYPE_CHECKING:
-    from gpuseg.benchmark.sweep import Plan, Row
+    from gpuseg.benchmark.sweep import Row, SweepPlan
 
 SIZES = {"720p": (720, 1280), "1080p": (1080, 1920), "1440p": (1440, 2560), "4k": (2160, 3840), "8k": (4320, 7680)}
 METHODS = ("srm", "stream", "hierarchy")
@@ -97,7 +97,7 @@ def command(
     _conclude(rows)
 
 
-def _measure(plan: "Plan") -> list["Row"]:
+def _measure(plan: "SweepPlan") -> list["Row"]:
     from gpuseg.benchmark import report, sweep
 
     rows: list[Row] = []

@@ -10,6 +10,8 @@ from time import sleep
 
 from filelock import FileLock, Timeout
 
+from gpuseg.errors import InputError
+
 _SUFFIX = ".gpuseg~"
 _LOCK = ".lock"
 _POLL_SECONDS = 0.05
@@ -51,17 +53,21 @@ class Staging:
         make_folder(self.folder.parent)
         lock = FileLock(self.folder / _LOCK, blocking=False, thread_local=False)
         try:
+            if self.folder.is_file() or self.folder.is_symlink():
+                raise InputError(f"{self.folder} stands where gpuseg needs a folder to write in")
             with suppress(FileExistsError):
                 self.folder.mkdir()
-            lock.acquire()
-        except (Timeout, FileNotFoundError):  # it is held, or its holder has just removed the folder
+            with suppress(FileExistsError, FileNotFoundError):  # its holder has just removed the folder
+                lock.acquire()
+        except Timeout:
             return False
         except OSError as error:
             error.filename = str(self.folder.parent)
             raise
-        self._lock = lock
-        self._empty()
-        return True
+        if lock.is_locked:
+            self._lock = lock
+            self._empty()
+        return lock.is_locked
 
     def _empty(self) -> None:
         for entry in self.folder.iterdir():
@@ -71,7 +77,7 @@ class Staging:
 
 def make_folder(folder: Path) -> None:
     """With its parents. `mkdir` would recurse for each, and a deep tree has more than Python allows."""
-    for missing in reversed([*takewhile(lambda path: not path.is_dir(), chain([folder], folder.parents))]):
+    for missing in reversed([*takewhile(lambda path: not path.exists(), chain([folder], folder.parents))]):
         missing.mkdir(exist_ok=True)
 
 
@@ -87,5 +93,5 @@ def tidy(folder: Path) -> None:
     """Remove what killed runs left in `folder`, whatever they were working on."""
     with suppress(OSError):
         for left in folder.glob(f".?*{_SUFFIX}"):
-            with suppress(OSError):  # it may be another user's
+            with suppress(OSError, InputError):  # it may be another user's
                 Staging(folder / left.name[1 : -len(_SUFFIX)]).tidy()
