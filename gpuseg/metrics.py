@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gpuseg.analysis.tracking.matching import best_partners
+from gpuseg.analysis.auction import best_shared
 from gpuseg.data.picture import on_host
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_label_image
@@ -75,11 +75,7 @@ class Overlap(NamedTuple):
         return 1 - float(_greatest(self.regions, self.shared).sum()) / self.pixels
 
     def symmetric_distance(self) -> float:
-        first, columns = np.searchsorted(self.segments, np.arange(len(self.segment_sizes) + 1)), len(self.region_sizes)
-        partners = best_partners(
-            first, self.regions.astype(np.int64), self.shared.astype(np.int64), columns, columns + 1
-        )
-        return 1 - float(self.shared[partners[self.segments] == self.regions].sum()) / self.pixels
+        return 1 - best_shared(self.segments, self.regions, self.shared) / self.pixels
 
     def correct_segmentation(self) -> float:
         return 100 * float(self.shared[self.shared >= CORRECT_SHARE * np.maximum(*self._sizes())].sum()) / self.pixels

@@ -6,6 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from skimage.metrics import variation_of_information
 
 from gpuseg import InputError, metrics
+from gpuseg.analysis import auction
 
 
 def dense(labels, truth):
@@ -100,3 +101,24 @@ def test_device_labels(cupy):
 def test_bad_input(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("budget", [1e-9, 16], ids=["a search after every round", "as usual"])
+def test_the_auction_finds_the_best_matching(monkeypatch, budget):
+    monkeypatch.setattr(auction, "BIDS_A_SEARCH", budget)
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        y, x = np.indices((40, 40)) + (rng.random((2, 40, 40)) < rng.choice([0, 0.02, 0.5]))
+        pair = [(y + 2) // 4 * 99 + (x + 2) // 4, np.arange(100).reshape(10, 10).repeat(4, 0).repeat(4, 1)]
+        labels, truth = rng.integers(0, 300, (2, 40, 40)) if seed % 4 == 0 else pair[:: rng.choice([1, -1])]
+        table = np.zeros((labels.max() + 1, truth.max() + 1))
+        np.add.at(table, (labels, truth), 1)
+        assert metrics.symmetric_distance(labels, truth) == 1 - table[linear_sum_assignment(table, True)].sum() / 1600
+
+
+def test_many_regions_that_overlap_at_random_are_matched():
+    """All overlaps are alike, so one search at a time would cross the whole table for each region."""
+    rng = np.random.default_rng(0)
+    labels, truth = np.arange(200_000).repeat(4), np.concatenate([rng.permutation(200_000) for _ in range(4)])
+    truth = truth.reshape(4, -1).T.ravel()  # four perfect matchings, laid over each other
+    assert metrics.symmetric_distance(labels, truth) == pytest.approx(0.75, abs=1e-4)

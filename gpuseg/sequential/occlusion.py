@@ -1,28 +1,35 @@
 """Merge regions that need not touch.
 
-Every pair is an edge, ordered by (weight, lower label, higher label), but the pairs are never built. While many
-*groups* of merged regions remain, an index by colour finds the pairs of the current weight. Once few remain, a
-table says which groups would pass the test, and only their members are searched.
+Every pair is an edge, ordered by (weight, lower label, higher label), but the pairs are never built. An index by colour
+finds a region's pairs of the current weight. That search is spared wherever `partners` shows that no *group* of merged
+regions at that weight would pass the test, and so are whole weights.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.runtime.jit import inline, inner, jit
+from gpuseg.errors import InputError
+from gpuseg.runtime.jit import inline, inner, tight, wide
 from gpuseg.sequential.cleanup import find
 from gpuseg.sequential.numbering import renumber
-from gpuseg.sequential.rule import TONES, Rule, add_totals, passes
+from gpuseg.sequential.partners import (
+    ENDS,
+    Boxes,
+    Groups,
+    box_tree,
+    join_boxes,
+    next_partner,
+    weights_between,
+    would_pass,
+)
+from gpuseg.sequential.rule import TONES, Rule, add_totals
 
-FEW_GROUPS = 2048
-TESTS_PER_SEARCH = 500  # what one search of the index costs
-
-
-class Groups(NamedTuple):
-    parents: np.ndarray
-    rings: np.ndarray  # the next member of the same group
-    totals: np.ndarray  # flat rows
-    means: np.ndarray  # each region's own, rounded; they fix the order
+MOST_REGIONS, FEW_CHANNELS = 10_000_000, 4
+MOST_MEANS = 1_000_000  # regions × channels, with more channels: no index finds near points fast in many dimensions
+MOST_CHANNELS_TO_ASK = 8  # with more, the boxes are slower than the search that they would spare
+SHORTEST_ROW = 64  # cells; shorter rows of the index are scanned together, with what lies between them
+REGIONS_A_GROUP = 4  # with fewer, asking each group for partners spares too few of the regions' own questions
 
 
 class Index(NamedTuple):
@@ -35,24 +42,37 @@ class Index(NamedTuple):
     columns: np.ndarray  # where the cells start for each value of the first two channels
 
 
+class Search(NamedTuple):
+    """Scratch memory."""
+
+    hopeful: np.ndarray  # the groups that may have a partner at this weight
+    box: np.ndarray
+    cells: np.ndarray
+    distances: np.ndarray
+
+
 def merge_occluded(totals: np.ndarray, rule: Rule) -> np.ndarray:
     """Each label's new label, given the totals of labels 1, 2, and so on."""
     count, width = totals.shape
-    means = ((2 * totals[:, 1:] + totals[:, :1]) // (2 * totals[:, :1])).astype(np.int16)
-    means = np.ascontiguousarray(means[:, np.argsort(-means.std(0))])  # the index prunes by the first two channels
-    groups = Groups(np.arange(count), np.arange(count), totals.flatten(), means)
-    lanes = np.zeros(width, np.uint8)
+    limit = MOST_REGIONS if width - 1 <= FEW_CHANNELS else MOST_MEANS // (width - 1)
+    if count > limit:
+        raise InputError(
+            f"occlusion takes at most {limit:,} regions of {width - 1} channels, and there are {count:,}; "
+            "lower q, or thin them out with min_size"
+        )
+    # The index prunes by the first two channels, so those should vary most.
+    totals = totals[:, [0, *(1 + np.argsort(-(totals[:, 1:] / totals[:, :1]).std(0)))]]
+    means = ((2 * totals[:, 1:] + totals[:, :1]) // (2 * totals[:, :1])).astype(np.int16, order="C")
+    groups, index, lanes = Groups(np.arange(count), totals.flatten(), means), _index(means), np.zeros(width, np.uint8)
+    box = np.empty((width - 1) * ENDS, np.float32)
+    search = Search(np.empty(count, bool), box, np.empty(count + 1, np.int64), np.empty(count, np.int16))
 
-    weight, live = 0, np.arange(count)
-    index = _index(means) if count > FEW_GROUPS else None
-    while index is not None and weight < TONES and len(live) > FEW_GROUPS:
-        watched = live if len(live) ** 2 < 2 * TESTS_PER_SEARCH * count else live[:0]
-        searching = _sweep_by_colour(rule, groups, index, weight, watched, lanes)
-        weight, before, live = weight + 1, len(live), np.flatnonzero(groups.parents == np.arange(count))
-        if len(live) == before and not (searching if len(watched) else _any_pass(rule, groups, live, lanes)):
-            break
-    else:
-        _sweep_by_group(rule, groups, weight, live, lanes)
+    boxes, live, weight = box_tree(rule, groups, lanes), count, 0
+    while (weight := _next_weight(rule, groups, boxes, weight, lanes)) < TONES:
+        live -= _sweep(rule, groups, boxes, index, search, weight, count < REGIONS_A_GROUP * live, lanes)
+        weight += 1
+        if 4 * live < len(boxes.groups):
+            boxes = box_tree(rule, groups, lanes)
     return renumber(np.concatenate([[0], groups.parents + 1]))
 
 
@@ -65,81 +85,90 @@ def _index(means: np.ndarray) -> Index:
     return Index(members, np.arange(1, len(members) + 1), starts, colours, columns)
 
 
-@inline
-def _weight(means: np.ndarray, a: int, b: int) -> int:
-    weight = 0
-    for channel in range(means.shape[1]):
-        weight = max(weight, abs(means[a, channel] - means[b, channel]))
-    return weight
+@tight
+def _next_weight(rule: Rule, groups: Groups, boxes: Boxes, start: int, lanes: Any) -> int:
+    """The least weight from `start` on at which two groups that would pass may have a pair, or TONES."""
+    best = TONES
+    for leaf in range(len(boxes.groups), len(boxes.ends)):
+        own, box, other = boxes.groups[leaf - len(boxes.groups)], boxes.ends[leaf], leaf
+        while best > start and box[0] < np.inf:
+            other = next_partner(rule, groups, boxes, own, box, (start, best - 1), other, lanes)
+            if not other:
+                break
+            best = max(int(weights_between(box, boxes.ends[other], np.inf)[0]), start)
+    return best
 
 
-@inner
-def _pass(rule: Rule, groups: Groups, a: int, b: int, lanes: Any) -> bool:
-    return a != b and passes(rule, groups.totals, a * len(lanes), groups.totals, b * len(lanes), lanes)
-
-
-@inline
-def _unite(groups: Groups, a: int, b: int, lanes: Any) -> None:
-    kept, lost = min(a, b), max(a, b)
-    groups.parents[lost] = kept
-    groups.rings[kept], groups.rings[lost] = groups.rings[lost], groups.rings[kept]
-    add_totals(groups.totals, kept * len(lanes), groups.totals, lost * len(lanes), lanes)
-
-
-@jit
-def _any_pass(rule: Rule, groups: Groups, live: np.ndarray, lanes: Any) -> bool:
-    for i in range(len(live)):
-        for j in range(i):
-            if _pass(rule, groups, live[i], live[j], lanes):
-                return True
-    return False
-
-
-@jit
-def _sweep_by_colour(rule: Rule, groups: Groups, index: Index, weight: int, watched: np.ndarray, lanes: Any) -> bool:
-    """Visit the pairs of one weight, and return whether any region was worth a search.
-
-    If `watched` lists the groups, those that would pass with no other are not.
-    """
-    parents = groups.parents
-    hopeful = np.full(len(parents), len(watched) == 0)
-    for slot in range(len(watched)):
-        _note_hopeful(rule, groups, watched[slot], watched[:slot], hopeful, lanes)
-    cells, distances = np.empty(len(index.cell_starts), np.int64), np.empty(len(index.cell_starts), np.int16)
+@tight
+def _sweep(
+    rule: Rule, groups: Groups, boxes: Boxes, index: Index, search: Search, weight: int, ask_all: bool, lanes: Any
+) -> int:
+    """Visit the pairs of one weight, and return how many merged."""
+    parents, merges, hopeful = groups.parents, 0, search.hopeful
+    for own in range(0 if ask_all else len(parents)):
+        if parents[own] == own:
+            box = boxes.ends[boxes.leaves[own]]
+            hopeful[own] = next_partner(rule, groups, boxes, own, box, (weight, weight), wide(0), lanes) != 0
+    patience = 0 if ask_all else len(parents)  # past so many notes, asking for every region is cheaper
     for low in range(len(parents)):
-        if not hopeful[find(parents, low)]:
+        if patience and not hopeful[find(parents, low)]:
             continue
-        count, high = _cells_at(index, groups.means[low], weight, cells, distances), low
-        while high < len(parents):
-            own, after, high = find(parents, low), high, len(parents)
-            for i in range(count):
-                high = _first_willing(rule, groups, index, cells[i], own, after, high, lanes)
-            if high < len(parents):
-                _unite(groups, own, find(parents, high), lanes)
-                _note_hopeful(rule, groups, find(parents, low), watched, hopeful, lanes)
-    return bool(hopeful.any())
+        merged = _visit(rule, groups, boxes, index, search, low, weight, lanes)
+        merges += merged
+        # A group that has changed may have new partners.
+        own, leaf = find(parents, low), wide(0)
+        while merged and patience:
+            leaf = next_partner(rule, groups, boxes, own, boxes.ends[boxes.leaves[own]], (weight, weight), leaf, lanes)
+            if not leaf:
+                break
+            hopeful[own] = hopeful[boxes.groups[leaf - len(boxes.groups)]] = True
+            patience -= 1
+    return merges
 
 
-@inner
-def _note_hopeful(rule: Rule, groups: Groups, own: int, others: np.ndarray, hopeful: np.ndarray, lanes: Any) -> None:
-    for other in others:
-        if (
-            groups.parents[other] == other
-            and not (hopeful[own] and hopeful[other])
-            and _pass(rule, groups, own, other, lanes)
-        ):
-            hopeful[own] = hopeful[other] = True
+@inline
+def _visit(
+    rule: Rule, groups: Groups, boxes: Boxes, index: Index, search: Search, low: int, weight: int, lanes: Any
+) -> int:
+    """Visit the pairs of this weight whose lower label is `low`, and return how many merged."""
+    parents, box, own = groups.parents, search.box, find(groups.parents, low)
+    for channel in range(len(lanes) - 1):
+        at, colour = ENDS * channel, groups.means[low, channel]
+        box[at], box[at + 1] = boxes.ends[boxes.leaves[own], at], boxes.ends[boxes.leaves[own], at + 1]
+        box[at + 2], box[at + 3] = colour, -colour
+    worth_asking = len(lanes) - 1 <= MOST_CHANNELS_TO_ASK
+    if worth_asking and not next_partner(rule, groups, boxes, own, box, (weight, weight), wide(0), lanes):
+        return 0
+    count, high, merges = _cells_at(index, groups.means[low], weight, search.cells, search.distances), low, 0
+    while True:
+        after, high = high, len(parents)
+        for i in range(count):
+            high = _first_willing(rule, groups, index, search.cells[i], own, after, high, lanes)
+        if high == len(parents):
+            return merges
+        own, merges = _unite(rule, groups, boxes, own, find(parents, high), lanes), merges + 1
+
+
+@inline
+def _unite(rule: Rule, groups: Groups, boxes: Boxes, a: int, b: int, lanes: Any) -> int:
+    kept, lost, totals = min(a, b), max(a, b), groups.totals
+    larger = a if totals[a * len(lanes)] >= totals[b * len(lanes)] else b
+    groups.parents[lost] = kept
+    add_totals(totals, kept * len(lanes), totals, lost * len(lanes), lanes)
+    join_boxes(rule, groups, boxes, kept, lost, larger, lanes)
+    return kept
 
 
 @inner
 def _cells_at(index: Index, colour: np.ndarray, weight: int, cells: np.ndarray, distances: np.ndarray) -> int:
     """List the cells at exactly `weight` from `colour`."""
     first, second, count = colour[0], colour[1] if len(colour) > 1 else 0, 0
-    for row in range(max(first - weight, 0) * TONES, min(first + weight + 1, TONES) * TONES, TONES):
-        start, stop = (
-            index.columns[row + max(second - weight, 0)],
-            index.columns[row + min(second + weight + 1, TONES)],
-        )
+    top, bottom = max(first - weight, 0), min(first + weight + 1, TONES)
+    left, right = max(second - weight, 0), min(second + weight + 1, TONES)
+    cells_a_row = (index.columns[bottom * TONES] - index.columns[top * TONES]) // (bottom - top)
+    rows = 1 if cells_a_row >= SHORTEST_ROW else bottom - top
+    for row in range(top, bottom, rows):
+        start, stop = index.columns[row * TONES + left], index.columns[(row + rows - 1) * TONES + right]
         distances[: stop - start] = 0
         for channel in range(len(colour)):
             values, own = index.colours[channel][start:stop], colour[channel]
@@ -161,62 +190,9 @@ def _first_willing(
         group = find(groups.parents, members[place])
         while runs[place] < stop and find(groups.parents, members[runs[place]]) == group:
             runs[place] = runs[runs[place]]
-        if members[runs[place] - 1] > after and _pass(rule, groups, own, group, lanes):
+        if members[runs[place] - 1] > after and would_pass(rule, groups, own, group, lanes):
             while members[place] <= after:
                 place += 1
             return min(members[place], best)
         place = runs[place]
-    return best
-
-
-@jit
-def _sweep_by_group(rule: Rule, groups: Groups, start: int, live: np.ndarray, lanes: Any) -> None:
-    parents, slots = groups.parents, np.empty(len(groups.parents), np.int64)
-    willing, partners = np.zeros((len(live), len(live)), np.bool_), np.zeros(len(live), np.int64)
-    for slot in range(len(live)):
-        slots[live[slot]] = slot
-        _retest(rule, groups, live, slot, willing, partners, lanes)
-    for weight in range(start, TONES):
-        if not partners.any():
-            return
-        for low in range(len(parents)):
-            high = low
-            while high < len(parents):
-                own = find(parents, low)
-                if not partners[slots[own]]:
-                    break
-                high = _next_partner(groups, live, willing[slots[own]], low, high, weight)
-                if high < len(parents):
-                    other = find(parents, high)
-                    _unite(groups, own, other, lanes)
-                    _retest(rule, groups, live, slots[own], willing, partners, lanes)
-                    _retest(rule, groups, live, slots[other], willing, partners, lanes)
-
-
-@inner
-def _retest(
-    rule: Rule, groups: Groups, live: np.ndarray, slot: int, willing: np.ndarray, partners: np.ndarray, lanes: Any
-) -> None:
-    own = live[slot]
-    for other in range(len(live)):
-        alive = groups.parents[own] == own and groups.parents[live[other]] == live[other]
-        now = alive and _pass(rule, groups, own, live[other], lanes)
-        if now != willing[slot, other]:
-            willing[slot, other] = willing[other, slot] = now
-            partners[slot] += 1 if now else -1
-            partners[other] += 1 if now else -1
-
-
-@inline
-def _next_partner(groups: Groups, live: np.ndarray, willing: np.ndarray, low: int, after: int, weight: int) -> int:
-    """The lowest label above `after`, at this weight from `low`, whose group is willing."""
-    best = len(groups.parents)
-    for slot in range(len(live)):
-        member = live[slot]
-        while willing[slot]:
-            if after < member < best and _weight(groups.means, low, member) == weight:
-                best = member
-            member = groups.rings[member]
-            if member == live[slot]:
-                break
     return best

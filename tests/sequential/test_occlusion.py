@@ -4,15 +4,14 @@ from numpy.testing import assert_array_equal
 
 import gpuseg
 from gpuseg.sequential import occlusion
+from gpuseg.sequential.rule import statistical_rule
 from tests import reference
 
 
-@pytest.mark.parametrize("few", [0, 12, 2048], ids=["by colour", "both", "by group"])
+@pytest.mark.parametrize("regions_a_group", [0, 4, 10**6], ids=["ask groups", "both", "ask regions"])
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("tests_per_search", [0, 500])
-def test_both_searches_equal_the_reference(monkeypatch, few, channels, tests_per_search):
-    monkeypatch.setattr(occlusion, "TESTS_PER_SEARCH", tests_per_search)
-    monkeypatch.setattr(occlusion, "FEW_GROUPS", few)
+def test_it_equals_the_reference(monkeypatch, channels, regions_a_group):
+    monkeypatch.setattr(occlusion, "REGIONS_A_GROUP", regions_a_group)
     merged = 0
     for seed in range(8):
         rng = np.random.default_rng(seed)
@@ -22,3 +21,18 @@ def test_both_searches_equal_the_reference(monkeypatch, few, channels, tests_per
         assert_array_equal(labels, reference.srm(image, **options), f"seed {seed}")
         merged += gpuseg.srm(image, options["q"], rule=options["rule"]).max() - labels.max()
     assert merged > 100
+
+
+def test_the_work_does_not_grow_with_the_pairs():
+    """Two of 200,000 regions are alike. Trying all pairs at each weight would take hours."""
+    colours = np.random.default_rng(0).permutation(np.indices((50, 64, 64)).reshape(3, -1).T * 4)[:200_000]
+    colours[-1] = colours[5] + 1
+    table = occlusion.merge_occluded(
+        np.pad(colours, ((0, 0), (1, 0)), constant_values=1), statistical_rule("psis", 1e7, 10**6, 3)
+    )
+    assert table[-1] == 6 and table.max() == 199_999
+
+
+def test_too_many_regions_are_refused():
+    with pytest.raises(gpuseg.InputError, match=r"at most 5,000 regions of 200 channels.*min_size"):
+        occlusion.merge_occluded(np.ones((5001, 201), np.int64), statistical_rule("psis", 32, 5001, 200))

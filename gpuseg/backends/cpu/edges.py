@@ -10,9 +10,11 @@ from gpuseg.runtime.jit import flat, inline, inner, jit
 from gpuseg.runtime.simd import lanes_for, vector_length
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import MISSING, steps_of
+from gpuseg.sequential.windows import columns_in_window, radii, wide_averages
 
 BLOCK_PIXELS = 2048
 BAND_ROWS = 64
+MOST_COLUMNS = 48  # in a window; past that, `wide_averages` is faster
 
 
 def edge_map(tones: Tones, delta: int) -> np.ndarray:
@@ -31,20 +33,18 @@ def averages(tones: Tones, delta: int) -> np.ndarray:
     values, shape = tones.values, tones.values.shape
     depth, height, _, channels = shape
     with stage("averages"):
+        if columns_in_window(shape, delta) > MOST_COLUMNS:
+            return wide_averages(values, tones.mask, delta)
         keep = np.ones(shape[:3], np.uint8) if tones.mask is None else tones.mask.view(np.uint8)
         if tones.mask is not None:
             values = values * keep[..., None]
-        window = min(sum(2 * r * (r + 1) + 1 for r in _radii(delta, depth)), keep.size)
+        window = min(sum(2 * r * (r + 1) + 1 for r in radii(delta, depth)), keep.size)
         # Column sums may wrap: their differences are right as long as a whole window's sum fits.
         kind = np.zeros(0, np.promote_types(np.min_scalar_type(255 * window), np.uint16))
         result, lanes = np.empty(shape, np.uint8), lanes_for(channels)
         arguments = flat(values), flat(keep), shape, delta, kind, result.ravel(), lanes
         threads.split(lambda *span: _average(*arguments, *span), depth * height, keep.size)
     return result
-
-
-def _radii(delta: int, depth: int) -> list[int]:
-    return [delta - abs(dz) for dz in range(-min(delta, depth - 1), min(delta, depth - 1) + 1)]
 
 
 @inline
