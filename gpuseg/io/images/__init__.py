@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gpuseg.errors import InputError
 from gpuseg.io.images.choices import Choices
@@ -12,7 +13,7 @@ from gpuseg.io.images.frame import Frame
 from gpuseg.io.images.readers import dependencies, described
 from gpuseg.io.images.source import Origin, Source, stamp
 
-__all__ = ["Frame", "ImageFile", "Source", "dependencies", "open_image", "read_image"]
+__all__ = ["Frame", "ImageFile", "Source", "dependencies", "open_image", "open_picture", "read_image"]
 
 
 @contextmanager
@@ -54,12 +55,19 @@ def open_image(
         yield ImageFile(layout, choices, origin)
 
 
-def read_image(path: Path, *, axes: str | None = None, channels: tuple[int, ...] | None = None) -> Frame:
-    """Decode a file that holds one picture or volume. Unlike those of `open_image`, its errors name the file."""
+@contextmanager
+def open_picture(path: Path, **choices: Any) -> Iterator[ImageFile]:
+    """`open_image` for a file that must hold one picture or volume. Errors within the block name the file."""
     try:
-        with open_image(path, axes=axes, channels=channels) as image:
+        with open_image(path, **choices) as image:
             if image.times > 1:
                 raise InputError(f"it holds {image.times} time points, where one picture is needed")
-            return next(image.frames())
+            yield image
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def read_image(path: Path, **choices: Any) -> Frame:
+    """Decode a file that holds one picture or volume."""
+    with open_picture(path, **choices) as image:
+        return next(image.frames())

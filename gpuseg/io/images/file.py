@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, cached_property, reduce
+from functools import cached_property, reduce
 from math import prod
 
 import numpy as np
@@ -66,7 +66,7 @@ class ImageFile:
         limits.check_size_in_bands(prod(self.shape))
         self._choose_channels(stored, choices.channels)
         self.rgb = colours.is_rgb(layout) and sorted(self.channels) == [0, 1, 2]
-        self._alpha_is_band = cache(self._probe_alpha)
+        self._alpha_verdicts: dict[int, bool] = {}
 
     def _choose_channels(self, stored: int, chosen: tuple[int, ...] | None) -> None:
         layout = self._layout
@@ -170,9 +170,11 @@ class ImageFile:
         starts = {self.shape[0] * (2 * probe + 1) // (2 * _PROBES) // height * height for probe in range(_PROBES)}
         return [(start, min(start + height, self.shape[0])) for start in sorted(starts)]
 
-    def _probe_alpha(self, time: int) -> bool:
-        alphas = (self._samples(time, *rows).values[..., self._layout.alpha] for rows in self._probes())
-        return not all(colours.is_on_or_off(alpha, self._layout) for alpha in alphas)
+    def _alpha_is_band(self, time: int) -> bool:
+        if time not in self._alpha_verdicts:
+            alphas = (self._samples(time, *rows).values[..., self._layout.alpha] for rows in self._probes())
+            self._alpha_verdicts[time] = not all(colours.is_on_or_off(alpha, self._layout) for alpha in alphas)
+        return self._alpha_verdicts[time]
 
     def _upright(self, values: np.ndarray) -> np.ndarray:
         values = axes.upright(values, self._layout.orientation)
