@@ -45,6 +45,7 @@ struct alignas(WORDS % 2 ? 16 : 32) Record {
 // The kernels read this from device memory, so that one captured graph serves every call.
 struct Forest {
     i64 pixels, width, plane, always, adds, zero_merges, cells;
+    i64 own_start, own_stop;  // the pixels between a band's halos
     const u8* tones;
     const bool* mask;
     u16* edges;
@@ -164,6 +165,7 @@ __device__ __forceinline__ bool likely(const Forest& f, const Totals& own, i32 a
 // across too (`mutual`), `other` has that one's totals, so the real test can run.
 __device__ __forceinline__ u8 choose_hook(const Forest& f, KEY time, i32 across, const Totals& own, const Totals& other,
                                           bool mutual, bool higher) {
+    if (first_end(edge_of(time)) < f.own_start || second_end(f, edge_of(time)) >= f.own_stop) return CORE;
     u32 size = own.size();
     if (mutual && (size == other.size() ? !higher : size > other.size())) return CORE;
     if (f.zero_merges && time >> ID_BITS == 0) return EQUAL;

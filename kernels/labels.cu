@@ -8,13 +8,13 @@ KERNEL reassign(u32* node_atoms, const u32* moves, i64 count) {
 }
 
 // Only a pixel whose left and upper neighbours lie in other nodes can be its region's first.
-KERNEL first_pixels(const i32* __restrict__ nodes, const u32* __restrict__ node_atoms, const u32* __restrict__ roots,
+KERNEL first_pixels(const i32* __restrict__ nodes, const u32* __restrict__ node_atoms, const u32* __restrict__ regions,
                     u32* firsts, i64 pixels, i64 width) {
     i64 pixel = thread_index();
     if (pixel >= pixels) return;
     i32 node = nodes[pixel];
     if (node < 0 || (pixel >= 1 && nodes[pixel - 1] == node) || (pixel >= width && nodes[pixel - width] == node)) return;
-    u32 region = roots[node_atoms[node]];
+    u32 region = regions[node_atoms[node]];
     if (pixel < firsts[region]) atomicMin(firsts + region, (u32)pixel);
 }
 

@@ -3,9 +3,14 @@
 The picture is cut into *nodes*. Each is a true region of the sequential algorithm, as it stands when the rest of
 the picture first matters to it. A node that is expected to merge across that edge is a *piece*; any other is the
 *core* of an *atom*, and the atom also holds the pieces that lead to it. Edges inside an atom are dropped.
+
+A *band* of a picture comes with a *halo*: the row before it and the row after it, where the picture has them. In a
+volume a row is a slice. Each pixel of a halo is an atom of its own, a *ghost*, which nothing hooks onto.
 """
 
+import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +46,17 @@ class Maps(NamedTuple):
 
     marked: np.ndarray  # uint16, by edge id
     nodes: np.ndarray  # int32, by pixel; -1 if masked
-    node_atoms: np.ndarray  # uint32; repairs write to it
+    node_atoms: np.ndarray  # uint32
+
+
+class Halo(NamedTuple):
+    """How many of the first and of the last rows are not the band's own: 0 or 1."""
+
+    before: int = 0
+    after: int = 0
+
+
+NO_HALO = Halo()
 
 
 class Contraction(NamedTuple):
@@ -55,8 +70,23 @@ class Contraction(NamedTuple):
 class Walked(NamedTuple):
     """What the host made of a contraction."""
 
-    roots: np.ndarray  # each atom's region, named by one of its atoms
+    regions: np.ndarray  # by atom; their numbers are below the count of atoms
     moves: np.ndarray  # (node, atom) for each node that a repair made an atom
+
+
+def own_pixels(shape: tuple[int, ...], halo: Halo) -> range:
+    row = steps_of(shape)[-1]
+    return range(halo.before * row, math.prod(shape[:3]) - halo.after * row)
+
+
+@lru_cache(maxsize=64)
+def cut_up(shape: tuple[int, ...], room: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The sides of a box of at most `room` pixels, as near a cube as `shape` allows, and the grid of such boxes."""
+    sides = [1, 1, 1]
+    for rank, axis in enumerate(sorted(range(3), key=lambda axis: shape[axis])):
+        sides[axis] = min(shape[axis], int(room ** (1 / (3 - rank)) + 1e-6))
+        room //= sides[axis]
+    return tuple(sides), tuple(-(-size // side) for size, side in zip(shape, sides, strict=True))
 
 
 def steps_of(shape: tuple[int, ...]) -> tuple[int, ...]:

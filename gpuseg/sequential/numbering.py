@@ -7,11 +7,11 @@ from gpuseg.runtime.jit import jit, wide
 NO_PIXEL = 0xFFFFFFFF
 
 
-def rank_regions(roots: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each atom's label, and the number of regions. `firsts` holds a region's first pixel at its root."""
+def rank_regions(regions: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each atom's label, and the number of regions. `firsts` holds a region's first pixel under its number."""
     keys = _keys(firsts)
     keys.sort()
-    return _labels(roots, keys), len(keys)
+    return _labels(regions, keys), len(keys)
 
 
 @jit
@@ -28,17 +28,17 @@ def renumber(parents: np.ndarray) -> np.ndarray:
 @jit
 def _keys(firsts: np.ndarray) -> np.ndarray:
     keys, count = np.empty(len(firsts), np.int64), 0
-    for root in range(len(firsts)):
-        keys[count] = wide(firsts[root]) << 32 | root
-        count += firsts[root] != NO_PIXEL
+    for region in range(len(firsts)):
+        keys[count] = wide(firsts[region]) << 32 | region
+        count += firsts[region] != NO_PIXEL
     return keys[:count]
 
 
 @jit
-def _labels(roots: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    labels = np.empty(len(roots), np.int32)
+def _labels(regions: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    ranks, labels = np.empty(len(regions), np.int32), np.empty(len(regions), np.int32)
     for rank in range(len(keys)):
-        labels[keys[rank] & NO_PIXEL] = rank + 1
-    for atom in range(len(roots)):
-        labels[atom] = labels[roots[atom]]
+        ranks[keys[rank] & NO_PIXEL] = rank + 1
+    for atom in range(len(regions)):
+        labels[atom] = ranks[regions[atom]]
     return labels

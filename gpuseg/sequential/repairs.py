@@ -1,56 +1,112 @@
 """Restore the edges around a piece that did not merge, and hand them back in merge order.
 
-A restored edge waits in a list for its weight. When that weight comes, the edges whose ends have not merged
-meanwhile go onto a heap by id.
+A restored edge waits in a list for its *turn*: its weight, and within that its band. When the turn comes, the edges
+whose ends have not merged meanwhile go onto a heap by id.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from gpuseg.runtime.jit import inline, inner, prefetch, wide
-from gpuseg.sequential.contraction import BETWEEN_ATOMS, LARGEST_PIECE, MISSING, WEIGHTS, Maps
+from gpuseg.runtime.arrays import Allocate, enlarged
+from gpuseg.runtime.jit import inline, inner, prefetch, tight, wide
+from gpuseg.sequential.contraction import LARGEST_PIECE, MISSING, WEIGHTS, Maps
+from gpuseg.sequential.packing import Packed, reveal
 
 NO_EDGE = (1 << 32) - 1  # later than any id
 MOST_EDGES_AROUND = 6 * LARGEST_PIECE
-ID, NEAR, FAR, NEXT = range(4)  # a record: the edge, the repaired node's atom, the node across, the next of its weight
-LISTED = 1 << 31  # set in FAR if the lists have the edge too, with the atoms that it had before the repair
+MOST_MOVES = 1 + 2 * LARGEST_PIECE  # in one repair: the node, and the ghosts of its pixels
+MOST_RECORDS = 1 << 31
+# A record: the edge; the repaired node's atom; the node across, and its first atom; and twice the next record of the
+# turn, plus 1 if the lists have this edge too, with the atoms that it had before the repair.
+ID, NEAR, FAR_NODE, FAR, LINK = range(5)
 RECORDS, WAITING, MOVES = range(3)  # the counts
+SPREAD = 0x9E3779B97F4A7C15
+
+
+class Band(NamedTuple):
+    """Where a band stands in the picture. Its lists and maps count from its own first pixel, atom and node."""
+
+    number: int = 0
+    first_atom: int = 0
+    first_node: int = 0
+    own_start: int = 0  # the pixels between its halos
+    own_stop: int = 1 << 32
+    id_before: int = 0  # added to an edge's id, it gives the edge's id in the band before
+    ghosts_before: int = 0  # the node, in the band before, that stands for the first pixel of this band's first row
+    ghosts_after: int = 0  # likewise for its last row
 
 
 class Restored(NamedTuple):
     records: np.ndarray
-    heads: np.ndarray  # each weight's last record; record 0 ends a list
+    heads: np.ndarray  # each turn's last record; record 0 ends a list
     heap: np.ndarray  # id << 32 | record
-    moves: np.ndarray
+    moves: np.ndarray  # a repaired node, and its new atom
+    moved: np.ndarray  # a hash table from a node to 1 + its place in `moves`
     counts: np.ndarray
     flooded: np.ndarray
 
 
-def _allocate(room: int) -> Restored:
+def nothing_restored(bands: int, index: DTypeLike) -> Restored:
+    """With no room yet. `index` holds any atom or node."""
     return Restored(
-        np.empty((room, 4), np.uint32),
-        np.zeros(WEIGHTS, np.uint32),
-        np.empty(room, np.uint64),
-        np.empty((room, 2), np.uint32),
-        np.array([1, 0, 0]),
-        np.empty(LARGEST_PIECE, np.int64),
+        records=np.empty((0, 5), index),
+        heads=np.zeros(bands * WEIGHTS, np.uint32),
+        heap=np.empty(0, np.uint64),
+        moves=np.empty((0, 2), index),
+        moved=np.zeros(1, np.uint32),
+        counts=np.array([1, 0, 0]),
+        flooded=np.empty(LARGEST_PIECE, np.int64),
     )
 
 
-NOTHING_RESTORED = _allocate(0)  # having no room, it is never written to
-
-
-def enlarged(restored: Restored) -> Restored:
-    larger = _allocate(4 * len(restored.records) + 128 * MOST_EDGES_AROUND)
-    for new, old in zip(larger, restored, strict=True):
-        new[: len(old)] = old
-    return larger
+def with_room(restored: Restored, allocate: Allocate) -> Restored:
+    """With room for another repair."""
+    records, _, heap, moves, moved, counts, _ = restored
+    if counts[RECORDS] + MOST_EDGES_AROUND > len(records):
+        if len(records) == MOST_RECORDS:
+            raise MemoryError(f"the repairs have restored {MOST_RECORDS:,} edges, which is the limit; use a lower q")
+        records = enlarged(records, min(max(2 * len(records), 1 << 17), MOST_RECORDS), allocate)
+        waiting, heap = heap[: counts[WAITING]], allocate(len(records), np.uint64)  # little of it is ever touched
+        heap[: len(waiting)] = waiting
+    if counts[MOVES] + MOST_MOVES > len(moves):
+        moves = enlarged(moves, max(2 * len(moves), 1 << 13), allocate)
+        moved = allocate(2 * len(moves), np.uint32)
+        moved.fill(0)
+        _index_moves(moves, moved, counts[MOVES])
+    return restored._replace(records=records, heap=heap, moves=moves, moved=moved)
 
 
 @inline
 def has_room(restored: Restored) -> bool:
-    return max(restored.counts[RECORDS], restored.counts[MOVES]) + MOST_EDGES_AROUND <= len(restored.records)
+    counts = restored.counts
+    return counts[RECORDS] + MOST_EDGES_AROUND <= len(restored.records) and counts[MOVES] + MOST_MOVES <= len(
+        restored.moves
+    )
+
+
+@inline
+def _slot(moves: np.ndarray, moved: np.ndarray, node: int) -> np.uint64:
+    """Where `moved` has the node, or would."""
+    last = np.uint64(len(moved) - 1)
+    slot = np.uint64(node) * np.uint64(SPREAD) >> np.uint64(32) & last
+    while moved[slot] and moves[np.uint64(moved[slot] - 1), 0] != node:
+        slot = slot + np.uint64(1) & last
+    return slot
+
+
+@tight
+def _index_moves(moves: np.ndarray, moved: np.ndarray, count: int) -> None:
+    for place in range(count):
+        moved[_slot(moves, moved, wide(moves[place, 0]))] = place + 1
+
+
+@inline
+def _move(restored: Restored, node: int, atom: int) -> None:
+    place = restored.counts[MOVES]
+    restored.moves[place, 0], restored.moves[place, 1] = node, atom
+    restored.moved[_slot(restored.moves, restored.moved, node)] = restored.counts[MOVES] = place + 1
 
 
 @inline
@@ -85,73 +141,94 @@ def _pop(restored: Restored) -> None:
 
 
 @inline
-def _atoms(restored: Restored, record: int, node_atoms: np.ndarray) -> tuple[int, int]:
-    return wide(restored.records[record, NEAR]), wide(node_atoms[restored.records[record, FAR] & (LISTED - 1)])
+def _atoms(restored: Restored, record: int) -> tuple[int, int]:
+    """The atoms at the ends of a restored edge, as they are now."""
+    row = restored.records[record]
+    place = restored.moved[_slot(restored.moves, restored.moved, wide(row[FAR_NODE]))]
+    return wide(row[NEAR]), wide(restored.moves[place - 1, 1] if place else row[FAR])
 
 
 @inner
-def open_weight(restored: Restored, weight: int, node_atoms: np.ndarray, roots: np.ndarray) -> None:
-    record = wide(restored.heads[weight])
-    if record:
-        restored.heads[weight] = 0
+def open_turn(restored: Restored, turn: int, regions: np.ndarray) -> None:
+    record, restored.heads[turn] = wide(restored.heads[turn]), 0
     while record:
-        near, far = _atoms(restored, record, node_atoms)
-        if roots[near] != roots[far] or restored.records[record, FAR] & LISTED:
+        (near, far), link = _atoms(restored, record), wide(restored.records[record, LINK])
+        if link & 1 or regions[near] != regions[far]:
             _push(restored, record)
-        record = wide(restored.records[record, NEXT])
+        record = link >> 1
 
 
 @inline
 def next_due(restored: Restored) -> int:
-    """The id of the open weight's earliest restored edge."""
+    """The id of the open turn's earliest restored edge."""
     return wide(restored.heap[0] >> np.uint64(32)) if restored.counts[WAITING] else NO_EDGE
 
 
 @inline
-def take(restored: Restored, node_atoms: np.ndarray) -> tuple[int, int]:
+def take(restored: Restored) -> tuple[int, int]:
     """Remove the earliest edge, which is there twice if both its ends were repaired, and return its atoms."""
     edge, record = next_due(restored), wide(np.uint32(restored.heap[0]))
     while next_due(restored) == edge:
         _pop(restored)
-    return _atoms(restored, record, node_atoms)
+    return _atoms(restored, record)
 
 
 @inner
 def restore_around(
-    restored: Restored, maps: Maps, steps: np.ndarray, seed: int, atom: int, weight: int, hook: int
+    restored: Restored,
+    band: Band,
+    maps: Maps,
+    packed: Packed,
+    steps: np.ndarray,
+    seed: int,
+    atom: int,
+    weight: int,
+    hook: int,
 ) -> None:
     """Give the node at `seed` to `atom`, and restore the edges that leave it after its hook."""
     records, heads, counts, flooded = restored.records, restored.heads, restored.counts, restored.flooded
+    reveal(packed, maps, seed)
     nodes, node, visiting, dims = maps.nodes, maps.nodes[seed], -2, len(steps)
-    maps.node_atoms[node] = restored.moves[counts[MOVES], 1] = atom
-    restored.moves[counts[MOVES], 0] = node
-    counts[MOVES] += 1
+    home = maps.node_atoms[node]
+    _move(restored, band.first_node + node, atom)
 
     flooded[0], nodes[seed] = seed, visiting
     done, found = 0, 1
     while done < found:
         pixel = flooded[done]
         done += 1
-        for direction in range(dims):
-            for other in (pixel + steps[direction], pixel - steps[direction]):
-                edge = min(pixel, other) * dims + direction
-                if other < 0 or maps.marked[np.uint64(edge)] & MISSING or nodes[np.uint64(other)] == visiting:
-                    continue
-                across, its_weight = nodes[np.uint64(other)], maps.marked[np.uint64(edge)] & (WEIGHTS - 1)
-                if across == node:
-                    flooded[found], nodes[other] = other, visiting
-                    found += 1
-                    for ahead in (other + steps[1], other - steps[1]):
-                        prefetch(nodes, ahead)
-                        prefetch(maps.marked, ahead * dims)
-                elif its_weight > weight or (its_weight == weight and edge > hook):
-                    record, listed = counts[RECORDS], LISTED if maps.marked[edge] & BETWEEN_ATOMS else 0
-                    counts[RECORDS] += 1
-                    records[record, ID], records[record, NEAR], records[record, FAR] = edge, atom, across + listed
-                    prefetch(maps.node_atoms, across)
-                    if its_weight == weight:
-                        _push(restored, record)
-                    else:
-                        records[record, NEXT], heads[its_weight] = heads[its_weight], record
+        for side in range(2 * dims):
+            other = pixel - steps[side >> 1] if side & 1 else pixel + steps[side >> 1]
+            if not 0 <= other < len(nodes):
+                continue
+            reveal(packed, maps, other)
+            edge, across = min(pixel, other) * dims + (side >> 1), nodes[np.uint64(other)]
+            if across < 0 or maps.marked[np.uint64(edge)] & MISSING:
+                continue
+            if across == node:
+                flooded[found], nodes[other] = other, visiting
+                found += 1
+                for ahead in (other + steps[1], other - steps[1]):
+                    prefetch(nodes, ahead)
+                    prefetch(maps.marked, ahead * dims)
+                continue
+            its_weight, before = maps.marked[np.uint64(edge)] & (WEIGHTS - 1), other < band.own_start
+            if before or other >= band.own_stop:
+                ghost = band.ghosts_before + other if before else band.ghosts_after + other - band.own_stop
+                _move(restored, ghost, atom)
+            if its_weight > weight or (its_weight == weight and edge > hook):
+                record, far, turn = (
+                    counts[RECORDS],
+                    maps.node_atoms[across],
+                    (band.number - before) * WEIGHTS + its_weight,
+                )
+                counts[RECORDS] += 1
+                row = records[record]
+                row[ID], row[NEAR] = edge + before * band.id_before, atom
+                row[FAR_NODE], row[FAR] = band.first_node + across, band.first_atom + far
+                if its_weight == weight:
+                    _push(restored, record)
+                else:
+                    row[LINK], heads[turn] = 2 * heads[turn] + (far != home), record
     for i in range(found):
         nodes[flooded[i]] = node

@@ -5,93 +5,117 @@ tested, so a back end may guess. A piece that fails becomes an atom of its own, 
 back end dropped, are restored. No node is repaired twice, so one pass is always enough.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from gpuseg.runtime.jit import inline, inner, jit, tight, wide
+from gpuseg.runtime.arrays import Allocate, aligned, enlarged
+from gpuseg.runtime.jit import inline, inner, tight, wide
 from gpuseg.runtime.simd import lanes_for
 from gpuseg.runtime.stages import stage
-from gpuseg.sequential import repairs
+from gpuseg.sequential import repairs, unions
 from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps, Walked
-from gpuseg.sequential.repairs import NO_EDGE, Restored
+from gpuseg.sequential.packing import NOT_PACKED, Packed
+from gpuseg.sequential.repairs import MOVES, NO_EDGE, Band, Restored
 from gpuseg.sequential.rule import Rule, add_totals, passes, rough_bound, scaled_gap
+from gpuseg.sequential.unions import ATOMS, Unions, try_merge
 
-WEIGHT, EDGE, PIECE, ATOMS = range(4)  # the places in a cursor
-FINISHED, WANTS_MAPS, WANTS_ATOMS, WANTS_RECORDS = range(4)  # why a walk stops
+WEIGHT, EDGE, PIECE, LAST_WEIGHT = range(4)  # the places in a cursor
+FINISHED, WANTS_MAPS, WANTS_ATOMS, WANTS_REGIONS, WANTS_RECORDS = range(5)  # why a walk stops
 BATCH = 128  # edges screened at once
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
-
-
-class Unions(NamedTuple):
-    """A union-find whose roots are always one look-up away."""
-
-    roots: np.ndarray
-    rings: np.ndarray  # the next atom of the same region, then how many it has, for each atom
-    totals: np.ndarray  # int64, flat rows
+WHOLE_PICTURE = Band()
 
 
 def walk(contraction: Contraction, rule: Rule) -> Walked:
+    """Walk a picture that is one band."""
     steps, cores, lists, fetch_maps, _ = contraction
-    atoms, width = cores.shape
+    atoms = np.arange(len(cores), dtype=np.uint32)
     if not len(lists.edge_ids) + len(lists.piece_ids):
-        return Walked(np.arange(atoms, dtype=np.uint32), repairs.NOTHING_RESTORED.moves)
-    cursor, maps, lanes = np.array([0, 0, 0, atoms]), NO_MAPS, lanes_for(width - 1)
-    directions = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
+        return Walked(atoms, np.empty((0, 2), np.uint32))
     with stage("host"):
-        room = atoms + len(lists.piece_ids) // 16 + 1
-        regions = Unions(*_start(cores.ravel(), atoms, width, room))
-        restored = repairs.NOTHING_RESTORED
-        apart = np.empty(BATCH, np.uint32)
-        while stop := _walk_from(rule, lists, maps, directions, regions, restored, cursor, apart, lanes):
+        room = len(atoms) + len(lists.piece_ids) // 16 + 1
+        walker = Walker(rule, steps, len(atoms), room, room)
+        walker.admit(WHOLE_PICTURE, atoms, cores.ravel())
+        walker.walk(WHOLE_PICTURE, lists, range(WEIGHTS), lambda: (fetch_maps(), NOT_PACKED))
+    return walker.walked()
+
+
+class Walker:
+    """The state of a walk over `atoms` atoms, with room at first for so many atoms and regions."""
+
+    def __init__(
+        self,
+        rule: Rule,
+        steps: tuple[int, ...],
+        atoms: int,
+        atom_room: int,
+        region_room: int,
+        bands: int = 1,
+        index: DTypeLike = np.uint32,
+        allocate: Allocate = aligned,
+    ) -> None:
+        self._rule, self._allocate, self._width = rule, allocate, rule.channels + 1
+        self._steps = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
+        self._lanes, self._apart = lanes_for(rule.channels), np.empty(BATCH, np.uint32)
+        self._restored = repairs.nothing_restored(bands, index)
+        self.unions = Unions(
+            regions=allocate(atom_room, index),
+            following=allocate(atom_room, index),
+            members=allocate(2 * region_room, index).reshape(-1, 2),
+            totals=allocate(region_room * self._width, np.int64),
+            counts=np.array([atoms, 0, 0, 0]),
+        )
+
+    def admit(self, band: Band, atoms: np.ndarray, totals: np.ndarray) -> None:
+        """Make a region of each of the band's `atoms`, before any edge or piece names it."""
+        while not unions.admit(self.unions, band.first_atom, atoms, totals, self._width):
+            self._add_regions()
+
+    def has_restored(self, band: Band, weight: int) -> bool:
+        """Whether restored edges wait for this turn, which must then be walked even if its lists are empty."""
+        return bool(self._restored.heads[band.number * WEIGHTS + weight])
+
+    def walk(self, band: Band, lists: Lists, weights: range, fetch_maps: Callable[[], tuple[Maps, Packed]]) -> None:
+        """Take the band's turns at these weights, which `lists` start with."""
+        cursor, maps, packed = np.array([weights[0], 0, 0, weights[-1]]), NO_MAPS, NOT_PACKED
+        while stop := _walk_from(
+            *(self._rule, band, lists, maps, packed, self._steps),
+            *(self.unions, self._restored, cursor, self._apart, self._lanes),
+        ):
             if stop == WANTS_MAPS:
-                maps = fetch_maps()
+                maps, packed = fetch_maps()
             elif stop == WANTS_ATOMS:
-                regions = Unions(*(np.concatenate([part, np.empty_like(part)]) for part in regions))
+                regions, following = (self._longer(table, 1.25) for table in self.unions[:2])
+                self.unions = self.unions._replace(regions=regions, following=following)
+            elif stop == WANTS_REGIONS:
+                self._add_regions()
             else:
-                restored = repairs.enlarged(restored)
-    return Walked(regions.roots[: cursor[ATOMS]], restored.moves[: cursor[ATOMS] - atoms])
+                self._restored = repairs.with_room(self._restored, self._allocate)
 
+    def walked(self) -> Walked:
+        moves = self._restored.moves[: self._restored.counts[MOVES]]
+        return Walked(self.unions.regions[: self.unions.counts[ATOMS]], moves)
 
-@jit
-def _start(cores: np.ndarray, atoms: int, width: int, room: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    totals = np.empty(room * width, np.int64)  # Numba aligns it for vectors
-    for i in range(len(cores)):
-        totals[i] = cores[i]
-    regions = Unions(np.empty(room, np.uint32), np.empty(2 * room, np.uint32), totals)
-    _isolate(regions, wide(0), atoms)
-    return regions.roots, regions.rings, totals
+    def _add_regions(self) -> None:
+        members = self._longer(self.unions.members, 2)
+        totals = enlarged(self.unions.totals, len(members) * self._width, self._allocate)
+        self.unions = self.unions._replace(members=members, totals=totals)
 
-
-@inner
-def _isolate(regions: Unions, start: int, stop: int) -> None:
-    for atom in range(start, stop):
-        regions.roots[atom] = regions.rings[2 * atom] = atom
-        regions.rings[2 * atom + 1] = 1
+    def _longer(self, table: np.ndarray, factor: float) -> np.ndarray:
+        return enlarged(table, int(len(table) * factor) + 1, self._allocate)
 
 
 @inline
-def _try_merge(rule: Rule, regions: Unions, first: int, second: int, lanes: Any) -> None:
-    roots, rings, totals = regions
-    a, b, width = wide(roots[first]), wide(roots[second]), len(lanes)
-    if a == b or not passes(rule, totals, a * width, totals, b * width, lanes):
-        return
-    kept, lost = (a, b) if rings[2 * a + 1] >= rings[2 * b + 1] else (b, a)
-    add_totals(totals, kept * width, totals, lost * width, lanes)
-    atom = lost
-    for _ in range(rings[2 * lost + 1]):
-        roots[atom] = kept
-        atom = wide(rings[2 * atom])
-    rings[2 * kept], rings[2 * lost] = rings[2 * lost], rings[2 * kept]
-    rings[2 * kept + 1] += rings[2 * lost + 1]
-
-
-@inline
-def _add_pieces(rule: Rule, lists: Lists, regions: Unions, piece: int, stop: int, before: int, lanes: Any) -> int:
+def _add_pieces(
+    rule: Rule, lists: Lists, regions: np.ndarray, totals: np.ndarray, piece: int, stop: int, before: int, lanes: Any
+) -> int:
     """Add pieces with ids below `before`, and return the first that is later or fails."""
-    totals, own, width = regions.totals, lists.piece_totals, len(lanes)
+    own, width = lists.piece_totals, len(lanes)
     while piece < stop and lists.piece_ids[np.uint64(piece)] < before:
-        row = wide(regions.roots[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
+        row = wide(regions[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
         size = own[np.uint64(piece * width)]
         if size > rule.always:
             near = width > 1 and (
@@ -105,20 +129,20 @@ def _add_pieces(rule: Rule, lists: Lists, regions: Unions, piece: int, stop: int
 
 
 @inline
-def _screen(roots: np.ndarray, ends: np.ndarray, start: int, stop: int, apart: np.ndarray) -> int:
+def _screen(regions: np.ndarray, ends: np.ndarray, start: int, stop: int, apart: np.ndarray) -> int:
     """List the edges whose ends have not merged. It has no branches, which would often be mispredicted."""
     count = 0
     for edge in range(start, stop):
         apart[np.uint64(count)] = edge
-        count += roots[ends[np.uint64(2 * edge)]] != roots[ends[np.uint64(2 * edge + 1)]]
+        count += regions[ends[np.uint64(2 * edge)]] != regions[ends[np.uint64(2 * edge + 1)]]
     return count
 
 
 @inline
-def _join_one_pair(roots: np.ndarray, ends: np.ndarray, start: int, stop: int) -> bool:
+def _join_one_pair(regions: np.ndarray, ends: np.ndarray, start: int, stop: int) -> bool:
     """Whether edges whose ends have not merged all lie between the same two regions, as along a drawing's lines."""
-    a, b, end = roots[ends[2 * start]], roots[ends[2 * start + 1]], 2 * start
-    while end < 2 * stop and (roots[ends[np.uint64(end)]] == a) | (roots[ends[np.uint64(end)]] == b):
+    a, b, end = regions[ends[2 * start]], regions[ends[2 * start + 1]], 2 * start
+    while end < 2 * stop and (regions[ends[np.uint64(end)]] == a) | (regions[ends[np.uint64(end)]] == b):
         end += 1
     return end == 2 * stop
 
@@ -127,7 +151,8 @@ def _join_one_pair(roots: np.ndarray, ends: np.ndarray, start: int, stop: int) -
 def _walk_lists(
     rule: Rule,
     lists: Lists,
-    regions: Unions,
+    regions: np.ndarray,
+    state: Unions,
     weight: int,
     edge: int,
     piece: int,
@@ -135,75 +160,91 @@ def _walk_lists(
     apart: np.ndarray,
     lanes: Any,
 ) -> tuple[int, int]:
-    """Walk one weight's edges and pieces, up to the id `until` or a piece that fails."""
+    """Walk one weight's edges and pieces, up to the id `until` or a piece that fails. `regions` are the band's."""
     edge_stop, piece_stop, ends = lists.starts[0, weight + 1], lists.starts[1, weight + 1], lists.edge_atoms
     batch = 4  # it grows, so that little is screened in vain when `until` is near
     while edge < edge_stop and lists.edge_ids[np.uint64(edge)] < until:
         stop = min(edge + batch, edge_stop)
         batch = min(2 * batch, len(apart))
-        count = _screen(regions.roots, ends, edge, stop, apart)
+        count = _screen(regions, ends, edge, stop, apart)
         if count == BATCH:
             quiet_until = min(wide(lists.piece_ids[piece]), until) if piece < piece_stop else until
-            if lists.edge_ids[stop - 1] < quiet_until and _join_one_pair(regions.roots, ends, edge, stop):
+            if lists.edge_ids[stop - 1] < quiet_until and _join_one_pair(regions, ends, edge, stop):
                 count = 1  # nothing changes between these tests, so the first answers them all
         for i in range(count):
             at = apart[np.uint64(i)]
             now = min(wide(lists.edge_ids[at]), until)
-            piece = _add_pieces(rule, lists, regions, piece, piece_stop, now, lanes)
+            piece = _add_pieces(rule, lists, regions, state.totals, piece, piece_stop, now, lanes)
             if now == until or (piece < piece_stop and lists.piece_ids[np.uint64(piece)] < now):
                 return wide(at), piece
-            _try_merge(rule, regions, wide(ends[2 * at]), wide(ends[2 * at + 1]), lanes)
+            try_merge(rule, state, wide(regions[ends[2 * at]]), wide(regions[ends[2 * at + 1]]), lanes)
         edge = stop
-    return edge, _add_pieces(rule, lists, regions, piece, piece_stop, until, lanes)
+    return edge, _add_pieces(rule, lists, regions, state.totals, piece, piece_stop, until, lanes)
+
+
+@inline
+def _wanted(maps: Maps, state: Unions, restored: Restored) -> int:
+    """What a repair would lack, or 0."""
+    if not len(maps.nodes):
+        return WANTS_MAPS
+    if state.counts[ATOMS] == len(state.regions):
+        return WANTS_ATOMS
+    if not unions.room_for(state):
+        return WANTS_REGIONS
+    return 0 if repairs.has_room(restored) else WANTS_RECORDS
 
 
 @tight
 def _walk_from(
     rule: Rule,
+    band: Band,
     lists: Lists,
     maps: Maps,
+    packed: Packed,
     steps: np.ndarray,
-    regions: Unions,
+    state: Unions,
     restored: Restored,
     cursor: np.ndarray,
     apart: np.ndarray,
     lanes: Any,
 ) -> int:
     """Go on from `cursor`, to the end or until a repair wants something, and say which."""
-    edge, piece, atoms = cursor[EDGE], cursor[PIECE], cursor[ATOMS]
-    roots, width = regions.roots, len(lanes)
-    for weight in range(cursor[WEIGHT], WEIGHTS):
+    edge, piece = cursor[EDGE], cursor[PIECE]
+    regions, own_regions = state.regions, state.regions[band.first_atom :]
+    for weight in range(cursor[WEIGHT], cursor[LAST_WEIGHT] + 1):
         edge_stop, piece_stop = lists.starts[0, weight + 1], lists.starts[1, weight + 1]
-        repairs.open_weight(restored, weight, maps.node_atoms, roots)
+        repairs.open_turn(restored, band.number * WEIGHTS + weight, regions)
         while True:
             due = repairs.next_due(restored)
-            edge, piece = _walk_lists(rule, lists, regions, weight, edge, piece, due, apart, lanes)
+            edge, piece = _walk_lists(rule, lists, own_regions, state, weight, edge, piece, due, apart, lanes)
             hook = wide(lists.piece_ids[piece]) if piece < piece_stop else NO_EDGE
             now = min(due, hook)
             if now == NO_EDGE:
                 break
-            if hook == now and not (len(maps.nodes) and atoms < len(roots) and repairs.has_room(restored)):
-                cursor[WEIGHT], cursor[EDGE], cursor[PIECE], cursor[ATOMS] = weight, edge, piece, atoms
-                return WANTS_MAPS if not len(maps.nodes) else WANTS_ATOMS if atoms == len(roots) else WANTS_RECORDS
+            if hook == now and _wanted(maps, state, restored):
+                cursor[WEIGHT], cursor[EDGE], cursor[PIECE] = weight, edge, piece
+                return _wanted(maps, state, restored)
 
             near = far = wide(0)
             if due == now:
-                near, far = repairs.take(restored, maps.node_atoms)
+                near, far = repairs.take(restored)
                 # If the list has this edge too, it names the atoms as they were before the repair.
                 edge += edge < edge_stop and lists.edge_ids[edge] == now
             if hook == now:
                 # Either the piece failed, or it hooks onto a repaired node, and `near` is that node's atom.
-                home = wide(lists.piece_atoms[piece] & (SECOND_END - 1))
-                fits = due == now and roots[near] == roots[home]
-                if not fits or _add_pieces(rule, lists, regions, piece, piece + 1, now + 1, lanes) == piece:
-                    _isolate(regions, atoms, atoms + 1)
-                    for lane in range(width):
-                        regions.totals[atoms * width + lane] = lists.piece_totals[piece * width + lane]
+                home = band.first_atom + wide(lists.piece_atoms[piece] & (SECOND_END - 1))
+                fits = due == now and regions[near] == regions[home]
+                if (
+                    not fits
+                    or _add_pieces(rule, lists, own_regions, state.totals, piece, piece + 1, now + 1, lanes) == piece
+                ):
+                    atom = state.counts[ATOMS]
+                    state.counts[ATOMS] += 1
+                    unions.found_region(state, atom, lists.piece_totals, piece, len(lanes))
                     seed = now // len(steps) + (steps[now % len(steps)] if lists.piece_atoms[piece] & SECOND_END else 0)
-                    repairs.restore_around(restored, maps, steps, seed, atoms, weight, now)
-                    near, far = near if due == now else home, atoms
-                    atoms += 1
+                    repairs.restore_around(restored, band, maps, packed, steps, seed, atom, weight, now)
+                    near, far = near if due == now else home, atom
                 piece += 1
-            _try_merge(rule, regions, near, far, lanes)
-    cursor[ATOMS] = atoms
+            if far != near:
+                try_merge(rule, state, wide(regions[near]), wide(regions[far]), lanes)
     return FINISHED

@@ -16,9 +16,11 @@ from gpuseg.sequential.contraction import (
     HOOK,
     HOOK_FROM_SECOND,
     MISSING,
+    NO_HALO,
     SECOND_END,
     WEIGHTS,
     Contraction,
+    Halo,
     Lists,
     Maps,
     Walked,
@@ -35,10 +37,10 @@ class Canvas(NamedTuple):
     tables: Tables
 
 
-def contract(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool) -> Contraction:
+def contract(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO) -> Contraction:
     shape, steps = tones.values.shape[:3], steps_of(tones.values.shape)
     with stage("contraction"):
-        nodes, tables = contract_tiles(tones, edges, rule, zero_merges)
+        nodes, tables = contract_tiles(tones, edges, rule, zero_merges, halo)
     marked = edges
     with stage("sort"):
         lists = _list(marked, steps, nodes, tables, rule.channels)
@@ -47,17 +49,27 @@ def contract(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool) -> 
 
 
 def paint(canvas: Canvas, walked: Walked) -> tuple[np.ndarray, int]:
-    nodes, tables = canvas  # repairs wrote straight to the tables, so the moves are in them
-    atom_labels, count = rank_regions(walked.roots, _first_pixels(walked.roots, tables.node_atoms, tables.node_firsts))
+    nodes, tables = canvas
+    tables.node_atoms[walked.moves[:, 0]] = walked.moves[:, 1]
+    atom_labels, count = rank_regions(
+        walked.regions, _first_pixels(walked.regions, tables.node_atoms, tables.node_firsts)
+    )
     return look_up(nodes, _node_labels(atom_labels, tables.node_atoms), in_place=True, lowest=-1), count
 
 
 def borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray) -> np.ndarray:
-    """On the host and in merge order, the two labels of each edge that leaves a region marked in `small`."""
+    return weighed_borders(labels, edges, small, range(labels.size))[:, :2]
+
+
+def weighed_borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray, own: range) -> np.ndarray:
+    """As `borders`, for the edges that start at these pixels, with their weights in a third column."""
     pixels, steps = labels.ravel(), steps_of(labels.shape)
-    parts = threads.split(lambda *span: _borders(pixels, edges, steps, small, *span), len(pixels), len(pixels))
-    found = np.concatenate(parts)
-    return found[np.argsort(found[:, 2].astype(np.uint8), kind="stable"), :2]
+
+    def part(start: int, stop: int) -> np.ndarray:
+        return _borders(pixels, edges, steps, small, own.start + start, own.start + stop)
+
+    found = np.concatenate(threads.split(part, len(own), len(own)))
+    return found[np.argsort(found[:, 2].astype(np.uint8), kind="stable")]
 
 
 def _list(marked: np.ndarray, steps: tuple, nodes: np.ndarray, tables: Tables, channels: int) -> Lists:
@@ -166,10 +178,10 @@ def _scatter(
 
 
 @jit
-def _first_pixels(roots: np.ndarray, node_atoms: np.ndarray, node_firsts: np.ndarray) -> np.ndarray:
-    firsts = np.full(len(roots), NO_PIXEL, np.uint32)
+def _first_pixels(regions: np.ndarray, node_atoms: np.ndarray, node_firsts: np.ndarray) -> np.ndarray:
+    firsts = np.full(len(regions), NO_PIXEL, np.uint32)
     for node in range(len(node_atoms)):
-        region = roots[node_atoms[node]]
+        region = regions[node_atoms[node]]
         if node_firsts[node] < firsts[region]:
             firsts[region] = node_firsts[node]
     return firsts
@@ -204,7 +216,7 @@ def _borders(
                 edge = edges[pixel * len(steps) + direction]
                 if not edge & MISSING:
                     a, b = labels[pixel], labels[pixel + steps[direction]]
-                    if a != b and (small[a] or small[b]):
+                    if a != b and (small[a] or small[b]) and min(a, b):  # unpacked maps mark no masked edge
                         found[count, 0], found[count, 1], found[count, 2] = a, b, edge & (WEIGHTS - 1)
                         count += 1
     return found[:count]

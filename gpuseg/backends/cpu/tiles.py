@@ -1,7 +1,6 @@
 """Contract the picture tile by tile, on as many threads as there are cores."""
 
 import math
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from gpuseg.data.tones import Tones
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import choose, fetch_add, flat, inner, jit, wide
 from gpuseg.runtime.simd import lanes_for
-from gpuseg.sequential.contraction import steps_of
+from gpuseg.sequential.contraction import Halo, cut_up, own_pixels, steps_of
 from gpuseg.sequential.rule import Rule
 
 TILE_PIXELS = ROOM
@@ -29,23 +28,19 @@ class Tables(NamedTuple):
     cores: np.ndarray
 
 
-@lru_cache(maxsize=64)
-def _cut_up(shape: tuple[int, ...], room: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """A tile's sides, as near a cube's as the picture allows, and how many tiles lie along each axis."""
-    sides = [1, 1, 1]
-    for rank, axis in enumerate(sorted(range(3), key=lambda axis: shape[axis])):
-        sides[axis] = min(shape[axis], int(room ** (1 / (3 - rank)) + 1e-6))
-        room //= sides[axis]
-    return tuple(sides), tuple(-(-size // side) for size, side in zip(shape, sides, strict=True))
-
-
-def contract_tiles(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool) -> tuple[np.ndarray, Tables]:
+def contract_tiles(
+    tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool, halo: Halo
+) -> tuple[np.ndarray, Tables]:
     """Find each pixel's node, and mark the hooks and the edges between atoms in `edges`.
 
     `zero_merges` says that an edge of weight 0 joins equal pixels. Those all merge, in whatever order.
     """
     shape = tones.values.shape[:3]
-    (sides, grid), pixels, width = _cut_up(shape, TILE_PIXELS), math.prod(shape), rule.channels + 1
+    corner, end = [0, 0, 0], list(shape)
+    axis = 0 if shape[0] > 1 else 1
+    corner[axis], end[axis] = halo.before, shape[axis] - halo.after
+    sides, grid = cut_up(tuple(stop - start for start, stop in zip(corner, end, strict=True)), TILE_PIXELS)
+    pixels, width = math.prod(shape), rule.channels + 1
     tiles, workers = math.prod(grid), threads.available(pixels)
     nodes, counters = np.empty(pixels, np.int32), np.zeros(3, np.int64)
     keep = flat(np.empty(0, bool) if tones.mask is None else tones.mask)
@@ -54,7 +49,8 @@ def contract_tiles(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: boo
         keep,
         edges,
         steps_of(shape),
-        shape,
+        tuple(corner),
+        tuple(end),
         sides,
         grid,
         rule,
@@ -66,7 +62,10 @@ def contract_tiles(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: boo
     def work(tables: Tables) -> None:
         _contract(*source, spare, counters, tables, nodes)
 
-    tables = _allocate(pixels // 3 + spare, pixels // 16 + spare, width)
+    ghosts = _ghosts(keep, own_pixels(shape, halo), nodes) if any(halo) else 0
+    tables = _allocate(pixels // 3 + ghosts + spare, pixels // 16 + ghosts + spare, width)
+    if ghosts:
+        tables.node_atoms[:ghosts], counters[NODES], counters[ATOMS] = np.arange(ghosts), ghosts, ghosts
     while True:
         threads.each(work, [tables] * workers)
         taken, used, atoms = counters.tolist()
@@ -76,6 +75,15 @@ def contract_tiles(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: boo
         tables = _allocate(min(3 * used, pixels) + spare, min(3 * atoms, pixels) + spare, width)
         for part, old in zip(tables, filled, strict=True):
             part[: len(old)] = old
+
+
+def _ghosts(keep: np.ndarray, own: range, nodes: np.ndarray) -> int:
+    """Give the first nodes to the halos' pixels, and count them."""
+    pixels = np.r_[: own.start, own.stop : len(nodes)]
+    nodes[pixels] = -1
+    pixels = pixels[keep[pixels]] if len(keep) else pixels
+    nodes[pixels] = np.arange(len(pixels))
+    return len(pixels)
 
 
 def _allocate(nodes: int, atoms: int, width: int) -> Tables:
@@ -89,7 +97,8 @@ def _contract(
     keep: np.ndarray,
     edges: np.ndarray,
     steps: tuple,
-    shape: tuple,
+    corner: tuple,
+    end: tuple,
     sides: tuple,
     grid: tuple,
     rule: Rule,
@@ -109,12 +118,12 @@ def _contract(
         if index >= grid[0] * grid[1] * grid[2]:
             return
         z, y, x = (
-            index // (grid[1] * grid[2]) * sides[0],
-            index // grid[2] % grid[1] * sides[1],
+            corner[0] + index // (grid[1] * grid[2]) * sides[0],
+            corner[1] + index // grid[2] % grid[1] * sides[1],
             index % grid[2] * sides[2],
         )
-        size = min(sides[0], shape[0] - z), min(sides[1], shape[1] - y), min(sides[2], shape[2] - x)
-        place, pixels = Place((z * shape[1] + y) * shape[2] + x, (z, y, x), size, steps), size[0] * size[1] * size[2]
+        size = min(sides[0], end[0] - z), min(sides[1], end[1] - y), min(sides[2], end[2] - x)
+        place, pixels = Place(z * steps[-1] + y * steps[1] + x, (z, y, x), size, steps), size[0] * size[1] * size[2]
 
         tile.load(scratch, values, edges, place, zero_merges, lanes)
         count = tile_edges.arrange(order, edges, place, zero_merges)

@@ -13,7 +13,7 @@ from gpuseg.backends.cuda.transfers import Parcel, fetch, to_device
 from gpuseg.data.picture import Array
 from gpuseg.data.tones import Tones
 from gpuseg.runtime.stages import stage
-from gpuseg.sequential.contraction import NO_LISTS, WEIGHTS, Contraction, Lists, Maps, Walked, steps_of
+from gpuseg.sequential.contraction import NO_HALO, NO_LISTS, WEIGHTS, Contraction, Halo, Lists, Maps, Walked, steps_of
 from gpuseg.sequential.numbering import NO_PIXEL, rank_regions
 from gpuseg.sequential.rule import BY_SIZE, Rule
 
@@ -25,13 +25,13 @@ class Canvas(NamedTuple):
     node_atoms: Array
 
 
-def contract(tones: Tones, edges: Array, rule: Rule, zero_merges: bool) -> Contraction:
+def contract(tones: Tones, edges: Array, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO) -> Contraction:
     shape = tones.values.shape[:3]
     canvas = nodes, node_atoms = Canvas(cupy.empty(shape, np.int32), cupy.empty(shape, np.uint32).ravel())
     # Each round at least doubles every small component, so by size the rounds leave the host nothing.
     rounds = max(rule.always, 1).bit_length() if rule.kind == BY_SIZE else ROUNDS
     with runtime.lane() as lane, stage("contraction"):
-        forest, marked = Forest(lane, tones, edges, rule, zero_merges, rounds, nodes, node_atoms), edges
+        forest, marked = Forest(lane, tones, edges, rule, zero_merges, halo, rounds, nodes, node_atoms), edges
         if rule.kind == BY_SIZE:
             _, node_count, atoms = forest.counts()
             cores, lists = np.zeros((atoms, 1), np.uint32), NO_LISTS
@@ -48,15 +48,17 @@ def contract(tones: Tones, edges: Array, rule: Rule, zero_merges: bool) -> Contr
 
 def paint(canvas: Canvas, walked: Walked) -> tuple[Array, int]:
     """It waits for the regions' first pixels."""
-    (nodes, node_atoms), (roots, moves), launch = canvas, walked, kernels("labels").launch
+    (nodes, node_atoms), (regions, moves), launch = canvas, walked, kernels("labels").launch
     if len(moves):
         launch("reassign", len(moves), node_atoms, to_device(moves), len(moves))
-    both = np.full(2 * len(roots), NO_PIXEL, np.uint32)  # one upload brings the roots, and room for the first pixels
-    both[len(roots) :] = roots
+    both = np.full(
+        2 * len(regions), NO_PIXEL, np.uint32
+    )  # one upload brings the regions, and room for the first pixels
+    both[len(regions) :] = regions
     uploaded = to_device(both)
-    firsts = uploaded[: len(roots)]
-    launch("first_pixels", nodes.size, nodes, node_atoms, uploaded[len(roots) :], firsts, nodes.size, nodes.shape[2])
-    atom_labels, count = rank_regions(roots, fetch(firsts)[0])
+    firsts = uploaded[: len(regions)]
+    launch("first_pixels", nodes.size, nodes, node_atoms, uploaded[len(regions) :], firsts, nodes.size, nodes.shape[2])
+    atom_labels, count = rank_regions(regions, fetch(firsts)[0])
     launch("paint", nodes.size, nodes, node_atoms, to_device(atom_labels), nodes.size)
     labels = nodes
     return labels, count

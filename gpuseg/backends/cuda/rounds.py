@@ -9,6 +9,7 @@ from gpuseg.backends.cuda.transfers import fetch
 from gpuseg.data.picture import Array
 from gpuseg.data.tones import Tones
 from gpuseg.runtime.jit import jit
+from gpuseg.sequential.contraction import Halo, own_pixels
 from gpuseg.sequential.rule import CELLS_PER_OCTAVE, PSIS, Rule
 
 MOST_NARROW_EDGES = (1 << 24) - 1  # an id and a weight share 32 bits
@@ -19,7 +20,8 @@ STRUCT_WORDS, SUMMARY_WORDS, BOUND_WORDS = 32, 320, 32 * CELLS_PER_OCTAVE  # of 
 
 # The members of the kernels' struct Forest, in its order. Each is one word, and a test checks their places.
 MEMBERS = (
-    *("pixels", "width", "plane", "always", "adds", "zero_merges", "cells", "tones", "mask", "edges"),
+    *("pixels", "width", "plane", "always", "adds", "zero_merges", "cells", "own_start", "own_stop"),
+    *("tones", "mask", "edges"),
     *("component", "folded", "target", "first", "state", "records", "seal", "cores", "early", "even_live", "odd_live"),
     *("nodes", "node_atoms", "lengths", "bounds"),
 )
@@ -38,12 +40,13 @@ class Forest:
         edges: Array,
         rule: Rule,
         zero_merges: bool,
+        halo: Halo,
         rounds: int,
         nodes: Array,
         node_atoms: Array,
     ) -> None:
         _, height, width, _ = tones.values.shape
-        pixels, self.rounds = nodes.size, rounds
+        pixels, own, self.rounds = nodes.size, own_pixels(tones.values.shape, halo), rounds
         self.channels = rule.channels
         key = np.dtype(np.uint32 if edges.size <= MOST_NARROW_EDGES else np.uint64)
         self.sum = np.dtype(np.uint32 if pixels <= MOST_NARROW_PIXELS or not self.channels else np.uint64)
@@ -69,6 +72,7 @@ class Forest:
         members = {name: 0 if array is None else array.data.ptr for name, array in self._arrays.items()} | {
             **{"pixels": pixels, "width": width, "plane": height * width, "cells": len(rule.bounds)},
             **{"always": rule.always, "adds": rule.kind == PSIS, "zero_merges": zero_merges},
+            **{"own_start": own.start, "own_stop": own.stop},
             "lengths": self.summary.data.ptr + 4 * (BINS + 1),
             "bounds": self.summary.data.ptr + self.summary.nbytes,
         }

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuseg.data.picture import Array
 from gpuseg.data.tones import Tones
-from gpuseg.sequential.contraction import Contraction, Walked
+from gpuseg.sequential.contraction import NO_HALO, Contraction, Halo, Walked
 from gpuseg.sequential.rule import Rule
 
 
@@ -19,8 +19,11 @@ class Edges(Protocol):
 class Phases(Protocol):
     """The first and the last of contract, walk and paint."""
 
-    def contract(self, tones: Tones, edges: Array, rule: Rule, zero_merges: bool) -> Contraction:
-        """Settle what can be settled in parallel. It adds its marks to `edges`."""
+    def contract(self, tones: Tones, edges: Array, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO) -> Contraction:
+        """Settle what can be settled in parallel. It adds its marks to `edges`.
+
+        The edges within a halo must be MISSING. Those that leave the first halo may be listed or not.
+        """
 
     def paint(self, canvas: Any, walked: Walked) -> tuple[Array, int]:
         """The labels, in the memory of the contraction's `canvas`, and how many there are."""

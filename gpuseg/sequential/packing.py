@@ -1,0 +1,151 @@
+"""A band's maps in about five bytes a pixel, in blocks that can be unpacked one by one.
+
+A repair then reads one or two pages of the disk. A block holds the number of its nodes; a byte for each pixel, to
+choose among them; a byte for each edge's weight; and each node's number and atom. A block that is all masked is empty.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.runtime.jit import flat, inline, inner, tight, wide
+from gpuseg.sequential.contraction import MISSING, Maps, cut_up, steps_of
+
+BLOCK_PIXELS = 256
+MASKED = 0xFFFFFFFF  # a node of -1
+
+
+class Packed(NamedTuple):
+    words: np.ndarray  # uint32
+    octets: np.ndarray  # the same memory, as bytes
+    starts: np.ndarray  # uint32: each block's first word, and the end
+    unpacked: np.ndarray  # bool, by block
+    shape: tuple
+    sides: tuple  # of a block
+    grid: tuple
+
+
+def packed_view(words: np.ndarray, shape: tuple[int, ...]) -> Packed:
+    """`words` are what `pack` gave."""
+    sides, grid = cut_up(shape, BLOCK_PIXELS)
+    blocks = grid[0] * grid[1] * grid[2]
+    starts, body = flat(words[: blocks + 1]), flat(words[blocks + 1 :])
+    return Packed(body, body.view(np.uint8), starts, np.zeros(blocks, bool), shape, sides, grid)
+
+
+NOT_PACKED = packed_view(np.zeros(2, np.uint32), (1, 1, 1))._replace(unpacked=np.zeros(0, bool))
+
+
+def pack(maps: Maps, shape: tuple[int, ...]) -> np.ndarray:
+    (sides, grid), dims = cut_up(shape, BLOCK_PIXELS), len(steps_of(shape))
+    blocks = grid[0] * grid[1] * grid[2]
+    words = np.empty(4 * blocks + 3 + 3 * len(maps.nodes), np.uint32)  # only the pages that get written take memory
+    starts, body = words[: blocks + 1], words[blocks + 1 :]
+    places = np.zeros(len(maps.node_atoms) + 1, np.uint8)
+    _pack(maps, shape, sides, grid, (0,) * dims, starts, body, body.view(np.uint8), places)
+    return words[: blocks + 1 + starts[-1]]
+
+
+@inline
+def _box(shape: tuple, sides: tuple, grid: tuple, block: int) -> tuple[int, int, int, int, int, int]:
+    """A block's corner and its sides."""
+    z, y, x = block // (grid[1] * grid[2]) * sides[0], block // grid[2] % grid[1] * sides[1], block % grid[2] * sides[2]
+    return z, y, x, min(sides[0], shape[0] - z), min(sides[1], shape[1] - y), min(sides[2], shape[2] - x)
+
+
+@tight
+def _pack(
+    maps: Maps,
+    shape: tuple,
+    sides: tuple,
+    grid: tuple,
+    directions: tuple,
+    starts: np.ndarray,
+    words: np.ndarray,
+    octets: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    """`places` has, by 1 + node, where the node stood in the last block that had it."""
+    at, dims = 0, len(directions)
+    for block in range(len(starts) - 1):
+        starts[block] = at
+        z, y, x, depth, height, length = _box(shape, sides, grid, block)
+        pixels, count = depth * height * length, 0
+        choices = octets[4 * (at + 1) :]
+        weights, table = choices[pixels:], words[at + 1 + (pixels * (1 + dims) + 3) // 4 :]
+        line = 0
+        for plane in range(z, z + depth):
+            for row in range(y, y + height):
+                first = (plane * shape[1] + row) * shape[2] + x
+                for i in range(length):
+                    node = np.uint32(maps.nodes[np.uint64(first + i)])
+                    slot = np.uint32(node + 1)
+                    place, table[np.uint64(2 * count)] = places[slot], node
+                    known = (place < count) & (table[np.uint64(2 * min(place, count))] == node)
+                    places[slot] = choices[np.uint64(line + i)] = place if known else count
+                    count += not known
+                for i in range(length * dims):
+                    weights[np.uint64(line * dims + i)] = maps.marked[np.uint64(first * dims + i)]
+                line += length
+        if count > 1 or table[0] != MASKED:
+            for place in range(count):
+                node = table[2 * place]
+                table[2 * place + 1] = 0 if node == MASKED else maps.node_atoms[node]
+            words[at] = count
+            at += 1 + (pixels * (1 + dims) + 3) // 4 + 2 * count
+    starts[-1] = at
+
+
+@inner
+def _unpack(packed: Packed, maps: Maps, block: int) -> None:
+    """Fill the block's part of `maps`. An edge to a masked pixel is not MISSING, and no edge is marked."""
+    shape, at = packed.shape, wide(packed.starts[block])
+    z, y, x, depth, height, length = _box(shape, packed.sides, packed.grid, block)
+    pixels, dims = depth * height * length, 2 if shape[0] == 1 else 3
+    count = packed.words[at] if at < packed.starts[block + 1] else 0
+    choices = packed.octets[4 * (at + 1) :]
+    weights, table = choices[pixels:], packed.words[at + 1 + (pixels * (1 + dims) + 3) // 4 :]
+    for place in range(count):
+        if table[2 * place] != MASKED:
+            maps.node_atoms[table[2 * place]] = table[2 * place + 1]
+    line = 0
+    for plane in range(z, z + depth):
+        for row in range(y, y + height):
+            first = (plane * shape[1] + row) * shape[2] + x
+            for i in range(length):
+                maps.nodes[np.uint64(first + i)] = (
+                    table[np.uint64(2 * choices[np.uint64(line + i)])] if count else MASKED
+                )
+            if len(maps.marked):
+                edges = maps.marked[first * dims :]
+                for i in range(length * dims):
+                    edges[i] = weights[np.uint64(line * dims + i)] if count else MISSING
+                if x + length == shape[2]:
+                    edges[(length - 1) * dims] = MISSING
+                for i in range(length if row + 1 == shape[1] else 0):
+                    edges[i * dims + 1] = MISSING
+                for i in range(length if dims == 3 and plane + 1 == shape[0] else 0):
+                    edges[i * dims + 2] = MISSING
+            line += length
+    packed.unpacked[block] = True
+
+
+@inline
+def reveal(packed: Packed, maps: Maps, pixel: int) -> None:
+    """Make sure that `maps` hold this pixel."""
+    if len(packed.unpacked):
+        (_, height, width), sides, grid = packed.shape, packed.sides, packed.grid
+        row, x = divmod(np.uint32(pixel), np.uint32(width))
+        z, y = divmod(row, np.uint32(height))
+        block = (wide(z // np.uint32(sides[0])) * grid[1] + y // np.uint32(sides[1])) * grid[2] + x // np.uint32(
+            sides[2]
+        )
+        if not packed.unpacked[block]:
+            _unpack(packed, maps, block)
+
+
+@tight
+def unpack_all(packed: Packed, maps: Maps) -> None:
+    """`maps.marked` may be empty, if the weights are not wanted."""
+    for block in range(len(packed.unpacked)):
+        _unpack(packed, maps, block)

@@ -1,0 +1,84 @@
+"""Regions as unions of atoms. An atom's region is always one look-up away.
+
+A region's number is reused once it has merged into another, so the totals take room only for the regions that exist
+at one time. A picture in bands admits each atom only when the merge order first reaches it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.runtime.jit import inline, tight, wide
+from gpuseg.sequential.rule import Rule, add_totals, passes
+
+ATOMS, NUMBERS, FREE, LAST_FREED = range(4)  # the counts: atoms, region numbers ever used, and those free again
+HEAD, LENGTH = range(2)  # of a region's list of atoms; a free number's head is the number freed before it
+
+
+class Unions(NamedTuple):
+    regions: np.ndarray  # by atom
+    following: np.ndarray  # by atom: the next of its region
+    members: np.ndarray  # by region
+    totals: np.ndarray  # by region: int64, flat rows
+    counts: np.ndarray
+
+
+@inline
+def room_for(unions: Unions) -> int:
+    """How many more regions fit."""
+    return len(unions.members) - unions.counts[NUMBERS] + unions.counts[FREE]
+
+
+@inline
+def found_region(unions: Unions, atom: int, totals: np.ndarray, row: int, width: int) -> None:
+    """Make `atom` a region, with this row of `totals`."""
+    counts = unions.counts
+    if counts[FREE]:
+        region = counts[LAST_FREED]
+        counts[FREE], counts[LAST_FREED] = counts[FREE] - 1, unions.members[region, HEAD]
+    else:
+        region = counts[NUMBERS]
+        counts[NUMBERS] += 1
+    unions.regions[atom], unions.members[region, HEAD], unions.members[region, LENGTH] = region, atom, 1
+    for lane in range(width):
+        unions.totals[np.uint64(region * width + lane)] = totals[np.uint64(row * width + lane)]
+
+
+@tight
+def admit(unions: Unions, first: int, atoms: np.ndarray, totals: np.ndarray, width: int) -> bool:
+    """Make a region of each of `atoms`, which count from `first`, if they all fit."""
+    if room_for(unions) < len(atoms):
+        return False
+    for row in range(len(atoms)):
+        found_region(unions, first + atoms[row], totals, row, width)
+    return True
+
+
+@tight
+def attach(unions: Unions, ghosts: np.ndarray, atoms: np.ndarray) -> None:
+    """Put each ghost in the region of the atom that it stands for."""
+    for i in range(len(ghosts)):
+        region = unions.regions[ghosts[i]] = unions.regions[atoms[i]]
+        unions.following[ghosts[i]], unions.members[region, HEAD] = unions.members[region, HEAD], ghosts[i]
+        unions.members[region, LENGTH] += 1
+
+
+@inline
+def try_merge(rule: Rule, unions: Unions, a: int, b: int, lanes: Any) -> None:
+    """Test two regions, and merge them if they pass."""
+    regions, following, members, totals, counts = unions
+    width = len(lanes)
+    if a == b or not passes(rule, totals, a * width, totals, b * width, lanes):
+        return
+    longer = members[np.uint64(a), LENGTH] >= members[np.uint64(b), LENGTH]
+    kept, lost = (np.uint64(a), np.uint64(b)) if longer else (np.uint64(b), np.uint64(a))
+    add_totals(totals, wide(kept) * width, totals, wide(lost) * width, lanes)
+    atom = np.uint64(members[lost, HEAD])
+    for _ in range(wide(members[lost, LENGTH]) - 1):
+        regions[atom] = kept
+        atom = np.uint64(following[atom])
+    regions[atom], following[atom] = kept, members[kept, HEAD]
+    members[kept, HEAD] = members[lost, HEAD]
+    members[kept, LENGTH] += members[lost, LENGTH]
+    members[lost, HEAD], members[lost, LENGTH] = counts[LAST_FREED], 0
+    counts[FREE], counts[LAST_FREED] = counts[FREE] + 1, lost
