@@ -34,6 +34,7 @@ class Directory(NamedTuple):
     number: int
     is_whole_picture: bool  # and has no meaning that GDAL would miss
     has_gdal_tags: bool
+    stand_in: bytes | None  # a TIFF of one pixel with those tags, for a compression that GDAL would refuse
 
 
 @dataclass(frozen=True)

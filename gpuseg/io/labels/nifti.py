@@ -36,12 +36,12 @@ def _header(stack: Stack) -> bytes:
     assert stack.geometry.nifti is not None
     header = parse_header(stack.geometry.nifti).as_byteswapped("=")
     stored, sizes = header.get_data_shape(), header["pixdim"].copy()
-    shape = (*stack.shape[::-1], 1)[:3]
+    shape = (*stack.shape[::-1], 1)[: max(min(len(stored), 3), len(stack.shape))]
     if len(stack.shape) == 2 and stored[2:] == (stack.times,):  # slices that --axes calls time points
         shape = stored
     elif stack.times > 1:
-        shape = (*shape, stack.times)
-    header.set_data_shape(shape[: max(len(stored), len(stack.axes))])
+        shape = (*(*shape, 1)[:3], stack.times)
+    header.set_data_shape(shape)
     header.set_data_dtype(stack.dtype)
     header.set_slope_inter(1, 0)
     header.set_intent("label" if stack.are_labels else "none")

@@ -201,3 +201,17 @@ def test_other_files_are_refused_by_name_and_cause(tmp_path, content, cause):
     (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(InputError, match=rf"a\.png: .*{cause}"):
         read_image(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("kind", ["png", "jpg", "gif", "bmp", "ppm", "qoi"])
+def test_a_tiny_file_with_a_huge_header_is_refused_on_opening(tmp_path, kind):
+    path = tmp_path / f"a.{kind}"
+    Image.new("RGB", (263, 263)).save(path)
+    content = path.read_bytes()[:3000]
+    spell = (
+        (lambda side: b"%d" % side) if kind == "ppm" else struct.Struct("<H" if kind in ("gif", "bmp") else ">H").pack
+    )
+    content = content.replace(spell(263), spell(30_000), 2)
+    path.write_bytes(png(30_000, 30_000, 8, 2, []) if kind == "png" else content)
+    with pytest.raises(InputError, match="cannot hold"), open_image(path):
+        pass

@@ -34,12 +34,17 @@ def opened(source: Path | bytes, driver: str | None, plain: Layout | None = None
         assert plain is not None and path is not None
         yield _placed(plain, None, path)
         return
+    directory = None if plain is None else plain.directory
+    if directory and directory.stand_in and (path is None or sidecars.beside(path) == sidecars.world_files(path)):
+        source = directory.stand_in
     with ExitStack() as stack:
         with gdal.environment():
-            tallest = 1 if path is None else gdal.check_reach(path)
-            name = path or stack.enter_context(closing(MemoryFile(source))).name
-            if plain is not None and plain.directory is not None and plain.directory.number:
-                name = f"GTIFF_DIR:{plain.directory.number + 1}:{name}"
+            if isinstance(source, bytes):
+                tallest, name = 1, stack.enter_context(closing(MemoryFile(source))).name
+            else:
+                tallest, name = gdal.check_reach(source.absolute()), source.absolute()
+            if directory and directory.number and not directory.stand_in:
+                name = f"GTIFF_DIR:{directory.number + 1}:{name}"
             options = {"num_threads": threads.available(1 << 30)} if driver == "GTiff" else {}
             dataset = stack.enter_context(closing(gdal.open_raster(name, driver, **options)))
             layout = _combined(dataset, int(np.clip(tallest, *_VRT_ROWS)), plain, path)
@@ -166,7 +171,7 @@ def _placed(layout: Layout, dataset: DatasetReader | None, path: Path | None) ->
     geometry = replace(
         layout.geometry,
         transform=None if transform is None else tuple(transform)[:6],
-        crs=crs.to_wkt(version="WKT2_2019") if crs else None,
+        crs=crs.to_wkt() if crs else None,
         control_points=tuple((point.row, point.col, point.x, point.y, point.z or 0.0) for point in points),
         rpcs=None if dataset is None else dataset.tags(ns="RPC") or None,
     )

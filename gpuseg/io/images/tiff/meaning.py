@@ -1,5 +1,6 @@
 """What a TIFF's tags say that its samples are."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage, TiffPageSeries
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage, TiffPageSeries, imwrite
 
 from gpuseg.errors import InputError
 from gpuseg.io.images import axes
@@ -17,7 +18,7 @@ from gpuseg.io.images.ordinary import describe_image
 from gpuseg.io.images.tiff import damage, imagej, sizes, windows
 from gpuseg.io.images.tiff.choosing import Choice, choose, window_of
 from gpuseg.io.images.tiff.sets import open_set
-from gpuseg.io.images.tiff.tags import GDAL_TAGS
+from gpuseg.io.images.tiff.tags import GDAL_TAGS, gdal_tags
 
 _COLOURS = {
     PHOTOMETRIC.MINISWHITE: "inverted",
@@ -28,6 +29,7 @@ _COLOURS = {
     PHOTOMETRIC.YCBCR: "rgb",  # the JPEG decoder converts it
 }
 _AXIS_NAMES = str.maketrans("IE", "QC")  # tifffile's letters for unlabelled pages, and for wavelengths
+_GDAL_LACKS = {scheme for scheme in COMPRESSION if re.search("PNG|JPEGX[LR]|JPEG_?2000|JP2000", scheme.name)}
 _MICROSCOPES = ("imagej", "ome", "mmstack", "ndtiff", "lsm", "stk", "fluoview", "nih", "sis")
 
 
@@ -51,15 +53,11 @@ def _check_extent(choice: Choice) -> None:
     series = choice.series
     if series.dataoffset is not None and series.kind != "mmstack":
         damage.check_end(series.keyframe.parent, series.dataoffset + series.nbytes)
-    elif np.prod(series.shape, dtype=float) > len(series) * series.keyframe.size or len(series) > _pages_in_set(series):
-        damage.check_pages([None])
-    else:
-        damage.check_pages(windows.find_page(series, n) for n in windows.page_numbers(series, window_of(choice)))
-
-
-def _pages_in_set(series: TiffPageSeries) -> int:
-    """A header may claim any number. Those of a set have been checked against its files' sizes."""
-    return len(series) if series.kind in ("ome", "mmstack", "ndtiff") else series.keyframe.parent.filehandle.size
+        return
+    planes = series.size // max(series.keyframe.size, 1)
+    if planes > len(series) or (not series.is_multifile and planes > series.keyframe.parent.filehandle.size):
+        raise InputError(f"the file is cut off or damaged: it does not hold the {planes:,} planes that it promises")
+    damage.check_pages(windows.find_page(series, number) for number in windows.page_numbers(series, window_of(choice)))
 
 
 def _describe(tiff: TiffFile, choice: Choice) -> Layout:
@@ -137,9 +135,11 @@ def _directory(tiff: TiffFile, series: TiffPageSeries, layout: Layout) -> Direct
     is_one_page = series.size == page.size and set(letters) <= set("YXS") and not tiff.is_imagej
     has_mask = any(other.keyframe.is_mask for other in tiff.series)
     has_tags = has_mask or page.compression == COMPRESSION.LERC or any(code in page.tags for code in GDAL_TAGS)
-    return Directory(
-        page.index if page.parent is tiff else 0, is_one_page and series.kind not in _MICROSCOPES, has_tags
-    )
+    number = page.index if page.parent is tiff else 0
+    if page.compression not in _GDAL_LACKS or has_mask:
+        return Directory(number, is_one_page and series.kind not in _MICROSCOPES, has_tags, None)
+    imwrite(stand_in := BytesIO(), np.zeros((1, 1), series.dtype), extratags=gdal_tags(page))
+    return Directory(number, False, has_tags, stand_in.getvalue())
 
 
 def _palette(page: TiffPage) -> np.ndarray:

@@ -1,0 +1,45 @@
+"""A damaged tree file is bad input, whichever byte is hit."""
+
+import zipfile
+from io import BytesIO
+
+import numpy as np
+import pytest
+
+from gpuseg import InputError
+from gpuseg.io.trees import read_tree, write_tree
+
+TREE = {
+    "basins": np.int32([[1, 2, 3]]),
+    "merges": np.int32([[1, 2], [1, 3]]),
+    "costs": np.array([1.0, 2.0]),
+    "forced": np.array([False, False]),
+    "levels": np.array([0.5, 1.0]),
+    "finest": 3,
+    "automatic": 2,
+    "criterion": "contour",
+}
+
+
+def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
+    write_tree(path := tmp_path / "a.npz", TREE)
+    content, refused = path.read_bytes(), 0
+    for place in range(0, len(content), 3):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 1 << place % 8]) + content[place + 1 :])
+        try:
+            found = read_tree(path)
+        except InputError:
+            refused += 1
+        else:
+            assert all(np.array_equal(found[name], value) for name, value in TREE.items())
+    assert refused > len(content) / 6
+
+
+def test_an_array_with_a_huge_header_is_refused(tmp_path):
+    np.lib.format.write_array_header_1_0(
+        header := BytesIO(), {"descr": "<i4", "fortran_order": False, "shape": (10**6,) * 2}
+    )
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as file:
+        file.writestr("basins.npy", header.getvalue())
+    with pytest.raises(InputError, match="cannot hold"):
+        read_tree(tmp_path / "a.npz")
