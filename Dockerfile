@@ -4,10 +4,13 @@ FROM python:3.13-slim
 ARG CUDA=cuda12
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
+# The GDAL in rasterio's wheel links to the system's Expat.
+RUN apt-get update && apt-get install -y --no-install-recommends libexpat1 && rm -rf /var/lib/apt/lists/*
+
 COPY pyproject.toml README.md LICENSE /src/
 COPY gpuseg /src/gpuseg
 COPY kernels /src/kernels
-RUN python -m venv /opt/gpuseg && /opt/gpuseg/bin/pip install --no-cache-dir "/src[${CUDA},cluster]"
+RUN python -m venv /opt/gpuseg && /opt/gpuseg/bin/pip install --no-cache-dir "/src[${CUDA},bio,cluster]"
 
 COPY --chmod=755 <<'EOF' /usr/local/bin/gpuseg
 #!/bin/sh
