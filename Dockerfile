@@ -18,18 +18,13 @@ set -e
 # Any user gets a home that can be written, even under a read-only root.
 HOME=$(mktemp -d 2>/dev/null || mktemp -d -p /dev/shm)
 export HOME TMPDIR="$HOME"
-# Numba reads a cache only where it could also write one.
-if [ -z "$NUMBA_CACHE_DIR" ]; then
-    export NUMBA_CACHE_DIR="$HOME/numba"
-    cp -R /opt/numba-cache "$NUMBA_CACHE_DIR"
-fi
 # Code for a family of processors, since that for the one which built the image would serve no other.
 if grep -qw avx2 /proc/cpuinfo; then
     export NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=""
 fi
 exec "/opt/gpuseg/bin/$(basename "$0")" "$@"
 EOF
-RUN ln -s gpuseg /usr/local/bin/dask && NUMBA_CACHE_DIR=/opt/numba-cache gpuseg warmup --backend cpu
+RUN ln -s gpuseg /usr/local/bin/dask && gpuseg warmup --backend cpu
 
 RUN useradd --uid 10001 gpuseg && install -d -m 1777 /data
 USER 10001

@@ -3,7 +3,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from gpuseg.runtime import jit, pipeline
+from gpuseg.runtime import caching, jit, pipeline
 
 
 def test_python_cannot_call_what_has_no_entry_for_it():
@@ -12,15 +12,15 @@ def test_python_cannot_call_what_has_no_entry_for_it():
 
 
 def test_the_stamp_follows_imports(tmp_path, monkeypatch):
-    monkeypatch.setattr(jit, "PACKAGE", tmp_path)
+    monkeypatch.setattr(caching, "PACKAGE", tmp_path)
     (tmp_path / "inner").mkdir()
     (tmp_path / "a.py").write_text("from gpuseg.inner import (\n    b,\n)\n")
     (tmp_path / "inner/b.py").write_text("from gpuseg.c import SIZE\n")
     stamps = []
     for name, size in (("c", 1), ("unrelated", 2), ("c", 3)):
         (tmp_path / f"{name}.py").write_text(f"SIZE = {size}\n")
-        jit._read.cache_clear()
-        stamps.append(jit._stamp.__wrapped__(str(tmp_path / "a.py")))
+        caching._read.cache_clear()
+        stamps.append(caching.stamp.__wrapped__(str(tmp_path / "a.py")))
     assert stamps[0] == stamps[1] != stamps[2]
 
 

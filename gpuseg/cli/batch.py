@@ -115,7 +115,7 @@ def _progress(total: int | None) -> Iterator[Callable[["Outcome", int], None]]:
         else:
             terminal.say(f"[{done}/{total}] " * (total is not None) + _describe(outcome))
 
-    if total is None or not sys.stdout.isatty():
+    if total is None or not terminal.is_interactive():
         yield show
         return
 

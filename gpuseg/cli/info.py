@@ -10,7 +10,7 @@ def command() -> None:
 
     from gpuseg import backends
     from gpuseg.data import limits
-    from gpuseg.runtime import threads
+    from gpuseg.runtime import caching, threads
 
     status = backends.status()
     if status.usable:
@@ -23,6 +23,8 @@ def command() -> None:
         "back end": choice,
         "why": why,
         "cores": threads.cores(),
+        "compiled": caching.folders().written
+        or "anew by each run; set NUMBA_CACHE_DIR to a folder that can be written",
         "limits": f"{limits.MAX_PIXELS:,} pixels a picture or volume, {limits.MAX_CHANNELS:,} channels",
         "versions": f"{libraries}, Python {platform.python_version()}",
     }

@@ -1,6 +1,7 @@
 """Everything that the commands print goes through here, so that a file's name cannot act on the terminal."""
 
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -27,14 +28,27 @@ def error(line: object) -> None:
     _write(sys.stderr, f"gpuseg: error: {line}")
 
 
+def is_interactive() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _write(stream: TextIO, line: object) -> None:
+def _write(stream: TextIO | None, line: object) -> None:
+    """A reader that has gone, as `head` does, is no reason to give up the work."""
+    if stream is None:
+        return
     encoding = stream.encoding or "utf-8"
-    stream.write(printable(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
-    stream.flush()
+    try:
+        stream.write(printable(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+        stream.flush()
+    except OSError as error:
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), stream.fileno())  # or the flush at exit would fail too
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            raise
 
 
 @contextmanager

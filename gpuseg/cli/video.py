@@ -127,7 +127,7 @@ def _progress(total: int | None) -> Iterator[Callable[[], None]]:
 
     columns = (BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
     bar = Progress(*columns, console=Console(), transient=True)
-    task, drawn = bar.add_task("", total=total), sys.stdout.isatty()
+    task, drawn = bar.add_task("", total=total), terminal.is_interactive()
     done, begun, told = 0, perf_counter(), perf_counter()
 
     def advance() -> None:

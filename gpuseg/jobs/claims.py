@@ -31,11 +31,17 @@ class Terms:
     overwrite: bool = False
 
 
-def recipe(options: dict[str, Any]) -> str:
-    """Text that is equal for two runs which would write the same outputs from the same files."""
+def recipe(options: dict[str, Any], companions: Collection[Path] = ()) -> str:
+    """Text that is equal for two runs which would write the same outputs from the same files.
+
+    An option that names one of the `companions` counts by the file's content, so the file may move.
+    """
     from importlib.metadata import version
 
-    return json.dumps({**options, "backend": None, "version": version("gpuseg")}, sort_keys=True, default=str)
+    def as_text(value: Any) -> str:
+        return "a file" if isinstance(value, Path) and value in companions else str(value)
+
+    return json.dumps({**options, "backend": None, "version": version("gpuseg")}, sort_keys=True, default=as_text)
 
 
 class Claim:

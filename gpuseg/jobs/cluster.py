@@ -1,16 +1,18 @@
 """Run a job's files on a Dask cluster. Only paths travel, so every worker must see the same files at the same paths."""
 
 import logging
+import threading
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from gpuseg.errors import InputError
 from gpuseg.jobs.job import Item, Job, Outcome
-from gpuseg.jobs.running import Feeder, Listener, require_backend
+from gpuseg.jobs.running import Feeder, Listener, most_computing, require_backend
 from gpuseg.jobs.turns import Turns
 from gpuseg.jobs.work import process
 from gpuseg.runtime import threads
@@ -22,14 +24,14 @@ except ModuleNotFoundError as error:
     raise InputError("--scheduler needs Dask: install gpuseg with its extra `cluster`") from error
 
 _WINDOW = 2048  # files submitted ahead: more than a cluster has threads, and too few to weigh on the scheduler
+_making_turns = threading.Lock()
 
 
 def run_on_cluster(job: Job, items: Sequence[Item], address: str, heard: Listener) -> None:
     """The scheduler hands the files of a worker that dies to another."""
     for name in ("distributed", "distributed.client"):  # each fault that matters arrives as an exception
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    if job.reading.mask:
-        job = replace(job, reading=replace(job.reading, mask=job.reading.mask.absolute()))
+    job = _with_absolute_paths(job)
     try:
         client = Client(address, set_as_default=False)
     except ValueError as error:
@@ -48,14 +50,28 @@ def _run(client: Client, job: Job, items: Sequence[Item], heard: Listener) -> No
     Feeder(heard).feed(map(_absolute, items), lambda item: client.submit(segment_file, job, item, pure=False), _WINDOW)
 
 
+def _with_absolute_paths(value: Any) -> Any:
+    """A worker has its own working folder."""
+    if isinstance(value, Path):
+        return value.absolute()
+    if type(value) is tuple:
+        return tuple(map(_with_absolute_paths, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{it.name: _with_absolute_paths(getattr(value, it.name)) for it in fields(value)})
+    return value
+
+
 def _absolute(item: Item) -> Item:
     return replace(item, source=str(Path(item.source).absolute()), stem=str(Path(item.stem).absolute()))
 
 
 def segment_file(job: Job, item: Item) -> Outcome | None:
-    return process(job, item, _turns(get_worker().state.nthreads))
+    side_by_side = get_worker().state.nthreads
+    with _making_turns:  # the first files arrive together, and must get the same
+        turns = _turns(side_by_side, most_computing(job.task.backend, side_by_side))
+    return process(job, item, turns)
 
 
 @cache
-def _turns(worker_threads: int) -> Turns:
-    return Turns(threads.cores(), worker_threads)
+def _turns(side_by_side: int, computing: int) -> Turns:
+    return Turns(threads.cores(), side_by_side, computing)

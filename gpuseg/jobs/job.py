@@ -83,7 +83,8 @@ def make_job(
     task: Task, reading: Reading, resume: bool, also_read: tuple[Path, ...] = (), overwrite: bool = False
 ) -> Job:
     """`also_read` are files, besides the mask, that the task reads for every picture."""
-    shared = tuple(it for path in (reading.mask, *also_read) if path for it in with_companions(path))
+    paths = [path for path in (reading.mask, *also_read) if path]
+    shared = tuple(source for path in paths for source in with_companions(path.absolute()))
     for source in shared:
         source.origin()  # read here, and not again by each worker
-    return Job(task, reading, resume, recipe({**asdict(task), **asdict(reading), "mask": None}), overwrite, shared)
+    return Job(task, reading, resume, recipe({**asdict(task), **asdict(reading)}, paths), overwrite, shared)

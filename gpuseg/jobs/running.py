@@ -1,7 +1,7 @@
 """Keep a bounded number of files under way, and hand over their outcomes as they come."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from typing import Any
 
 from gpuseg import backends
@@ -12,28 +12,37 @@ from gpuseg.jobs.work import failure, process
 from gpuseg.methods.streaming import GPU_WORKERS
 from gpuseg.runtime import threads
 from gpuseg.runtime.pipeline import Backlog
+from gpuseg.runtime.pool import Pool
 
 Listener = Callable[[Outcome], None]
 
 
 def run_here(job: Job, items: Sequence[Item], workers: int | None, heard: Listener) -> None:
-    """Run the job on this process's threads. If it is interrupted, files that are being written are completed."""
+    """Run the job on this process's threads.
+
+    If it is interrupted, files that are being written are completed,
+    unless the process reaches its deadline first.
+    """
     cores = workers or threads.cores()
-    side_by_side, most_on_gpu = max(min(cores, len(items)), 1), GPU_WORKERS[1]
-    # Every core can decode for a GPU, but one file on it for each core would only fill its memory.
-    crowded = side_by_side > most_on_gpu and job.task.backend != "cpu" and backends.status().usable
-    turns = Turns(cores, side_by_side, most_on_gpu if crowded else None)
+    side_by_side = max(min(cores, len(items)), 1)
+    turns = Turns(cores, side_by_side, most_computing(job.task.backend, side_by_side))
     if len(items) == 1:  # on the main thread, an interrupt need not wait for the file
         if outcome := process(job, items[0], turns):
             heard(outcome)
         return
     feeder = Feeder(heard)
-    with ThreadPoolExecutor(turns.in_hand, thread_name_prefix="gpuseg-job") as pool:
+    with Pool(turns.in_hand, "gpuseg-job") as pool:
         try:
             feeder.feed(items, lambda item: pool.submit(process, job, item, turns), 2 * turns.in_hand)
         finally:
             turns.stopping.set()
             feeder.drain()
+
+
+def most_computing(backend: str, side_by_side: int) -> int:
+    """Every core can decode for a GPU, but one file on it for each core would only fill its memory."""
+    crowded = side_by_side > GPU_WORKERS[1] and backend != "cpu" and backends.status().usable
+    return GPU_WORKERS[1] if crowded else side_by_side
 
 
 def require_backend(choice: str) -> None:

@@ -11,6 +11,7 @@ from time import sleep
 from filelock import FileLock, Timeout
 
 from gpuseg.errors import InputError
+from gpuseg.runtime import interrupts
 
 _SUFFIX = ".gpuseg~"
 _LOCK = ".lock"
@@ -39,11 +40,13 @@ class Staging:
             self.release()
 
     def release(self) -> None:
-        lock, self._lock = self._lock, None
-        if lock is None:
+        if (lock := self._lock) is None:
             return
         with suppress(OSError):
             self._empty()
+        self._lock = None
+        interrupts.last_duties.discard(self.release)
+        with suppress(OSError):
             (self.folder / _LOCK).unlink()  # a run that has it open notices, and makes another
         lock.release()
         with suppress(OSError):
@@ -66,6 +69,7 @@ class Staging:
             raise
         if lock.is_locked:
             self._lock = lock
+            interrupts.last_duties.add(self.release)
             self._empty()
         return lock.is_locked
 

@@ -1,10 +1,7 @@
 """Numba's options, in one place, and the machine instructions that it does not expose."""
 
-import re
-import zlib
 from collections.abc import Callable
-from functools import cache, reduce
-from pathlib import Path
+from functools import reduce
 from typing import Any, NoReturn, TypeVar, cast
 
 import numba
@@ -14,33 +11,26 @@ from numba.core import cgutils
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from gpuseg.runtime.caching import Cache
 
-PACKAGE = Path(__file__).parents[1]
-IMPORT = re.compile(r"^from gpuseg\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba compiles a helper anew for each integer type, and for each constant, that it is called with.
 wide = cast(Callable[[Any], int], np.int64)
 
 
-@cache
-def _read(path: Path) -> tuple[int, set[Path]]:
-    """A source file's checksum, and the files of the package that it imports from."""
-    source, imported = path.read_text(encoding="utf-8"), set()
-    for module, names in IMPORT.findall(source):
-        place = PACKAGE.joinpath(*module.split("."))
-        imported |= {place.with_suffix(".py"), *(place / f"{name}.py" for name in re.findall(r"\w+", names))}
-    return zlib.crc32(source.encode()), {path for path in imported if path.is_file()}
+class _Entry(CPUDispatcher):
+    """A function that Python calls."""
 
-
-@cache
-def _stamp(file: str) -> str:
-    """A checksum of `file` and of all that it imports, directly or not."""
-    seen, waiting = set(), {Path(file)}
-    while waiting:
-        seen |= waiting
-        waiting = {other for path in waiting for other in _read(path)[1]} - seen
-    return f"{zlib.crc32(repr(sorted(_read(path)[0] for path in seen)).encode()):08x}"
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return CPUDispatcher.__call__(self, *arguments, **keywords)
+        except SystemError as error:
+            # Ctrl-C during the call surfaces as the result is being boxed, and Numba does not expect it there.
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
 
 
 class _CompiledOnly(CPUDispatcher):
@@ -51,25 +41,23 @@ class _CompiledOnly(CPUDispatcher):
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    if options.get("cache"):
-        # Numba watches only a function's own file, so an upgrade could leave it with stale helpers and constants.
-        # It names the cache after the function, so the name carries the rest.
-        function.__qualname__ += f"_{_stamp(function.__code__.co_filename)}"
     settings: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
     compiled: Any = numba.njit(function, **settings)
     if options.get("no_cpython_wrapper"):
         compiled.__class__ = _CompiledOnly
+    else:
+        compiled.__class__, compiled._cache = _Entry, Cache(function)
     return cast(Function, compiled)
 
 
 def jit(function: Function) -> Function:
     """Compile a serial loop. It releases the GIL, so `gpuseg.runtime.threads` can run several at once."""
-    return _compile(function, cache=True, nogil=True)
+    return _compile(function, nogil=True)
 
 
 def tight(function: Function) -> Function:
     """As `jit`, for a loop that allocates nothing, which spares it all reference counting."""
-    return _compile(function, cache=True, nogil=True, _nrt=False)
+    return _compile(function, nogil=True, _nrt=False)
 
 
 def inner(function: Function) -> Function:

@@ -1,11 +1,13 @@
 """Keep a bounded amount of work under way."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from itertools import repeat, takewhile
 from queue import SimpleQueue
 from typing import Generic, ParamSpec, TypeVar, cast
+
+from gpuseg.runtime.pool import Pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -42,7 +44,7 @@ class Backlog(Generic[Result]):
 def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
     """`map`, on threads that stay a few items ahead of the reader. A failure of `items` comes in its turn."""
     backlog = Backlog[Result]()
-    with ThreadPoolExecutor(workers, thread_name_prefix="gpuseg-read") as pool:
+    with Pool(workers, "gpuseg-read") as pool:
         for future in _submitted(pool, work, items):
             backlog.add(future)
             if len(backlog) > workers + 1:
@@ -50,9 +52,7 @@ def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -
         yield from (future.result() for future in backlog.due())
 
 
-def _submitted(
-    pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: Iterable[Item]
-) -> Iterator[Future[Result]]:
+def _submitted(pool: Pool, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Future[Result]]:
     try:
         for item in items:
             yield pool.submit(work, item)
@@ -89,6 +89,6 @@ def behind(work: Callable[Arguments, None], most: int) -> Iterator[Callable[Argu
         backlog.add(pool.submit(work, *arguments, **keywords))
         settle(most)
 
-    with ThreadPoolExecutor(1, thread_name_prefix="gpuseg-write") as pool:
+    with Pool(1, "gpuseg-write") as pool:
         yield submit
         settle(0)

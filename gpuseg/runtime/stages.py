@@ -1,11 +1,14 @@
-"""Time the stages of a call, for benchmarks."""
+"""The stages of a call: timed for benchmarks, and the places at which another thread can stop it."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from threading import Event
 from time import perf_counter
 
 _seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
+_stop: ContextVar[Event | None] = ContextVar("stop", default=None)
 _UNTIMED = nullcontext()
 
 # Set while a device is at work, so that a stage is charged for the kernels that it queued.
@@ -23,9 +26,21 @@ def record() -> Iterator[dict[str, float]]:
         _seconds.reset(token)
 
 
+@contextmanager
+def stoppable(stop: Event) -> Iterator[None]:
+    """Once `stop` is set, this thread's next stage raises CancelledError."""
+    token = _stop.set(stop)
+    try:
+        yield
+    finally:
+        _stop.reset(token)
+
+
 def stage(name: str) -> AbstractContextManager[None]:
     """Charge the block to `name`, less the stages inside it."""
-    seconds = _seconds.get()
+    seconds, stop = _seconds.get(), _stop.get()
+    if stop and stop.is_set():
+        raise CancelledError
     return _UNTIMED if seconds is None else _timed(name, seconds)
 
 

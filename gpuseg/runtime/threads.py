@@ -1,8 +1,9 @@
 """Spread calls that release the GIL over the cores that the process may use."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -10,6 +11,8 @@ from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
+
+from gpuseg.runtime.pool import Pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,8 +26,10 @@ _budget: ContextVar[int | None] = ContextVar("threads", default=None)
 @cache
 def cores() -> int:
     """The cores that the process may use, a container's quota included."""
-    from joblib import cpu_count
-
+    try:
+        from joblib import cpu_count
+    except RuntimeError:  # it cannot be imported once the main thread has ended
+        return os.cpu_count() or 1
     return int(cpu_count())
 
 
@@ -45,8 +50,8 @@ def available(pixels: int) -> int:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores(), thread_name_prefix="gpuseg")
+def _pool() -> Pool:
+    return Pool(cores(), "gpuseg")
 
 
 if hasattr(os, "register_at_fork"):
@@ -56,7 +61,11 @@ if hasattr(os, "register_at_fork"):
 def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Call `work` on all items at once, the first on this thread. `work` must not call `each` itself."""
     others = [_pool().submit(work, item) for item in items[1:]]
-    return [work(items[0]), *(other.result() for other in others)]
+    try:
+        return [work(items[0]), *(other.result() for other in others)]
+    except BaseException:  # the caller is about to let go of what the others work on
+        wait([other for other in others if not other.cancel()])
+        raise
 
 
 def spans(length: int, parts: int) -> list[tuple[int, int]]:
@@ -74,7 +83,15 @@ def split(work: Callable[[int, int], Result], length: int, pixels: int) -> list[
 def deal(work: Callable[[int], object], count: int, pixels: int) -> None:
     """Call `work` on each of `range(count)`. Threads take the next as they come free, which suits uneven work."""
     numbers = iter(range(count))
-    each(lambda _: [work(number) for number in numbers], range(min(available(pixels), count)))
+
+    def take(_thread: int) -> None:
+        try:
+            for number in numbers:
+                work(number)
+        finally:
+            deque(numbers, 0)  # after an error or an interrupt, the other threads find nothing left
+
+    each(take, range(min(available(pixels), count)))
 
 
 def copy(source: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -1,16 +1,20 @@
 """The program as a whole, and its small commands."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tifffile
 from PIL import Image
 
 import gpuseg
 from gpuseg import backends, cli
 from gpuseg.cli import warmup
+from gpuseg.runtime import caching
+from tests.commands import COMMAND, files_in, save_pictures
 
 
 def test_help_lists_every_command_without_loading_the_engine():
@@ -41,6 +45,21 @@ def test_info_gives_the_back_end_and_the_reason(run, monkeypatch):
     assert "back end: cpu\nwhy:      no driver\n" in run("info").out
     monkeypatch.setattr(backends, "status", lambda: backends.Status(True, "it runs the kernels", "H100"))
     assert "back end: cuda, on H100\n" in run("info").out
+
+
+def test_info_says_where_compiled_code_is_kept(run):
+    assert f"compiled: {caching.folders().written}\n" in run("info").out
+
+
+@pytest.mark.parametrize("command", ["segment in -o out", "--help"])
+def test_a_closed_pipe_stops_no_job(run, tmp_path, command):
+    save_pictures(tmp_path / "in", ["a.png", "b.png"])
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, *command.split()], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert done.stderr == b""
+    assert command == "--help" or (done.returncode, len(files_in(Path("out")))) == (0, 3)
 
 
 def test_warmup_runs_through(run, monkeypatch):

@@ -5,14 +5,17 @@ import signal
 import socket
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tifffile
 
 import gpuseg
+from gpuseg import backends
 from gpuseg.jobs.job import Reading, make_job
 from gpuseg.jobs.plan import plan
+from gpuseg.methods.streaming import GPU_WORKERS
 from tests.commands import files_in, report_of, save_pictures
 
 distributed = pytest.importorskip("distributed")
@@ -59,6 +62,28 @@ def test_a_job_outlives_a_killed_worker(run, tmp_path, cluster):
     for name, pixels in pictures.items():
         assert np.array_equal(tifffile.imread(f"out/{name[:2]}.labels.tif"), gpuseg.srm(pixels))
     assert "16 skipped" in run(*job, "--resume").out
+
+
+def test_workers_find_files_that_were_named_from_another_folder(run, tmp_path, cluster):
+    save_pictures(tmp_path, ["a.png"])
+    tifffile.imwrite("start.tif", np.arange(48 * 64, dtype=np.int32).reshape(48, 64) // 1024 + 1)
+    job = ["hierarchy", "a.png", "-o", "out", "--initial", "start.tif", "--mask", "start.tif", "-n", 3, "--no-sheet"]
+    assert run(*job).status == 0  # which compiles for the workers too
+    Path("out/a.cut-3.tif").unlink()
+    assert run(*job, "--scheduler", cluster.scheduler_address).status == 0
+    assert np.array_equal(tifffile.imread("out/a.cut-3.tif"), tifffile.imread("start.tif"))
+
+
+@pytest.mark.parametrize(("backend", "most"), [("auto", GPU_WORKERS[1]), ("cpu", 64)])
+def test_a_worker_of_many_threads_limits_the_files_on_its_gpu(monkeypatch, backend, most):
+    from gpuseg.jobs import cluster
+
+    monkeypatch.setattr(backends, "status", lambda: SimpleNamespace(usable=True))
+    monkeypatch.setattr(cluster, "get_worker", lambda: SimpleNamespace(state=SimpleNamespace(nthreads=64)))
+    monkeypatch.setattr(cluster, "Turns", lambda _cores, _side_by_side, computing: computing)
+    monkeypatch.setattr(cluster, "_turns", cluster._turns.__wrapped__)
+    monkeypatch.setattr(cluster, "process", lambda _job, _item, turns: turns)
+    assert cluster.segment_file(make_job(Lethal(backend), Reading(), False), None) == most
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,122 @@
+"""Keep compiled code from one process to the next.
+
+Numba's own cache fails where no folder can be written, and cannot read a folder that it may not write. It overlooks
+changes to a function's helpers. And its index of numbered files lets two processes that fill it at once, as shards do,
+pass one's code off as the other's. Here each function and signature has one file, named after all that shapes its code.
+"""
+
+import os
+import pickle
+import re
+import stat
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llvmlite
+import numba
+from numba.core import config, serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.misc.appdirs import user_cache_dir
+
+PACKAGE = Path(__file__).parents[1]
+IMPORT = re.compile(r"^from gpuseg\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+class Folders(NamedTuple):
+    read: list[Path]
+    written: Path | None
+
+
+@cache
+def folders() -> Folders:
+    """Code goes to the first folder that can be written. Those before it may have been filled by their owner."""
+    read = []
+    for folder in _candidates():
+        read.append(folder)
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return Folders(read, folder)
+    return Folders(read, None)
+
+
+def _candidates() -> Iterator[Path]:
+    if config.CACHE_DIR:
+        yield Path(config.CACHE_DIR, "gpuseg").absolute()
+    yield PACKAGE / "__pycache__" / "compiled"
+    if (own := Path(user_cache_dir("gpuseg", False))).is_absolute():  # without a home, it starts with a bare ~
+        yield own
+    with suppress(OSError, AttributeError):
+        temporary = Path(tempfile.gettempdir(), f"gpuseg-{os.getuid()}")
+        temporary.mkdir(0o700, exist_ok=True)
+        status = temporary.lstat()
+        # What lies there will be run, so nobody else may have put it there.
+        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077:
+            yield temporary
+
+
+class Cache(NullCache):
+    """One function's files."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._stamp = stamp(function.__code__.co_filename)  # now, as an upgrade may replace the files under a long job
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        name = self._name(signature, context.codegen())
+        for folder in folders().read:
+            with suppress(OSError):
+                stored = (folder / name).read_bytes()
+                if stored[:4] == _checksum(stored[4:]):  # a machine that lost power may have left less
+                    return CompileResult._rebuild(context, *pickle.loads(stored[4:]))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if (folder := folders().written) is None or result.library.has_dynamic_globals:
+            return
+        pickled, draft = serialize.dumps(result._reduce()), folder / f".{os.urandom(8).hex()}"
+        with suppress(OSError):  # on a full disk, the next run compiles again
+            try:
+                draft.write_bytes(_checksum(pickled) + pickled)
+                draft.replace(folder / self._name(signature, result.codegen))
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _name(self, signature: Any, codegen: Any) -> str:
+        function, tools = self._function, (sys.version, numba.__version__, llvmlite.__version__)
+        settings = codegen.magic_tuple(), config.OPT, config.BOUNDSCHECK
+        key = function.__module__, function.__qualname__, self._stamp, [*map(str, signature)]
+        return f"{function.__name__}-{sha256(repr((key, tools, settings)).encode()).hexdigest()[:32]}"
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(4)
+
+
+@cache
+def _read(path: Path) -> tuple[int, set[Path]]:
+    """A source file's checksum, and the files of the package that it imports from."""
+    source, imported = path.read_text(encoding="utf-8"), set()
+    for module, names in IMPORT.findall(source):
+        place = PACKAGE.joinpath(*module.split("."))
+        imported |= {place.with_suffix(".py"), *(place / f"{name}.py" for name in re.findall(r"\w+", names))}
+    return zlib.crc32(source.encode()), {path for path in imported if path.is_file()}
+
+
+@cache
+def stamp(file: str) -> str:
+    """A checksum of `file` and of all that it imports, directly or not."""
+    seen, waiting = set(), {Path(file)}
+    while waiting:
+        seen |= waiting
+        waiting = {other for path in waiting for other in _read(path)[1]} - seen
+    return f"{zlib.crc32(repr(sorted(_read(path)[0] for path in seen)).encode()):08x}"
