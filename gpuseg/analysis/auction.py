@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.runtime.jit import jit, tight
+from gpuseg.runtime.jit import jit, tight, wide
 
 FREE = -1
 BIDS_A_SEARCH = 16  # passes over the table that cost about as much
@@ -82,7 +82,7 @@ def _raise_prices(by_row: Entries, by_column: Entries, market: Market) -> None:
             rises[column] = by_row.worth[holdings[owners[column]]] - prices[column]
     # Most columns keep this first rise, so they are sorted once and only the others pay for the heap.
     order, place, done = np.argsort(rises), 0, np.zeros(len(prices), np.bool_)
-    frontier = [(np.int64(0), np.int64(0))][:0]
+    frontier = [(wide(0), wide(0))][:0]
     while place < len(order):
         if frontier and frontier[0][0] <= rises[order[place]] and not done[order[place]]:
             column = heapq.heappop(frontier)[1]

@@ -5,19 +5,21 @@ nodes so that the region lies to the right, with y pointing down. So neighbours 
 pixels of a region touch only at a corner, the sweep keeps them apart, and `_join_at_corners` decides later.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.data.runs import Runs
 from gpuseg.errors import InputError
-from gpuseg.runtime.jit import inline, jit, tight
+from gpuseg.runtime.jit import inline, jit, tight, wide
 
 # A node's row. If the outline leaves it downwards, ACROSS is the node where the other side of that run ends upwards.
 # A link that is not set points to its own node.
 X, Y, LABEL, NEXT, ACROSS, COLUMNS = range(6)
 NOWHERE, ABSENT = 0, -1  # node 0 takes the links of label 0
 MOST_NODES = 2**31 - 1
+REGIONS_AT_ONCE = 1 << 14
 
 
 class Rings(NamedTuple):
@@ -28,6 +30,17 @@ class Rings(NamedTuple):
     first_rings: np.ndarray
     first_points: np.ndarray
     points: np.ndarray  # int32 x, y; a ring ends with its first point
+
+    def in_parts(self) -> Iterator["Rings"]:
+        """Some regions at a time, since their polygons take far more memory. There is always a first part."""
+        for start in range(0, max(len(self.labels), 1), REGIONS_AT_ONCE):
+            parts = self.first_parts[start : start + REGIONS_AT_ONCE + 1]
+            rings = self.first_rings[parts[0] : parts[-1] + 1]
+            points = self.first_points[rings[0] : rings[-1] + 1]
+            offsets = (firsts - firsts[0] for firsts in (parts, rings, points))
+            yield Rings._make(
+                [self.labels[start : start + REGIONS_AT_ONCE], *offsets, self.points[points[0] : points[-1]]]
+            )
 
 
 class Outlines:
@@ -89,10 +102,15 @@ def _rings_of(nodes: np.ndarray) -> Rings:
     count = _walk_rings(nodes, nexts, parts, points, bounds, keys)
     order = np.argsort(keys[:count], kind="stable")
     keys, first_points = keys[order], np.append(0, np.cumsum(np.diff(bounds[: count + 1])[order]))
-    first_rings = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
+    first_rings = _changes(keys)
     labels = keys[first_rings[:-1]] >> 32
-    first_parts = np.flatnonzero(np.diff(labels, prepend=-1, append=-1))
+    first_parts = _changes(labels)
     return Rings(labels[first_parts[:-1]], first_parts, first_rings, first_points, _in_order(points, bounds, order))
+
+
+def _changes(keys: np.ndarray) -> np.ndarray:
+    """Where each stretch of equal keys starts, and then their number."""
+    return np.append(np.flatnonzero(np.diff(keys, prepend=-1)), len(keys))
 
 
 @tight
@@ -103,7 +121,7 @@ def _sweep(runs: Runs, top: int, nodes: np.ndarray, count: int, loose_ends: np.n
         above, below, y = lines[line - 1], lines[line], top + line - 1
         x = run_start = nw = sw = going_east = coming_west = 0
         while True:
-            ne, se = (np.int64(labels[above]), np.int64(labels[below])) if x < width else (0, 0)
+            ne, se = (wide(labels[above]), wide(labels[below])) if x < width else (0, 0)
             if nw != sw or ne != se:
                 # One node for each border that meets here, on the outline that arrives along it.
                 south, count = _arrive(nodes, count, x, y, se, sw)

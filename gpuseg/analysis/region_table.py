@@ -48,6 +48,10 @@ class RegionTable:
         self._last_layer, self._layers = Runs.blank(self._lines_a_layer, shape[-1]), 0
         self._uncounted = [np.zeros(0, np.int64)]  # pairs of neighbours that a later band may show again
 
+    @property
+    def finished(self) -> bool:
+        return self._layers == self._shape[0]
+
     def add(self, band: Band) -> None:
         if self._moments is not None:
             self._add_samples(band, self._moments)
@@ -104,13 +108,12 @@ class RegionTable:
 
     def _count_neighbours(self, parts: list[np.ndarray]) -> None:
         self._uncounted += parts
-        finished = self._layers == self._shape[0]
         # Where all pairs must wait for the end, sorting them only when they have doubled keeps the work linear.
-        if not (finished or self._connected or sum(map(len, self._uncounted)) > 2 * len(self._uncounted[0])):
+        if not (self.finished or self._connected or sum(map(len, self._uncounted)) > 2 * len(self._uncounted[0])):
             return
         pairs = np.concatenate(self._uncounted)
         pairs.sort()
-        open_from = self._layers if finished else self._layers - 1 if self._connected else 0
+        open_from = self._layers if self.finished else self._layers - 1 if self._connected else 0
         self._uncounted = [pairs[: _count_pairs(pairs, open_from, self._geometry)].copy()]
 
 

@@ -40,6 +40,10 @@ def command(
     contours: Annotated[bool, Option(help="Write NAME.contours.tif, the level of each border.")] = True,
     tree: Annotated[bool, Option(help="Write NAME.tree.npz, which gpuseg.Tree.load reads.")] = True,
     sheet: Annotated[bool, Option(help="Write NAME.sheet.png, of the most significant partitions.")] = True,
+    preview: options.Preview = False,
+    style: options.Style = None,
+    table: options.Table = False,
+    polygons: options.Polygons = False,
     mask: options.Mask = None,
     value_range: options.ValueRange = None,
     nodata: options.Nodata = None,
@@ -56,10 +60,12 @@ def command(
 ) -> None:
     """Build each picture's hierarchy of partitions, and cut it.
 
-    With neither --regions nor --level, the automatic cut is written, as NAME.cut.tif.
+    With neither --regions nor --level, the automatic cut is written, as NAME.cut.tif. Each cut's preview, table and
+    polygons take its name, as in NAME.cut-12.regions.csv.
     """
     from gpuseg.io.label_images import read_label_image
     from gpuseg.jobs.hierarchies import Hierarchy
+    from gpuseg.jobs.measuring import check_polygons
     from gpuseg.methods.trees.options import TreeOptions, check_level
 
     chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space)
@@ -67,8 +73,13 @@ def command(
         check_level(level)
     if initial is not None:
         read_label_image(initial)  # so that a fault in it is told once, and not for every picture
+    if polygons:
+        check_polygons()
+    with_cuts = options.preview_style(preview, style), table, polygons
     batch.run(
-        Hierarchy(chosen, initial, tuple(regions or ()), tuple(levels or ()), contours, tree, sheet, backend),
+        Hierarchy(
+            chosen, initial, tuple(regions or ()), tuple(levels or ()), contours, tree, sheet, backend, *with_cuts
+        ),
         inputs,
         output,
         batch.parse_reading(axes, channels, series, mask, value_range, nodata),

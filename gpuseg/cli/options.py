@@ -52,6 +52,20 @@ Report = Annotated[
     Path | None,
     Option(metavar="FILE", help="Where the JSON-lines report goes. A job of many files has DIR/report.jsonl."),
 ]
+Preview = Annotated[bool, Option("--preview", help="Also write NAME.preview.png.")]
+Style = Annotated[
+    Literal["mean", "random", "image"] | None,
+    Option(help="The preview's colours: region means (the default), random, or the picture's. Implies --preview."),
+]
+Table = Annotated[bool, Option("--table", "--csv", help="Also write NAME.regions.csv, a row a region.")]
+Polygons = Annotated[
+    bool,
+    Option("--polygons", help="Also write outlines with the table: NAME.polygons.gpkg for a map, or else .geojson."),
+]
+
+
+def preview_style(preview: bool, style: str | None) -> str | None:
+    return style or ("mean" if preview else None)
 
 
 def check_output(folder: Path) -> None:

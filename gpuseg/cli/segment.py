@@ -1,9 +1,5 @@
 """`gpuseg segment`"""
 
-from typing import Annotated, Literal
-
-from typer import Option
-
 from gpuseg.cli import batch, options
 
 
@@ -15,12 +11,10 @@ def command(
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,
     occlusion: options.Occlusion = False,
-    preview: Annotated[bool, Option("--preview", help="Also write NAME.preview.png.")] = False,
-    style: Annotated[
-        Literal["mean", "random", "image"] | None,
-        Option(help="The preview's colours: region means (the default), random, or the picture's. Implies --preview."),
-    ] = None,
-    table: Annotated[bool, Option("--table", "--csv", help="Also write NAME.regions.csv, a row a region.")] = False,
+    preview: options.Preview = False,
+    style: options.Style = None,
+    table: options.Table = False,
+    polygons: options.Polygons = False,
     mask: options.Mask = None,
     value_range: options.ValueRange = None,
     nodata: options.Nodata = None,
@@ -40,10 +34,14 @@ def command(
     Each input gets NAME.labels.tif in the output folder, which mirrors the tree of the inputs. NIfTI and OME-Zarr
     get labels in their own format.
     """
+    from gpuseg.jobs.measuring import check_polygons
     from gpuseg.jobs.segmenting import Segment
     from gpuseg.methods.srm import Options
 
-    task = Segment(Options(q, delta, rule, min_size, occlusion), style or ("mean" if preview else None), table, backend)
+    chosen = Options(q, delta, rule, min_size, occlusion)
+    if polygons:
+        check_polygons()
+    task = Segment(chosen, options.preview_style(preview, style), table, backend, polygons)
     reading = batch.parse_reading(axes, channels, series, mask, value_range, nodata)
     batch.run(
         task,

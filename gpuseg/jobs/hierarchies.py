@@ -10,6 +10,7 @@ from gpuseg import backends
 from gpuseg.io.label_images import read_label_image
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.io.previews import write_png
+from gpuseg.jobs.measuring import Measurements, check_polygons, write_preview
 from gpuseg.jobs.work import Work
 from gpuseg.methods.trees import Tree, hierarchy
 from gpuseg.methods.trees.options import TreeOptions
@@ -28,9 +29,14 @@ class Hierarchy:
     tree: bool = True
     sheet: bool = True
     backend: str = "auto"
+    preview: str | None = None  # the style of `render`
+    table: bool = False
+    polygons: bool = False
 
     def __call__(self, work: Work) -> dict[str, Any]:
         image, initial = work.image, None if self.initial is None else read_label_image(self.initial)
+        if self.polygons:
+            check_polygons(image.shape)
         found: dict[str, Any] = {"regions": 0, "basins": 0}
         for time, (frame, arguments) in enumerate(work.frames()):
             each_time = initial is not None and initial.shape == (image.times, *image.shape)
@@ -44,7 +50,13 @@ class Hierarchy:
             when = f".t{time:0{len(str(image.times - 1))}}" if image.times > 1 else ""
             suffix = labels_suffix(image.geometry)
             for name, count in cuts.items():
-                write_labels(work.output(f".{name}{when}{suffix}"), [tree.cut(count)], image.shape, 1, image.geometry)
+                labels, infix = tree.cut(count), f".{name}{when}"
+                write_labels(work.output(infix + suffix), [labels], image.shape, 1, image.geometry)
+                with Measurements(work, self.table, self.polygons, infix) as measurements:
+                    measurements.add(labels, frame.pixels, time)
+                found |= measurements.details
+                if self.preview is not None:
+                    write_preview(work, labels, frame.pixels, self.preview, arguments["value_range"], infix)
             if self.contours:
                 path = work.output(f".contours{when}{suffix}")
                 write_labels(path, [tree.contours()], image.shape, 1, image.geometry, np.float32)

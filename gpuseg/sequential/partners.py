@@ -38,7 +38,7 @@ def box_tree(rule: Rule, groups: Groups, lanes: Any) -> Boxes:
     totals = groups.totals.reshape(len(groups.parents), -1)[live]
     means = (totals[:, 1:] / totals[:, :1]).T.astype(np.float32, order="C")
     size, spreads = 1 << (len(live) - 1).bit_length(), means.std(1)
-    order = np.arange(size) % len(live)  # repeats fill the last level evenly
+    order: np.ndarray = np.arange(size) % len(live)  # repeats fill the last level evenly
     for level in range(size.bit_length() - 1):
         channel, order = spreads.argmax(), order.reshape(1 << level, -1)
         order = np.take_along_axis(order, np.argpartition(means[channel][order], order.shape[1] // 2), 1)
@@ -105,7 +105,7 @@ def would_pass(rule: Rule, groups: Groups, a: int, b: int, lanes: Any) -> bool:
 
 
 @inline
-def weights_between(box: np.ndarray, other: np.ndarray, most: float) -> tuple[float, float]:
+def weights_between(box: np.ndarray, other: np.ndarray, most: float) -> tuple[Any, Any]:
     """Bounds on the weights of two boxes' pairs. The first is infinite if it is above `most`, or if none can pass."""
     least = greatest = np.float32(0)
     for channel in range(len(box) // ENDS):
