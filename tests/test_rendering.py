@@ -48,3 +48,8 @@ def test_no_data_does_not_stretch_the_colours(backend):
 def test_a_bad_style_is_refused(options, cause):
     with pytest.raises(gpuseg.InputError, match=cause):
         gpuseg.render(np.ones((2, 2), int), **options)
+
+
+def test_masked_pixels_enter_no_mean(backend):
+    image = np.ma.masked_greater(np.uint8([[10, 250]]), 99)
+    assert gpuseg.render([[1, 1]], image, backend=backend).tolist() == [[[10] * 3] * 2]

@@ -63,9 +63,11 @@ def render(
         else:
             # Label 0 is what `srm` was told to leave out, so it must not stretch the measured range.
             measured = value_range is None and picture.values.dtype != np.uint8
-            colours = to_tones(within(picture, slots.rows != 0) if measured else picture, value_range, backend).values
+            tones = to_tones(within(picture, slots.rows != 0) if measured else picture, value_range, backend)
+            colours = tones.values
             if style == "mean":
-                geometry, sums = backend.regions.tally(slots.rows, len(slots.labels) - 1, colours)
+                counted = slots.rows if tones.mask is None else slots.rows * tones.mask
+                geometry, sums = backend.regions.tally(counted, len(slots.labels) - 1, colours)
                 areas = xp.maximum(geometry[:, AREA, None], 1)
                 colours = ((2 * sums + areas) // (2 * areas)).astype(np.uint8)
             colours = colours[..., :3] if colours.shape[-1] >= 3 else xp.repeat(colours[..., :1], 3, axis=-1)
