@@ -5,6 +5,7 @@ from gpuseg.errors import InputError
 MAX_PIXELS = 1_400_000_000  # the three edges of each voxel must be numbered in 32 bits
 MAX_PIXELS_IN_BANDS = 200_000_000_000
 MAX_CHANNELS = 1024
+MAX_BASINS = 1 << 23  # merging takes about a kilobyte for each; a 4K picture can start from single pixels
 MOST_IMPLICIT_CHANNELS = 4  # a last axis up to this long is channels, unless something says otherwise
 
 
@@ -18,3 +19,8 @@ def check_size(pixels: int, channels: int) -> None:
 def check_size_in_bands(pixels: int) -> None:
     if pixels > MAX_PIXELS_IN_BANDS:
         raise InputError(f"the picture has {pixels:,} pixels, and the limit is {MAX_PIXELS_IN_BANDS:,}")
+
+
+def check_basins(count: int) -> None:
+    if count > MAX_BASINS:
+        raise InputError(f"there are {count:,} regions to start from, and the limit is {MAX_BASINS:,}: use larger ones")

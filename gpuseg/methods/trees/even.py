@@ -1,0 +1,116 @@
+"""Small, even basins for the Ward criterion, and what it needs to know of them.
+
+Where the basins are large enough they are found at half the resolution, which loses no accuracy: the blur does the
+work of the Δ = 1 averages, and each border is placed to the pixel on the way back.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.backends.interface import Backend
+from gpuseg.backends.interface.superpixels import LABEL_BITS, WEIGHT_BITS
+from gpuseg.data.picture import Array
+from gpuseg.data.tallies import Tallies
+from gpuseg.data.tones import Tones
+from gpuseg.methods import merging
+from gpuseg.methods.trees import ward
+from gpuseg.runtime.jit import jit, wide
+from gpuseg.runtime.stages import stage
+from gpuseg.sequential.contraction import WEIGHTS
+from gpuseg.sequential.rule import size_rule
+
+WHOLE = (1, 1, 1)  # the strides of a picture that is not halved
+SHORTEST_HALVED = 16  # pixels along an axis
+LEAST_HALVED_BASIN = 3  # anchors
+LEAST_PITCH = 1e-6  # of one axis beside another, which keeps every cost finite
+CELL_BASINS = 7  # a cell of the grid would hold so many basins of the least size
+
+
+class Grid(NamedTuple):
+    """The picture at the resolution of its basins."""
+
+    tones: Tones
+    strides: tuple[int, ...]
+    edges: Array
+    pitch: np.ndarray  # a pixel's extent along each axis, over their geometric mean; 0 if the axis has one pixel
+
+
+def new_grid(tones: Tones, basin: int, spacing: tuple[float, ...] | None, backend: Backend) -> Grid:
+    lengths = np.array(tones.values.shape[:3])
+    pitch = np.array((1.0, 1.0, 1.0, *(spacing or ()))[-3:])
+    pitch = np.maximum(pitch / pitch.max(), LEAST_PITCH)
+    # An axis that is already much coarser than another stays as it is.
+    halved = (lengths >= SHORTEST_HALVED) & (pitch < 2 * pitch[lengths == lengths.max()].min())
+    if tones.count < lengths.prod() or not halved.any() or basin < LEAST_HALVED_BASIN * 2 ** halved.sum():
+        strides, edges = WHOLE, backend.edges.edge_map(tones, 1 if basin > 2 else 0)
+    else:
+        strides = tuple((1 + halved).tolist())
+        with stage("halving"):
+            values = backend.halving.halve(tones.values, strides)
+        tones = Tones(values, None, math.prod(values.shape[:3]))
+        edges = backend.edges.edge_map(tones, 0)
+    pitch, long = pitch * strides, lengths > 1
+    return Grid(tones, strides, edges, long * pitch / np.exp(np.log(pitch[long]).sum() / max(long.sum(), 1)))
+
+
+def basins(grid: Grid, basin: int, backend: Backend) -> tuple[Array, int]:
+    """Basins on the grid, of at least about `basin` pixels of the picture."""
+    shape, least = grid.tones.values.shape[:3], min(basin // math.prod(grid.strides), grid.tones.count)
+    side = (CELL_BASINS * least) ** (1 / max(int(np.count_nonzero(grid.pitch)), 1))
+    # Edges between the cells of a coarse grid come one weight later, or a flat area would be a single basin.
+    weights = grid.edges.reshape(*shape, -1)
+    for axis in np.flatnonzero(grid.pitch).tolist():
+        cell = max(round(min(side / grid.pitch[axis], shape[axis])), 1)
+        between = weights[(slice(None),) * axis + (slice(cell - 1, None, cell), ..., 2 - axis)]
+        between += between < WEIGHTS - 1
+    labels, count = merging.merge(grid.tones, grid.edges, size_rule(max(least, 1)), False, backend)
+    return labels, int(count)
+
+
+def enlarged(labels: Array, grid: Grid, tones: Tones, backend: Backend) -> Array:
+    """Labels on the grid as labels of the picture, in raster order."""
+    with stage("enlarging"):
+        if grid.strides != WHOLE:
+            edges = backend.edges.edge_map(tones, 0)
+            labels = backend.halving.enlarge(labels, edges, tones.values.shape[:3], grid.strides)
+        return backend.adjacency.renumber(labels.view(np.uint32), tones.mask)[0]
+
+
+class Survey(NamedTuple):
+    """On the host."""
+
+    tallies: Tallies
+    pairs: np.ndarray  # of labels that touch, in order
+    borders: np.ndarray  # the length and the summed weights of each pair's border
+
+
+def survey(labels: Array, count: int, grid: Grid, backend: Backend) -> Survey:
+    with stage("histograms"):
+        tallies = Tallies(*map(backend.to_host, backend.regions.tally(labels, count, grid.tones.values)))
+    with stage("borders"):
+        return Survey(tallies, *_borders(backend.crossings.crossings(labels, grid.edges)))
+
+
+def regions(found: Survey, grid: Grid, compactness: float, color_space: str) -> ward.Regions:
+    in_colour = found.tallies.sums.shape[1] == 3 and color_space == "ycbcr"
+    return ward.new_regions(*found, grid.pitch, float(compactness), in_colour)
+
+
+@jit
+def _borders(crossings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = last = 0
+    for crossing in crossings:
+        count, last = count + (crossing >> WEIGHT_BITS != last), crossing >> WEIGHT_BITS
+    pairs, borders = np.empty((count, 2), np.int32), np.empty((count, 2))
+    border, last, length, weight = -1, 0, 0, 0
+    for crossing in crossings:  # with no branch, as borders are short
+        pair = crossing >> WEIGHT_BITS
+        goes_on = wide(pair == last)
+        border, last = border + 1 - goes_on, pair
+        length, weight = length * goes_on + 1, weight * goes_on + (crossing & WEIGHTS - 1)
+        row = np.uint64(border)
+        pairs[row, 0], pairs[row, 1] = pair >> LABEL_BITS, pair & (1 << LABEL_BITS) - 1
+        borders[row, ward.LENGTH], borders[row, ward.WEIGHT] = length, weight
+    return pairs, borders
