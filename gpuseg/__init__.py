@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gpuseg.analysis.polygons import polygons
     from gpuseg.analysis.rendering import render
     from gpuseg.analysis.tracking import track
+    from gpuseg.methods.settings import settings
     from gpuseg.methods.srm import srm
     from gpuseg.methods.streaming import stream
     from gpuseg.methods.trees import Tree, hierarchy
@@ -26,6 +27,7 @@ __all__ = [
     "polygons",
     "regions",
     "render",
+    "settings",
     "srm",
     "stream",
     "track",
@@ -39,6 +41,7 @@ _HOMES = {
     "polygons": "analysis.polygons",
     "regions": "analysis.measuring",
     "render": "analysis.rendering",
+    "settings": "methods.settings",
     "srm": "methods.srm",
     "stream": "methods.streaming",
     "track": "analysis.tracking",

@@ -6,6 +6,8 @@
 #endif
 
 constexpr u64 SIGN = 1ull << 63;
+// As in gpuseg/data/tones.py.
+constexpr int BODY = 0, LIMIT = 1, FOOT = 2, STEEPEST_SLOPE = 8, LONGEST_SLOPE = 64;
 
 __device__ __forceinline__ bool is_finite(double value) { return value - value == 0; }
 
@@ -26,38 +28,58 @@ KERNEL usable(const SAMPLE* values, const bool* mask, bool* keep, u32* hidden, i
     block_reserve(hidden, !counts);
 }
 
-// One channel for each blockIdx.y. `extremes` has four rows of ordered maxima: of -p, p, -max(p, p') and min(p, p').
-KERNEL survey(const SAMPLE* values, const bool* mask, u64* extremes, u32* off_grid, i64 depth, i64 height, i64 width,
-              i64 channels, i64 pairs) {
+// Whether the row falls gently from a pixel to the foot, in the direction `step`. `room` pixels lie that way.
+__device__ bool slopes(const SAMPLE* values, const bool* mask, i64 pixel, i64 step, i64 room, i64 channels, double sign,
+                       double body, double foot) {
+    double rise = sign * to_double(values[pixel * channels]) - body;
+    for (i64 distance = 1; distance <= room && distance <= LONGEST_SLOPE; ++distance) {
+        i64 other = pixel + step * distance;
+        double lower = sign * to_double(values[other * channels]) - body;
+        if ((mask && !mask[other]) || lower == rise || lower * STEEPEST_SLOPE < rise) return false;
+        rise = lower;
+        if (rise <= foot) return true;
+    }
+    return false;
+}
+
+// One channel for each blockIdx.y. `found` has a survey's three arrays; the first two are ordered maxima.
+KERNEL survey(const SAMPLE* values, const bool* mask, const double* fence, u64* found, i64 pixels, i64 width,
+              i64 channels) {
     const double lowest = __longlong_as_double(0xfff0000000000000ull);
-    double found[4] = {lowest, lowest, lowest, lowest};
-    bool off = false;
-    for (i64 pixel = thread_index(); pixel < depth * height * width; pixel += (i64)gridDim.x * BLOCK) {
+    values += blockIdx.y, fence += blockIdx.y, found += blockIdx.y;
+    double limit[2] = {fence[2 * LIMIT * channels], fence[(2 * LIMIT + 1) * channels]};
+    double extreme[2] = {lowest, lowest}, sound[2] = {lowest, lowest};
+    u32 strays[2] = {0, 0};
+    for (i64 pixel = thread_index(); pixel < pixels; pixel += (i64)gridDim.x * BLOCK) {
         if (mask && !mask[pixel]) continue;
-        double here = to_double(values[pixel * channels + blockIdx.y]);
-        found[0] = fmax(found[0], -here);
-        found[1] = fmax(found[1], here);
-        if (!pairs) {
-            off |= fabs(here * 255 - rint(here * 255)) > 0.01;
-            continue;
-        }
-        u32 line = (u32)pixel / (u32)width, z = line / (u32)height;
-        bool inside[3] = {pixel - line * width + 1 < width, line - z * height + 1 < height, z + 1 < depth};
+        double here = to_double(values[pixel * channels]);
+        bool inside = -here <= limit[0] && here <= limit[1];
 #pragma unroll
-        for (int direction = 0; direction < 3; ++direction) {
-            i64 other = pixel + step_along(direction, width, width * height);
-            if (!inside[direction] || (mask && !mask[other])) continue;
-            double there = to_double(values[other * channels + blockIdx.y]);
-            found[2] = fmax(found[2], -fmax(here, there));
-            found[3] = fmax(found[3], fmin(here, there));
+        for (int side = 0; side < 2; ++side) {
+            double sign = side ? 1 : -1, value = sign * here;
+            if (!inside && value <= limit[side]) continue;
+            bool counts = inside;
+            if (!inside) {
+                double body = fence[(2 * BODY + side) * channels], foot = fence[(2 * FOOT + side) * channels];
+                i64 x = (u32)pixel % (u32)width;
+                counts = slopes(values, mask, pixel, -1, x, channels, sign, body, foot) &&
+                         slopes(values, mask, pixel, 1, width - 1 - x, channels, sign, body, foot);
+            }
+            extreme[side] = fmax(extreme[side], value);
+            if (counts) sound[side] = fmax(sound[side], value);
+            strays[side] += !counts;
         }
     }
-    if (off) *off_grid = 1;
     Run warp(0);
+    auto greater = [](double a, double b) { return fmax(a, b); };
 #pragma unroll
-    for (int row = 0; row < 4; ++row) {
-        double best = warp.reduce(found[row], [](double a, double b) { return fmax(a, b); });
-        if (warp.leads) atomicMax(extremes + row * channels + blockIdx.y, ordered(best));
+    for (int side = 0; side < 2; ++side) {
+        double farthest = warp.reduce(extreme[side], greater), farthest_sound = warp.reduce(sound[side], greater);
+        u32 count = warp.sum(strays[side]);
+        if (!warp.leads) continue;
+        atomicMax(found + side * channels, ordered(farthest));
+        atomicMax(found + (2 + side) * channels, ordered(farthest_sound));
+        if (count) atomicAdd(found + (4 + side) * channels, (u64)count);
     }
 }
 

@@ -6,6 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from tests import reference_settings
+
 
 def neighbours(mask):
     """(pixel, pixel) for each edge, in order of id."""
@@ -16,25 +18,22 @@ def neighbours(mask):
                 yield index, other
 
 
-def levels(values, mask, value_range=None):
-    """`values` has its channels last. Return the levels and the whole mask."""
-    mask = mask & np.isfinite(values).all(-1)
-    channels, seen = values.shape[-1], values[mask].astype(float)
+def as_volume(values, mask):
+    return (values, mask) if mask.ndim == 3 else (values[None], mask[None])
+
+
+def chosen_ranges(values, mask, value_range):
     if value_range is not None:
-        ranges = np.broadcast_to(value_range, (channels, 2)).tolist()
-    elif values.dtype == np.uint8 or not mask.any():
-        ranges = [(0, 255)] * channels
-    elif (
-        values.dtype.kind == "f"
-        and seen.min() >= 0
-        and 0.5 / 255 <= seen.max() <= 1
-        and (channels == 3 or (np.abs(seen * 255 - np.round(seen * 255)) <= 0.01).all())
-    ):
-        ranges = [(0, 1)] * channels
-    else:
-        ranges = [measured_range(values[..., channel], mask) for channel in range(channels)]
-        if channels == 3:
-            ranges = [(min(low for low, _ in ranges), max(high for _, high in ranges))] * 3
+        return np.broadcast_to(value_range, (values.shape[-1], 2)).tolist()
+    if values.dtype == np.uint8:
+        return [(0, 255)] * values.shape[-1]
+    return reference_settings.ranges(*as_volume(values, mask)) if mask.any() else [(0, 0)] * values.shape[-1]
+
+
+def levels(values, mask, value_range=None):
+    """`values` has its channels last. Return the tones and the whole mask."""
+    mask = mask & np.isfinite(values).all(-1)
+    ranges = chosen_ranges(values, mask, value_range)
     result = np.zeros(values.shape, np.int64)
     for index in zip(*np.nonzero(mask), strict=True):
         for channel, (low, high) in enumerate(ranges):
@@ -44,11 +43,17 @@ def levels(values, mask, value_range=None):
     return result, mask
 
 
-def measured_range(plane, mask):
-    pairs = [(plane[a].item(), plane[b].item()) for a, b in neighbours(mask)]
-    if pairs and min(map(max, pairs)) < max(map(min, pairs)):
-        return min(map(max, pairs)), max(map(min, pairs))
-    return plane[mask].min().item(), plane[mask].max().item()
+def settings(image, *, mask=None, volume=False, value_range=None):
+    """Q, and each channel's range."""
+    values = image if image.ndim > (3 if volume else 2) else image[..., None]
+    mask = np.isfinite(values).all(-1) & (True if mask is None else mask)
+    ranges = chosen_ranges(values, mask, value_range)
+    needed = np.zeros(mask.shape, bool)  # exact tones are slow to make
+    for patch in reference_settings.sample(*as_volume(values, mask))[0]:
+        for at in filter(None, itertools.chain(*patch)):
+            needed[at[-mask.ndim :]] = True
+    tones = as_volume(*levels(values, needed, ranges))[0]
+    return reference_settings.complexity(*as_volume(values, mask), tones, ranges[0]), ranges
 
 
 def averages(values, mask, delta):
@@ -115,7 +120,11 @@ def prepare(image, mask, volume, value_range=None):
     return levels(values, np.ones(values.shape[:-1], bool) if mask is None else mask, value_range)
 
 
-def srm(image, q=32, *, delta=0, rule="psis", min_size=0, occlusion=False, mask=None, volume=False, value_range=None):
+def srm(
+    image, q="auto", *, delta=0, rule="psis", min_size=0, occlusion=False, mask=None, volume=False, value_range=None
+):
+    if q == "auto":
+        q, _ = settings(image, mask=mask, volume=volume, value_range=value_range)
     values, mask = prepare(image, mask, volume, value_range)
     regions, order, pixels = Regions(values, mask), merge_order(values, mask, delta), int(mask.sum())
 

@@ -9,7 +9,7 @@ from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array
 from gpuseg.data.runs import Runs
 from gpuseg.errors import InputError
-from gpuseg.inputs.tones import plain_type
+from gpuseg.inputs.samples import plain_type
 
 LARGEST_LABEL = 2**63 - 1
 MOST_REGIONS = 2**31 - 1

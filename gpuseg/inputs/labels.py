@@ -10,7 +10,7 @@ from gpuseg.data.limits import check_size
 from gpuseg.data.picture import Array, Picture, device_of
 from gpuseg.errors import InputError
 from gpuseg.inputs.pictures import as_array, as_picture
-from gpuseg.inputs.tones import plain_type
+from gpuseg.inputs.samples import plain_type
 
 LARGEST_DIRECT_LABEL = 1 << 16
 

@@ -1,91 +1,128 @@
-"""Choose the range of a picture's samples, and turn them into tones."""
+"""Choose a picture's settings, and turn its samples into tones."""
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuseg import backends
 from gpuseg.backends.interface import Backend
-from gpuseg.data.picture import Array, Picture
-from gpuseg.data.tones import Survey, Tones
-from gpuseg.errors import InputError
+from gpuseg.data.picture import Picture
+from gpuseg.data.tones import Tones
+from gpuseg.inputs.complexity import PAPERS_Q, complexity
+from gpuseg.inputs.patches import Patches, merge_patches, take_patches
+from gpuseg.inputs.ranges import body_of, merge_surveys, range_of, take_survey
+from gpuseg.inputs.samples import Samples, checked_ranges, convert, load
 from gpuseg.runtime.stages import stage
 
-EXACT_IN_FLOAT64 = 2**53
+# A pass over a picture: it calls the step on each band, anywhere and in any order. Steps and their results pickle.
+Scan = Callable[[Callable[[Samples, Backend], Any]], Iterable[Any]]
+
+
+class Settings(NamedTuple):
+    q: float
+    ranges: np.ndarray  # each channel's (low, high)
+
+    @property
+    def value_range(self) -> tuple:
+        """One pair, or one for each channel if they differ."""
+        pairs = tuple(map(tuple, self.ranges.tolist()))
+        return pairs[0] if len(set(pairs)) == 1 else pairs
+
+
+def choose(scan: Scan, dtype: np.dtype, channels: int, q: Any, value_range: Any, colours: bool = True) -> Settings:
+    """Fill in `q` if it is "auto" and `value_range` if it is None, with one pass, and another to measure a range.
+
+    With `colours`, three channels share their range.
+    """
+    ranges, patches = _stated_ranges(dtype, channels, value_range), None
+    if ranges is None:
+        ranges, patches = _measure(scan, colours)
+    if isinstance(q, str):
+        q = _complexity(patches or merge_patches(scan(take_patches)), ranges) or PAPERS_Q
+    return Settings(q, ranges)
+
+
+def choose_for_all(pictures: Iterable[Picture], q: Any, value_range: Any, colours: bool = True) -> Settings | None:
+    """The range that spans the pictures' own, and their lowest Q within it. Flat pictures have no say while others do.
+
+    The pictures have the same channels. Each is read once, and none is kept. With no unmasked pixel, it gives None.
+    """
+    frames = []
+    for picture in pictures:
+        backend = backends.holding(picture.values)
+        with backend.working_on(picture.values):
+            samples = load(picture, backend)
+            ranges = _stated_ranges(picture.values.dtype, picture.values.shape[-1], value_range)
+            if ranges is None:
+                ranges, patches = _measure(_whole(samples, backend), colours)
+                ranges = ranges + samples.origin
+            else:
+                patches = take_patches(samples, backend)
+        if samples.count:
+            frames.append((patches, samples.origin, ranges))
+    if not frames:
+        return None
+    frames = [frame for frame in frames if _varies(frame[0])] or frames
+    each = np.array([ranges for *_, ranges in frames])
+    ranges = np.stack([each[..., 0].min(0), each[..., 1].max(0)], axis=1)
+    if isinstance(q, str):
+        q = min(
+            filter(None, (_complexity(patches, ranges - origin) for patches, origin, _ in frames)), default=PAPERS_Q
+        )
+    return Settings(q, ranges)
+
+
+def settle(samples: Samples, dtype: np.dtype, q: Any, value_range: Any, backend: Backend, colours: bool) -> Settings:
+    """`choose`, for a whole picture that was of `dtype`. The ranges are less the samples' origin."""
+    channels = samples.values.shape[-1]
+    if samples.origin and value_range is not None:
+        value_range = checked_ranges(value_range, channels) - samples.origin
+    with stage("settings"):
+        return choose(_whole(samples, backend), dtype, channels, q, value_range, colours)
+
+
+def tones_and_q(picture: Picture, q: Any, value_range: Any, backend: Backend) -> tuple[Tones, float]:
+    samples = load(picture, backend)
+    settings = settle(samples, picture.values.dtype, q, value_range, backend, colours=True)
+    with stage("tones"):
+        return Tones(convert(samples.values, settings.ranges, backend), samples.mask, samples.count), settings.q
 
 
 def to_tones(picture: Picture, value_range: Any, backend: Backend) -> Tones:
-    channels = picture.values.shape[-1]
-    ranges = None if value_range is None else checked_ranges(value_range, channels)
-    with stage("upload"):
-        values, mask, count, origin = _samples(picture, backend)
-    if ranges is None and picture.values.dtype == np.uint8:
-        return Tones(values, mask, count)
-    with stage("tones"):
-        ranges = _automatic_ranges(values, mask, backend) if ranges is None else ranges - origin
-        # A power of two changes no rounding, and keeps (value - low) * 255 finite.
-        shrink = np.where(np.abs(ranges).max(1) > 1e300, 2.0**-10, 1.0)
-        low, high = ranges.T * shrink
-        span = np.where(high > low, high - low, np.inf)
-        return Tones(backend.tones.convert(values, np.stack([shrink, low, span])), mask, count)
+    return tones_and_q(picture, PAPERS_Q, value_range, backend)[0]
 
 
 def measured_range(picture: Picture, backend: Backend) -> np.ndarray:
-    """Each channel's own (low, high), which no lone pixel can stretch."""
-    values, mask, _, origin = _samples(picture, backend)
-    return _measured(backend.tones.survey(values, mask, True)) + origin
+    """Each channel's own (low, high), whatever the type."""
+    samples = load(picture, backend)
+    return _measure(_whole(samples, backend), colours=False)[0] + samples.origin
 
 
-def checked_ranges(value_range: Any, channels: int) -> np.ndarray:
-    """`value_range` as one (low, high) row for each channel."""
-    problem = f"value_range must be a pair (low, high), or one for each of the {channels} channels, not {value_range!r}"
-    try:
-        ranges = np.asarray(value_range, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(problem) from error
-    if ranges.shape not in ((2,), (1, 2), (channels, 2)):
-        raise InputError(problem)
-    if not np.isfinite(ranges).all() or (ranges[..., 0] > ranges[..., 1]).any():
-        raise InputError(f"value_range must be finite, with low at most high, not {value_range!r}")
-    return np.broadcast_to(ranges, (channels, 2))
+def _whole(samples: Samples, backend: Backend) -> Scan:
+    return lambda step: [step(samples, backend)]
 
 
-def plain_type(values: Array) -> Array:
-    """`values` in a type that compiled code reads."""
-    kind, size = values.dtype.kind, values.dtype.itemsize
-    if kind == "b":
-        return (values.view(np.uint8) != 0).view(np.uint8)
-    wanted = np.dtype(f"{kind}{min(max(size, 4), 8) if kind == 'f' else size}")
-    return values if values.dtype == wanted else values.astype(wanted)
+def _stated_ranges(dtype: np.dtype, channels: int, value_range: Any) -> np.ndarray | None:
+    if value_range is not None:
+        return checked_ranges(value_range, channels)
+    return np.array([[0.0, 255.0]] * channels) if dtype == np.uint8 else None
 
 
-def _samples(picture: Picture, backend: Backend) -> tuple[Array, Array | None, int, int]:
-    """The samples and the whole mask in the back end's memory, the unmasked count, and what was subtracted."""
-    values, origin = plain_type(picture.values), 0
-    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
-        counted = values if picture.mask is None else values[picture.mask]
-        if counted.size and max(-int(counted.min()), int(counted.max())) > EXACT_IN_FLOAT64:
-            origin = int(counted.min())
-            values = (values - values.dtype.type(origin)).view(np.uint64)
-    values = backend.to_device(values)
-    mask = None if picture.mask is None else backend.to_device(picture.mask)
-    count = picture.pixels
-    if mask is not None or values.dtype.kind == "f":
-        mask, count = backend.tones.usable(values, mask)
-    return values, None if count == picture.pixels else mask, count, origin
+def _measure(scan: Scan, colours: bool) -> tuple[np.ndarray, Patches]:
+    patches = merge_patches(scan(take_patches))
+    body = body_of(patches)
+    survey, pixels = merge_surveys(scan(partial(take_survey, body.fence)))
+    return range_of(patches, body, survey, pixels, colours and len(body.noise) == 3), patches
 
 
-def _automatic_ranges(values: Array, mask: Array | None, backend: Backend) -> np.ndarray:
-    channels = values.shape[-1]
-    if values.dtype.kind == "f":
-        survey = backend.tones.survey(values, mask, False)
-        in_unit = survey.least.min() >= 0 and 0.5 <= min(survey.greatest.max(), 2) * 255 <= 255
-        if in_unit and (channels == 3 or not survey.off_grid):
-            return np.tile([0.0, 1.0], (channels, 1))
-    ranges = _measured(backend.tones.survey(values, mask, True))
-    return np.tile([ranges.min(), ranges.max()], (3, 1)) if channels == 3 else ranges
+def _varies(patches: Patches) -> bool:
+    """Whether they show more than one colour and a few hot pixels."""
+    pixels = patches.values[patches.seen]
+    return len(pixels) > 0 and (pixels != np.sort(pixels[::7], axis=0)[len(pixels) // 14]).any(1).mean() > 0.01
 
 
-def _measured(survey: Survey) -> np.ndarray:
-    paired = survey.least_pair < survey.greatest_pair
-    ranges = np.where(paired, [survey.least_pair, survey.greatest_pair], [survey.least, survey.greatest]).T
-    return np.where(ranges[:, :1] <= ranges[:, 1:], ranges, 0.0)  # with every pixel masked, nothing was seen
+def _complexity(patches: Patches, ranges: np.ndarray) -> int | None:
+    stretched = ranges[0].tolist() not in ([0, 255], [0, 1])
+    return complexity(patches, convert(patches.values, ranges, backends.load_cpu()), stretched)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gpuseg.data.tallies import AREA
 from gpuseg.data.tones import Tones
 from gpuseg.errors import InputError
 from gpuseg.inputs.pictures import as_picture
-from gpuseg.inputs.tones import to_tones
+from gpuseg.inputs.tones import to_tones, tones_and_q
 from gpuseg.methods.merging import merge
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.rule import statistical_rule
@@ -24,15 +24,16 @@ RULES = ("psis", "srm")
 
 @dataclass(frozen=True)
 class Options:
-    q: float = 32
+    q: float | Literal["auto"] = "auto"
     delta: int = 0
     rule: str = "psis"
     min_size: int = 0
     occlusion: bool = False
 
     def __post_init__(self) -> None:
-        if isinstance(self.q, bool) or not isinstance(self.q, Real) or not 0 < self.q < math.inf:
-            raise InputError(f"q must be a positive number, not {self.q!r}")
+        automatic = isinstance(self.q, str) and self.q == "auto"
+        if not automatic and (isinstance(self.q, bool) or not isinstance(self.q, Real) or not 0 < self.q < math.inf):
+            raise InputError(f"q must be a positive number or 'auto', not {self.q!r}")
         for name, value in (("delta", self.delta), ("min_size", self.min_size)):
             if isinstance(value, bool) or not isinstance(value, Integral) or value < 0:
                 raise InputError(f"{name} must be a whole number, 0 or more, not {value!r}")
@@ -44,7 +45,7 @@ class Options:
 
 def srm(
     image: Any,
-    q: float = 32,
+    q: float | Literal["auto"] = "auto",
     *,
     delta: int = 0,
     rule: str = "psis",
@@ -65,8 +66,9 @@ def srm(
     image : array or Pillow image
         (H, W), or (H, W, C) with C ≤ 4; see `channel_axis` and `volume` for other shapes. Any real type.
         A CuPy array or another CUDA tensor stays on its device.
-    q : float
-        The paper's Q. Higher values give more, smaller regions.
+    q : float or "auto"
+        The paper's Q. Higher values give more, smaller regions. By default it comes from the picture: the paper's 32
+        for most photographs, and more for dim pictures and small objects. `settings` returns the choice.
     delta : int
         The paper's Δ. Edges are ordered by averages over this Manhattan distance, which resists noise.
     rule : {"psis", "srm"}
@@ -82,8 +84,8 @@ def srm(
     volume : bool
         The image has three spatial axes, (D, H, W).
     value_range : (low, high) or one such pair for each channel, optional
-        The values that become tones 0 and 255. By default 0..255 for uint8, 0..1 for ordinary float pictures,
-        and otherwise the measured range.
+        The values that become tones 0 and 255. By default 0..255 for uint8, 0..1 for floats that were bytes, and
+        otherwise a measured range that leaves out hot pixels and fill.
     backend : {"auto", "cpu", "cuda"}
         "auto" uses a GPU when one works and the picture is large enough to gain. "cuda" never falls back.
 
@@ -101,7 +103,7 @@ def srm(
 
     Examples
     --------
-    >>> srm(np.repeat(np.uint8([[0, 255]]), 2, axis=1), q=1000)
+    >>> srm(np.repeat(np.uint8([[0, 255]]), 2, axis=1))
     array([[1, 1, 2, 2]], dtype=int32)
     """
     options = Options(q, delta, rule, min_size, occlusion)
@@ -112,19 +114,20 @@ def segment(picture: Picture, options: Options, value_range: Any, choice: str) -
     """`srm`, on input that is already checked."""
 
     def work(backend: Backend) -> Array:
-        tones = to_tones(picture, value_range, backend)
-        labels = _label(tones, _edge_map(tones, options, backend), options, backend)
+        tones, q = tones_and_q(picture, options.q, value_range, backend)
+        labels = _label(tones, _edge_map(tones, options, backend), q, options, backend)
         return backends.deliver(labels, picture, backend)
 
     return backends.run(choice, picture, work).reshape(picture.shape)
 
 
 def can_stack(picture: Picture, options: Options, value_range: Any) -> bool:
-    """Whether `segment_stack` takes such frames: their range and pixel count must not depend on what they show."""
+    """Whether `segment_stack` takes such frames: their Q, range and pixel count must not depend on what they show."""
     dtype = picture.values.dtype
     fixed_tones = dtype == np.uint8 or (dtype.kind in "iu" and dtype.itemsize < 8 and value_range is not None)
     return (
         fixed_tones
+        and options.q != "auto"
         and len(picture.shape) == 2
         and picture.mask is None
         and not (picture.on_device or options.occlusion)
@@ -139,8 +142,8 @@ def segment_stack(stack: Picture, options: Options, value_range: Any, choice: st
         frames, height, width, channels = values.shape
         maps = [_edge_map(Tones(values[k : k + 1], None, height * width), options, backend) for k in range(frames)]
         tall = Tones(values.reshape(1, -1, width, channels), None, height * width)
-        labels = _label(tall, backend.xp.concatenate(maps) if frames > 1 else maps[0], options, backend)
-        labels = labels.reshape(frames, height, width)
+        edges = backend.xp.concatenate(maps) if frames > 1 else maps[0]
+        labels = _label(tall, edges, float(options.q), options, backend).reshape(frames, height, width)
         if frames > 1:
             labels = labels - (labels[:, :1, :1] - 1)
         return backend.all_to_host([labels[k] for k in range(frames)])
@@ -152,8 +155,8 @@ def _edge_map(tones: Tones, options: Options, backend: Backend) -> Array:
     return backend.edges.edge_map(tones, min(int(options.delta), sum(tones.values.shape[:3])))
 
 
-def _label(tones: Tones, edges: Array, options: Options, backend: Backend) -> Array:
-    rule = statistical_rule(options.rule, float(options.q), max(tones.count, 1), tones.values.shape[-1])
+def _label(tones: Tones, edges: Array, q: float, options: Options, backend: Backend) -> Array:
+    rule = statistical_rule(options.rule, float(q), max(tones.count, 1), tones.values.shape[-1])
     labels, count = merge(tones, edges, rule, options.delta == 0, backend)
 
     if options.min_size > 1:

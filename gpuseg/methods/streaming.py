@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -25,7 +25,7 @@ BUSY = 2  # jobs in progress
 
 def stream(
     frames: Iterable[Any],
-    q: float = 32,
+    q: float | Literal["auto"] = 32,
     *,
     delta: int = 0,
     rule: str = "psis",
@@ -47,7 +47,10 @@ def stream(
     ----------
     frames : iterable of arrays
         They may differ in size and type.
-    q, delta, rule, min_size, occlusion, mask, channel_axis, volume, value_range, backend
+    q : float or "auto"
+        As for `srm`, but 32 by default: a choice for each frame makes a clip flicker, and keeps a GPU from stacking
+        frames. To suit the clip, pass `**settings(frame)`.
+    delta, rule, min_size, occlusion, mask, channel_axis, volume, value_range, backend
         As for `srm`.
 
     Examples

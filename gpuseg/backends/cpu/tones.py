@@ -6,9 +6,21 @@ That vectorises whatever the number of channels.
 
 import numpy as np
 
-from gpuseg.data.tones import Survey
+from gpuseg.data.tones import (
+    BODY,
+    EMPTY,
+    FOOT,
+    LIMIT,
+    LIVELY,
+    LONGEST_SLOPE,
+    PATCH_PIXELS,
+    PLAIN,
+    STEEPEST_SLOPE,
+    Lattice,
+    Survey,
+)
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import flat, inner, jit
+from gpuseg.runtime.jit import flat, inline, inner, jit, tight
 
 BLOCK_SAMPLES = 1024
 
@@ -22,23 +34,41 @@ def usable(values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, int
     return keep, int(np.count_nonzero(keep))
 
 
-def survey(values: np.ndarray, mask: np.ndarray | None, pairs: bool) -> Survey:
-    """The extremes; those of neighbouring pixels only if `pairs`, and `off_grid` only for floats without."""
-    depth, height, width, channels = values.shape
-    pixels, block = depth * height * width, _block(channels)
+def classify(values: np.ndarray, mask: np.ndarray | None, lattice: Lattice) -> np.ndarray:
+    """Whether each patch is LIVELY, PLAIN or EMPTY. Pixels are compared by their bytes."""
+    kinds = np.empty(len(lattice.origins), np.uint8)
+    arguments = _patch_arguments(values, mask, lattice)
+    threads.split(lambda *span: _classify(*arguments, kinds, *span), len(kinds), len(kinds) * PATCH_PIXELS)
+    return kinds
+
+
+def gather(values: np.ndarray, mask: np.ndarray | None, lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
+    """Each patch's pixels, and which of them are unmasked and inside the picture. The others hold 0."""
+    seen = np.empty((len(lattice.origins), PATCH_PIXELS), bool)
+    pixels = np.zeros((*seen.shape, values.shape[-1]), values.dtype)
+    _gather(*_patch_arguments(values, mask, lattice), pixels.ravel().view(np.uint8), seen.ravel())
+    return pixels, seen
+
+
+def survey(values: np.ndarray, mask: np.ndarray | None, fence: np.ndarray) -> Survey:
+    """The extremes, with and without the strays."""
+    width, channels = values.shape[2:]
+    samples, keep, pixels = flat(values), _flat_mask(mask), values.size // channels
+    limits = np.tile(_inside(fence[LIMIT], values.dtype), _block(channels))
     top = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max
     bottom = -np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).min
-    grid = values.dtype.kind == "f" and not pairs
-    samples, keep = flat(values), flat(np.empty(0, bool) if mask is None else mask)
 
-    def measure(start: int, stop: int) -> tuple[np.ndarray, bool]:
-        extremes = np.array([top, bottom, top, bottom], values.dtype).repeat(block * channels).reshape(4, -1)
-        return extremes, _survey(samples, keep, values.shape, pairs, grid, extremes, start, stop)
+    def measure(start: int, stop: int) -> np.ndarray:
+        fenced = np.array([top, bottom], values.dtype).repeat(limits.shape[1]).reshape(2, -1)
+        found = np.array([-np.inf, -np.inf, 0]).repeat(2 * channels).reshape(3, 2, channels)
+        _survey(samples, keep, width, flat(fence), limits, np.empty(limits.shape, np.uint8), fenced, found, start, stop)
+        low, high = fenced.reshape(2, -1, channels)
+        low, high = low.min(0), high.max(0)
+        found[:2] = np.maximum(found[:2], np.where(low <= high, [-low.astype(float), high.astype(float)], -np.inf))
+        return found
 
-    parts, off_grid = zip(*threads.split(measure, pixels, pixels), strict=True)
-    by_channel = np.concatenate(parts, axis=1).reshape(4, -1, channels)
-    lows, highs = by_channel[::2].min(1).astype(np.float64), by_channel[1::2].max(1).astype(np.float64)
-    return Survey(lows[0], highs[0], lows[1], highs[1], any(off_grid))
+    parts = np.array(threads.split(measure, pixels, pixels))
+    return Survey(parts[:, 0].max(0), parts[:, 1].max(0), parts[:, 2].sum(0))
 
 
 def convert(values: np.ndarray, mapping: np.ndarray) -> np.ndarray:
@@ -58,6 +88,81 @@ def _block(channels: int) -> int:
     return max(BLOCK_SAMPLES // channels, 1)
 
 
+def _flat_mask(mask: np.ndarray | None) -> np.ndarray:
+    return flat(np.empty(0, bool) if mask is None else mask)
+
+
+def _patch_arguments(values: np.ndarray, mask: np.ndarray | None, lattice: Lattice) -> tuple:
+    """Bytes, so that one compiled loop serves every type."""
+    geometry = *values.shape[1:3], lattice.down, lattice.across
+    size = values.shape[-1] * values.itemsize
+    return flat(values).view(np.uint8), size, _flat_mask(mask), geometry, flat(lattice.origins)
+
+
+def _inside(limits: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The least and the greatest value of `dtype` within the limits. Comparing in that type fills the vectors."""
+    signs = np.array([[-1.0], [1.0]])
+    if dtype.itemsize == 8:
+        return limits * signs
+    if dtype.kind != "f":
+        return np.clip(np.floor(limits) * signs, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    nearest = np.minimum(limits, np.finfo(dtype).max).astype(dtype)
+    return np.where(nearest > limits, np.nextafter(nearest, dtype.type(-np.inf)), nearest) * signs.astype(dtype)
+
+
+@inline
+def _patch_pixel(keep: np.ndarray, geometry: tuple, origins: np.ndarray, patch: int, k: int) -> int:
+    """The index of a patch's pixel k, or -1 if it is masked or outside."""
+    height, width, down, across = geometry
+    y = origins[np.uint64(3 * patch + 1)] + (k >> 4) * down + (k >> 1 & 1)
+    x = origins[np.uint64(3 * patch + 2)] + (k >> 2 & 3) * across + (k & 1)
+    pixel = (origins[np.uint64(3 * patch)] * height + y) * width + x
+    return pixel if y < height and x < width and (len(keep) == 0 or keep[np.uint64(pixel)]) else -1
+
+
+@tight
+def _classify(
+    data: np.ndarray,
+    size: int,
+    keep: np.ndarray,
+    geometry: tuple,
+    origins: np.ndarray,
+    kinds: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for patch in range(start, stop):
+        first, kind = -1, EMPTY
+        for byte in range(size):  # outermost, since a loop over so few bytes is slow to enter
+            for k in range(PATCH_PIXELS):
+                pixel = _patch_pixel(keep, geometry, origins, patch, k)
+                if pixel >= 0:
+                    first, kind = pixel if first < 0 else first, PLAIN
+                    if data[np.uint64(pixel * size + byte)] != data[np.uint64(first * size + byte)]:
+                        kind = LIVELY
+                        break
+            if kind != PLAIN:
+                break
+        kinds[patch] = kind
+
+
+@tight
+def _gather(
+    data: np.ndarray,
+    size: int,
+    keep: np.ndarray,
+    geometry: tuple,
+    origins: np.ndarray,
+    out: np.ndarray,
+    seen: np.ndarray,
+) -> None:
+    for at in range(len(seen)):
+        pixel = _patch_pixel(keep, geometry, origins, at // PATCH_PIXELS, at % PATCH_PIXELS)
+        seen[at] = pixel >= 0
+        for byte in range(size if pixel >= 0 else 0):
+            out[np.uint64(at * size + byte)] = data[np.uint64(pixel * size + byte)]
+
+
 @jit
 def _hide_unusable(samples: np.ndarray, keep: np.ndarray, channels: int, start: int, stop: int) -> None:
     for first in range(start, stop, BLOCK_SAMPLES):
@@ -71,58 +176,67 @@ def _hide_unusable(samples: np.ndarray, keep: np.ndarray, channels: int, start: 
                     keep[first + i // channels] = False
 
 
-@jit
+@tight
 def _survey(
     samples: np.ndarray,
     keep: np.ndarray,
-    shape: tuple,
-    pairs: bool,
-    grid: bool,
-    extremes: np.ndarray,
+    width: int,
+    fence: np.ndarray,
+    limits: np.ndarray,
+    flags: np.ndarray,
+    fenced: np.ndarray,
+    found: np.ndarray,
     start: int,
     stop: int,
-) -> bool:
-    depth, height, width, channels = shape
-    block, pixels = extremes.shape[1] // channels, depth * height * width
-    counts, off_grid = np.empty(extremes.shape[1], np.uint8), False
-    for first in range(start, stop, block):
-        last = min(first + block, stop)
-        here = samples[first * channels : last * channels]
-        _mark_pairs(counts, keep, first, last, 0, channels)
-        _widen(extremes[0], extremes[1], here, here, counts)
-        for i in range(len(here) if grid and not off_grid else 0):
-            tone = np.float64(here[i]) * 255
-            off_grid |= (counts[i] != 0) & (abs(tone - np.rint(tone)) > 0.01)
-        for step, period in ((1, width), (width, width * height), (width * height, pixels)):
-            end = min(last, pixels - step)
-            if not pairs or end <= first:
-                continue
-            _mark_pairs(counts, keep, first, end, step, channels)
-            for wrap in range((first // period + 1) * period, end + step, period):  # no neighbour past an axis's end
-                counts[max(wrap - step - first, 0) * channels : (min(wrap, end) - first) * channels] = 0
-            _widen(extremes[2], extremes[3], here, samples[(first + step) * channels : (end + step) * channels], counts)
-    return off_grid
-
-
-@inner
-def _widen(lows: np.ndarray, highs: np.ndarray, here: np.ndarray, there: np.ndarray, counts: np.ndarray) -> None:
-    """Lower `lows` to the greater of each pair that counts, and raise `highs` to the lesser."""
-    for i in range(len(there)):
-        a, b, low, high = here[i], there[i], lows[i], highs[i]
-        greater, lesser = (a if a > b else b), (b if a > b else a)
-        lows[i] = greater if (counts[i] != 0) & (greater < low) else low
-        highs[i] = lesser if (counts[i] != 0) & (lesser > high) else high
-
-
-@inner
-def _mark_pairs(counts: np.ndarray, keep: np.ndarray, first: int, last: int, step: int, channels: int) -> None:
-    """Mark the samples of the pixels that are unmasked, as is the pixel `step` further on."""
+) -> None:
+    """Widen `fenced` by the values within the limits, and `found`, whose rows are a survey's, by the others."""
+    channels, counts, beyond = found.shape[2], flags[0], flags[1]
+    least, greatest, lows, highs = limits[0], limits[1], fenced[0], fenced[1]
     for i in range(len(counts)):
         counts[i] = 1
-    for pixel in range(first, last if len(keep) else first):
-        if not (keep[pixel] and keep[pixel + step]):
+    for first in range(start, stop, len(counts) // channels):
+        here = samples[first * channels : min(first * channels + len(counts), stop * channels)]
+        for pixel in range(len(here) // channels if len(keep) else 0):
             for channel in range(channels):
-                counts[(pixel - first) * channels + channel] = 0
+                counts[pixel * channels + channel] = keep[first + pixel]
+        some = False
+        for i in range(len(here)):
+            value, low, high = here[i], lows[i], highs[i]
+            inside, counted = (value >= least[i]) & (value <= greatest[i]), counts[i] != 0
+            lows[i] = value if counted & inside & (value < low) else low
+            highs[i] = value if counted & inside & (value > high) else high
+            some |= counted & (not inside)
+        for i in range(len(here) if some else 0):
+            beyond[i] = (counts[i] != 0) & ((here[i] < least[i]) | (here[i] > greatest[i]))
+        for i in range(len(here) if some else 0):
+            if beyond[i]:
+                _note_outlier(samples, keep, width, fence, found, first * channels + i, here[i] > greatest[i])
+
+
+@inner
+def _note_outlier(
+    samples: np.ndarray, keep: np.ndarray, width: int, fence: np.ndarray, found: np.ndarray, at: int, high: bool
+) -> None:
+    channels, side, sign = found.shape[2], 1 if high else 0, 1.0 if high else -1.0
+    pixel, channel = at // channels, at % channels
+    body, foot = fence[(2 * BODY + side) * channels + channel], fence[(2 * FOOT + side) * channels + channel]
+    value, slopes = sign * samples[at], 0
+    for step in range(-1, 2, 2):
+        rise = value - body
+        for distance in range(1, min(LONGEST_SLOPE, pixel % width if step < 0 else width - 1 - pixel % width) + 1):
+            other = pixel + step * distance
+            lower = sign * samples[other * channels + channel] - body
+            if (len(keep) and not keep[other]) or lower == rise or lower * STEEPEST_SLOPE < rise:
+                break
+            rise = lower
+            if rise <= foot:
+                slopes += 1
+                break
+    found[0, side, channel] = max(found[0, side, channel], value)
+    if slopes == 2:
+        found[1, side, channel] = max(found[1, side, channel], value)
+    else:
+        found[2, side, channel] += 1
 
 
 @jit

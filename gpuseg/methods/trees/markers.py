@@ -14,7 +14,7 @@ from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_label_image
-from gpuseg.inputs.tones import plain_type
+from gpuseg.inputs.samples import plain_type
 from gpuseg.methods.trees import forests
 from gpuseg.methods.trees.nearest import nearest_markers
 from gpuseg.runtime.jit import jit

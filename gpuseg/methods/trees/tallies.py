@@ -9,6 +9,7 @@ from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array
 from gpuseg.data.tones import Tones
 from gpuseg.errors import InputError
+from gpuseg.inputs.ranges import open_fence
 from gpuseg.methods.trees.options import TreeOptions
 from gpuseg.runtime.stages import stage
 
@@ -99,8 +100,8 @@ def _cells(tones: Tones, count: int, options: TreeOptions, backend: Backend) -> 
         )
     with stage("colours"):
         values = backend.colours.to_ycbcr(tones.values) if _converted(tones, options) else tones.values
-        survey = backend.tones.survey(values, tones.mask, False)
-    low, high = survey.least.astype(int)[:, None], survey.greatest.astype(int)[:, None]
+        survey = backend.tones.survey(values, tones.mask, open_fence(values.shape[-1]))
+    low, high = np.abs(survey.extreme.clip(-255, 255)).astype(int)[..., None]
     cells = np.clip((np.arange(256) - low) * bins // np.maximum(high - low, 1), 0, bins - 1)
     return values, cells.astype(np.uint8), (high > low).ravel()
 

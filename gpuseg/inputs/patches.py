@@ -1,0 +1,94 @@
+"""The patches from which Q and the range are chosen: a sample of bounded size, the same in bands as whole.
+
+Each block of the picture has a patch and a key. The sample is the lively patches of lowest key, filled up with plain
+ones, so it finds a small picture within a wide margin or mask.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.backends.interface import Backend
+from gpuseg.data.tones import EMPTY, LIVELY, Lattice
+from gpuseg.inputs.samples import Samples
+
+BAND_ROWS = 16  # a band of rows starts at a multiple of this, so that it cuts no block
+SHORT_AXIS = 32  # along a shorter one, blocks are 8 pixels long and their quads touch
+MOST_PATCHES, MOST_PATCH_CHANNELS, FEWEST_PATCHES = 512, 4096, 32
+MOST_REMEMBERED = 1 << 18  # blocks
+KEY_BITS = 61  # the patch's kind lies above them
+
+
+class Patches(NamedTuple):
+    keys: np.ndarray  # rising
+    values: np.ndarray  # (patches, PATCH_PIXELS, channels)
+    seen: np.ndarray  # bool (patches, PATCH_PIXELS): unmasked, and inside the picture
+    weight: int  # how many of a block's pixels each of its patch's stands for
+
+    @property
+    def lively(self) -> int:
+        """How many patches are lively. They come first."""
+        return int(self.keys.searchsorted(1 << KEY_BITS))
+
+
+def take_patches(samples: Samples, backend: Backend) -> Patches:
+    values, mask, wanted = samples.values, samples.mask, _wanted(samples.values.shape[-1])
+    down, across = (4 if length >= SHORT_AXIS else 2 for length in samples.shape[-2:])
+    start = (samples.start, 0) if len(samples.shape) == 3 else (0, samples.start)
+    if start[1] % BAND_ROWS:
+        raise ValueError(f"a band must start at a multiple of {BAND_ROWS} rows, not at {start[1]}")
+    band = samples.shape[-2], start, values.shape[:3], down, across
+    blocks = values.shape[0] * -(-values.shape[1] // (4 * down)) * -(-values.shape[2] // (4 * across))
+
+    # In most pictures the first few blocks hold enough lively ones.
+    for count in sorted({min(2 * wanted, blocks), min(8 * wanted, blocks), blocks}):
+        keys, origins, by_key = (_remembered_blocks if count <= MOST_REMEMBERED else _blocks)(*band, count)
+        kinds = backend.tones.classify(values, mask, Lattice(origins, down, across))
+        if np.count_nonzero(kinds == LIVELY) >= wanted:
+            break
+    chosen = by_key[kinds[by_key].argsort(kind="stable")[: min(wanted, np.count_nonzero(kinds != EMPTY))]]
+    pixels, seen = backend.tones.gather(values, mask, Lattice(origins[chosen], down, across))
+    return Patches(keys[chosen] | kinds[chosen].astype(np.int64) << KEY_BITS, pixels, seen, down * across // 4)
+
+
+def merge_patches(bands: Iterable[Patches]) -> Patches:
+    """The whole picture's patches, from those of its bands in any order."""
+
+    def merge(one: Patches, other: Patches) -> Patches:
+        keys, values, seen = map(np.concatenate, zip(one[:3], other[:3], strict=True))
+        chosen = keys.argsort()[: _wanted(values.shape[-1])]
+        return Patches(keys[chosen], values[chosen], seen[chosen], one.weight)
+
+    return reduce(merge, bands)
+
+
+def _wanted(channels: int) -> int:
+    return max(min(MOST_PATCHES, MOST_PATCH_CHANNELS // channels), FEWEST_PATCHES)
+
+
+def _blocks(
+    height: int, start: tuple[int, int], size: tuple[int, ...], down: int, across: int, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `count` lowest keys in a band and their patches' origins, in raster order; and the order of the keys."""
+    rows, columns, skipped = -(-size[1] // (4 * down)), -(-size[2] // (4 * across)), start[1] // (4 * down)
+    first = (start[0] * -(-height // (4 * down)) + skipped) * columns
+    keys = _scrambled(np.arange(first, first + size[0] * rows * columns, dtype=np.uint64))
+    lowest = np.sort(keys.argpartition(count - 1)[:count])
+    z, row, column = np.unravel_index(lowest, (size[0], rows, columns))
+    # Spread quads leave gaps. Shifting them lets every row and column be seen somewhere.
+    y = row * 4 * down + (column + z + start[0]) % 3 * (down > 2)
+    x = column * 4 * across + (row + skipped + z + start[0]) % 3 * (across > 2)
+    return keys[lowest], np.stack([z, y, x], axis=1).astype(np.int32), keys[lowest].argsort()
+
+
+_remembered_blocks = lru_cache(maxsize=8)(_blocks)
+
+
+def _scrambled(numbers: np.ndarray) -> np.ndarray:
+    """A permutation of the numbers of KEY_BITS bits, with no period that a picture could share."""
+    for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+        numbers = (numbers + 1) * np.uint64(factor) & np.uint64((1 << KEY_BITS) - 1)
+        numbers ^= numbers >> 31
+    return numbers.view(np.int64)
