@@ -21,7 +21,7 @@ def frames_at(size, photos):
 
 def one_thread_loop(frames):
     with threads.limit(1):
-        yield from (gpuseg.srm(frame, backend="cpu") for frame in frames)
+        yield from (gpuseg.srm(frame, 32, backend="cpu") for frame in frames)
 
 
 @pytest.mark.parametrize(("size", "gpu_target"), [("4K", 250), ("1080p", 800)])

@@ -119,8 +119,10 @@ def test_track_on_a_pan(backend, photos, timed, figure):
     labels, segmenting = [], []
     for photo in photos.values():
         frames = [place(np.roll(photo, 8 * step, axis=1)) for step in range(3)]
-        labels.append([gpuseg.srm(frame, backend=backend) for frame in frames] * 3)
-        segmenting.append(median(timing.latencies(lambda it=frames[0]: finished([gpuseg.srm(it, backend=backend)]))))
+        labels.append([gpuseg.srm(frame, 32, backend=backend) for frame in frames] * 3)
+        segmenting.append(
+            median(timing.latencies(lambda it=frames[0]: finished([gpuseg.srm(it, 32, backend=backend)])))
+        )
     seconds = timed(lambda frames: finished(gpuseg.track(frames)), labels) / 9
     figure(f"track, {backend}, 4K", seconds * 1e3, "ms")
     figure(f"track, {backend}, 4K: time over srm's", seconds / segmenting, "×", at_most=0.25)

@@ -19,9 +19,9 @@ NOISES = {"transmission": corruption.transmission, "salt and pepper": corruption
 STRIP_COLOUR = (255, 0, 255)
 
 METHODS = {
-    "srm": gpuseg.srm,
-    "srm, Δ = 2": partial(gpuseg.srm, delta=2),
-    "srm, Δ = 4": partial(gpuseg.srm, delta=4),
+    "srm": partial(gpuseg.srm, q=32),
+    "srm, Δ = 2": partial(gpuseg.srm, q=32, delta=2),
+    "srm, Δ = 4": partial(gpuseg.srm, q=32, delta=4),
     "Felzenszwalb": partial(peers.opencv, sigma=0.8, k=500, min_size=1),
     "Felzenszwalb, min_size 200": partial(peers.opencv, sigma=0.8, k=500, min_size=200),
 }
@@ -80,7 +80,7 @@ def _under_strips(name: str, samples: Iterable[Sample]) -> dict[str, list[float]
             ("strips", spoilt, False),
             ("strips, `occlusion`", spoilt, True),
         ):
-            labels = gpuseg.srm(image, occlusion=occlusion)
+            labels = gpuseg.srm(image, 32, occlusion=occlusion)
             overlaps[case].append(metrics.overlap(labels, sample.truths, mask=~hidden))
             together = np.bincount(labels[hidden]).max() / hidden.sum()
             facts[case].append(

@@ -58,10 +58,10 @@ def _measure(
         for patch in range(len(used)):
             size = patch_total = 0
             for k in range(QUADS):
-                quad = np.uint64(patch * QUADS + k)
-                counts = np.int32(flags[quad] & dropped == 0)
-                size, patch_total = size + counts, patch_total + counts * totals[quad]
-                step, twist = step + counts * steps[quad], twist + counts * twists[quad]
+                at = np.uint64(patch * QUADS + k)
+                counts = wide(flags[at] & dropped == 0)
+                size, patch_total = size + counts, patch_total + counts * totals[at]
+                step, twist = step + counts * steps[at], twist + counts * twists[at]
             sizes[patch], means[patch] = size, patch_total / (4 * max(size, 1))
             kept, total = kept + size, total + patch_total
         if not kept:
@@ -71,7 +71,7 @@ def _measure(
         for quad in range(len(flags)):
             gap = np.int32(abs(totals[quad] - centre) * (flags[quad] & dropped == 0))
             square = np.int32(gap * gap)
-            first, second, third = first + gap, second + square, third + np.int32(square * gap)
+            first, second, third = first + wide(gap), second + wide(square), third + wide(np.int32(square * gap))
         row = found[channel]
         row[0], row[1], row[2] = kept, step / (8 * kept), twist / (4 * kept)
         row[3], row[4] = second / (16 * kept), third / (16 * max(first, 1))

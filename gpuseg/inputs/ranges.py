@@ -120,6 +120,6 @@ def _were_bytes(patches: Patches, body: Body, survey: Survey) -> bool:
     values = np.concatenate([values[seen[:, None] & (-values <= low) & (values <= high)], ends.ravel()])
     tones = values[(values != 0) & (values != 1)].clip(-1, 2) * 255
     nearest = np.rint(tones).clip(1, 255)
-    hits = np.count_nonzero(np.abs(tones - nearest) <= np.maximum(nearest / 2000, 0.01))  # float16 is this coarse
+    hits = int((np.abs(tones - nearest) <= np.maximum(nearest / 2000, 0.01)).sum())  # float16 is this coarse
     misses = len(tones) - hits
     return hits > 4 * misses and misses <= max(2, len(tones) // TAIL)

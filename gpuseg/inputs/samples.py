@@ -1,6 +1,7 @@
 """A picture's samples in a back end's memory, and how a range turns them into tones."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from gpuseg.runtime.stages import stage
 EXACT_IN_FLOAT64 = 2**53
 
 
-class Samples(NamedTuple):
+@dataclass(frozen=True)
+class Samples:
     values: Array  # (depth, height, width, channels), contiguous, in a type that compiled code reads
     mask: Array | None  # without the pixels that are not finite; None if every pixel counts
     count: int  # of unmasked pixels
@@ -29,7 +31,8 @@ def load(picture: Picture, backend: Backend) -> Samples:
         if counted.size and max(-int(counted.min()), int(counted.max())) > EXACT_IN_FLOAT64:
             origin = int(counted.min())
             values = (values - values.dtype.type(origin)).view(np.uint64)
-    return load_band(Picture(values, picture.mask, picture.shape), 0, picture.shape, backend)._replace(origin=origin)
+    samples = load_band(Picture(values, picture.mask, picture.shape), 0, picture.shape, backend)
+    return replace(samples, origin=origin) if origin else samples
 
 
 def load_band(band: Picture, start: int, shape: tuple[int, ...], backend: Backend) -> Samples:
