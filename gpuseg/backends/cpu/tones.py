@@ -92,7 +92,9 @@ def _flat_mask(mask: np.ndarray | None) -> np.ndarray:
     return flat(np.empty(0, bool) if mask is None else mask)
 
 
-def _patch_arguments(values: np.ndarray, mask: np.ndarray | None, lattice: Lattice) -> tuple:
+def _patch_arguments(
+    values: np.ndarray, mask: np.ndarray | None, lattice: Lattice
+) -> tuple[np.ndarray, int, np.ndarray, tuple, np.ndarray]:
     """Bytes, so that one compiled loop serves every type."""
     geometry = *values.shape[1:3], lattice.down, lattice.across
     size = values.shape[-1] * values.itemsize
