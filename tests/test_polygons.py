@@ -12,7 +12,6 @@ import gpuseg
 from gpuseg import backends
 from gpuseg.analysis.encoding import encode
 from gpuseg.analysis.outlines import Outlines
-from gpuseg.analysis.polygons import to_shapes
 from tests.pictures import patchwork, spiral
 
 MAP = Affine(0.3, 0, 500_000.1, 0, -0.3, 4_000_000.7)
@@ -106,7 +105,7 @@ def test_bands_give_the_polygons_of_the_whole(connected, rows):
         for top in range(0, len(labels), rows):
             early += len(found)
             if rings := outlines.add(encode(labels[top : top + rows], None, backends.load_cpu()).runs):
-                found += zip(rings.labels.tolist(), shapely.to_wkt(to_shapes(rings, None)), strict=True)
+                found += zip(rings.labels.tolist(), shapely.to_wkt(rings.shapes(None)), strict=True)
         whole = gpuseg.polygons(labels)
         assert sorted(found) == list(zip(whole["label"], shapely.to_wkt(whole["geometry"]), strict=True))
     assert bool(early) == connected

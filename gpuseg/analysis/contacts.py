@@ -15,7 +15,7 @@ PAIR_SHIFT, HIGHER = 32, 2**32 - 1
 RUNS_AT_ONCE = 1 << 17  # few enough that their lists reuse the same memory
 PIXELS_A_RUN = 16  # a run takes as long here as this many pixels do elsewhere
 LARGEST_CACHE = 1 << 15
-SCATTER = 0x2545F4914F6CDD1D
+SCATTER = np.uint64(0x2545F4914F6CDD1D)  # unsigned, since the compiler assumes that signed products never wrap
 
 
 class Contacts(NamedTuple):
@@ -99,7 +99,7 @@ def _note(one: int, other: int, axis: int, faces: int, found: Contacts, count: i
     if one == 0 or other == 0:
         return count
     pair = np.int64(min(one, other)) << PAIR_SHIFT | max(one, other)
-    slot = np.uint64(pair * SCATTER >> 40 & len(cache) - 1)
+    slot = np.uint64(pair) * SCATTER >> np.uint64(40) & np.uint64(len(cache) - 1)
     row = np.uint64(cache[slot])
     if found.pairs[row] != pair:
         row, cache[slot], count = np.uint64(count), count, count + 1

@@ -5,11 +5,9 @@ nodes so that the region lies to the right, with y pointing down. So neighbours 
 pixels of a region touch only at a corner, the sweep keeps them apart, and `_join_at_corners` decides later.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 
+from gpuseg.data.rings import Rings
 from gpuseg.data.runs import Runs
 from gpuseg.errors import InputError
 from gpuseg.runtime.jit import inline, jit, tight, wide
@@ -19,28 +17,6 @@ from gpuseg.runtime.jit import inline, jit, tight, wide
 X, Y, LABEL, NEXT, ACROSS, COLUMNS = range(6)
 NOWHERE, ABSENT = 0, -1  # node 0 takes the links of label 0
 MOST_NODES = 2**31 - 1
-REGIONS_AT_ONCE = 1 << 14
-
-
-class Rings(NamedTuple):
-    """Regions in order of label. Each has some *parts*, and each part has a shell and then its holes."""
-
-    labels: np.ndarray
-    first_parts: np.ndarray  # these three end with the total
-    first_rings: np.ndarray
-    first_points: np.ndarray
-    points: np.ndarray  # int32 x, y; a ring ends with its first point
-
-    def in_parts(self) -> Iterator["Rings"]:
-        """Some regions at a time, since their polygons take far more memory. There is always a first part."""
-        for start in range(0, max(len(self.labels), 1), REGIONS_AT_ONCE):
-            parts = self.first_parts[start : start + REGIONS_AT_ONCE + 1]
-            rings = self.first_rings[parts[0] : parts[-1] + 1]
-            points = self.first_points[rings[0] : rings[-1] + 1]
-            offsets = (firsts - firsts[0] for firsts in (parts, rings, points))
-            yield Rings._make(
-                [self.labels[start : start + REGIONS_AT_ONCE], *offsets, self.points[points[0] : points[-1]]]
-            )
 
 
 class Outlines:

@@ -8,11 +8,10 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.analysis.encoding import encode, renumbered
-from gpuseg.analysis.outlines import Outlines, Rings
+from gpuseg.analysis.outlines import Outlines
+from gpuseg.data.rings import Transform, determinant, place
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_labelled, where_they_lie
-
-Transform = tuple[float, ...]  # a, b, c, d, e, f
 
 
 def polygons(
@@ -42,7 +41,10 @@ def polygons(
     >>> polygons([[1, 1, 2]])["geometry"][0].wkt
     'POLYGON ((0 0, 2 0, 2 1, 0 1, 0 0))'
     """
-    shapely = load_shapely()
+    try:
+        import shapely
+    except ModuleNotFoundError as error:
+        raise InputError("polygons need Shapely: install gpuseg's geo extra") from error
     label_picture, _ = as_labelled(labels, None, None)
     if len(label_picture.shape) != 2:
         raise InputError(f"polygons need labels with two axes, not of shape {label_picture.shape}; pass one slice")
@@ -57,35 +59,12 @@ def polygons(
     rings = Outlines(label_picture.shape).add(runs)
     assert rings is not None
     if not simplify:
-        return {"label": names[1:], "geometry": to_shapes(rings, transform)}
-    shapes = shapely.coverage_simplify(to_shapes(rings, None), float(simplify), simplify_boundary=False)
+        return {"label": names[1:], "geometry": rings.shapes(transform)}
+    shapes = shapely.coverage_simplify(rings.shapes(None), float(simplify), simplify_boundary=False)
     shapes = shapes[rings.labels > 1]
     if transform is not None:
-        shapes = shapely.transform(shapes, lambda points: _place(points, transform))
+        shapes = shapely.transform(shapes, lambda points: place(points, transform))
     return {"label": names[1:], "geometry": shapely.orient_polygons(shapes)}
-
-
-def to_shapes(rings: Rings, transform: Transform | None) -> np.ndarray:
-    """Each region's Polygon or MultiPolygon, with its shells anticlockwise."""
-    shapely = load_shapely()
-    if not len(rings.labels):
-        return np.empty(0, object)
-    points = rings.points.astype(np.float64) if transform is None else _place(rings.points, transform)
-    parts = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, (rings.first_points, rings.first_rings))
-    counts = np.diff(rings.first_parts)
-    shapes, owners = parts[rings.first_parts[:-1]], np.repeat(np.arange(len(counts)), counts)
-    if len(parts) > len(shapes):
-        shared = counts[owners] > 1
-        shapely.multipolygons(parts[shared], indices=owners[shared], out=shapes)
-    return shapely.reverse(shapes) if transform is not None and _determinant(transform) < 0 else shapes
-
-
-def load_shapely() -> Any:
-    try:
-        import shapely
-    except ModuleNotFoundError as error:
-        raise InputError("polygons need Shapely: install gpuseg's geo extra") from error
-    return shapely
 
 
 def _as_transform(transform: Any) -> Transform:
@@ -95,16 +74,6 @@ def _as_transform(transform: Any) -> Transform:
     except (TypeError, ValueError) as error:
         raise InputError(problem) from error
     is_affine = len(numbers) == 6 or numbers[6:] == (0, 0, 1)
-    if not is_affine or not np.isfinite(numbers).all() or _determinant(numbers) == 0:
+    if not is_affine or not np.isfinite(numbers).all() or determinant(numbers) == 0:
         raise InputError(problem)
     return numbers[:6]
-
-
-def _determinant(transform: Transform) -> float:
-    return transform[0] * transform[4] - transform[1] * transform[3]
-
-
-def _place(points: np.ndarray, transform: Transform) -> np.ndarray:
-    """A matrix product might round one vertex differently for its two neighbours."""
-    (a, b, c, d, e, f), (x, y) = transform, points.T
-    return np.stack([a * x + b * y + c, d * x + e * y + f], axis=1)

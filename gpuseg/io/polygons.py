@@ -1,59 +1,60 @@
 """Polygons with their columns, as a GeoPackage for maps or as GeoJSON for QuPath."""
 
 import errno
-import json
 import shutil
 import sqlite3
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from itertools import chain, pairwise, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
+import orjson
 
+from gpuseg.data.geometry import Geometry
+from gpuseg.data.rings import Rings
 from gpuseg.errors import InputError
 
-Features = Mapping[str, np.ndarray]  # "label", "geometry", perhaps the time point "t", and other numbers
+Columns = Mapping[str, np.ndarray]  # "label", perhaps the time point "t", and other numbers
+Append = Callable[[Rings, Columns], None]
 
 LAYER = "regions"
 MOST_COLUMNS = 1999  # SQLite's limit, less the features' ids
-_FEATURES_AT_ONCE = 1 << 14
-_POINTS_AT_ONCE = 1 << 21
+_NUMBERS_AT_ONCE = 1 << 22
 
 
 @contextmanager
-def geojson_writer(path: Path) -> Iterator[Callable[[Features], None]]:
+def geojson_writer(path: Path) -> Iterator[Append]:
     """Give a function that appends features. QuPath takes each for a detection, with the columns as measurements."""
-    import shapely
+    with path.open("wb") as file:
+        file.write(b'{"type":"FeatureCollection","features":[')
+        separators = chain([b"\n"], repeat(b",\n"))
 
-    with path.open("w", encoding="ascii", newline="") as file:
-        file.write('{"type":"FeatureCollection","features":[')
-        separator = "\n"
-
-        def append(features: Features) -> None:
-            nonlocal separator
-            names = [name for name in features if name != "geometry"]
-            for start in range(0, len(features["label"]), _FEATURES_AT_ONCE):
-                some = slice(start, start + _FEATURES_AT_ONCE)
-                rows = zip(*(features[name][some].tolist() for name in names), strict=True)
-                for geometry, row in zip(shapely.to_geojson(features["geometry"][some]), rows, strict=True):
-                    file.write(separator + _feature(geometry, dict(zip(names, row, strict=True))))
-                    separator = ",\n"
+        def append(rings: Rings, columns: Columns) -> None:
+            for feature in _features(rings, columns):
+                file.write(next(separators) + orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY))
 
         yield append
-        file.write("\n]}\n")
+        file.write(b"\n]}\n")
 
 
-def _feature(geometry: str, row: dict[str, float]) -> str:
-    if "t" in row:
-        geometry = f'{geometry[:-1]},"plane":{{"c":-1,"z":0,"t":{row["t"]}}}}}'
-    properties = {"objectType": "detection", "name": str(row["label"]), "label": row["label"], "measurements": row}
-    return f'{{"type":"Feature","geometry":{geometry},"properties":{json.dumps(properties, separators=(",", ":"))}}}'
+def _features(rings: Rings, columns: Columns) -> Iterator[dict[str, Any]]:
+    nested: Any = rings.points
+    for firsts in (rings.first_points, rings.first_rings, rings.first_parts):
+        nested = [nested[start:stop] for start, stop in pairwise(firsts.tolist())]
+    for parts, *cells in zip(nested, *(column.tolist() for column in columns.values()), strict=True):
+        row = dict(zip(columns, cells, strict=True))
+        kind, points = ("MultiPolygon", parts) if parts[1:] else ("Polygon", parts[0])
+        plane = {"plane": {"c": -1, "z": 0, "t": row["t"]}} if "t" in row else {}
+        properties = {"objectType": "detection", "name": str(row["label"]), "label": row["label"], "measurements": row}
+        yield {"type": "Feature", "geometry": {"type": kind, "coordinates": points, **plane}, "properties": properties}
 
 
 @contextmanager
-def geopackage_writer(path: Path, crs: str | None) -> Iterator[Callable[[Features], None]]:
+def geopackage_writer(path: Path, geometry: Geometry) -> Iterator[Append]:
     """Give a function that appends features to one layer. It must be called at least once, if only with none."""
     import shapely
 
@@ -61,19 +62,20 @@ def geopackage_writer(path: Path, crs: str | None) -> Iterator[Callable[[Feature
     beside = path.parent.absolute()
     plain = str(beside).isprintable() and not set(str(beside)) & set("!;?")
     with TemporaryDirectory(prefix=".gpuseg-", dir=beside if plain else None) as folder:
-        package, waiting, points = Path(folder, "polygons.gpkg"), list[Features](), 0
+        package, waiting, numbers = Path(folder, "polygons.gpkg"), list[Columns](), 0
 
         def flush() -> None:
-            nonlocal points
-            _write(package, {name: np.concatenate([part[name] for part in waiting]) for name in waiting[0]}, crs)
+            nonlocal numbers
+            features = {name: np.concatenate([some[name] for some in waiting]) for name in waiting[0]}
             waiting.clear()
-            points = 0
+            _write(package, features, geometry.crs)
+            numbers = 0
 
-        def append(features: Features) -> None:
-            nonlocal points
-            waiting.append(features)  # each write opens the database anew, so small bands wait for more
-            points += shapely.count_coordinates(features["geometry"]) + len(features) * len(features["label"])
-            if points > _POINTS_AT_ONCE:
+        def append(rings: Rings, columns: Columns) -> None:
+            nonlocal numbers
+            waiting.append({**columns, "geometry": shapely.to_wkb(rings.shapes(geometry.transform))})
+            numbers += rings.points.size + len(columns) * len(rings.labels)
+            if numbers > _NUMBERS_AT_ONCE:  # each write opens the database anew, so small bands wait for more
                 flush()
 
         yield append
@@ -84,8 +86,7 @@ def geopackage_writer(path: Path, crs: str | None) -> Iterator[Callable[[Feature
         shutil.move(package, path)
 
 
-def _write(package: Path, features: Features, crs: str | None) -> None:
-    import shapely
+def _write(package: Path, features: Columns, crs: str | None) -> None:
     from pyogrio import errors, raw
 
     if len(features) > MOST_COLUMNS:
@@ -94,7 +95,8 @@ def _write(package: Path, features: Features, crs: str | None) -> None:
     warnings.filterwarnings("ignore", "'crs' was not provided")  # a world file names none
     options = {"layer": LAYER, "driver": "GPKG", "geometry_type": "MultiPolygon", "promote_to_multi": True, "crs": crs}
     try:
-        shapes = shapely.to_wkb(features["geometry"])
-        raw.write(package, shapes, list(columns.values()), list(columns), append=package.exists(), **options)
+        raw.write(
+            package, features["geometry"], list(columns.values()), list(columns), append=package.exists(), **options
+        )
     except (errors.DataSourceError, errors.DataLayerError) as error:
         raise OSError(errno.ENOSPC if "disk is full" in str(error) else errno.EIO, f"GeoPackage: {error}") from error

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import ArrayLike
 
 from gpuseg.io import atomic
 
 Columns = Mapping[str, ArrayLike]
 
-_ROWS_AT_ONCE = 1 << 14  # a row of Python objects takes many times the memory of its arrays
+_ROWS_AT_ONCE = 1 << 12  # a row of Python objects takes many times the memory of its arrays
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -36,7 +37,11 @@ def table_writer(path: Path) -> Iterator[Callable[[Columns], None]]:
                 writer.writerow(map(_as_text, header))
             arrays = np.broadcast_arrays(*(np.atleast_1d(columns[name]) for name in header))
             for start in range(0, len(arrays[0]), _ROWS_AT_ONCE):
-                writer.writerows(zip(*(_cells(array[start : start + _ROWS_AT_ONCE]) for array in arrays), strict=True))
+                some = [array[start : start + _ROWS_AT_ONCE] for array in arrays]
+                if all(column.dtype.kind in "iuf" and np.isfinite(column).all() for column in some):
+                    file.write("\n".join(map(",".join, zip(*map(_digits, some), strict=True))) + "\n")
+                else:
+                    writer.writerows(zip(*map(_cells, some), strict=True))
 
         yield append
 
@@ -44,6 +49,11 @@ def table_writer(path: Path) -> Iterator[Callable[[Columns], None]]:
 def write_table(path: Path, columns: Columns) -> None:
     with table_writer(path) as append:
         append(columns)
+
+
+def _digits(column: np.ndarray) -> list[str]:
+    """The shortest text that reads back exactly, several times faster than `repr` gives it."""
+    return orjson.dumps(column.tolist())[1:-1].decode().split(",")
 
 
 def _cells(column: np.ndarray) -> list[Any]:

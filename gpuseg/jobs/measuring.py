@@ -11,7 +11,6 @@ import gpuseg
 from gpuseg import backends
 from gpuseg.analysis.encoding import Band, encode, renumbered
 from gpuseg.analysis.outlines import Outlines
-from gpuseg.analysis.polygons import to_shapes
 from gpuseg.analysis.region_table import RegionTable
 from gpuseg.data.geometry import Geometry
 from gpuseg.errors import InputError
@@ -46,7 +45,7 @@ class Measurements(ExitStack):
             self._add_features = self.enter_context(
                 geojson_writer(work.output(f"{infix}.polygons.geojson"))
                 if geometry.transform is None
-                else geopackage_writer(work.output(f"{infix}.polygons.gpkg"), geometry.crs)
+                else geopackage_writer(work.output(f"{infix}.polygons.gpkg"), geometry)
             )
         if table:
             self._add_rows = self.enter_context(table_writer(work.output(f"{infix}.regions.csv")))
@@ -86,9 +85,8 @@ class Measurements(ExitStack):
         def add(band: Band) -> None:
             table.add(band)
             if self._add_features and outlines and (rings := outlines.add(band.runs)):
-                for some in rings.in_parts():
-                    shapes = to_shapes(some, geometry.transform)
-                    self._add_features(named(table.columns(some.labels)) | {"geometry": shapes})
+                for some in rings.in_turn():
+                    self._add_features(some, named(table.columns(some.labels)))
             if self._add_rows and table.finished:
                 for columns in table.parts():
                     self._add_rows(named(columns))

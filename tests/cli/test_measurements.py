@@ -15,7 +15,7 @@ from pyogrio import raw
 from rasterio.features import rasterize
 
 import gpuseg
-from gpuseg.analysis import outlines
+from gpuseg.data import rings
 from gpuseg.data.geometry import Geometry
 from gpuseg.io import polygons
 from gpuseg.jobs import measuring
@@ -120,8 +120,8 @@ def test_a_missing_extra_is_told_before_any_work(run, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("occlusion", [False, True])
 def test_bands_write_what_the_whole_picture_does(tmp_path, monkeypatch, occlusion):
-    monkeypatch.setattr(polygons, "_POINTS_AT_ONCE", 900)
-    monkeypatch.setattr(outlines, "REGIONS_AT_ONCE", 4)
+    monkeypatch.setattr(polygons, "_NUMBERS_AT_ONCE", 300)
+    monkeypatch.setattr(rings, "REGIONS_AT_ONCE", 4)
     pixels = blocks(3, (90, 100, 3))
     labels = gpuseg.srm(pixels, 300, occlusion=occlusion)
     geometry = Geometry(MAP[:6], rasterio.CRS.from_epsg(32633).wkt, spacing=(20, 10))

@@ -28,3 +28,8 @@ def test_blocks_share_a_header_and_a_scalar_fills_its_column(tmp_path):
 def test_text_stays_text(tmp_path):
     write_table(tmp_path / "a.csv", {"name": ["=1+1", "@x", 'a,"b"\nc', "é"], "value": -1})
     assert rows(tmp_path / "a.csv")[1:] == [["'=1+1", "-1"], ["'@x", "-1"], ['a,"b"\nc', "-1"], ["é", "-1"]]
+
+
+def test_numbers_that_are_not_finite_keep_their_names(tmp_path):
+    write_table(tmp_path / "a.csv", {"score": [0.5, np.nan, -np.inf]})
+    assert rows(tmp_path / "a.csv")[1:] == [["0.5"], ["nan"], ["-inf"]]
