@@ -13,7 +13,10 @@ from gpuseg import backends
 from gpuseg.inputs import patches
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.samples import load_band
-from gpuseg.inputs.tones import choose, choose_for_all
+from gpuseg.inputs.series import lowest_q
+from gpuseg.inputs.tones import choose
+from gpuseg.io.images import Frame
+from gpuseg.jobs.ranges import frame_scan, series_settings
 from tests import reference
 from tests.pictures import patchwork
 
@@ -102,12 +105,15 @@ def test_bands_make_the_whole_pictures_choices(monkeypatch):
 def test_frames_share_the_widest_range_and_the_lowest_q():
     dim, bright, blank = quarters(1000, 20, 2, "u2"), quarters(1000, 200, 2, "u2"), np.zeros((200, 200), "u2")
     blank[7, 7] = 65535
-    chosen = choose_for_all(map(as_picture, [blank, dim, bright]), "auto", None)
-    assert chosen.value_range == (min(dim.min(), bright.min()), bright.max())
-    own = [gpuseg.settings(frame, value_range=chosen.value_range)["q"] for frame in (dim, bright)]
-    assert chosen.q == own[1] < own[0]
-    black = choose_for_all(map(as_picture, [ASTRONAUT * 0, ASTRONAUT // 8]), "auto", None)
-    assert black.q == gpuseg.settings(ASTRONAUT // 8)["q"]
+    chosen = series_settings(scans(blank, dim, bright).__getitem__, 3, dim.dtype, False, "auto", None)
+    assert chosen["value_range"] == (min(dim.min(), bright.min()), bright.max())
+    own = [gpuseg.settings(frame, value_range=chosen["value_range"])["q"] for frame in (dim, bright)]
+    assert chosen["q"] == own[1] < own[0]
+    assert lowest_q(scans(ASTRONAUT * 0, ASTRONAUT // 8), (0, 255)) == gpuseg.settings(ASTRONAUT // 8)["q"]
+
+
+def scans(*frames):
+    return [frame_scan(Frame(np.atleast_3d(frame), None, False)) for frame in frames]
 
 
 def test_photographs_keep_the_papers_q():

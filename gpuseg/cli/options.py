@@ -4,7 +4,7 @@ import os
 import re
 from math import isfinite
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -22,7 +22,16 @@ Backend = Annotated[
     Literal["auto", "cpu", "cuda"], Option(help="auto takes a GPU where one works and gains; cuda never falls back.")
 ]
 
-Q = Annotated[float, Option("--q", "-q", metavar="Q", help="Complexity: more gives more and smaller regions.")]
+Q = Annotated[
+    Any,
+    Option(
+        "--q",
+        "-q",
+        metavar="Q",
+        parser=lambda text: text if text == "auto" else float(text),
+        help="Complexity: more gives more and smaller regions. auto chooses it from the picture.",
+    ),
+]
 Delta = Annotated[int, Option(metavar="PIXELS", help="Order the merges by averages over this radius, for noise.")]
 Rule = Annotated[Literal["psis", "srm"], Option(help="The merge test: the paper's, or that of Fiji and LibSRM.")]
 MinSize = Annotated[int, Option(metavar="PIXELS", help="Merge smaller regions into a neighbour.")]

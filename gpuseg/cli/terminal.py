@@ -32,6 +32,16 @@ def is_interactive() -> bool:
     return sys.stdout is not None and sys.stdout.isatty()
 
 
+def settings(details: dict[str, Any]) -> list[str]:
+    """Q and the range, if `details` has them, as the options would take them."""
+    facts = [f"Q {details['q']:g}"] if "q" in details else []
+    if ranges := details.get("value_range"):
+        pairs = ranges if isinstance(ranges[0], list | tuple) else [ranges]
+        shown = " ".join(f"{low:.7g},{high:.7g}" for low, high in pairs[:_MOST_RANGES])
+        facts.append(f"range {shown}{' ...' * (len(pairs) > _MOST_RANGES)}")
+    return facts
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 

@@ -26,9 +26,13 @@ class Settings(NamedTuple):
 
     @property
     def value_range(self) -> tuple:
-        """One pair, or one for each channel if they differ."""
-        pairs = tuple(map(tuple, self.ranges.tolist()))
-        return pairs[0] if len(set(pairs)) == 1 else pairs
+        return as_value_range(self.ranges)
+
+
+def as_value_range(ranges: np.ndarray) -> tuple:
+    """One pair, or one for each channel if they differ."""
+    pairs = tuple(map(tuple, ranges.tolist()))
+    return pairs[0] if len(set(pairs)) == 1 else pairs
 
 
 def choose(scan: Scan, dtype: np.dtype, channels: int, q: Any, value_range: Any, colours: bool = True) -> Settings:
@@ -38,39 +42,9 @@ def choose(scan: Scan, dtype: np.dtype, channels: int, q: Any, value_range: Any,
     """
     ranges, patches = _stated_ranges(dtype, channels, value_range), None
     if ranges is None:
-        ranges, patches = _measure(scan, colours)
+        ranges, patches = measure(scan, colours)
     if isinstance(q, str):
-        q = _complexity(patches or merge_patches(scan(take_patches)), ranges) or PAPERS_Q
-    return Settings(q, ranges)
-
-
-def choose_for_all(pictures: Iterable[Picture], q: Any, value_range: Any, colours: bool = True) -> Settings | None:
-    """The range that spans the pictures' own, and their lowest Q within it. Flat pictures have no say while others do.
-
-    The pictures have the same channels. Each is read once, and none is kept. With no unmasked pixel, it gives None.
-    """
-    frames = []
-    for picture in pictures:
-        backend = backends.holding(picture.values)
-        with backend.working_on(picture.values):
-            samples = load(picture, backend)
-            ranges = _stated_ranges(picture.values.dtype, picture.values.shape[-1], value_range)
-            if ranges is None:
-                ranges, patches = _measure(_whole(samples, backend), colours)
-                ranges = ranges + samples.origin
-            else:
-                patches = take_patches(samples, backend)
-        if samples.count:
-            frames.append((patches, samples.origin, ranges))
-    if not frames:
-        return None
-    frames = [frame for frame in frames if _varies(frame[0])] or frames
-    each = np.array([ranges for *_, ranges in frames])
-    ranges = np.stack([each[..., 0].min(0), each[..., 1].max(0)], axis=1)
-    if isinstance(q, str):
-        q = min(
-            filter(None, (_complexity(patches, ranges - origin) for patches, origin, _ in frames)), default=PAPERS_Q
-        )
+        q = q_of(patches or merge_patches(scan(take_patches)), ranges) or PAPERS_Q
     return Settings(q, ranges)
 
 
@@ -80,7 +54,7 @@ def settle(samples: Samples, dtype: np.dtype, q: Any, value_range: Any, backend:
     if samples.origin and value_range is not None:
         value_range = checked_ranges(value_range, channels) - samples.origin
     with stage("settings"):
-        return choose(_whole(samples, backend), dtype, channels, q, value_range, colours)
+        return choose(whole(samples, backend), dtype, channels, q, value_range, colours)
 
 
 def tones_and_q(picture: Picture, q: Any, value_range: Any, backend: Backend) -> tuple[Tones, float]:
@@ -97,10 +71,11 @@ def to_tones(picture: Picture, value_range: Any, backend: Backend) -> Tones:
 def measured_range(picture: Picture, backend: Backend) -> np.ndarray:
     """Each channel's own (low, high), whatever the type."""
     samples = load(picture, backend)
-    return _measure(_whole(samples, backend), colours=False)[0] + samples.origin
+    return measure(whole(samples, backend), colours=False)[0] + samples.origin
 
 
-def _whole(samples: Samples, backend: Backend) -> Scan:
+def whole(samples: Samples, backend: Backend) -> Scan:
+    """The pass over a picture that is one band."""
     return lambda step: [step(samples, backend)]
 
 
@@ -110,19 +85,15 @@ def _stated_ranges(dtype: np.dtype, channels: int, value_range: Any) -> np.ndarr
     return np.array([[0.0, 255.0]] * channels) if dtype == np.uint8 else None
 
 
-def _measure(scan: Scan, colours: bool) -> tuple[np.ndarray, Patches]:
+def measure(scan: Scan, colours: bool) -> tuple[np.ndarray, Patches]:
+    """The measured ranges, whatever the type, and the patches that were taken for them."""
     patches = merge_patches(scan(take_patches))
     body = body_of(patches)
     survey, pixels = merge_surveys(scan(partial(take_survey, body.fence)))
     return range_of(patches, body, survey, pixels, colours and len(body.noise) == 3), patches
 
 
-def _varies(patches: Patches) -> bool:
-    """Whether they show more than one colour and a few hot pixels."""
-    pixels = patches.values[patches.seen]
-    return len(pixels) > 0 and (pixels != np.sort(pixels[::7], axis=0)[len(pixels) // 14]).any(1).mean() > 0.01
-
-
-def _complexity(patches: Patches, ranges: np.ndarray) -> int | None:
+def q_of(patches: Patches, ranges: np.ndarray) -> int | None:
+    """None for flat patches."""
     stretched = ranges[0].tolist() not in ([0, 255], [0, 1])
     return complexity(patches, convert(patches.values, ranges, backends.load_cpu()), stretched)

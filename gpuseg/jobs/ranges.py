@@ -1,14 +1,20 @@
-"""The range of samples that becomes the tones, where a file says more than an array can."""
+"""The range and the Q for a file's frames, where a file says more than an array can."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuseg import backends
+from gpuseg.data.picture import Picture
+from gpuseg.inputs.complexity import PAPERS_Q
 from gpuseg.inputs.pictures import as_picture
-from gpuseg.inputs.tones import measured_range
+from gpuseg.inputs.samples import checked_ranges, load, load_band
+from gpuseg.inputs.series import lowest_q, measure_frame, spanning_range
+from gpuseg.inputs.tones import Scan, as_value_range, measured_range, settle, whole
 from gpuseg.io.images import Frame
-from gpuseg.io.video.clip import Clip
+from gpuseg.io.video.clip import Clip, sampled
 from gpuseg.runtime import threads
 
 
@@ -17,22 +23,59 @@ def frame_arguments(frame: Frame, value_range: Any = None) -> dict[str, Any]:
     pixels, volume = frame.pixels, frame.pixels.ndim == 4
     if value_range is None and not frame.rgb and pixels.shape[-1] == 3 and pixels.dtype != np.uint8:
         # The library would take three channels for colours, and give them one range.
-        value_range = measured_range(as_picture(pixels, frame.mask, -1, volume), backends.load_cpu())
+        value_range = measured_range(_picture(frame), backends.load_cpu())
     return {"mask": frame.mask, "channel_axis": -1, "volume": volume, "value_range": value_range}
+
+
+def frame_settings(frame: Frame, q: Any, value_range: Any) -> dict[str, Any]:
+    """`q` and `value_range` for a lone frame: those that are given, and otherwise its own."""
+    cpu = backends.load_cpu()
+    samples = load(_picture(frame), cpu)
+    chosen = settle(samples, frame.pixels.dtype, q, value_range, cpu, frame.rgb)
+    return {"q": chosen.q, "value_range": value_range if samples.origin else as_value_range(chosen.ranges)}
+
+
+def series_settings(
+    scan_at: Callable[[int], Scan], times: int, dtype: np.dtype, rgb: bool, q: Any, value_range: Any
+) -> dict[str, Any]:
+    """`q` and `value_range` for all of a time series. `scan_at` reads a time point."""
+    if value_range is None and dtype != np.uint8:
+        value_range = spanning_range(measure_frame(scan_at(time), rgb) for time in range(times))
+    return _shared(map(scan_at, sampled(times)), q, value_range)
+
+
+def clip_settings(clip: Clip, q: Any, value_range: Any = None) -> dict[str, Any]:
+    """`q` and `value_range` for all of a clip, whichever of its frames are chosen."""
+    scans = (_scan(as_picture(pixels, channel_axis=-1)) for pixels in clip.sample())
+    return _shared(scans, q, clip_range(clip) if value_range is None else value_range)
 
 
 def clip_range(clip: Clip) -> Any:
     """The clip's own range, or that which spans each frame's measured one, whichever frames are chosen."""
     if clip.map_all is None:
         return clip.value_range
-    ranges = [found for found in clip.map_all(_range_of) if found is not None]
-    if not ranges:
-        return None
-    low, high = np.min(ranges, axis=0)[:, 0], np.max(ranges, axis=0)[:, 1]
-    return np.array([low.min(), high.max()]) if clip.rgb else np.stack([low, high], axis=1)
+
+    def measure(pixels: np.ndarray) -> Any:
+        with threads.limit(1):
+            return measure_frame(_scan(as_picture(pixels, channel_axis=-1)), clip.rgb)
+
+    return spanning_range(clip.map_all(measure))
 
 
-def _range_of(pixels: np.ndarray) -> np.ndarray | None:
-    with threads.limit(1):
-        found = measured_range(as_picture(pixels, channel_axis=-1), backends.load_cpu())
-    return found if found.any() or np.ma.filled(np.isfinite(pixels), False).all(-1).any() else None
+def frame_scan(frame: Frame) -> Scan:
+    return _scan(_picture(frame))
+
+
+def _picture(frame: Frame) -> Picture:
+    return as_picture(frame.pixels, frame.mask, -1, frame.pixels.ndim == 4)
+
+
+def _scan(picture: Picture) -> Scan:
+    cpu = backends.load_cpu()
+    return whole(load_band(picture, 0, picture.shape, cpu), cpu)
+
+
+def _shared(scans: Iterable[Scan], q: Any, value_range: Any) -> dict[str, Any]:
+    """Without a range, the frames are bytes or have no pixels."""
+    value_range = as_value_range(np.reshape((0, 255) if value_range is None else value_range, (-1, 2)).astype(float))
+    return {"q": lowest_q(scans, value_range) if q == "auto" else q, "value_range": value_range}

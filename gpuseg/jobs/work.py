@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from gpuseg import backends
+from gpuseg.inputs.tones import Scan
 from gpuseg.io.images import Frame, ImageFile, open_image
 from gpuseg.io.masks import read_mask
 from gpuseg.jobs import faults
 from gpuseg.jobs.claims import Claim, Terms
 from gpuseg.jobs.job import Item, Job, Outcome, Reading
-from gpuseg.jobs.ranges import frame_arguments
+from gpuseg.jobs.ranges import frame_arguments, frame_scan, frame_settings, series_settings
 from gpuseg.jobs.sources import with_companions
 from gpuseg.jobs.turns import Stopped, Turns
 
@@ -33,11 +34,30 @@ class Work:
 
     def frames(self) -> Iterator[tuple[Frame, dict[str, Any]]]:
         """Each time point, and the keywords that pass its pixels to `srm` or `hierarchy`, with mask and range."""
-        given = read_mask(self._reading.mask, self.image.shape) if self._reading.mask else None
-        for frame in self.image.frames():
-            if given is not None:
-                frame = replace(frame, mask=given if frame.mask is None else np.logical_and(given, frame.mask))
+        for frame in map(self._frame, range(self.image.times)):
             yield frame, frame_arguments(frame, self._reading.value_range)
+
+    def settled_frames(self, q: Any) -> Iterator[tuple[Frame, dict[str, Any]]]:
+        """As `frames`, with `q` too, and with both it and the range chosen. Time points share one choice."""
+        image, chosen = self.image, {}
+        if image.times > 1:
+            chosen = series_settings(self._scan, image.times, image.dtype, image.rgb, q, self._reading.value_range)
+        for frame in map(self._frame, range(image.times)):
+            if not chosen:
+                with self.computing():
+                    chosen = frame_settings(frame, q, self._reading.value_range)
+            yield frame, frame_arguments(frame, chosen["value_range"]) | chosen
+
+    def _frame(self, time: int) -> Frame:
+        frame = self.image.read(time, 0, self.image.shape[0])
+        if not self._reading.mask:
+            return frame
+        given = read_mask(self._reading.mask, self.image.shape)
+        return replace(frame, mask=given if frame.mask is None else np.logical_and(given, frame.mask))
+
+    def _scan(self, time: int) -> Scan:
+        self._turns.check()
+        return frame_scan(self._frame(time))
 
     def computing(self) -> AbstractContextManager[None]:
         """Wait for a free core. Reading and writing happen outside this block, while other files compute."""

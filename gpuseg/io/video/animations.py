@@ -1,8 +1,9 @@
 """Animated GIF, PNG, WebP and AVIF, read by Pillow: FFmpeg lacks animated WebP, and passes over a cut in a GIF."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from PIL import Image, ImageSequence
 
 from gpuseg.errors import InputError
 from gpuseg.io.damage import decoding
-from gpuseg.io.video.clip import Clip, ClipFrame, hide
+from gpuseg.io.video.clip import Clip, ClipFrame, hide, sampled
 
 _SHORTEST_DELAY, _BROWSER_DELAY = 10, 100  # milliseconds; browsers play a delay up to the first as the second
 _PNG_DEPTH = 24  # the place of the bit depth
@@ -31,7 +32,12 @@ def open_animation(path: Path, chosen: range) -> Iterator[Clip]:
     with decoding():
         image = Image.open(path)
     with image:
-        yield Clip(_frames(image, path, chosen))
+        yield Clip(_frames(image, path, chosen), sample=partial(_sample, path))
+
+
+def _sample(path: Path) -> Iterator[np.ndarray]:
+    with suppress(InputError), decoding(), Image.open(path) as image:  # damage is reported in its turn
+        yield from (frame.pixels for frame in _frames(image, path, sampled(getattr(image, "n_frames", 1))))
 
 
 def _frames(image: Image.Image, path: Path, chosen: range) -> Iterator[ClipFrame]:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from gpuseg.runtime import threads
 
 EVERY_FRAME = range(sys.maxsize)
+SAMPLED_FRAMES = 16
 _MOST_READERS = 8
 
 
@@ -33,6 +34,8 @@ class Clip:
     rgb: bool = True
     # Where the range must be measured: apply a function to every frame that can be read, chosen or not.
     map_all: Callable[[Callable[[np.ndarray], Any]], Iterable[Any]] | None = None
+    # The pixels of a few frames from all over the clip, chosen or not. Damaged ones are passed over.
+    sample: Callable[[], Iterable[np.ndarray]] = tuple
 
 
 def hide(pixels: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
@@ -44,6 +47,12 @@ def hide(pixels: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
 
 def count_chosen(chosen: range, total: int) -> int:
     return len(range(chosen.start, min(chosen.stop, total), chosen.step))
+
+
+def sampled(total: int) -> range:
+    """Up to SAMPLED_FRAMES numbers, spread evenly over `total` frames."""
+    step = max(-(-total // SAMPLED_FRAMES), 1)
+    return range((total - 1) % step // 2, total, step)
 
 
 def readers() -> int:

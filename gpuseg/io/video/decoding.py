@@ -17,12 +17,14 @@ from av.video.stream import VideoStream
 from gpuseg.data.limits import check_size
 from gpuseg.errors import InputError
 from gpuseg.io.video import containers, damage
-from gpuseg.io.video.clip import EVERY_FRAME, Clip, ClipFrame, count_chosen, readers
+from gpuseg.io.video.clip import EVERY_FRAME, SAMPLED_FRAMES, Clip, ClipFrame, count_chosen, readers, sampled
 from gpuseg.io.video.damage import CUT_OFF, DAMAGED, Log
 from gpuseg.io.video.pixels import Converter, is_deep
 from gpuseg.runtime.pipeline import ahead, prefetched
 
 _MOST_B_FRAMES = 16  # in a row, in any encoder
+_MOST_DECODED = 256  # frames of a clip that is sampled by decoding it, without first seeking its key frames
+_BLIND_STRIDE = 25  # for a clip that does not state its length
 _NO_FRAME = f"no frame can be decoded: {DAMAGED} or cut off"
 _WITHOUT_DISPLAY_TIMES = ("avi", "asf")  # containers that store only the order of decoding
 
@@ -41,7 +43,8 @@ def open_video(path: Path, chosen: range) -> Iterator[Clip]:
 
 
 @contextmanager
-def _reading(path: Path, chosen: range, log: Log) -> Iterator[Clip]:
+def _reading(path: Path, chosen: range, log: Log, share: float = 0) -> Iterator[Clip]:
+    """With a `share`, it starts at a key frame about that far through the clip."""
     with containers.open_container(path, log) as container:
         stream = containers.main_stream(container)
         stored = stream.codec_context.format
@@ -59,10 +62,12 @@ def _reading(path: Path, chosen: range, log: Log) -> Iterator[Clip]:
             return ClipFrame(decoded.number, decoded.time, decoded.duration, *converter.upright(decoded.frame))
 
         total = stream.frames or round((container.duration or 0) / av.time_base * (stream.average_rate or 0))
+        if share:
+            container.seek((container.start_time or 0) + round(share * (container.duration or 0)))
         sound = _sound(_decoded(container, stream, log, cut_off), log)
         with closing(_ahead(convert, _numbered(sound, stream, chosen))) as frames:
             map_all = partial(_map_all, path, log) if is_deep(stored) else None
-            yield Clip(frames, count_chosen(chosen, total) or None, map_all=map_all)
+            yield Clip(frames, count_chosen(chosen, total) or None, map_all=map_all, sample=partial(_sample, path, log, total))
 
 
 def _ahead(convert: Callable[[_Decoded], ClipFrame], decoded: Iterator[_Decoded]) -> Generator[ClipFrame, None, None]:
@@ -76,6 +81,22 @@ def _map_all(path: Path, log: Log, work: Callable[[np.ndarray], Any]) -> Iterato
     with suppress(InputError), _reading(path, EVERY_FRAME, log) as clip:
         yield from ahead(lambda frame: work(frame.pixels), clip.frames, readers())
     log.clear()
+
+
+def _sample(path: Path, log: Log, total: int) -> Iterator[np.ndarray]:
+    """Key frames if there are enough, since the others can be reached only by decoding the whole clip."""
+    times = set()
+    for number in range(SAMPLED_FRAMES if total > _MOST_DECODED else 0):
+        with suppress(InputError, av.FFmpegError), _reading(path, range(1), log, (number + 0.5) / SAMPLED_FRAMES) as clip:
+            for frame in clip.frames:
+                if frame.time not in times:
+                    times.add(frame.time)
+                    yield frame.pixels
+        log.clear()
+    if 2 * len(times) < SAMPLED_FRAMES:
+        with suppress(InputError), _reading(path, sampled(total) or EVERY_FRAME[::_BLIND_STRIDE], log) as clip:
+            yield from (frame.pixels for frame in clip.frames)
+        log.clear()
 
 
 def _packets(container: InputContainer, stream: VideoStream, log: Log) -> Iterator[av.Packet]:

@@ -13,7 +13,7 @@ import numpy as np
 from gpuseg.errors import InputError
 from gpuseg.io import images
 from gpuseg.io.images.formats import is_picture
-from gpuseg.io.video.clip import Clip, ClipFrame, count_chosen, hide, readers
+from gpuseg.io.video.clip import Clip, ClipFrame, count_chosen, hide, readers, sampled
 from gpuseg.runtime.pipeline import ahead
 
 
@@ -26,13 +26,17 @@ def open_folder(folder: Path, chosen: range, rate: Fraction, skip: Collection[Pa
     names.sort(key=natural_order)
     reader = _Reader(folder, names)
     workers = readers()
-    map_all = None if reader.model.pixels.dtype == np.uint8 else partial(reader.map_all, workers)
+    map_all = None if reader.model.pixels.dtype == np.uint8 else partial(reader.map, names, workers)
 
     def frame(number: int) -> ClipFrame:
         return ClipFrame(number, number / rate, 1 / rate, reader.read(names[number]))
 
+    def sample() -> Iterator[np.ndarray]:
+        found = reader.map([names[number] for number in sampled(len(names))], workers, lambda pixels: pixels)
+        return (pixels for pixels in found if pixels is not None)
+
     with closing(ahead(frame, chosen[: count_chosen(chosen, len(names))], workers)) as frames:
-        yield Clip(frames, count_chosen(chosen, len(names)), rgb=reader.model.rgb, map_all=map_all)
+        yield Clip(frames, count_chosen(chosen, len(names)), rgb=reader.model.rgb, map_all=map_all, sample=sample)
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -43,7 +47,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 class _Reader:
     def __init__(self, folder: Path, names: list[str]) -> None:
-        self._folder, self._names = folder, names
+        self._folder = folder
         # PNG optimisers store a frame without colour as grey, and a fade from black starts with such frames.
         samples = [images.read_image(folder / names[0])]
         for name in (names[len(names) // 2], names[-1]):
@@ -66,14 +70,14 @@ class _Reader:
             raise InputError(f"{name} has {_kind(pixels)}, but other frames have {_kind(self.model.pixels)}")
         return hide(pixels, picture.mask)
 
-    def map_all(self, workers: int, work: Callable[[np.ndarray], Any]) -> Iterator[Any]:
+    def map(self, names: list[str], workers: int, work: Callable[[np.ndarray], Any]) -> Iterator[Any]:
         def attempt(name: str) -> Any:
             try:
                 return work(self.read(name))
             except InputError:
                 return None  # reported in its turn, after the frames before it
 
-        return ahead(attempt, self._names, workers)
+        return ahead(attempt, names, workers)
 
 
 def _kind(pixels: np.ndarray) -> str:
