@@ -1,4 +1,4 @@
-"""`srm`, `regions` and `render` at 3840 × 2160, from host memory to host memory."""
+"""`srm` and `render` at 3840 × 2160, from host memory to host memory."""
 
 import itertools
 from contextlib import nullcontext
@@ -82,12 +82,10 @@ def test_option(backend, name, photos, default_seconds, timed, figure):
         figure(f"srm, cpu, {name}: time over the default's", seconds / default_seconds("cpu"), "×", at_most=2)
 
 
-@pytest.mark.parametrize("name", ["regions", "render"])
-def test_after_segmenting(name, photos, default_seconds, timed, figure):
-    pairs = [(on("cpu")(photo), photo) for photo in photos.values()]
-    seconds = timed(lambda pair: getattr(gpuseg, name)(*pair), pairs)
-    figure(f"{name}, cpu", seconds * 1e3, "ms")
-    figure(f"{name}, cpu: time over srm's", seconds / default_seconds("cpu"), "×", at_most=0.5)
+def test_render(photos, default_seconds, timed, figure):
+    seconds = timed(lambda pair: gpuseg.render(*pair), [(on("cpu")(photo), photo) for photo in photos.values()])
+    figure("render, cpu", seconds * 1e3, "ms")
+    figure("render, cpu: time over srm's", seconds / default_seconds("cpu"), "×", at_most=0.5)
 
 
 def test_small_picture(photos, timed, figure):

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import gpuseg
-from gpuseg.benchmark import memory, timing
+from gpuseg.benchmark import analyses, memory, timing
 from gpuseg.benchmark.peers import PEERS
 from gpuseg.runtime import threads
 
@@ -55,7 +55,9 @@ def stored(picture: np.ndarray) -> Iterator[Path]:
 
 def measure(case: Case, picture: Path, at_least: float = 0, rounds: int = 3) -> Result:
     """Time the case, from host memory to host memory, for `rounds` calls or `at_least` seconds."""
-    work = _measure_peer if case.method in PEERS else _measure
+    work = (
+        _measure_peer if case.method in PEERS else _measure_analysis if case.method in analyses.ANALYSES else _measure
+    )
     return memory.in_fresh_process(work, case, picture, at_least, rounds, time.time())
 
 
@@ -114,19 +116,35 @@ def _measure(case: Case, file: Path, at_least: float, rounds: int, launched: flo
     else:
         times = timing.latencies(call, rounds, at_least)
         rate, stages = len(times) / sum(times), timing.by_stage(call, rounds)
-    device_bytes = None
-    if case.backend == "cuda":
-        device_bytes = memory.device_bytes() + memory.with_peak(call, memory.device_bytes)[1]
-    return Result(cold_start, *_spread(times), rate, host_bytes, device_bytes, stages, regions, digest)
+    return Result(cold_start, *_spread(times), rate, host_bytes, _device_peak(case, call), stages, regions, digest)
+
+
+def _device_peak(case: Case, call: Callable[[], Any]) -> int | None:
+    return memory.device_bytes() + memory.with_peak(call, memory.device_bytes)[1] if case.backend == "cuda" else None
+
+
+def _measure_analysis(case: Case, file: Path, at_least: float, rounds: int, launched: float) -> Result:
+    picture, launched = _load(file, launched)
+    labels, launched = _load(analyses.labels_beside(file), launched)
+    analyses.analyse(case.method, case.backend, labels[:2], picture[:2])  # loads the code
+    call = partial(analyses.analyse, case.method, case.backend, labels, picture)
+    table, host_bytes = memory.with_peak(call)
+    cold_start, times = time.time() - launched, timing.latencies(call, rounds, at_least)
+    peaks, rate = (host_bytes, _device_peak(case, call)), len(times) / sum(times)
+    return Result(cold_start, *_spread(times), rate, *peaks, {}, int(labels.max()), analyses.digest(table))
 
 
 def _measure_peer(case: Case, file: Path, at_least: float, rounds: int, launched: float) -> Result:
     picture, launched = _load(file, launched)
     peer = PEERS[case.method]
+    call = partial(peer.segment, picture)
+    if peer.rival_of in analyses.ANALYSES:
+        labels, launched = _load(analyses.labels_beside(file), launched)
+        call = partial(peer.segment, labels, picture)
     peer.installed()  # imports it, so that a slow peer's first call can stand as its only sample
-    first = timing.seconds(lambda: peer.segment(picture))
+    first = timing.seconds(call)
     cold_start = time.time() - launched
-    times = [first] if first > at_least else timing.latencies(lambda: peer.segment(picture), rounds, at_least)
+    times = [first] if first > at_least else timing.latencies(call, rounds, at_least)
     return Result(cold_start, *_spread(times), len(times) / sum(times))
 
 

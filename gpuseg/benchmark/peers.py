@@ -1,4 +1,4 @@
-"""Other libraries' segmentations, to time beside ours. None is a dependency."""
+"""Other libraries' methods, to time beside ours. None is a dependency."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -36,8 +36,23 @@ def higra(colour: np.ndarray) -> Any:
     return higra.labelisation_horizontal_cut_from_num_regions(tree, altitudes, 12)
 
 
+def regionprops(labels: np.ndarray, picture: np.ndarray) -> Any:
+    """scikit-image's table, less the perimeter and the neighbours."""
+    properties = "label", "area", "intensity_mean", "intensity_std", "centroid", "bbox"
+    return import_module("skimage.measure").regionprops_table(labels, picture, properties)
+
+
+def cc3d(labels: np.ndarray, _picture: np.ndarray) -> Any:
+    return import_module("cc3d").contacts(labels, connectivity=4)
+
+
+def rasterio(labels: np.ndarray, _picture: np.ndarray) -> Any:
+    """GDAL's polygons, as GeoJSON's lists and not yet Shapely's."""
+    return list(import_module("rasterio.features").shapes(labels))
+
+
 class Peer(NamedTuple):
-    segment: Callable[[np.ndarray], Any]
+    segment: Callable[..., Any]  # of the picture, after the labels if its rival starts from them
     module: str
     rival_of: str  # our method that does the same job
     grey: bool = False  # it takes no colour
@@ -55,4 +70,7 @@ PEERS = {
     "opencv": Peer(opencv, "cv2.ximgproc", "srm"),
     "scikit-image": Peer(scikit_image, "skimage.segmentation", "srm"),
     "higra": Peer(higra, "higra", "hierarchy"),
+    "regionprops": Peer(regionprops, "skimage.measure", "regions"),
+    "cc3d": Peer(cc3d, "cc3d", "adjacency"),
+    "rasterio": Peer(rasterio, "rasterio.features", "polygons"),
 }

@@ -17,7 +17,6 @@ from gpuseg.io import atomic, tables
 FORMAT_VERSION = 1
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#555555", "#cc79a7", "#e69f00", "#56b4e9")
-_METHODS = ("srm", "stream", "hierarchy", *PEERS)
 _LINES = {"cuda": "-", "cpu": "--", "peer": ":"}
 
 
@@ -89,9 +88,11 @@ def write_plot(path: Path, rows: Sequence[Row], hardware: dict[str, Any]) -> Non
     figure = Figure(figsize=(8, 0.5 + 4 * len(panels)), layout="constrained")
     figure.suptitle(machine.summary(hardware), parse_math=False)
     for axes, (picture, lines) in zip(figure.subplots(len(panels), squeeze=False).flat, panels.items(), strict=True):
+        methods = list(dict.fromkeys(method for method, _ in lines))
         for (method, backend), line in lines.items():
             speeds = [figures(row)["megapixels_per_second"] for row in line]
-            style = {"color": _COLOURS[_METHODS.index(method)], "linestyle": _LINES[backend], "marker": "o"}
+            marker, colour = divmod(methods.index(method), len(_COLOURS))
+            style = {"color": _COLOURS[colour], "linestyle": _LINES[backend], "marker": "os^"[marker]}
             axes.loglog([row.megapixels for row in line], speeds, label=name_of(line[0]), **style)
         sizes = {row.megapixels: size_of(row) for line in lines.values() for row in line}
         axes.set_xticks(list(sizes), list(sizes.values()))

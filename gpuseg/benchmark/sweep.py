@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpuseg.benchmark import cases, pictures
+import gpuseg
+from gpuseg.benchmark import analyses, cases, pictures
 from gpuseg.benchmark.cases import Case, Result
 from gpuseg.benchmark.peers import PEERS
 from gpuseg.errors import BackendError
@@ -44,27 +46,33 @@ class Row:
 
 def run(plan: SweepPlan) -> Iterator[Row]:
     for name, make in plan.pictures.items():
-        layout = pictures.LAYOUTS.get(name, {})
+        layout: dict[str, Any] = pictures.LAYOUTS.get(name, {})
         pace: dict[str, float] = {}  # each peer's seconds a megapixel, at the last size that it ran
         for size in sorted(plan.sizes, key=math.prod):
             picture = make(*size)
             shape = picture.shape[: 3 if layout.get("volume") else 2]
             with cases.stored(picture) as file:
+                if set(plan.methods) & set(analyses.ANALYSES):
+                    np.save(
+                        analyses.labels_beside(file), gpuseg.srm(picture, **layout, **plan.srm_options, backend="cpu")
+                    )
                 for method in plan.methods:
+                    if method == "polygons" and len(shape) == 3:
+                        continue
                     options = layout if method == "hierarchy" else layout | plan.srm_options
                     for backend in plan.backends:
                         yield Row(name, shape, method, backend, *_attempt(Case(method, backend, options), file, plan))
-            if picture.dtype == np.uint8 and not layout:
-                yield from (_peer_row(peer, name, picture, pace, plan) for peer in plan.peers)
+                if picture.dtype == np.uint8 and not layout:
+                    yield from (_peer_row(peer, name, picture, file, pace, plan) for peer in plan.peers)
 
 
-def _peer_row(peer: str, name: str, picture: np.ndarray, pace: dict[str, float], plan: SweepPlan) -> Row:
+def _peer_row(peer: str, name: str, picture: np.ndarray, file: Path, pace: dict[str, float], plan: SweepPlan) -> Row:
     shape = picture.shape[:2]
     megapixels = math.prod(shape) / 1e6
     if pace.get(peer, 0) * megapixels > SLOWEST_PEER:
         return Row(name, shape, peer, "peer", None, f"skipped: a call would take over {SLOWEST_PEER} s")
-    with cases.stored(pictures.grey(picture) if PEERS[peer].grey else picture) as file:
-        result, note = _attempt(Case(peer, "peer"), file, plan)
+    with cases.stored(pictures.grey(picture)) if PEERS[peer].grey else nullcontext(file) as given:
+        result, note = _attempt(Case(peer, "peer"), given, plan)
     if result:
         pace[peer] = result.median / megapixels
     return Row(name, shape, peer, "peer", result, note)
@@ -81,11 +89,11 @@ def _attempt(case: Case, file: Path, plan: SweepPlan) -> tuple[Result | None, st
 
 
 def comparisons(rows: Sequence[Row]) -> list[list[Row]]:
-    """The groups of two or more rows that must have the same labels. `stream` must give what `srm` gives."""
-    groups: dict[tuple[str, tuple[int, ...], bool], list[Row]] = {}
+    """The groups of two or more rows that must have the same result. `stream` must give what `srm` gives."""
+    groups: dict[tuple[str, tuple[int, ...], str], list[Row]] = {}
     for row in rows:
         if row.result and row.result.digest:
-            groups.setdefault((row.picture, row.shape, row.method == "hierarchy"), []).append(row)
+            groups.setdefault((row.picture, row.shape, "srm" if row.method == "stream" else row.method), []).append(row)
     return [group for group in groups.values() if len(group) > 1]
 
 
