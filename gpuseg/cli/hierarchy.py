@@ -19,6 +19,13 @@ def command(
         list[float] | None,
         Option("--level", metavar="X", help="Write NAME.level-X.tif; 0 is the finest and 1 the coarsest. Repeatable."),
     ] = None,
+    sizes: Annotated[
+        list[int] | None,
+        Option("--size", min=1, metavar="PIXELS", help="Write NAME.size-PIXELS.tif, of this mean size. Repeatable."),
+    ] = None,
+    markers: Annotated[
+        Path | None, Option(metavar="FILE", help="Write NAME.seeded.tif, which spreads this label image's seeds.")
+    ] = None,
     criterion: Annotated[
         Literal["contour", "kl", "bhattacharyya"], Option(help="contour suits photographs, and the others textures.")
     ] = "contour",
@@ -60,8 +67,8 @@ def command(
 ) -> None:
     """Build each picture's hierarchy of partitions, and cut it.
 
-    With neither --regions nor --level, the automatic cut is written, as NAME.cut.tif. Each cut's preview, table and
-    polygons take its name, as in NAME.cut-12.regions.csv.
+    Without --regions, --level, --size or --markers, the automatic cut is written, as NAME.cut.tif. Each cut's
+    preview, table and polygons take its name, as in NAME.cut-12.regions.csv.
     """
     from gpuseg.io.label_images import read_label_image
     from gpuseg.jobs.hierarchies import Hierarchy
@@ -71,15 +78,15 @@ def command(
     chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space)
     for level in levels or ():
         check_level(level)
-    if initial is not None:
-        read_label_image(initial)  # so that a fault in it is told once, and not for every picture
+    label_files = tuple(path for path in (initial, markers) if path is not None)
+    for path in label_files:
+        read_label_image(path)  # so that a fault in it is told once, and not for every picture
     if polygons:
         check_polygons()
     with_cuts = options.preview_style(preview, style), table, polygons
+    cuts = tuple(regions or ()), tuple(levels or ()), tuple(sizes or ()), markers
     batch.run(
-        Hierarchy(
-            chosen, initial, tuple(regions or ()), tuple(levels or ()), contours, tree, sheet, backend, *with_cuts
-        ),
+        Hierarchy(chosen, initial, *cuts, contours, tree, sheet, backend, *with_cuts),
         inputs,
         output,
         batch.parse_reading(axes, channels, series, mask, value_range, nodata),
@@ -89,5 +96,5 @@ def command(
         scheduler=scheduler,
         report=report,
         overwrite=overwrite,
-        also_read=() if initial is None else (initial,),
+        also_read=label_files,
     )

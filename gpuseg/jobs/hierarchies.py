@@ -1,5 +1,6 @@
 """The task behind `gpuseg hierarchy`."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -25,6 +26,8 @@ class Hierarchy:
     initial: Path | None = None
     regions: tuple[int, ...] = ()
     levels: tuple[float, ...] = ()
+    sizes: tuple[int, ...] = ()
+    markers: Path | None = None
     contours: bool = True
     tree: bool = True
     sheet: bool = True
@@ -34,23 +37,24 @@ class Hierarchy:
     polygons: bool = False
 
     def __call__(self, work: Work) -> dict[str, Any]:
-        image, initial = work.image, None if self.initial is None else read_label_image(self.initial)
+        image = work.image
+        starts, seeds = _by_time(self.initial, work), _by_time(self.markers, work)
         if self.polygons:
             check_polygons(image.shape)
         found: dict[str, Any] = {"regions": 0, "basins": 0}
         for time, (frame, arguments) in enumerate(work.frames()):
-            each_time = initial is not None and initial.shape == (image.times, *image.shape)
-            start = initial[time] if initial is not None and each_time else initial
             with work.computing():
-                tree = hierarchy(frame.pixels, **asdict(self.options), initial=start, **arguments, backend=self.backend)
-            found["backend"], cuts = backends.last_used(), self._cuts(tree)
-            found["regions"] += next(iter(cuts.values()))
+                tree = hierarchy(
+                    frame.pixels, **asdict(self.options), initial=starts[time], **arguments, backend=self.backend
+                )
+            found["backend"] = backends.last_used()
             found["basins"] += tree.finest
 
             when = f".t{time:0{len(str(image.times - 1))}}" if image.times > 1 else ""
             suffix = labels_suffix(image.geometry)
-            for name, count in cuts.items():
-                labels, infix = tree.cut(count), f".{name}{when}"
+            for number, (name, count, labels) in enumerate(self._cuts(tree, seeds[time])):
+                found["regions"] += 0 if number else count
+                infix = f".{name}{when}"
                 write_labels(work.output(infix + suffix), [labels], image.shape, 1, image.geometry)
                 with Measurements(work, self.table, self.polygons, infix) as measurements:
                     measurements.add(labels, frame.pixels, time)
@@ -67,8 +71,21 @@ class Hierarchy:
                 write_png(work.output(f".sheet{when}.png"), sheet)
         return found
 
-    def _cuts(self, tree: Tree) -> dict[str, int]:
-        """The name and the region count of each cut to write."""
+    def _cuts(self, tree: Tree, markers: np.ndarray | None) -> Iterator[tuple[str, int, np.ndarray]]:
+        """The name, the region count and the labels of each cut to write."""
         cuts = {f"cut-{count}": count for count in self.regions}
         cuts |= {f"level-{np.format_float_positional(level, trim='-')}": tree.count(level) for level in self.levels}
-        return cuts or {"cut": tree.automatic}
+        cuts |= {f"size-{size}": tree.count(size=size) for size in self.sizes}
+        for name, count in (cuts if cuts or markers is not None else {"cut": tree.automatic}).items():
+            yield name, count, tree.cut(count)
+        if markers is not None:
+            labels = tree.cut(markers=markers)
+            yield "seeded", len(np.unique(labels[(markers != 0) & (labels != 0)])), labels
+
+
+def _by_time(path: Path | None, work: Work) -> list[np.ndarray | None]:
+    """A label image for each time point, from a file that holds one for each or one for all."""
+    labels, image = None if path is None else read_label_image(path), work.image
+    return (
+        list(labels) if labels is not None and labels.shape == (image.times, *image.shape) else [labels] * image.times
+    )

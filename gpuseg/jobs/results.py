@@ -12,7 +12,9 @@ SOFTWARE = "gpuseg"
 _TIME = r"(?:\.t[0-9]+)?"
 _FORMAT = r"\.(?:tif|ome\.zarr|nii\.gz)"
 _LABELS = re.compile(rf"(?P<stem>.+)\.labels{_TIME}{_FORMAT}", re.DOTALL)
-_MAP = re.compile(rf"(?P<stem>.+)\.(?:cut(?:-[0-9]+)?|level-[0-9.]+|contours){_TIME}{_FORMAT}", re.DOTALL)
+_MAP = re.compile(
+    rf"(?P<stem>.+)\.(?:cut(?:-[0-9]+)?|(?:level|size)-[0-9.]+|seeded|contours){_TIME}{_FORMAT}", re.DOTALL
+)
 _PREVIEW = re.compile(rf"(?P<stem>.+)\.(?:preview|sheet){_TIME}\.png", re.DOTALL)
 _OTHER = re.compile(rf"(?P<stem>.+)\.(?!ome\.)[a-z][a-z0-9-]*{_TIME}\.(?:tif|png)", re.DOTALL)
 

@@ -55,6 +55,19 @@ def test_it_starts_from_the_labels_of_segment(run, tmp_path):
     assert np.array_equal(tifffile.imread("out/a.level-0.tif"), tifffile.imread("out/a.labels.tif"))
 
 
+def test_markers_and_sizes(run, tmp_path):
+    (pixels,) = save_pictures(tmp_path, ["in/a.png"]).values()
+    tree, markers = gpuseg.hierarchy(pixels), np.zeros(pixels.shape[:2], np.uint32)
+    markers[3, 2:9], markers[-4, -20:] = 70_000, 5
+    tifffile.imwrite("in/seeds.tif", markers)
+    ran = run("hierarchy", "in", "-o", "out", "--markers", "in/seeds.tif", *ONLY_CUTS)
+    assert ran.status == 0 and files_in(tmp_path / "out") == ["a.seeded.tif", "report.jsonl"]
+    assert np.array_equal(tifffile.imread("out/a.seeded.tif"), tree.cut(markers=markers))
+    assert report_of(tmp_path / "out/report.jsonl")[0]["regions"] == 2
+    assert run("hierarchy", "in/a.png", "-o", "out", "--size", 800, *ONLY_CUTS).status == 0
+    assert np.array_equal(tifffile.imread("out/a.size-800.tif"), tree.cut(round(markers.size / 800)))
+
+
 def test_each_time_point_of_a_masked_volume_has_its_own_tree(run, tmp_path):
     stack = np.array([[blocks(time, (32, 48))] * 3 for time in range(2)])
     tifffile.imwrite("v.tif", stack, imagej=True, metadata={"axes": "TZYX"})
@@ -91,6 +104,8 @@ def test_a_folder_goes_on_past_a_picture_with_too_few_basins(run, tmp_path):
         ("--level 2", "from 0 to 1"),
         ("--regions 0", "--regions"),
         ("--bins 1", "bins"),
+        ("--size 0", "--size"),
+        ("--markers small.png", "markers has shape (4, 4)"),
         ("--initial missing.png", "missing.png"),
         ("--initial small.png", "initial has shape (4, 4)"),
     ],
