@@ -52,6 +52,11 @@ inline int __popcll(unsigned long long value) { return __builtin_popcountll(valu
 inline int __ffs(int value) { return __builtin_ffs(value); }
 inline int __clz(int value) { return value ? __builtin_clz(value) : 32; }
 inline int __clzll(long long value) { return value ? __builtin_clzll(value) : 64; }
+inline unsigned __vsadu4(unsigned a, unsigned b) {
+    unsigned total = 0;
+    for (int shift = 0; shift < 32; shift += 8) total += abs((int)(a >> shift & 255) - (int)(b >> shift & 255));
+    return total;
+}
 template <typename T> inline T __ldg(const T* address) { return *address; }
 template <typename A, typename B> inline auto min(A a, B b) { return a < b ? a + B() : b + A(); }
 template <typename A, typename B> inline auto max(A a, B b) { return a < b ? b + A() : a + B(); }

@@ -12,6 +12,7 @@ from gpuseg.backends.cpu import (
     edges,
     gradients,
     halving,
+    motion,
     painting,
     phases,
     polishing,
@@ -61,4 +62,5 @@ BACKEND = Backend(
     halving=halving,
     crossings=crossings,
     polishing=polishing,
+    motion=motion,
 )

@@ -10,6 +10,7 @@ from gpuseg.backends.cuda import (
     edges,
     gradients,
     halving,
+    motion,
     painting,
     phases,
     polishing,
@@ -41,4 +42,5 @@ BACKEND = Backend(
     halving=halving,
     crossings=crossings,
     polishing=polishing,
+    motion=motion,
 )

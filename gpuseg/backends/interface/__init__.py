@@ -13,6 +13,7 @@ import numpy as np
 
 from gpuseg.backends.interface.labels import Adjacency, Measuring, Tracking
 from gpuseg.backends.interface.merging import Edges, Phases
+from gpuseg.backends.interface.motion import Motion
 from gpuseg.backends.interface.superpixels import Crossings, Halving, Polishing
 from gpuseg.backends.interface.tones import Toning
 from gpuseg.backends.interface.trees import Colours, Counting, Gradients, Painting
@@ -41,3 +42,4 @@ class Backend:
     halving: Halving
     crossings: Crossings
     polishing: Polishing
+    motion: Motion
