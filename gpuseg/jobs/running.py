@@ -9,7 +9,7 @@ from gpuseg.errors import BackendError
 from gpuseg.jobs.job import Item, Job, Outcome
 from gpuseg.jobs.turns import Turns
 from gpuseg.jobs.work import failure, process
-from gpuseg.methods.streaming import GPU_WORKERS
+from gpuseg.methods.frames import GPU_WORKERS
 from gpuseg.runtime import threads
 from gpuseg.runtime.pipeline import Backlog
 from gpuseg.runtime.pool import Pool

@@ -136,8 +136,8 @@ def test_a_bad_frame_fails_in_its_turn(frame, message):
 
 
 def test_ids_never_wrap():
-    tracker = tracking._Tracker()
-    tracker._last_id = 2**31 - 2
+    tracker = tracking.Tracker()
+    tracker.last_id = 2**31 - 2
     assert tracker.follow([[1, 1]]).max() == 2**31 - 1
     with pytest.raises(gpuseg.InputError, match="used all"):
         tracker.follow([[1, 2]])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg import backends
-from gpuseg.analysis.tracking.matching import best_partners
+from gpuseg.analysis.tracking.matching import inherit, name_the_rest, summed
 from gpuseg.backends import beside
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array, Picture, device_of, on_host
@@ -46,16 +46,21 @@ def track(label_frames: Iterable[Any]) -> Iterator[Array]:
     """
     if not isinstance(label_frames, Iterable):
         raise InputError(f"label_frames must be an iterable of label arrays, not a {type(label_frames).__name__}")
-    tracker = _Tracker()
+    tracker = Tracker()
     return (tracker.follow(frame) for frame in label_frames)
 
 
-class _Tracker:
+class Tracker:
     def __init__(self) -> None:
         self._previous: Any = None  # the last frame's ids, in its back end's own form
         self._shape: tuple[int, ...] = ()
         self._on_device = False
-        self._last_id = 0
+        self.last_id = 0
+
+    def go_on_from(self, ids: np.ndarray, last_id: int) -> None:
+        """As if `ids` had been the last result."""
+        self._previous = backends.load_cpu().tracking.encode(np.ascontiguousarray(ids).reshape(-1))
+        self._shape, self.last_id = ids.shape, last_id
 
     def follow(self, frame: Any) -> Array:
         labels = _as_labels(frame)
@@ -72,34 +77,11 @@ class _Tracker:
             current = backend.tracking.encode(backend.to_device(labels).reshape(-1))
             keys, counts = backend.tracking.overlaps(current, self._previous)
         with stage("matching"):
-            names, ids = _inherit(keys, counts)
-            new = (ids == 0) & (names != 0)
-            first, self._last_id = self._last_id + 1, self._last_id + int(np.count_nonzero(new))
-            if self._last_id > _INT32.max:
-                raise InputError(f"tracking has used all {_INT32.max:,} ids; cut the footage into shorter parts")
-            ids[new] = np.arange(first, self._last_id + 1)
+            names, ids = inherit(*summed(keys, counts))
+            self.last_id = name_the_rest(ids, self.last_id, names != 0)
         with stage("relabel"):
             frame, self._previous = backend.tracking.relabel(current, names, ids)
         return frame.reshape(labels.shape)
-
-
-def _inherit(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A frame's labels in order, and the id that each inherits or 0, from keys `label << 32 | previous id`."""
-    order = np.argsort(keys)  # which also makes ties fall the same way on every back end
-    keys = keys[order]
-    distinct = _starts(keys)
-    keys, overlap = keys[distinct], np.add.reduceat(counts[order], distinct, dtype=np.int64)
-    label, previous = (keys >> 32).astype(np.int32), keys.astype(np.int32)
-    overlap[(label == 0) | (previous == 0)] = 0
-    candidates, column = np.unique(previous, return_inverse=True)
-    rows = _starts(label)
-    partner = best_partners(np.append(rows, label.size), column, overlap, candidates.size)
-    return label[rows], np.where(partner >= 0, candidates[partner], 0)
-
-
-def _starts(ordered: np.ndarray) -> np.ndarray:
-    """Where each value first occurs."""
-    return np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
 
 
 def _as_labels(frame: Any) -> Array:

@@ -4,10 +4,44 @@ import heapq
 
 import numpy as np
 
+from gpuseg.errors import InputError
 from gpuseg.runtime.jit import jit
 
 # On real frames a search ends within a few dozen regions. On a shifted grid of equal cells it would cross them all.
 LONGEST_SEARCH = 1024
+LAST_ID = np.iinfo(np.int32).max
+
+
+def summed(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The two halves of each distinct key, and its total. They are in order, so ties fall alike on every back end."""
+    order = np.argsort(keys)
+    distinct = _starts(keys[order])
+    keys, totals = keys[order[distinct]], np.add.reduceat(counts[order], distinct, dtype=np.int64)
+    return (keys >> 32).astype(np.int32), keys.astype(np.int32), totals
+
+
+def inherit(label: np.ndarray, previous: np.ndarray, overlap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels, and the previous id that each inherits or 0, from the columns that `summed` gives."""
+    if not label.size:
+        return label, previous
+    candidates, column = np.unique(previous, return_inverse=True)
+    rows, overlap = _starts(label), np.where((label == 0) | (previous == 0), 0, overlap)
+    partner = best_partners(np.append(rows, label.size), column, overlap, candidates.size)
+    return label[rows], np.where(partner >= 0, candidates[partner], 0)
+
+
+def name_the_rest(ids: np.ndarray, last_id: int, wanted: np.ndarray | bool = True) -> int:
+    """Replace each `wanted` 0 by an id after `last_id`, and give the new last."""
+    new = np.flatnonzero((ids == 0) & wanted)
+    if last_id + len(new) > LAST_ID:
+        raise InputError(f"tracking has used all {LAST_ID:,} ids; cut the footage into shorter parts")
+    ids[new] = np.arange(last_id + 1, last_id + len(new) + 1)
+    return last_id + len(new)
+
+
+def _starts(ordered: np.ndarray) -> np.ndarray:
+    """Where each value first occurs."""
+    return np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1]))[: ordered.size])
 
 
 def best_partners(
