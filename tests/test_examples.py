@@ -31,3 +31,15 @@ def test_the_readme():
         exec(code, names)
     assert names["labels"].max() == 12 and names["picture"].shape == image.shape
     assert names["ids"].shape == image.shape[:2] and names["gpuseg"] is gpuseg
+
+
+def run_page(name, **names):
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text(encoding="utf-8"), re.DOTALL):
+        exec(code, names)
+    return names
+
+
+def test_the_page_on_measurements():
+    image = data.astronaut()[::4, ::4]
+    names = run_page("regions.md", gpuseg=gpuseg, image=image, labels=2 * gpuseg.srm(image, 256))
+    assert len(names["graph"]) == len(names["outlines"]["geometry"]) == names["edge_index"].max() + 1 > 9

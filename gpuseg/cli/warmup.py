@@ -1,5 +1,6 @@
 """`gpuseg warmup`"""
 
+from importlib.util import find_spec
 from itertools import product
 from time import perf_counter
 from typing import Any
@@ -44,5 +45,8 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: str) -> None:
         for model in ("iid", "markov"):
             gpuseg.hierarchy(pixels, criterion="kl", model=model, initial=labels, **picture).cut()
         list(gpuseg.track([labels, tree.cut()]))
+    gpuseg.srm(pixels, delta=100, volume=len(shape) == 3, **common)
+    if len(shape) == 2 and find_spec("shapely"):
+        gpuseg.polygons(labels, backend=backend)
     for style in ("mean", "random", "image"):
         gpuseg.render(labels, pixels, style=style, **common)
