@@ -47,6 +47,7 @@ class RegionTable:
         self._lines_a_layer = math.prod(shape[1:-1])
         self._last_layer, self._layers = Runs.blank(self._lines_a_layer, shape[-1]), 0
         self._uncounted = [np.zeros(0, np.int64)]  # pairs of neighbours that a later band may show again
+        self._unsorted = 0  # how many of them came after the first array
 
     @property
     def finished(self) -> bool:
@@ -108,13 +109,15 @@ class RegionTable:
 
     def _count_neighbours(self, parts: list[np.ndarray]) -> None:
         self._uncounted += parts
+        self._unsorted += sum(map(len, parts))
         # Where all pairs must wait for the end, sorting them only when they have doubled keeps the work linear.
-        if not (self.finished or self._connected or sum(map(len, self._uncounted)) > 2 * len(self._uncounted[0])):
+        if not (self.finished or self._connected or self._unsorted > len(self._uncounted[0])):
             return
         pairs = np.concatenate(self._uncounted)
         pairs.sort()
         open_from = self._layers if self.finished else self._layers - 1 if self._connected else 0
         self._uncounted = [pairs[: _count_pairs(pairs, open_from, self._geometry)].copy()]
+        self._unsorted = 0
 
 
 def physical_size(faces: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
