@@ -1,0 +1,1 @@
+"""The napari plug-in, which `napari.yaml` declares. Only `widget` needs napari."""
