@@ -10,6 +10,8 @@ from typing import Any, TextIO
 
 from gpuseg.errors import BackendWarning
 
+_MOST_RANGES = 8  # in a line; the report has them all
+
 
 def printable(text: object) -> str:
     """One line, with control characters, line breaks and undecodable bytes written as escapes."""

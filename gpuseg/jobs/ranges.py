@@ -1,18 +1,16 @@
 """The range and the Q for a file's frames, where a file says more than an array can."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuseg import backends
 from gpuseg.data.picture import Picture
-from gpuseg.inputs.complexity import PAPERS_Q
 from gpuseg.inputs.pictures import as_picture
-from gpuseg.inputs.samples import checked_ranges, load, load_band
+from gpuseg.inputs.samples import load, load_band
 from gpuseg.inputs.series import lowest_q, measure_frame, spanning_range
-from gpuseg.inputs.tones import Scan, as_value_range, measured_range, settle, whole
+from gpuseg.inputs.tones import Scan, as_value_range, measure, measured_range, settle, whole
 from gpuseg.io.images import Frame
 from gpuseg.io.video.clip import Clip, sampled
 from gpuseg.runtime import threads
@@ -55,24 +53,30 @@ def clip_range(clip: Clip) -> Any:
     if clip.map_all is None:
         return clip.value_range
 
-    def measure(pixels: np.ndarray) -> Any:
+    def own_range(pixels: np.ndarray) -> Any:
         with threads.limit(1):
             return measure_frame(_scan(as_picture(pixels, channel_axis=-1)), clip.rgb)
 
-    return spanning_range(clip.map_all(measure))
+    return spanning_range(clip.map_all(own_range))
 
 
-def frame_scan(frame: Frame) -> Scan:
-    return _scan(_picture(frame))
+def shown_range(frame: Frame) -> np.ndarray:
+    """The range that shows a frame best, even one of dim bytes."""
+    return measure(frame_scan(frame), frame.rgb)[0]
+
+
+def frame_scan(frame: Frame, start: int = 0, shape: tuple[int, ...] | None = None) -> Scan:
+    """The pass over a frame, which may be the band at `start` of a picture of `shape`."""
+    return _scan(_picture(frame), start, shape)
 
 
 def _picture(frame: Frame) -> Picture:
     return as_picture(frame.pixels, frame.mask, -1, frame.pixels.ndim == 4)
 
 
-def _scan(picture: Picture) -> Scan:
+def _scan(picture: Picture, start: int = 0, shape: tuple[int, ...] | None = None) -> Scan:
     cpu = backends.load_cpu()
-    return whole(load_band(picture, 0, picture.shape, cpu), cpu)
+    return whole(load_band(picture, start, shape or picture.shape, cpu), cpu)
 
 
 def _shared(scans: Iterable[Scan], q: Any, value_range: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from math import ceil, prod
+from math import ceil, lcm, prod
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from gpuseg import backends
+from gpuseg.inputs.patches import BAND_ROWS
 from gpuseg.inputs.tones import Scan
 from gpuseg.io.images import Frame, ImageFile, open_image
-from gpuseg.io.masks import read_mask
+from gpuseg.io.masks import mask_source
 from gpuseg.jobs import faults
 from gpuseg.jobs.claims import Claim, Terms
 from gpuseg.jobs.job import Item, Job, Outcome, Reading
@@ -21,6 +22,7 @@ from gpuseg.jobs.ranges import frame_arguments, frame_scan, frame_settings, seri
 from gpuseg.jobs.sources import with_companions
 from gpuseg.jobs.turns import Stopped, Turns
 
+SCANNED_AT_ONCE = 1 << 26  # pixels
 _LONG_LOAD = 1 << 26  # pixels, past which a user had better hear of an objection before the work is done
 
 
@@ -34,30 +36,43 @@ class Work:
 
     def frames(self) -> Iterator[tuple[Frame, dict[str, Any]]]:
         """Each time point, and the keywords that pass its pixels to `srm` or `hierarchy`, with mask and range."""
-        for frame in map(self._frame, range(self.image.times)):
+        for time in range(self.image.times):
+            frame = self.read(time, 0, self.image.shape[0])
             yield frame, frame_arguments(frame, self._reading.value_range)
 
     def settled_frames(self, q: Any) -> Iterator[tuple[Frame, dict[str, Any]]]:
         """As `frames`, with `q` too, and with both it and the range chosen. Time points share one choice."""
-        image, chosen = self.image, {}
-        if image.times > 1:
-            chosen = series_settings(self._scan, image.times, image.dtype, image.rgb, q, self._reading.value_range)
-        for frame in map(self._frame, range(image.times)):
+        chosen = self.settings(q) if self.image.times > 1 else {}
+        for time in range(self.image.times):
+            frame = self.read(time, 0, self.image.shape[0])
             if not chosen:
                 with self.computing():
                     chosen = frame_settings(frame, q, self._reading.value_range)
             yield frame, frame_arguments(frame, chosen["value_range"]) | chosen
 
-    def _frame(self, time: int) -> Frame:
-        frame = self.image.read(time, 0, self.image.shape[0])
+    def settings(self, q: Any) -> dict[str, Any]:
+        """`q` and `value_range` for all the time points, which may be of any size."""
+        image = self.image
+        return series_settings(self._scan, image.times, image.dtype, image.rgb, q, self._reading.value_range)
+
+    def read(self, time: int, start: int, stop: int) -> Frame:
+        """Rows or slices of one time point, within the job's mask."""
+        self._turns.check()
+        frame = self.image.read(time, start, stop)
         if not self._reading.mask:
             return frame
-        given = read_mask(self._reading.mask, self.image.shape)
+        given = mask_source(self._reading.mask, self.image.shape).read(start, stop)
         return replace(frame, mask=given if frame.mask is None else np.logical_and(given, frame.mask))
 
     def _scan(self, time: int) -> Scan:
-        self._turns.check()
-        return frame_scan(self._frame(time))
+        shape, unit = self.image.shape, lcm(self.image.chunk_height, BAND_ROWS if len(self.image.shape) == 2 else 1)
+        rows = max(SCANNED_AT_ONCE * shape[0] // self.load // unit, 1) * unit
+        if rows >= shape[0]:
+            return frame_scan(self.read(time, 0, shape[0]))
+        starts = range(0, shape[0], rows)
+        return lambda step: (
+            found for start in starts for found in frame_scan(self.read(time, start, start + rows), start, shape)(step)
+        )
 
     def computing(self) -> AbstractContextManager[None]:
         """Wait for a free core. Reading and writing happen outside this block, while other files compute."""

@@ -67,7 +67,9 @@ def _reading(path: Path, chosen: range, log: Log, share: float = 0) -> Iterator[
         sound = _sound(_decoded(container, stream, log, cut_off), log)
         with closing(_ahead(convert, _numbered(sound, stream, chosen))) as frames:
             map_all = partial(_map_all, path, log) if is_deep(stored) else None
-            yield Clip(frames, count_chosen(chosen, total) or None, map_all=map_all, sample=partial(_sample, path, log, total))
+            yield Clip(
+                frames, count_chosen(chosen, total) or None, map_all=map_all, sample=partial(_sample, path, log, total)
+            )
 
 
 def _ahead(convert: Callable[[_Decoded], ClipFrame], decoded: Iterator[_Decoded]) -> Generator[ClipFrame, None, None]:
@@ -87,7 +89,10 @@ def _sample(path: Path, log: Log, total: int) -> Iterator[np.ndarray]:
     """Key frames if there are enough, since the others can be reached only by decoding the whole clip."""
     times = set()
     for number in range(SAMPLED_FRAMES if total > _MOST_DECODED else 0):
-        with suppress(InputError, av.FFmpegError), _reading(path, range(1), log, (number + 0.5) / SAMPLED_FRAMES) as clip:
+        with (
+            suppress(InputError, av.FFmpegError),
+            _reading(path, range(1), log, (number + 0.5) / SAMPLED_FRAMES) as clip,
+        ):
             for frame in clip.frames:
                 if frame.time not in times:
                     times.add(frame.time)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from gpuseg.analysis.rendering import render
+from gpuseg.io.sheets import laid_out
 from gpuseg.methods.trees.tree import Tree
 
-TILE, NARROWEST, CAPTION, GAP, COLUMNS = 480, 260, 26, 8, 4  # in pixels, but for the last
+TILE = 480  # pixels
 PARTITIONS = 5
 
 
@@ -33,14 +33,4 @@ def contact_sheet(tree: Tree, pixels: np.ndarray, value_range: Any = None) -> np
     for regions, score in tree.significant(PARTITIONS):
         if score > 0:
             tiles[f"{regions} regions, significance {score:.3g}"] = drawn(regions)
-    return _laid_out(tiles, lengths[0] + CAPTION + GAP, max(lengths[1], NARROWEST) + GAP)
-
-
-def _laid_out(tiles: dict[str, Any], height: int, width: int) -> np.ndarray:
-    size = min(len(tiles), COLUMNS) * width + GAP, -(-len(tiles) // COLUMNS) * height + GAP
-    sheet, font = Image.new("RGB", size, "gainsboro"), ImageFont.load_default(15)
-    for number, (caption, tile) in enumerate(tiles.items()):
-        left, top = GAP + number % COLUMNS * width, GAP + number // COLUMNS * height
-        ImageDraw.Draw(sheet).text((left, top + 3), caption, "black", font)
-        sheet.paste(Image.fromarray(tile), (left, top + CAPTION))
-    return np.asarray(sheet)
+    return laid_out(tiles)
