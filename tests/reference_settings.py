@@ -65,7 +65,7 @@ def ranges(values, mask):
         room = max(sum(ends) / 4, 24 * noise - sum(ends))
         roomy.append([])
         for end, (_, extreme, strays) in zip(ends, sides, strict=True):
-            share = 1 if 256 * strays >= mask.sum() else min(max((strays - 16) / 48, 0), 1)
+            share = 1 if 32 * strays >= mask.sum() else min(max((strays - 16) / 48, 0), 1)
             roomy[-1].append(max(end, min(end + room * share, extreme)) if share else end)
     return [(-low, high) for low, high in shared(roomy)]
 

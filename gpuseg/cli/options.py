@@ -22,14 +22,18 @@ Backend = Annotated[
     Literal["auto", "cpu", "cuda"], Option(help="auto takes a GPU where one works and gains; cuda never falls back.")
 ]
 
+
+def _parse_q(text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise InputError(f"--q takes auto or a valid number, not {text!r}") from None
+
+
 Q = Annotated[
     Any,
     Option(
-        "--q",
-        "-q",
-        metavar="Q",
-        parser=lambda text: text if text == "auto" else float(text),
-        help="Complexity: more gives more and smaller regions. auto chooses it from the picture.",
+        "--q", "-q", metavar="Q", parser=_parse_q, help="Complexity: more gives more regions. auto suits the picture."
     ),
 ]
 Delta = Annotated[int, Option(metavar="PIXELS", help="Order the merges by averages over this radius, for noise.")]

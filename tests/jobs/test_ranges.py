@@ -26,7 +26,7 @@ def test_the_line_and_the_report_give_the_choice(run, tmp_path):
 def test_time_points_share_one_choice(run):
     series = np.stack([blocks(0, (64, 64)) // divisor for divisor in (20, 5, 10)]).astype(np.uint16)
     tifffile.imwrite("a.tif", series, photometric="minisblack", metadata={"axes": "TYX"})
-    chosen = gpuseg.settings(series[1])
+    chosen = min((gpuseg.settings(frame, value_range=(0, 49)) for frame in series), key=lambda own: own["q"])
     assert f"Q {chosen['q']}, range 0,49" in run("segment", "a.tif", "-o", "out").out
     assert np.array_equal(tifffile.imread("out/a.labels.tif"), [gpuseg.srm(frame, **chosen) for frame in series])
 
