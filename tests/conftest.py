@@ -2,6 +2,7 @@ import itertools
 import sys
 import zlib
 
+import numpy as np
 import pytest
 
 from gpuseg import backends
@@ -34,3 +35,29 @@ def cupy(request):
     """CuPy or its stand-in, for tests of device arrays."""
     start(request)
     return sys.modules["cupy"]
+
+
+@pytest.fixture(params=["whole", "in bands"])
+def banding(request, monkeypatch, tmp_path):
+    """Cut every picture that `srm` gets into bands, of which one at least is one row high.
+
+    Every other small picture on the CPU is cut into single rows.
+    """
+    if request.param == "whole":
+        return
+    from gpuseg.methods.bands import layout, segmenting
+
+    rng = np.random.default_rng(zlib.crc32(request.node.nodeid.encode()))
+
+    def lay_out(needs, _budget, _reserved, _workers, device_memory, _multiple):
+        if device_memory is None and needs.height <= 50 and rng.random() < 0.5:
+            return layout.Layout(layout.cut(needs.height, 1), 2)
+        row, *others = rng.integers(0, needs.height, 1 if device_memory else 4).tolist()
+        cuts = sorted({0, row, row + 1, *others, needs.height})
+        spans = [layout.Span(a, b, layout.Halo(int(a > 0), int(b < needs.height))) for a, b in itertools.pairwise(cuts)]
+        return layout.Layout(spans, 2)
+
+    monkeypatch.setattr("gpuseg.methods.srm.SURELY_ONE_BAND", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(segmenting, "is_one_band", lambda *_: False)
+    monkeypatch.setattr(segmenting, "lay_out", lay_out)

@@ -14,6 +14,8 @@ from gpuseg.methods import merging
 from tests import reference
 from tests.pictures import digest, patchwork, random_case, spiral
 
+pytestmark = pytest.mark.usefixtures("banding")
+
 DISC = ((np.indices((512, 512)) - 256) ** 2).sum(0) < 200**2
 NOISE = np.random.default_rng(0).integers(0, 256, (45, 50, 3), np.uint8)
 WORST_CASES = {

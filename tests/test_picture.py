@@ -6,6 +6,8 @@ from skimage import data
 
 import gpuseg
 
+pytestmark = pytest.mark.usefixtures("banding")
+
 IMAGE = data.astronaut()[::8, ::9].copy()
 MASK = np.random.default_rng(0).random(IMAGE.shape[:2]) < 0.9
 
@@ -98,7 +100,7 @@ def test_what_is_no_picture_is_refused(image):
         gpuseg.srm(image)
 
 
-@pytest.mark.parametrize("shape", [(40_000, 40_000, 1), (4, 4, 5000)])
+@pytest.mark.parametrize("shape", [(500_000, 500_000, 1), (4, 4, 5000)])
 def test_input_past_a_limit_is_refused_unread(shape):
     with pytest.raises(gpuseg.InputError, match="limit"):
         gpuseg.srm(np.broadcast_to(np.uint8(0), shape), channel_axis=-1)

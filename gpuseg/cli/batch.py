@@ -57,7 +57,7 @@ def run(
     also_read: tuple[Path, ...] = (),
 ) -> None:
     """Do `task` for each picture, and exit with the job's status. `also_read` are other files that the task reads."""
-    from gpuseg.jobs import staging
+    from gpuseg.io import staging
     from gpuseg.jobs.job import make_job
     from gpuseg.jobs.plan import is_searched, plan
     from gpuseg.jobs.report import default_path, reporting

@@ -64,7 +64,7 @@ def command(
     from gpuseg.jobs.claims import Claim, Terms
     from gpuseg.jobs.running import require_backend
     from gpuseg.jobs.sources import Source
-    from gpuseg.methods.srm import Options
+    from gpuseg.methods.merging import Options
 
     require_backend(backend)
     if not 0 <= seconds < inf:

@@ -18,7 +18,7 @@ def command(
     from gpuseg.jobs.running import require_backend
     from gpuseg.jobs.segmenting import Segment
     from gpuseg.jobs.sources import Source
-    from gpuseg.methods.srm import Options
+    from gpuseg.methods.merging import Options
 
     require_backend(backend)
     options.check_output(output)

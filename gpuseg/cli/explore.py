@@ -34,7 +34,7 @@ def command(
     It writes NAME.explore.png, a sheet of the crop's regions at full resolution, with their counts.
     """
     from gpuseg.jobs.exploring import Explore
-    from gpuseg.methods.srm import Options
+    from gpuseg.methods.merging import Options
 
     task = Explore(Options("auto", delta, rule, min_size), size, _parse_centre(at), backend)
     reading = batch.parse_reading(axes, channels, series, mask, value_range, nodata)

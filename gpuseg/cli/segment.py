@@ -36,7 +36,7 @@ def command(
     """
     from gpuseg.jobs.measuring import check_polygons
     from gpuseg.jobs.segmenting import Segment
-    from gpuseg.methods.srm import Options
+    from gpuseg.methods.merging import Options
 
     chosen = Options(q, delta, rule, min_size, occlusion)
     if polygons:

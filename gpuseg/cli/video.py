@@ -50,16 +50,16 @@ def command(
 
     If the clip is damaged, the frames before the damage are kept and the exit status is 2.
     """
+    from gpuseg.io import staging
     from gpuseg.io.masks import read_mask
     from gpuseg.io.video import open_clip
-    from gpuseg.jobs import staging
     from gpuseg.jobs.claims import Claim, Terms, recipe
     from gpuseg.jobs.ranges import clip_range
     from gpuseg.jobs.results import pictures_in
     from gpuseg.jobs.running import require_backend
     from gpuseg.jobs.sources import Source, with_companions
     from gpuseg.jobs.video import Outputs, segment_clip
-    from gpuseg.methods.srm import Options
+    from gpuseg.methods.merging import Options
 
     settings = asdict(Options(q, delta, rule, min_size, occlusion))
     settings |= {"mask": mask and read_mask(mask), "backend": backend}

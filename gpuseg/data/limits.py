@@ -4,6 +4,8 @@ from gpuseg.errors import InputError
 
 MAX_PIXELS = 1_400_000_000  # the three edges of each voxel must be numbered in 32 bits
 MAX_PIXELS_IN_BANDS = 200_000_000_000
+MAX_ROW_PIXELS = 400_000_000  # in a row or a slice of a picture in bands, since a band has three or more
+MAX_LABELS = 2**31 - 1
 MAX_CHANNELS = 1024
 MAX_BASINS = 1 << 23  # merging takes about a kilobyte for each; a 4K picture can start from single pixels
 MOST_IMPLICIT_CHANNELS = 4  # a last axis up to this long is channels, unless something says otherwise

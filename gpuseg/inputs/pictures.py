@@ -36,20 +36,17 @@ def as_array(data: Any, what: str) -> Array:
 
 def as_picture(image: Any, mask: Any = None, channel_axis: int | None = None, volume: bool = False) -> Picture:
     visible = None
-    if _is_pillow_image(image):
+    if is_pillow_image(image):
         from gpuseg.io.pillow import resolve
 
         image, visible = resolve(image)
+    if hasattr(image, "shape") and not isinstance(image, np.ndarray):  # a lazy array is refused before it is computed
+        _whole_axes(tuple(image.shape), channel_axis, volume)
     array = as_array(image, "the image")
     if array.dtype.kind not in "buif":
         raise InputError(f"the image must be an array of real numbers, not of {array.dtype}")
 
-    order = _axis_order(array.shape, channel_axis, bool(volume))
-    shape = tuple(array.shape[axis] for axis in order[: 3 if volume else 2])
-    if array.size == 0:
-        raise InputError(f"the image is empty: its shape is {array.shape}")
-    channels = array.size // math.prod(shape)
-    check_size(math.prod(shape), channels)
+    order, shape, channels = _whole_axes(array.shape, channel_axis, volume)
     spatial = shape if volume else (1, *shape)
 
     if type(image) is not np.ndarray and np.ma.is_masked(image):
@@ -79,7 +76,7 @@ def holds_data(values: np.ndarray, fill: Decimal) -> np.ndarray | None:
     return None if mask.all() else mask
 
 
-def _is_pillow_image(image: Any) -> bool:
+def is_pillow_image(image: Any) -> bool:
     return isinstance(image, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
@@ -87,11 +84,32 @@ def as_mask(mask: Any, shape: tuple[int, ...], what: str = "mask") -> Array:
     if isinstance(mask, np.ma.MaskedArray):
         mask = mask.filled(False)
     array = as_array(mask, what)
-    if array.shape != shape:
-        raise InputError(f"{what} has shape {array.shape}, but the image's pixels have shape {shape}")
+    check_mask_shape(array.shape, shape, what)
     # Pillow's boolean arrays hold 255 for True, so even they are compared.
     with device_of(array):
         return (array.view(np.uint8) if array.dtype == bool else array) != 0
+
+
+def check_mask_shape(given: tuple[int, ...], shape: tuple[int, ...], what: str = "mask") -> None:
+    if given != shape:
+        raise InputError(f"{what} has shape {given}, but the image's pixels have shape {shape}")
+
+
+def axes_of(shape: tuple[int, ...], channel_axis: int | None, volume: bool) -> tuple[list[int], tuple[int, ...], int]:
+    """An image's axes with the channels' last, the shape of its labels, and its number of channels."""
+    order = _axis_order(shape, channel_axis, bool(volume))
+    if not all(shape):
+        raise InputError(f"the image is empty: its shape is {shape}")
+    spatial = tuple(shape[axis] for axis in order[: 3 if volume else 2])
+    return order, spatial, shape[order[-1]] if len(order) > len(spatial) else 1
+
+
+def _whole_axes(
+    shape: tuple[int, ...], channel_axis: int | None, volume: bool
+) -> tuple[list[int], tuple[int, ...], int]:
+    order, spatial, channels = axes_of(shape, channel_axis, volume)
+    check_size(math.prod(spatial), channels)
+    return order, spatial, channels
 
 
 def _axis_order(shape: tuple[int, ...], channel_axis: int | None, volume: bool) -> list[int]:

@@ -1,6 +1,6 @@
 """A picture's samples in a back end's memory, and how a range turns them into tones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,25 +25,39 @@ class Samples:
 
 def load(picture: Picture, backend: Backend) -> Samples:
     """The samples of a whole picture."""
-    values, origin = plain_type(picture.values), 0
-    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
-        counted = values if picture.mask is None else values[picture.mask]
-        if counted.size and max(-int(counted.min()), int(counted.max())) > EXACT_IN_FLOAT64:
-            origin = int(counted.min())
-            values = (values - values.dtype.type(origin)).view(np.uint64)
-    samples = load_band(Picture(values, picture.mask, picture.shape), 0, picture.shape, backend)
-    return replace(samples, origin=origin) if origin else samples
+    origin = origin_of(_extremes(picture.values, picture.mask)) if may_be_huge(picture.values.dtype) else 0
+    return load_band(picture, 0, picture.shape, backend, origin)
 
 
-def load_band(band: Picture, start: int, shape: tuple[int, ...], backend: Backend) -> Samples:
+def may_be_huge(dtype: np.dtype) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize == 8
+
+
+def extremes(samples: Samples, _backend: Backend) -> list[int]:
+    """A band's least and greatest unmasked integer, if it has any."""
+    return _extremes(samples.values, samples.mask)
+
+
+def _extremes(values: Array, mask: Array | None) -> list[int]:
+    counted = values if mask is None else values[mask]
+    return [int(counted.min()), int(counted.max())] if counted.size else []
+
+
+def origin_of(integers: list[int]) -> int:
+    """What to subtract from a picture with these extremes."""
+    return min(integers) if max(map(abs, integers), default=0) > EXACT_IN_FLOAT64 else 0
+
+
+def load_band(band: Picture, start: int, shape: tuple[int, ...], backend: Backend, origin: int = 0) -> Samples:
     """The samples of the rows, or of a volume's slices, that begin at `start` in a picture of `shape`."""
     with stage("upload"):
-        values = backend.to_device(plain_type(band.values))
+        values = plain_type(band.values)
+        values = backend.to_device((values - values.dtype.type(origin)).view(np.uint64) if origin else values)
         mask = None if band.mask is None else backend.to_device(band.mask)
         count = band.pixels
         if mask is not None or values.dtype.kind == "f":
             mask, count = backend.tones.usable(values, mask)
-    return Samples(values, None if count == band.pixels else mask, count, 0, shape, start)
+    return Samples(values, None if count == band.pixels else mask, count, origin, shape, start)
 
 
 def convert(values: Array, ranges: np.ndarray, backend: Backend) -> Array:

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from gpuseg.errors import InputError
+from gpuseg.io.staging import Staging, remove
 from gpuseg.jobs import receipts
 from gpuseg.jobs.receipts import Receipt
 from gpuseg.jobs.sources import Origin, Source
-from gpuseg.jobs.staging import Staging, remove
 
 # Commands whose outputs can have the same names, and which therefore honour each other's receipts.
 _SHARING_NAMES = ("segment", "hierarchy", "video")

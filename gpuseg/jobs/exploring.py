@@ -15,7 +15,7 @@ from gpuseg.io.previews import write_png
 from gpuseg.io.sheets import laid_out
 from gpuseg.jobs.ranges import frame_arguments, shown_range
 from gpuseg.jobs.work import Work
-from gpuseg.methods.srm import Options
+from gpuseg.methods.merging import Options
 
 QS = [2**power for power in range(3, 14)]
 MOST_SLICES, MOST_READ = 32, 1 << 28  # of a volume; and pixels in whole slices

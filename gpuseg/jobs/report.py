@@ -12,11 +12,11 @@ from itertools import count
 from pathlib import Path
 
 from gpuseg.errors import InputError
+from gpuseg.io.staging import Staging
 from gpuseg.jobs import receipts
 from gpuseg.jobs.job import Item, Outcome
 from gpuseg.jobs.receipts import Receipt
 from gpuseg.jobs.sources import Origin, Source
-from gpuseg.jobs.staging import Staging
 
 
 def default_path(output: Path, shard: tuple[int, int] | None) -> Path:

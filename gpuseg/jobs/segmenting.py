@@ -11,7 +11,7 @@ from gpuseg import backends
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.jobs.measuring import Measurements, write_preview
 from gpuseg.jobs.work import Work
-from gpuseg.methods.srm import Options
+from gpuseg.methods.merging import Options
 
 
 @dataclass(frozen=True)

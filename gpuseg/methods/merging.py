@@ -1,11 +1,51 @@
-"""One sweep of a rule over the merge order, in three phases: contract, walk, paint."""
+"""The steps of region merging. A sweep of a rule over the merge order has three phases: contract, walk, paint."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal
+
+import numpy as np
 
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array
 from gpuseg.data.tones import Tones
+from gpuseg.errors import InputError
 from gpuseg.runtime.stages import stage
-from gpuseg.sequential.rule import Rule, size_rule
+from gpuseg.sequential.rule import Rule, size_rule, statistical_rule
 from gpuseg.sequential.walk import walk
+
+RULES = ("psis", "srm")
+
+
+@dataclass(frozen=True)
+class Options:
+    q: float | Literal["auto"] = "auto"
+    delta: int = 0
+    rule: str = "psis"
+    min_size: int = 0
+    occlusion: bool = False
+
+    def __post_init__(self) -> None:
+        automatic = isinstance(self.q, str) and self.q == "auto"
+        if not automatic and (isinstance(self.q, bool) or not isinstance(self.q, Real) or not 0 < self.q < math.inf):
+            raise InputError(f"q must be a positive number or 'auto', not {self.q!r}")
+        for name, value in (("delta", self.delta), ("min_size", self.min_size)):
+            if isinstance(value, bool) or not isinstance(value, Integral) or value < 0:
+                raise InputError(f"{name} must be a whole number, 0 or more, not {value!r}")
+        if not isinstance(self.rule, str) or self.rule not in RULES:
+            raise InputError(f"rule must be 'psis' or 'srm', not {self.rule!r}")
+        if self.occlusion not in (True, False):
+            raise InputError(f"occlusion must be True or False, not {self.occlusion!r}")
+
+
+def rule_for(options: Options, q: float, pixels: int, channels: int) -> Rule:
+    return statistical_rule(options.rule, float(q), max(pixels, 1), channels)
+
+
+def edge_map(tones: Tones, delta: int, backend: Backend) -> Array:
+    return backend.edges.edge_map(tones, min(int(delta), sum(tones.values.shape[:3])))
 
 
 def merge(tones: Tones, edges: Array, rule: Rule, zero_merges: bool, backend: Backend) -> tuple[Array, int]:
@@ -16,6 +56,32 @@ def merge(tones: Tones, edges: Array, rule: Rule, zero_merges: bool, backend: Ba
     del contraction  # the lists are large
     with stage("labels"):
         return backend.phases.paint(canvas, walked)
+
+
+def clean_up(
+    totals_of: Callable[[int], np.ndarray],
+    borders_of: Callable[[np.ndarray], Iterable[np.ndarray]],
+    options: Options,
+    rule: Rule,
+) -> np.ndarray | None:
+    """Each label's label after `min_size` and `occlusion`, or None if neither is asked for.
+
+    `totals_of(width)` gives the first totals of labels 0 to N. `borders_of(small)` gives, in parts and in merge order,
+    the two labels of each edge that leaves a region marked in `small`.
+    """
+    if options.min_size < 2 and not options.occlusion:
+        return None
+    from gpuseg.sequential.cleanup import absorb_small
+
+    with stage("min_size" if options.min_size > 1 else "occlusion"):
+        totals, smallest = totals_of(1 + rule.channels * options.occlusion), min(int(options.min_size), 1 << 62)
+        table, kept = absorb_small(totals, borders_of(totals[:, 0] < smallest) if smallest > 1 else (), smallest)
+    if options.occlusion and table.max() > 1:
+        from gpuseg.sequential.occlusion import merge_occluded
+
+        with stage("occlusion"):
+            table = merge_occluded(totals[kept][1:], rule)[table]
+    return table
 
 
 def basins(tones: Tones, size: int, backend: Backend) -> tuple[Array, int]:

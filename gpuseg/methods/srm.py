@@ -1,8 +1,7 @@
 """Statistical region merging (Nielsen and Nock, CVPR 2003)."""
 
-import math
-from dataclasses import dataclass
-from numbers import Integral, Real
+import os
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -10,37 +9,14 @@ import numpy as np
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array, Picture
+from gpuseg.data.sizes import as_bytes
 from gpuseg.data.tallies import AREA
 from gpuseg.data.tones import Tones
-from gpuseg.errors import InputError
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.tones import to_tones, tones_and_q
-from gpuseg.methods.merging import merge
-from gpuseg.runtime.stages import stage
-from gpuseg.sequential.rule import statistical_rule
+from gpuseg.methods.merging import Options, clean_up, edge_map, merge, rule_for
 
-RULES = ("psis", "srm")
-
-
-@dataclass(frozen=True)
-class Options:
-    q: float | Literal["auto"] = "auto"
-    delta: int = 0
-    rule: str = "psis"
-    min_size: int = 0
-    occlusion: bool = False
-
-    def __post_init__(self) -> None:
-        automatic = isinstance(self.q, str) and self.q == "auto"
-        if not automatic and (isinstance(self.q, bool) or not isinstance(self.q, Real) or not 0 < self.q < math.inf):
-            raise InputError(f"q must be a positive number or 'auto', not {self.q!r}")
-        for name, value in (("delta", self.delta), ("min_size", self.min_size)):
-            if isinstance(value, bool) or not isinstance(value, Integral) or value < 0:
-                raise InputError(f"{name} must be a whole number, 0 or more, not {value!r}")
-        if not isinstance(self.rule, str) or self.rule not in RULES:
-            raise InputError(f"rule must be 'psis' or 'srm', not {self.rule!r}")
-        if self.occlusion not in (True, False):
-            raise InputError(f"occlusion must be True or False, not {self.occlusion!r}")
+SURELY_ONE_BAND = 1 << 20  # samples
 
 
 def srm(
@@ -56,6 +32,9 @@ def srm(
     volume: bool = False,
     value_range: Any = None,
     backend: str = "auto",
+    out: Any = None,
+    memory: int | str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
 ) -> Array:
     """Segment a picture or a volume by statistical region merging.
 
@@ -88,6 +67,14 @@ def srm(
         otherwise a measured range that leaves out hot pixels and fill.
     backend : {"auto", "cpu", "cuda"}
         "auto" uses a GPU when one works and the picture is large enough to gain. "cuda" never falls back.
+    out : array of the labels' shape, optional
+        Where the labels go, and what is returned. Any array that takes slices, such as one of Zarr or HDF5.
+    memory : int or str, optional
+        The budget, in bytes or as text such as "4GB". By default, what the process can have. A picture that does not
+        fit in it, or on the GPU, is segmented in bands, with the same labels. `image` and `mask` are then read by
+        slices, so they may be Zarr, Dask, HDF5, xarray or memory-mapped arrays. A Dask array uses the current client.
+    scratch : path, optional
+        A folder for the bands' files. By default the one that holds `out`, or else the temporary folder.
 
     Returns
     -------
@@ -107,7 +94,35 @@ def srm(
     array([[1, 1, 2, 2]], dtype=int32)
     """
     options = Options(q, delta, rule, min_size, occlusion)
-    return segment(as_picture(image, mask, channel_axis, volume), options, value_range, backend)
+    if out is None and memory is None and isinstance(image, np.ndarray) and image.size <= SURELY_ONE_BAND:
+        return segment(as_picture(image, mask, channel_axis, volume), options, value_range, backend)
+    from gpuseg.inputs.sources import ArraySource, Destination
+    from gpuseg.methods.bands import segmenting
+    from gpuseg.methods.bands.layout import Needs
+    from gpuseg.methods.bands.workers import current_client
+
+    backends.check_choice(backend)
+    budget, source = None if memory is None else as_bytes(memory), ArraySource(image, mask, channel_axis, volume)
+    destination = None if out is None else Destination(out, source.shape)
+    needs, client = Needs.of(source, options.delta), current_client() if source.is_dask else None
+    if client is None and segmenting.is_one_band(needs, budget, backend, source.is_loaded, source.device_array):
+        labels = segment(source.whole(), options, value_range, backend)
+        if destination is None:
+            return labels
+        destination.check_holds(int(labels.max()))
+        destination.write(0, labels)
+        return out
+
+    folder = Path(scratch) if scratch is not None else destination and destination.folder
+    with segmenting.in_bands(
+        *(source, options, value_range, backend, segmenting.Resources(budget, folder, client)),
+        multiple=destination.chunk_height if destination else 1,
+        reserved=4 * needs.pixels * (out is None and source.device_array is None),
+        device_array=source.device_array,
+    ) as segmented:
+        out = source.empty_labels() if out is None else out
+        segmented.write(destination or Destination(out, source.shape))
+    return out
 
 
 def segment(picture: Picture, options: Options, value_range: Any, choice: str) -> Array:
@@ -115,7 +130,7 @@ def segment(picture: Picture, options: Options, value_range: Any, choice: str) -
 
     def work(backend: Backend) -> Array:
         tones, q = tones_and_q(picture, options.q, value_range, backend)
-        labels = _label(tones, _edge_map(tones, options, backend), q, options, backend)
+        labels = _label(tones, edge_map(tones, options.delta, backend), q, options, backend)
         return backends.deliver(labels, picture, backend)
 
     return backends.run(choice, picture, work).reshape(picture.shape)
@@ -140,7 +155,7 @@ def segment_stack(stack: Picture, options: Options, value_range: Any, choice: st
     def work(backend: Backend) -> list[np.ndarray]:
         values = to_tones(stack, value_range, backend).values
         frames, height, width, channels = values.shape
-        maps = [_edge_map(Tones(values[k : k + 1], None, height * width), options, backend) for k in range(frames)]
+        maps = [edge_map(Tones(values[k : k + 1], None, height * width), options.delta, backend) for k in range(frames)]
         tall = Tones(values.reshape(1, -1, width, channels), None, height * width)
         edges = backend.xp.concatenate(maps) if frames > 1 else maps[0]
         labels = _label(tall, edges, float(options.q), options, backend).reshape(frames, height, width)
@@ -151,27 +166,13 @@ def segment_stack(stack: Picture, options: Options, value_range: Any, choice: st
     return backends.run(choice, stack, work)
 
 
-def _edge_map(tones: Tones, options: Options, backend: Backend) -> Array:
-    return backend.edges.edge_map(tones, min(int(options.delta), sum(tones.values.shape[:3])))
-
-
 def _label(tones: Tones, edges: Array, q: float, options: Options, backend: Backend) -> Array:
-    rule = statistical_rule(options.rule, float(q), max(tones.count, 1), tones.values.shape[-1])
+    rule = rule_for(options, q, tones.count, tones.values.shape[-1])
     labels, count = merge(tones, edges, rule, options.delta == 0, backend)
 
-    if options.min_size > 1:
-        from gpuseg.sequential.cleanup import absorb_small
+    def totals(width: int) -> np.ndarray:
+        geometry, sums = backend.regions.tally(labels, count, tones.values if width > 1 else None)
+        return backend.to_host(backend.xp.concatenate([geometry[:, AREA, None], sums], axis=1))
 
-        with stage("min_size"):
-            sizes = backend.to_host(backend.regions.tally(labels, count).geometry[:, AREA].copy())
-            smallest = min(int(options.min_size), tones.count)
-            table = absorb_small(sizes, backend.phases.borders(labels, edges, sizes < smallest), smallest)
-            labels, count = backend.painting.look_up(labels, table, in_place=True), int(table.max())
-    if options.occlusion and count > 1:
-        from gpuseg.sequential.occlusion import merge_occluded
-
-        with stage("occlusion"):
-            geometry, sums = backend.regions.tally(labels, count, tones.values)
-            totals = backend.to_host(backend.xp.concatenate([geometry[:, AREA, None], sums], axis=1))
-            labels = backend.painting.look_up(labels, merge_occluded(totals[1:], rule), in_place=True)
-    return labels
+    table = clean_up(totals, lambda small: [backend.phases.borders(labels, edges, small)], options, rule)
+    return labels if table is None else backend.painting.look_up(labels, table, in_place=True)

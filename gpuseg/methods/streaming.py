@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from gpuseg.data.picture import Array, Picture
 from gpuseg.methods.frames import Frames, pictures_of
-from gpuseg.methods.srm import Options, can_stack, segment, segment_stack
+from gpuseg.methods.merging import Options
+from gpuseg.methods.srm import can_stack, segment, segment_stack
 
 if TYPE_CHECKING:
     from gpuseg.backends.cuda.frames import Stack

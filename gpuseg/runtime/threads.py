@@ -43,10 +43,15 @@ def limit(threads: int) -> Iterator[None]:
         _budget.reset(token)
 
 
+def allowed() -> int:
+    """How many threads the calling thread's work may use."""
+    return _budget.get() or cores()
+
+
 def available(pixels: int) -> int:
     """How many threads a job of this size should use."""
     worthwhile = pixels // SMALLEST_SHARE
-    return 1 if worthwhile < 2 else min(worthwhile, _budget.get() or cores())
+    return 1 if worthwhile < 2 else min(worthwhile, allowed())
 
 
 @cache

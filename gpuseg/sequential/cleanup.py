@@ -1,8 +1,10 @@
 """The `min_size` sweep."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from gpuseg.runtime.jit import inline, jit, wide
+from gpuseg.runtime.jit import inline, tight, wide
 from gpuseg.sequential.numbering import renumber
 
 
@@ -14,13 +16,23 @@ def find(parents: np.ndarray, region: int) -> int:
     return region
 
 
-@jit
-def absorb_small(sizes: np.ndarray, borders: np.ndarray, min_size: int) -> np.ndarray:
-    """Merge across each of `borders` in turn if either side is smaller than `min_size`; return the new labels."""
-    parents, sizes = np.arange(len(sizes)), sizes.copy()
+def absorb_small(totals: np.ndarray, borders: Iterable[np.ndarray], min_size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Merge across each pair of labels in turn if either side is smaller than `min_size`.
+
+    It returns the new labels, and which rows of `totals` now hold those of a whole region.
+    """
+    parents = np.arange(len(totals))
+    for pairs in borders:
+        _absorb(parents, totals, np.ascontiguousarray(pairs), min_size)
+    table = renumber(parents)
+    return table, np.append(True, table[1:] > np.maximum.accumulate(table)[:-1])
+
+
+@tight
+def _absorb(parents: np.ndarray, totals: np.ndarray, borders: np.ndarray, min_size: int) -> None:
     for i in range(len(borders)):
         a, b = find(parents, wide(borders[i, 0])), find(parents, wide(borders[i, 1]))
-        if a != b and min(sizes[a], sizes[b]) < min_size:
+        if a != b and min(totals[a, 0], totals[b, 0]) < min_size:
             parents[max(a, b)] = min(a, b)
-            sizes[min(a, b)] += sizes[max(a, b)]
-    return renumber(parents)
+            for lane in range(totals.shape[1]):
+                totals[min(a, b), lane] += totals[max(a, b), lane]

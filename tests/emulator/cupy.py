@@ -74,7 +74,9 @@ class Stream(nullcontext):
 
 
 def get_default_memory_pool():
-    return SimpleNamespace(free_all_blocks=lambda stream=None: None, total_bytes=lambda: 0, used_bytes=lambda: 0)
+    return SimpleNamespace(
+        free_all_blocks=lambda stream=None: None, total_bytes=lambda: 0, used_bytes=lambda: 0, get_limit=lambda: 0
+    )
 
 
 get_default_pinned_memory_pool = get_default_memory_pool
@@ -92,6 +94,7 @@ cuda = SimpleNamespace(
     runtime=SimpleNamespace(
         CUDARuntimeError=type("CUDARuntimeError", (RuntimeError,), {}),
         getDevice=lambda: 0,
+        memGetInfo=lambda: (1 << 34, 1 << 34),
         getDeviceCount=lambda: 1,
         getDeviceProperties=lambda _device: {"name": b"the emulator", "multiProcessorCount": 1},
     ),

@@ -11,7 +11,7 @@ import pytest
 
 from gpuseg import InputError
 from gpuseg.cli import main
-from gpuseg.jobs import staging
+from gpuseg.io import staging
 from gpuseg.jobs.claims import Claim, Terms
 from gpuseg.jobs.sources import Source
 from tests.commands import files_in, report_of, save_pictures

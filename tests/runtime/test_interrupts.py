@@ -43,7 +43,7 @@ def printed(request, tmp_path):
 
 def test_a_call_that_never_returns_is_abandoned_and_its_files_are_removed(printed, tmp_path):
     body = """
-        from gpuseg.jobs.staging import Staging
+        from gpuseg.io.staging import Staging
         (staging := Staging(Path("a"))).take()
         (staging.folder / "half").touch()
         mutex = ctypes.create_string_buffer(64)

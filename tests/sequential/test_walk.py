@@ -6,8 +6,10 @@ from numpy.testing import assert_array_equal
 
 import gpuseg
 from gpuseg import backends
-from gpuseg.sequential.walk import walk
+from gpuseg.sequential.walk import Walker
 from tests import reference
+
+pytestmark = pytest.mark.usefixtures("banding")
 
 
 def specks_on_a_ramp(seed, shape):
@@ -23,12 +25,11 @@ def specks_on_a_ramp(seed, shape):
 def test_wrong_guesses_are_repaired(backend, shape, monkeypatch):
     repairs = []
 
-    def counted(contraction, rule):
-        outcome = walk(contraction, rule)
-        repairs.append(len(outcome.moves))
-        return outcome
+    def counted(walker, walked=Walker.walked):
+        repairs.append(len(np.unique(walked(walker).moves[:, 1])))
+        return walked(walker)
 
-    monkeypatch.setattr("gpuseg.methods.merging.walk", counted)
+    monkeypatch.setattr(Walker, "walked", counted)
     monkeypatch.setattr("gpuseg.backends.cpu.tiles.TILE_PIXELS", 400)
     for seed in range(10):
         image = specks_on_a_ramp(seed, shape)

@@ -1,0 +1,147 @@
+"""From the walk's regions to each band's labels. Workers read the bands' maps, and the host keeps the tables."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.backends.cpu.painting import look_up
+from gpuseg.backends.cpu.phases import weighed_borders
+from gpuseg.data.limits import MAX_LABELS
+from gpuseg.errors import InputError
+from gpuseg.methods.bands.spill import Spilled, new_stem
+from gpuseg.methods.bands.walking import Merged
+from gpuseg.runtime.jit import tight
+from gpuseg.runtime.memory import Tables
+from gpuseg.sequential.contraction import WEIGHTS, Maps, steps_of
+from gpuseg.sequential.packing import unpack_all
+
+
+class Canvas(NamedTuple):
+    """A band after the walk. Each repaired node is one more atom, after the band's own."""
+
+    spilled: Spilled
+    repaired: np.ndarray  # nodes
+
+    def paint(self, atom_labels: np.ndarray) -> np.ndarray:
+        """The labels of the band's own rows."""
+        spilled, labels = self.spilled, self._painted(atom_labels, weights=False)[0]
+        own = labels.ravel()[spilled.own.start : spilled.own.stop]
+        return own.reshape((-1, *spilled.shape[1:]) if spilled.shape[0] > 1 else (1, -1, spilled.shape[2]))
+
+    def atoms_in_order(self) -> np.ndarray:
+        """Of their first pixels."""
+        (maps, node_atoms), own = self._unpacked(weights=False), self.spilled.own
+        order = np.empty(self.spilled.atoms + len(self.repaired) + 1, np.uint32)
+        seen = np.zeros(len(order), bool)
+        return order[: _order_atoms(maps.nodes[own.start : own.stop], node_atoms, seen, order)].copy()
+
+    def spill_borders(self, atom_labels: np.ndarray, atom_is_small: np.ndarray) -> tuple[Path, np.ndarray]:
+        """A file of the pairs of labels across the borders of small regions, and where each weight starts in it."""
+        labels, firsts, numbers = np.unique(atom_labels, return_index=True, return_inverse=True)
+        painted, edges = self._painted((numbers + 1).astype(np.int32), weights=True)
+        found = weighed_borders(painted, edges, np.append(False, atom_is_small[firsts]), self.spilled.own)
+        path = new_stem(self.spilled.stem.parent).with_suffix(".borders")
+        path.write_bytes(labels.take(found[:, :2] - 1).data)
+        return path, found[:, 2].searchsorted(np.arange(WEIGHTS + 1))
+
+    def _painted(self, atom_labels: np.ndarray, weights: bool) -> tuple[np.ndarray, np.ndarray]:
+        maps, node_atoms = self._unpacked(weights)
+        table = np.zeros(len(node_atoms) + 1, np.int32)  # from the masked pixels' node, -1
+        if len(atom_labels):
+            atom_labels.take(node_atoms, out=table[1:], mode="clip")
+        return look_up(maps.nodes, table, in_place=True, lowest=-1).reshape(self.spilled.shape), maps.marked
+
+    def _unpacked(self, weights: bool) -> tuple[Maps, np.ndarray]:
+        """The maps, and each node's atom after the repairs."""
+        spilled, pixels = self.spilled, math.prod(self.spilled.shape)
+        edges = np.empty(pixels * len(steps_of(spilled.shape)) * weights, np.uint16)
+        maps = Maps(edges, np.empty(pixels, np.int32), np.zeros(spilled.nodes, np.uint32))
+        unpack_all(spilled.packed(), maps)
+        maps.node_atoms[self.repaired] = spilled.atoms + np.arange(len(self.repaired))
+        return maps, maps.node_atoms
+
+
+class Labels:
+    """The label of each region, in raster order once `number` has seen every band."""
+
+    def __init__(self, spills: Sequence[Spilled], merged: Merged, tables: Tables) -> None:
+        if merged.count > MAX_LABELS:
+            raise InputError(f"there are {merged.count:,} regions, and int32 labels end at {MAX_LABELS:,}; lower q")
+        self._merged, self._tables = merged, tables
+        moves = merged.walked.moves[merged.walked.moves[:, 0].argsort()]
+        self._moves = np.split(moves, moves[:, 0].searchsorted([band.first_node for band in merged.bands[1:]]))
+        self.canvases = [
+            Canvas(spilled, moves[:, 0] - band.first_node)
+            for spilled, band, moves in zip(spills, merged.bands, self._moves, strict=True)
+        ]
+        self._labels, self.count = tables.allocate(len(merged.totals), np.int32), 0  # by region
+        self._labels.fill(0)
+
+    def number(self, band: int, atoms_in_order: np.ndarray) -> None:
+        self.count = _number(self._regions(band).take(atoms_in_order), self._labels, self.count)
+
+    def of_atoms(self, band: int) -> np.ndarray:
+        return self._labels.take(self._regions(band))
+
+    def totals(self, width: int) -> np.ndarray:
+        """The first `width` totals of each label, 0 included."""
+        totals = self._tables.allocate((self.count + 1) * width, np.int64).reshape(-1, width)
+        _by_label(self._merged.totals, self._labels, totals)
+        return totals
+
+    def rename(self, table: np.ndarray) -> None:
+        look_up(self._labels, table, in_place=True)
+        self.count = int(table.max())
+
+    def small_borders(
+        self, run: Callable[[Iterator[partial]], Iterator[tuple[Path, np.ndarray]]], small: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """In merge order, the two labels of each edge that leaves a region marked in `small`."""
+        tables = map(self.of_atoms, range(len(self.canvases)))
+        pairs = zip(self.canvases, tables, strict=True)
+        files = list(run(partial(Canvas.spill_borders, canvas, table, small[table]) for canvas, table in pairs))
+        for weight in range(WEIGHTS):
+            for path, starts in files:
+                if count := starts[weight + 1] - starts[weight]:
+                    yield np.fromfile(path, np.int32, 2 * count, offset=8 * starts[weight]).reshape(-1, 2)
+            self._tables.trim()
+
+    def _regions(self, band: int) -> np.ndarray:
+        self._tables.trim()
+        regions, first = self._merged.walked.regions, self._merged.bands[band].first_atom
+        own = regions[first : first + self.canvases[band].spilled.atoms]
+        return np.concatenate([own, regions[self._moves[band][:, 1]]])
+
+
+@tight
+def _order_atoms(nodes: np.ndarray, node_atoms: np.ndarray, seen: np.ndarray, order: np.ndarray) -> int:
+    count = 0
+    for node in nodes:
+        if node >= 0 and not seen[node_atoms[np.uint32(node)]]:
+            order[count] = node_atoms[node]
+            seen[order[count]] = True
+            count += 1
+    return count
+
+
+@tight
+def _number(regions: np.ndarray, labels: np.ndarray, count: int) -> int:
+    for region in regions:
+        if not labels[region]:
+            count += 1
+            labels[region] = count
+    return count
+
+
+@tight
+def _by_label(totals: np.ndarray, labels: np.ndarray, table: np.ndarray) -> None:
+    """Numbers that are free have the label 0, whose row means nothing."""
+    for lane in range(table.shape[1]):
+        table[0, lane] = 0
+    for region in range(len(labels)):
+        for lane in range(table.shape[1]):
+            table[labels[region], lane] = totals[region, lane]

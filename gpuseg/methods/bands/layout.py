@@ -1,0 +1,150 @@
+"""How a picture is cut into bands, so that all the workers together stay within a budget."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpuseg.data.limits import MAX_PIXELS, MAX_ROW_PIXELS
+from gpuseg.data.sizes import in_words
+from gpuseg.errors import InputError
+from gpuseg.inputs.patches import BAND_ROWS
+from gpuseg.inputs.sources import RowSource, lead_axis
+from gpuseg.sequential.contraction import Halo
+
+BAND_PIXELS = 1 << 24  # larger bands gain nothing, and their maps take memory from the walk
+GOOD_HEIGHT = 32  # rows; in lower bands the seams cost more than a worker gains
+BANDS_PER_WORKER = 4  # so that none waits long for the last
+HALO_SHARE = 0.4  # of the memory that a band's own row takes
+DEVICE_SHARE = 0.9  # of a GPU's free memory, since its pool rounds sizes up
+BANDS_ON_DEVICE = 2  # at once; the other workers pack and spill meanwhile
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
+    halo: Halo
+
+    @property
+    def padded(self) -> tuple[int, int]:
+        return self.start - self.halo.before, self.stop + self.halo.after
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What merging a picture takes, in bytes for each pixel."""
+
+    shape: tuple[int, ...]
+    channels: int
+    sample: int  # bytes in each
+    delta: int = 0
+    chunk_height: int = 1
+
+    @classmethod
+    def of(cls, source: RowSource, delta: int) -> "Needs":
+        return cls(source.shape, source.channels, source.dtype.itemsize, delta, source.chunk_height)
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def height(self) -> int:
+        return self.shape[lead_axis(self.shape)]
+
+    @property
+    def row(self) -> int:
+        """In pixels."""
+        return self.pixels // self.height
+
+    @property
+    def dims(self) -> int:
+        return len(self.shape) - lead_axis(self.shape)
+
+    @property
+    def stored(self) -> int:
+        return self.channels * self.sample
+
+    @property
+    def reading(self) -> int:
+        """The samples, a contiguous copy, the masks, the tones and their averages."""
+        return 2 * self.stored + 3 + self.channels + (3 * self.channels + 32 * (self.delta > 8)) * (self.delta > 0)
+
+    @property
+    def usual(self) -> int:
+        """Enough for a photograph, besides the samples."""
+        return 8 * self.dims + 2 * self.channels + self.channels * (self.sample > 1)
+
+    @property
+    def most(self) -> int:
+        """Enough if every pixel is a region, besides the reading."""
+        return 48 + 16 * self.dims + 16 * (self.channels + 1)
+
+    @property
+    def on_device(self) -> int:
+        return 64 + 14 * self.dims + 16 * (self.channels + 1) + self.stored
+
+    @property
+    def scratch(self) -> int:
+        """On the disk, for a dense picture."""
+        return 4 * self.dims + self.channels + 1
+
+    def fits(self, memory: int, is_promise: bool, is_loaded: bool) -> bool:
+        """Whether the picture can be one band. A budget that the user states holds for any picture."""
+        each = self.reading + self.most if is_promise else self.usual + self.stored * (not is_loaded)
+        return self.pixels <= MAX_PIXELS and self.pixels * each <= memory
+
+    def scanned(self, height: int) -> int:
+        """The height of the bands in which the settings are measured, beside bands of `height`."""
+        return max(height - height % BAND_ROWS, BAND_ROWS) if self.dims == 2 else height
+
+    def band(self, height: int) -> int:
+        """The bytes that a worker needs for a band of so many rows."""
+        read = min(max(height + 2 + 2 * self.delta, self.scanned(height)), self.height)
+        decoded = min(2 * (self.chunk_height - 1), self.height)
+        return int(self.row * (read * self.reading + decoded * self.stored + (height + 2 * HALO_SHARE) * self.most))
+
+
+class Layout(NamedTuple):
+    spans: list[Span]
+    workers: int
+
+
+def lay_out(needs: Needs, budget: int, reserved: int, workers: int, device_memory: int | None, multiple: int) -> Layout:
+    """Two bands or more, for as many of `workers` as fit. They start at multiples of `multiple` rows, if those fit."""
+    memory = budget - reserved
+    if needs.row > MAX_ROW_PIXELS:
+        part = "slice" if needs.dims == 3 else "row"
+        raise InputError(f"each {part} has {needs.row:,} pixels, and the limit for bands is {MAX_ROW_PIXELS:,}")
+    if needs.band(1) > memory:
+        raise InputError(
+            f"{in_words(budget)} of memory is too little for even one band of this picture; "
+            f"it needs {in_words(needs.band(1) + reserved)}"
+        )
+    workers = max(min(workers, memory // needs.band(min(GOOD_HEIGHT, needs.height))), 1)
+    most = min(max(BAND_PIXELS // needs.row, GOOD_HEIGHT), MAX_PIXELS // needs.row - 2 - 2 * needs.delta)
+    if workers > 1:
+        most = min(most, max(-(-needs.height // (BANDS_PER_WORKER * workers)), GOOD_HEIGHT))
+    if device_memory is not None:
+        most = min(most, int(DEVICE_SHARE * device_memory) // (BANDS_ON_DEVICE * needs.row * needs.on_device) - 2)
+
+    def affordable(height: int) -> bool:
+        return workers * needs.band(height) <= memory
+
+    height = next((height for height in range(min(most, -(-needs.height // 2)), 1, -1) if affordable(height)), 1)
+    if height >= multiple:
+        height -= height % multiple
+    elif (
+        device_memory is None
+        and multiple * needs.row <= 4 * BAND_PIXELS
+        and multiple < needs.height
+        and affordable(multiple)
+    ):
+        height = multiple
+    return Layout(cut(needs.height, height), workers)
+
+
+def cut(rows: int, height: int) -> list[Span]:
+    starts = range(0, rows, height)
+    return [
+        Span(start, min(start + height, rows), Halo(int(start > 0), int(start + height < rows))) for start in starts
+    ]

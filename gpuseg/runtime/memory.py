@@ -1,0 +1,106 @@
+"""How much memory this process can still take, and arrays that keep within a budget."""
+
+import mmap
+import tempfile
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuseg.runtime.arrays import aligned
+
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# For each version of cgroups: the folder, the limit, the use, and the part of the use that is cached files.
+ACCOUNTS = {
+    "": ("", "memory.max", "memory.current", ("active_file", "inactive_file")),
+    "memory": (
+        "memory",
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
+}
+ZEROS = 1 << 20  # bytes written at once
+
+
+def available() -> int:
+    """In bytes, within the machine's memory, a container's limit and `ulimit -v`."""
+    import psutil
+
+    rooms = [psutil.virtual_memory().available, *_cgroup_rooms()]
+    if hasattr(psutil, "RLIMIT_AS") and (limit := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        rooms.append(limit - psutil.Process().memory_info().vms)
+    return max(min(rooms), 0)
+
+
+def _cgroup_rooms() -> list[int]:
+    """Under the limit of each group above this process. A container sees its own group as the root."""
+    rooms = []
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if controller not in ACCOUNTS:
+            continue
+        root, limit, use, cached = ACCOUNTS[controller]
+        for group in (Path(name.lstrip("/")), *Path(name.lstrip("/")).parents):
+            with suppress(OSError, ValueError):  # no such group, or a limit of "max"
+                folder = CGROUPS / root / group
+                room = int((folder / limit).read_text()) - int((folder / use).read_text())
+                counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                rooms.append(room + sum(int(counts.get(kind, 0)) for kind in cached))
+    return rooms
+
+
+def release_pages(array: object) -> None:
+    """If `array` is mapped from a file, leave its pages to the system, which keeps what was written to them."""
+    if isinstance(array, np.memmap) and array.mode != "c":
+        owner: object = array
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        if isinstance(owner, mmap.mmap):
+            _release(owner)
+
+
+def _release(memory: mmap.mmap) -> None:
+    if hasattr(mmap, "MADV_DONTNEED"):
+        memory.madvise(mmap.MADV_DONTNEED)
+
+
+class Tables:
+    """Flat arrays that lie in memory while `budget` bytes last, and after that in nameless files in `folder`."""
+
+    def __init__(self, budget: int, folder: Path) -> None:
+        self.spare, self._folder = budget, folder
+        self._mapped: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+        self._baseline, self._budget = _resident(), budget
+
+    def allocate(self, length: int, dtype: DTypeLike) -> np.ndarray:
+        size = length * np.dtype(dtype).itemsize
+        if size <= self.spare or not size:
+            table = aligned(length, dtype)
+            self.spare -= size
+            weakref.finalize(table.base, self._give_back, size)
+            return table
+        with tempfile.TemporaryFile(dir=self._folder) as file:
+            for start in range(0, size, ZEROS):  # in a file with holes, a full disk would be a crash
+                file.write(bytes(min(ZEROS, size - start)))
+            file.flush()
+            memory = mmap.mmap(file.fileno(), size)
+        self._mapped.add(memory)
+        return np.frombuffer(memory, dtype)
+
+    def trim(self) -> None:
+        """If the files' pages have taken the process past the budget, leave them to the system."""
+        if self._mapped and _resident() - self._baseline > self._budget:
+            for memory in list(self._mapped):
+                _release(memory)
+
+    def _give_back(self, size: int) -> None:
+        self.spare += size
+
+
+def _resident() -> int:
+    import psutil
+
+    return int(psutil.Process().memory_info().rss)
