@@ -68,9 +68,12 @@ def describe_image(image: Image.Image) -> Layout:
 
 def _trailing_exif(png: IO[bytes]) -> dict[str, bytes]:
     """Some programs write a PNG's EXIF after its pixels."""
+    size = png.seek(0, SEEK_END)
     png.seek(8)
     while len(header := png.read(8)) == 8 and header[4:].isalpha() and header[4:] != b"IEND":
         length = int.from_bytes(header[:4])
+        if header[4:] in (b"IDAT", b"eXIf") and png.tell() + length > size:  # a reader would allocate that much
+            raise InputError("the file is cut off: one of its chunks runs past its end")
         if header[4:] == b"eXIf":
             return {"exif": png.read(length)}
         png.seek(length + 4, 1)

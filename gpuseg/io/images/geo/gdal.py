@@ -76,6 +76,8 @@ def check_reach(path: Path) -> int:
         prefix = "" if file == path else f"{file}: "
         try:
             dataset = open_raster(file, driver)
+        except UnicodeEncodeError:
+            raise InputError(f"{prefix}rasterio opens only paths that are valid UTF-8; rename it") from None
         except rasterio.RasterioIOError as error:
             raise InputError(f"{prefix}GDAL cannot open it ({error})") from error
         with closing(dataset):

@@ -75,7 +75,8 @@ def _describe(dataset: DatasetReader, vrt_rows: int) -> Layout:
     if not dataset.count:
         raise InputError("the picture has no bands")
     dtype = np.result_type(*(name.replace("complex_int16", "complex64") for name in dataset.dtypes))
-    letters = "SYX" if dataset.interleaving == Interleaving.band and dataset.driver == "GTiff" else "YXS"
+    # Only a TIFF is asked about this. A damaged JPEG 2000 can keep GDAL looking for the answer for ever.
+    letters = "SYX" if dataset.driver == "GTiff" and dataset.interleaving == Interleaving.band else "YXS"
     meanings, flags = dataset.colorinterp, dataset.mask_flag_enums
     has_valid = any(MaskFlags.all_valid not in own and MaskFlags.per_dataset not in own for own in flags)
     if dtype.kind in "iu" and (dataset.nodata or 0) % 1:
