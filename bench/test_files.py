@@ -59,8 +59,9 @@ def test_reading_a_mosaic(photo, tmp_path, figure):
 
     def source(band, y, x):
         size = f'xSize="{width}" ySize="{height}"'
+        rectangles = f'<SrcRect xOff="0" yOff="0" {size}/><DstRect xOff="{x}" yOff="{y}" {size}/>'
         name = f'<SourceFilename relativeToVRT="1">{y}-{x}.tif</SourceFilename><SourceBand>{band}</SourceBand>'
-        return f'<SimpleSource>{name}<SrcRect xOff="0" yOff="0" {size}/><DstRect xOff="{x}" yOff="{y}" {size}/></SimpleSource>'
+        return f"<SimpleSource>{name}{rectangles}</SimpleSource>"
 
     bands = ("".join(source(band, *corner) for corner in corners) for band in (1, 2, 3))
     inner = "".join(f'<VRTRasterBand dataType="Byte">{band}</VRTRasterBand>' for band in bands)
