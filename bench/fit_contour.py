@@ -1,192 +1,174 @@
-"""Fit the contour criterion's weights to the training images of BSDS500, and print the table for contour.py.
+"""Fit the contour criterion's networks to the training pictures of BSDS500 and of the nuclei, and write networks.json.
 
-    python -m bench.fit_contour BSDS500
+    python -m bench.fit_contour BSDS500 NUCLEI [--hold-out]
 
-The weights are a logistic regression that predicts, for two neighbouring regions, the share of annotators who put
-them in different segments. Its examples come from the hierarchies that the weights of the round before build,
-of the photographs and of a few generated drawings.
-Covering chooses only the constant, so that the best level is 0.5. No other split is opened.
+A network predicts, for two neighbouring regions, the share of annotators who put them in different segments. Its
+examples come from the hierarchies that the weights of the rounds before build. No other split is opened.
 """
 
 import argparse
+import json
 from pathlib import Path
-from typing import NamedTuple
 
 import numba
 import numpy as np
-from PIL import Image, ImageOps
-from scipy import ndimage, sparse
-from scipy.special import expit
+import torch
 
-from bench import datasets
-from gpuseg.backends.cpu import BACKEND as cpu
-from gpuseg.inputs.pictures import as_picture
-from gpuseg.inputs.tones import to_tones
-from gpuseg.methods import merging
-from gpuseg.methods.trees import contour, cues, forests, tallies
-from gpuseg.methods.trees.graphs import Merges
-from gpuseg.methods.trees.options import TreeOptions
+from bench import contour_examples, datasets
+from bench.contour_examples import Example
+from gpuseg import metrics
+from gpuseg.methods.trees import contour, cues, forests, learned, networks, regions
+from gpuseg.methods.trees.networks import UNITS, UNUSED, Networks, evaluate
 
-NAMES = list(cues.NAMES)
-START = {"size": 0.42, "colour": 0.68, "fine edge": 3.2}
-ROUNDS, FOLDS, DRAWINGS = 3, 5, 60
-RIDGE = 2e-4
-SIZE_EMPHASIS = 0.7  # examples count as their size to this power, since large mistakes cost more covering
-SIZE_DISCOUNT = 0.25  # taken off the size's weight: a small, distinct region is cheap to keep, and users want it
-ODDS = np.linspace(-2.5, 1.5, 41)  # the log odds at which to cut
-
-
-class Example(NamedTuple):
-    image: int  # variants of one image stay in one fold
-    tallied: tallies.BasinTallies
-    shared: np.ndarray  # the pixels that each basin shares with each segment of every annotation
-    annotations: list[slice]  # their columns in `shared`
-
-
-def variants(sample: datasets.Sample, mode: str):
-    """The image, and a slightly smaller mirror image, whose basins fall differently."""
-    image, truths = Image.fromarray(sample.image).convert(mode), [Image.fromarray(truth) for truth in sample.truths]
-    yield np.asarray(image), sample.truths
-    size = round(0.93 * image.width), round(0.93 * image.height)
-    smaller = ImageOps.mirror(image.resize(size, Image.Resampling.LANCZOS))
-    yield np.asarray(smaller), [np.asarray(truth.resize(size, Image.Resampling.NEAREST))[:, ::-1] for truth in truths]
-
-
-def drawing(rng: np.random.Generator, channels: int) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Flat, overlapping boxes and discs under some blur and noise. Photographs have no edges as clean as theirs."""
-    side = int(rng.choice([160, 320, 480, 640]))
-    (y, x), truth = np.indices((side, side)) / side, np.zeros((side, side), int)
-    for shape in range(1, rng.integers(3, 14)):
-        dy, dx = (y - rng.random()) / rng.uniform(0.04, 0.4), (x - rng.random()) / rng.uniform(0.04, 0.4)
-        truth[(np.hypot(dy, dx) if rng.random() < 0.4 else np.maximum(abs(dy), abs(dx))) < 1] = shape
-    colours = rng.uniform(0, rng.choice([120, 255, 255]), (truth.max() + 1, channels))
-    image = ndimage.gaussian_filter(colours[truth], rng.choice([0, 0, 1]), axes=(0, 1))
-    image += rng.normal(0, rng.choice([0, 2, 5, 10]), image.shape)
-    return np.clip(image, 0, 255).astype(np.uint8), [truth]
-
-
-def prepare(number: int, image: np.ndarray, truths: list[np.ndarray]) -> Example:
-    tones, options = to_tones(as_picture(image), None, cpu), TreeOptions()
-    basins, count = merging.basins(tones, options.basin, cpu)
-    tables = []
-    for truth in truths:
-        segments = np.unique(truth, return_inverse=True)[1].ravel()
-        tables.append(sparse.coo_array((np.ones(basins.size), (basins.ravel() - 1, segments))).toarray())
-    stops = np.cumsum([table.shape[1] for table in tables])
-    columns = [slice(stop - table.shape[1], stop) for stop, table in zip(stops, tables, strict=True)]
-    return Example(number, tallies.for_contours(tones, basins, count, options, cpu), np.hstack(tables), columns)
-
-
-def summed(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    members = sparse.csc_array((np.ones(len(groups), rows.dtype), groups, np.arange(len(groups) + 1)))
-    return (members @ rows.reshape(len(rows), -1)).reshape(-1, *rows.shape[1:])
-
-
-def coarsened(tallied: tallies.BasinTallies, owners: np.ndarray) -> tallies.BasinTallies:
-    pairs = np.sort(owners[tallied.borders.pairs], axis=1).astype(np.int64)
-    between = pairs[:, 0] != pairs[:, 1]
-    _, firsts, groups = np.unique(pairs[between] @ [1 << 32, 1], return_index=True, return_inverse=True)
-    borders = tallies.Borders(pairs[between][firsts], summed(tallied.borders.sums[between], groups))
-    return tallies.BasinTallies(*(summed(table, owners[1:] - 1) for table in tallied[:3]), borders, *tallied[4:])
+NAMES = {"picture": cues.OF_PICTURE, "features": cues.OF_FEATURES, "edges": cues.OF_EDGES}
+START = {
+    "picture": {"size": 0.6, "colour": 0.7, "fine edge": 3},
+    "features": {"distance": 1},
+    "edges": {"probability": 3},
+}
+ROUNDS, CUTS, FOLDS = 3, 12, 4
+ROWS = 400  # that an example gives in a round, at most
+STEPS, BATCH, RATE = 5000, 1024, 0.01
+DECAY = {"picture": 3e-5, "features": 5e-4, "edges": 5e-4}
+# For each kind of picture: the power of its size that a row counts as, since large mistakes cost more; and what
+# is added to the log odds that it teaches, so that its best cut lies at even odds.
+KINDS = {"photographs": (0.85, 0.2), "nuclei": (0.6, 0.2), "drawings": (0.6, 0.0)}
+SIZE_DISCOUNT = 0.1  # taken off the size's weight: a small, distinct region is cheap to keep, and users want it
+ODDS = np.linspace(-1.5, 1.5, 7)  # the log odds at which to report
 
 
 @numba.njit
-def cue_table(regions, pairs):
-    table, batch = np.empty((len(pairs), cues.COUNT)), np.empty(cues.ROWS * cues.LANES)
-    for edge, (one, other) in enumerate(pairs):
-        cues.gather(regions, one - 1, other - 1, edge, batch, 0)
-        table[edge] = cues.measure(regions, batch, 0)
+def cue_table(state, pairs, sums, picture_weights, stage):
+    table = np.zeros((len(pairs), len(cues.OF_PICTURE)))
+    for edge in range(len(pairs)):
+        small, large = cues.in_order(state, pairs[edge, 0], pairs[edge, 1])
+        measured = cues.of_picture(state, small, large, sums[edge])
+        so_far = (evaluate(picture_weights, measured), *measured[:4])
+        if stage == 0:
+            table[edge] = measured
+        elif stage == 1:
+            table[edge, : len(cues.OF_FEATURES)] = cues.of_features(state, small, large, sums[edge], so_far)
+        else:
+            table[edge, : len(cues.OF_EDGES)] = cues.of_edges(sums[edge], so_far)
     return table
 
 
-def merged(example: Example, weights: np.ndarray) -> Merges:
-    """Damping changes no cut up to even odds, and where those lie is not known yet."""
-    return contour.agglomerate(example.tallied, contour.Criterion(tuple(weights), least_damping=1.0))
+def observations(example: Example, weights: Networks, name: str, rng: np.random.Generator) -> np.ndarray:
+    """Rows of (emphasis, leaning, share of annotators who split, cues…), for the pairs in a series of cuts."""
+    merges, basins = contour.agglomerate(example.tallied, weights).pairs, len(example.tallied.colours)
+    (state, borders), before, rows = regions.new_regions(example.tallied), np.arange(basins), []
+    power, leaning = KINDS[example.kind.split(",")[0]]
+    for count in np.unique(np.geomspace(rng.uniform(2, 4), basins, CUTS).astype(int).clip(2, basins))[::-1]:
+        groups = forests.owners(merges[: basins - count], basins)[1:] - 1
+        owners = np.unique(groups, return_index=True)[1].astype(np.int32)[groups]
+        gone = np.flatnonzero((before == np.arange(basins)) & (owners != before)).astype(np.int32)
+        borders, before = regions.coarsen(state, borders, gone, owners), owners
+        (one, other), split = groups[borders.pairs.T], 0
+        for table in example.overlaps:
+            columns = len(table.region_sizes)
+            shared = np.bincount(groups[table.segments] * columns + table.regions, table.shared, count * columns)
+            mixes = shared.reshape(count, columns) / np.linalg.norm(shared.reshape(count, columns), axis=1)[:, None]
+            split = split + (1 - np.einsum("ij,ij->i", mixes[one], mixes[other])).clip(0, 1) / len(example.overlaps)
+        measured = cue_table(state, *borders, weights.picture, list(NAMES).index(name))[:, : len(NAMES[name])]
+        emphasis = np.exp(power * measured[:, NAMES[name].index("size")])
+        rows.append(np.column_stack([emphasis, np.full(len(one), leaning), split, measured]))
+    found = np.concatenate(rows, dtype=np.float32)
+    found[:, 0] *= ROWS / found[:, 0].sum()
+    found = found[rng.random(len(found)) < found[:, 0]]  # light rows stand in for each other
+    found[:, 0] = np.maximum(found[:, 0], 1)
+    return found
 
 
-def observations(example: Example, weights: np.ndarray) -> np.ndarray:
-    """Rows of (image, emphasis, share of annotators who split, cues…), for the pairs in a series of cuts."""
-    merges, basins, rows = merged(example, weights).pairs, len(example.shared), []
-    for count in np.unique(np.geomspace(2, basins, 16).astype(int)):
-        owners = forests.owners(merges[: basins - count], basins)
-        tallied, shared = coarsened(example.tallied, owners), summed(example.shared, owners[1:] - 1)
-        one, other = tallied.borders.pairs.T - 1
-        segments = np.column_stack([shared[:, columns].argmax(1) for columns in example.annotations])
-        sizes, split = tallied.textures[:, 0].sum(1), (segments[one] != segments[other]).mean(1)
-        emphasis = (1 / sizes[one] + 1 / sizes[other]) ** -SIZE_EMPHASIS
-        measured = cue_table(cues.new_regions(tallied), tallied.borders.pairs)
-        rows.append(np.column_stack([np.full(len(one), example.image), emphasis, split, measured]))
-    return np.concatenate(rows)
+def regress(rows: np.ndarray, name: str) -> np.ndarray:
+    torch.manual_seed(0)
+    emphasis, leaning, split, measured = (torch.from_numpy(part) for part in (*rows.T[:3].copy(), rows[:, 3:].copy()))
+    leaning = leaning - SIZE_DISCOUNT * (measured[:, NAMES[name].index("size")] - 2)
+    offsets, centre = (0 if name == "picture" else measured[:, 0]) - leaning, measured.mean(0)
+    hidden, output = torch.nn.Linear(measured.shape[1], UNITS), torch.nn.Linear(UNITS, 1)
+    optimiser = torch.optim.Adam([*hidden.parameters(), *output.parameters()], weight_decay=DECAY[name], fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=STEPS)
+    for batch in torch.multinomial(emphasis.double(), STEPS * BATCH, replacement=True).reshape(STEPS, BATCH):
+        log_odds = offsets[batch] + output(hidden(measured[batch] - centre).relu())[:, 0]
+        optimiser.zero_grad()
+        torch.nn.functional.binary_cross_entropy_with_logits(log_odds, split[batch]).backward()
+        optimiser.step()
+        schedule.step()
+    parts = hidden.weight.T, hidden.bias - hidden.weight @ centre, output.weight, output.bias
+    return torch.cat([part.detach().ravel() for part in parts]).numpy().round(3)
 
 
-def regress(rows: np.ndarray, left_out: list[str]) -> np.ndarray:
-    emphasis, split = rows[:, 1] / rows[:, 1].sum(), rows[:, 2]
-    measured, weights = rows[:, 3:] * ~np.isin(NAMES, left_out), np.zeros(len(NAMES))
-    for _ in range(6):  # Newton's method
-        chance = expit(measured @ weights)
-        curvature = (measured.T * (emphasis * chance * (1 - chance))) @ measured + RIDGE * np.eye(len(weights))
-        weights -= np.linalg.solve(curvature, measured.T @ (emphasis * (chance - split)) + RIDGE * weights)
-    weights[NAMES.index("size")] -= SIZE_DISCOUNT
-    return weights
+def linear(name: str) -> np.ndarray:
+    """A network whose one unit is always on."""
+    weights = np.zeros((len(NAMES[name]) + 3, UNITS), np.float32)
+    weights[:, 0] = [*(START[name].get(cue, 0) for cue in NAMES[name]), 100, 1, -101]
+    return weights.ravel()[: 1 - UNITS]
 
 
-def coverings(examples: list[Example], weights: np.ndarray) -> np.ndarray:
-    """At each of ODDS: the covered pixels, and all pixels, of every annotation."""
-    totals = np.zeros((2, len(ODDS)))
-    for example in examples:
-        merges, true_sizes = merged(example, weights), example.shared.sum(0)
-        steps, cuts = np.unique(np.searchsorted(np.maximum.accumulate(merges.costs), np.exp(ODDS)), return_inverse=True)
-        for cut, step in enumerate(steps):
-            shared = summed(example.shared, forests.owners(merges.pairs[:step], len(example.shared))[1:] - 1)
-            sizes = shared[:, example.annotations[0]].sum(1, keepdims=True)
-            totals[0, cuts == cut] += true_sizes @ (shared / (sizes + true_sizes - shared)).max(0)
-        totals[1] += true_sizes.sum()
-    return totals
-
-
-def best(totals: np.ndarray) -> tuple[float, float]:
-    """The covering and the log odds at the top of the smoothed curve."""
-    curve = totals[0] / totals[1]
-    top = np.convolve(curve, np.hanning(11), "same").argmax()
-    return curve[top], ODDS[top]
-
-
-def fit(photographs: list[Example], drawings: list[Example], left_out: list[str]) -> np.ndarray:
-    weights = np.array([START.get(name, 0.0) for name in NAMES])
+def fit(examples: list[Example], weights: Networks, name: str) -> Networks:
+    weights, rng, rounds = weights._replace(**{name: linear(name)}), np.random.default_rng(0), []
     for _ in range(ROUNDS):
-        rows = np.concatenate([observations(example, weights) for example in photographs + drawings])
-        weights = regress(rows, left_out)
-    held_out = sum(
-        coverings(
-            [e for e in photographs if e.image % FOLDS == fold], regress(rows[rows[:, 0] % FOLDS != fold], left_out)
-        )
-        for fold in range(FOLDS)
-    )
-    fitted = coverings(photographs, weights)
-    print(f"covering {best(fitted)[0]:.4f} as fitted, {best(held_out)[0]:.4f} in {FOLDS}-fold cross-validation")
-    weights[NAMES.index("constant")] -= best(fitted + held_out)[1]
+        rounds.append(np.concatenate([observations(example, weights, name, rng) for example in examples]))
+        weights = weights._replace(**{name: regress(np.concatenate(rounds[-2:]), name)})
     return weights
 
 
-def examples_of(root: Path, mode: str) -> tuple[list[Example], list[Example]]:
-    """The photographs and the drawings, in the Pillow mode "RGB" or "L"."""
-    samples, rng = enumerate(datasets.bsds500(root, "train")), np.random.default_rng(0)
-    photographs = [prepare(number, *variant) for number, sample in samples for variant in variants(sample, mode)]
-    drawings = [prepare(number, *drawing(rng, len(mode))) for number in range(DRAWINGS)]
-    return tuple(
-        [example for example in examples if example.tallied.in_colour == (mode == "RGB") and len(example.shared) > 2]
-        for examples in (photographs, drawings)
-    )
+def report(examples: list[Example], weights: Networks) -> None:
+    """Each kind's covering, or for nuclei the mean F1, at each of ODDS."""
+    for kind in dict.fromkeys(example.kind for example in examples):
+        cuts = []
+        for example in (example for example in examples if example.kind == kind):
+            merges, basins = contour.agglomerate(example.tallied, weights), len(example.tallied.colours)
+            steps = np.searchsorted(np.maximum.accumulate(merges.costs), np.exp(ODDS))
+            owners = [forests.owners(merges.pairs[:step], basins)[1:] for step in steps]
+            cuts.append([[t.tally(own[t.segments], t.regions, t.shared) for t in example.overlaps] for own in owners])
+        if kind.startswith("nuclei"):
+            scores = [np.mean([f1(tables[0]) for tables in cut]) for cut in zip(*cuts, strict=True)]
+        else:
+            scores = [metrics.pool(cut, ["covering"])["covering"] for cut in zip(*cuts, strict=True)]
+        print(f"{kind:22}", *(f"{score:.3f}" for score in scores), flush=True)
+
+
+def f1(table: metrics.Overlap) -> float:
+    union = table.segment_sizes[table.segments] + table.region_sizes[table.regions] - table.shared
+    found = np.count_nonzero((2 * table.shared > union) & (table.regions > 0))
+    return 2 * found / (len(table.segment_sizes) + len(table.region_sizes) - 2)
+
+
+def write(weights: Networks) -> None:
+    tables = []
+    for name, flat in weights._asdict().items():
+        rows = [flat[start : start + UNITS].astype(float).round(3).tolist() for start in range(0, len(flat), UNITS)]
+        named = zip((*NAMES[name], "biases", "outputs", "constant"), rows, strict=True)
+        tables.append(f'"{name}": {{\n' + ",\n".join(f' "{cue}": {json.dumps(row)}' for cue, row in named) + "\n}")
+    networks.FILE.write_text("{\n" + ",\n".join(tables) + "\n}\n", encoding="utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("bsds500", type=Path, help="the folder that holds images/train and groundTruth/train")
-    parser.add_argument("--without", action="append", default=[], choices=NAMES, metavar="CUE", help="leave a cue out")
+    parser.add_argument("nuclei", type=Path, help="the folder that holds train/")
+    parser.add_argument("--hold-out", action="store_true", help="report on pictures kept from the fit; write nothing")
     arguments = parser.parse_args()
-    columns = [fit(*examples_of(arguments.bsds500, mode), arguments.without) for mode in ("RGB", "L")]
-    for name, colour, grey in zip(NAMES, *columns, strict=True):
-        print(f'    "{name}": ({colour:.3f}, {grey:.3f}),')
+    photographs, nuclei = (
+        list(datasets.bsds500(arguments.bsds500, "train")),
+        list(datasets.nuclei(arguments.nuclei, "train")),
+    )
+    model, make = learned.load("dinov2", False), contour_examples
+    sets = {
+        "picture": [*make.photographs(photographs), *make.nuclei(nuclei), *make.drawings()],
+        "features": list(
+            make.with_features(photographs, lambda _, image: learned.features_of(image[None], True, model)[0])
+        ),
+        "edges": [*make.with_edges(photographs, "photographs"), *make.with_edges(nuclei, "nuclei")],
+    }
+    weights = Networks(UNUSED, UNUSED, UNUSED)
+    for name, examples in sets.items():
+        held_out = [example for example in examples if arguments.hold_out and example.source % FOLDS == 0]
+        weights = fit([example for example in examples if not held_out or example.source % FOLDS], weights, name)
+        print(f"{name:22}", *(f"{odds:+5.1f}" for odds in ODDS))
+        report(held_out or examples, weights)
+    if not arguments.hold_out:
+        write(weights)
 
 
 if __name__ == "__main__":

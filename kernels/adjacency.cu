@@ -26,7 +26,7 @@ template <typename Take> __device__ __forceinline__ void probe(u64 key, i64 slot
 }
 
 KERNEL sum_borders(const i32* __restrict__ labels, i64 depth, i64 height, i64 width, const u8* __restrict__ cues,
-                   i64 factor, u64* table, i64 slots, u32* overflowed) {
+                   i64 factor, i64 z_face, i64 y_face, i64 x_face, u64* table, i64 slots, u32* overflowed) {
     i64 pixel = thread_index();
     Place place(pixel, depth, height, width);
     i32 label = place.inside() ? labels[pixel] : 0;
@@ -42,11 +42,13 @@ KERNEL sum_borders(const i32* __restrict__ labels, i64 depth, i64 height, i64 wi
         Run alike(key);
         sums = alike.sum(sums);
         if (!key || !alike.leads) continue;
+        u64 face = axis == 0 ? x_face : axis == 1 ? y_face : z_face;
         probe(key, slots, overflowed, [&](i64 slot) {
             u64* row = table + slot * COLUMNS;
             u64 held = *row ? *row : atomicCAS(row, 0ull, key);  // a key never changes, so only 0 can be out of date
             if (held && held != key) return false;
-            for (int column = 1; column < COLUMNS; ++column, sums >>= 16) atomicAdd(row + column, sums & 0xffff);
+            for (int column = 1; column < COLUMNS; ++column, sums >>= 16)
+                atomicAdd(row + column, face * (sums & 0xffff));
             return true;
         });
     }

@@ -61,3 +61,32 @@ KERNEL moments(const i32* __restrict__ labels, i64 pixels, const u8* __restrict_
         }
     }
 }
+
+// `places` says where in the grid each slice, then each row, then each column lies, in steps of 1 / `blend`.
+KERNEL interpolated(const i32* __restrict__ labels, i64 depth, i64 height, i64 width, const u8* __restrict__ grid,
+                    i64 grid_height, i64 grid_width, i64 channels, const i64* __restrict__ places, i64 blend,
+                    u64* table) {
+    Place place(thread_index(), depth, height, width);
+    i32 label = place.inside() ? labels[thread_index()] : 0;
+    i64 firsts[3] = {depth + height, depth, 0}, steps[3] = {1, grid_width, grid_width * grid_height}, cells[8];
+    u32 weights[8];
+#pragma unroll
+    for (int corner = 0; corner < 8; ++corner) {
+        cells[corner] = 0, weights[corner] = label != 0;
+#pragma unroll
+        for (int axis = 0; axis < 3; ++axis) {
+            u32 at = label ? places[firsts[axis] + place.at[axis]] : 0, far = corner >> axis & 1, past = at % (u32)blend;
+            cells[corner] += (at / (u32)blend + far) * steps[axis];
+            weights[corner] *= far ? past : blend - past;
+        }
+    }
+    Run alike(label);
+    for (i64 channel = 0; channel < channels; ++channel) {
+        u32 sum = 0;
+#pragma unroll
+        for (int corner = 0; corner < 8; ++corner)
+            if (weights[corner]) sum += weights[corner] * grid[cells[corner] * channels + channel];
+        sum = alike.sum(sum);
+        if (label && alike.leads) atomicAdd(table + (label - 1) * channels + channel, (u64)sum);
+    }
+}

@@ -3,13 +3,14 @@
 #include "place.cuh"
 
 KERNEL shrink(const u8* __restrict__ values, const bool* __restrict__ mask, i64 depth, i64 height, i64 width,
-              i64 factor, u16* __restrict__ planes, i64 grid_depth, i64 grid_height, i64 grid_width) {
+              i64 z_factor, i64 y_factor, i64 x_factor, u16* __restrict__ planes, i64 grid_depth, i64 grid_height,
+              i64 grid_width) {
     Place cell(thread_index(), grid_depth, grid_height, grid_width);
     if (!cell.inside()) return;
     u32 total = 0, count = 0;
-    for (i64 z = cell.at[2] * factor; z < min((cell.at[2] + 1) * factor, depth); ++z)
-        for (i64 y = cell.at[1] * factor; y < min((cell.at[1] + 1) * factor, height); ++y)
-            for (i64 x = cell.at[0] * factor; x < min((cell.at[0] + 1) * factor, width); ++x) {
+    for (i64 z = cell.at[2] * z_factor; z < min((cell.at[2] + 1) * z_factor, depth); ++z)
+        for (i64 y = cell.at[1] * y_factor; y < min((cell.at[1] + 1) * y_factor, height); ++y)
+            for (i64 x = cell.at[0] * x_factor; x < min((cell.at[0] + 1) * x_factor, width); ++x) {
                 i64 pixel = (z * height + y) * width + x;
                 if (!mask || mask[pixel]) total += values[pixel * gridDim.y + blockIdx.y], ++count;
             }
@@ -30,18 +31,38 @@ KERNEL blur(const u16* __restrict__ planes, u16* __restrict__ blurred, i64 cells
     blurred[own] = planes[own] ? (sum + weight / 2) / weight : 0;
 }
 
+// For z, y and x in turn: the squared differences of unmasked cells that are two apart, and how many pairs there are.
+KERNEL variation(const u16* __restrict__ planes, i64 channels, i64 depth, i64 height, i64 width, u64* sums) {
+    Place cell(thread_index(), depth, height, width);
+    Run warp(0);
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+        i64 own = thread_index(), apart = 2 * cell.step(axis);
+        bool paired = cell.inside() && cell.at[axis] + 2 < cell.size[axis] && planes[own] && planes[own + apart];
+        u64 squares = 0;
+        for (i64 channel = 0; paired && channel < channels; ++channel, own += depth * height * width) {
+            i64 difference = (i64)planes[own + apart] - planes[own];
+            squares += difference * difference;
+        }
+        squares = warp.sum(squares);
+        u64 pairs = __popc(__ballot_sync(ALL_LANES, paired));
+        if (warp.leads && pairs) atomicAdd(sums + 2 * (2 - axis), squares), atomicAdd(sums + 2 * (2 - axis) + 1, pairs);
+    }
+}
+
 // The weighted sums of dx² + dy² + dz², dx² - dy² and 2 dx dy over the channels.
 struct Structure {
     i64 energy = 0, along = 0, across = 0;
 
-    __device__ __forceinline__ Structure(const u16* own, const Place& cell, const i32* weights, i64 channels) {
+    __device__ __forceinline__ Structure(const u16* own, const Place& cell, const i32* weights, const i32* stretches,
+                                         i64 channels) {
         for (i64 channel = 0; channel < channels; ++channel, own += cell.step(2) * cell.size[2]) {
             i64 d[3], weight = weights[channel];
 #pragma unroll
             for (int axis = 0; axis < 3; ++axis) {  // a missing or masked neighbour counts as the cell itself
                 i32 before = cell.has_previous(axis) ? own[-cell.step(axis)] : 0;
                 i32 after = cell.has_next(axis) ? own[cell.step(axis)] : 0;
-                d[axis] = (after ? after : *own) - (before ? before : *own);
+                d[axis] = stretches[2 - axis] * ((after ? after : *own) - (before ? before : *own));
             }
             energy += weight * (d[0] * d[0] + d[1] * d[1] + d[2] * d[2]);
             along += weight * (d[0] * d[0] - d[1] * d[1]);
@@ -63,12 +84,13 @@ struct Structure {
 };
 
 KERNEL describe_cells(const u16* __restrict__ fine, const u16* __restrict__ coarse, i64 channels, i64 depth, i64 height,
-                i64 width, const i32* __restrict__ weights, double fine_gain, double coarse_gain, u8* __restrict__ cues) {
+                i64 width, const i32* __restrict__ weights, const i32* __restrict__ stretches, double fine_gain,
+                double coarse_gain, u8* __restrict__ cues) {
     i64 index = thread_index();
     Place cell(index, depth, height, width);
     if (!cell.inside()) return;
-    Structure detail(fine + index, cell, weights, channels);
+    Structure detail(fine + index, cell, weights, stretches, channels);
     cues[3 * index] = detail.strength(fine_gain);
     cues[3 * index + 1] = detail.direction();
-    cues[3 * index + 2] = Structure(coarse + index, cell, weights, channels).strength(coarse_gain);
+    cues[3 * index + 2] = Structure(coarse + index, cell, weights, stretches + 3, channels).strength(coarse_gain);
 }

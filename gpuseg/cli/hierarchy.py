@@ -39,7 +39,13 @@ def command(
     alpha: Annotated[
         float, Option(metavar="X", help="With --unweighted, regions below this share of the mean size merge first.")
     ] = 0.15,
-    basin: Annotated[int, Option(metavar="PIXELS", help="The least size of the regions to start from.")] = 64,
+    basin: Annotated[
+        int | None,
+        Option(metavar="PIXELS", help="The least size of the regions to start from: 64, or less for small objects."),
+    ] = None,
+    scale: Annotated[
+        float | None, Option(metavar="PIXELS", help="The objects' width. By default it is measured.")
+    ] = None,
     initial: Annotated[Path | None, Option(metavar="FILE", help="Start from the regions of this label image.")] = None,
     color_space: Annotated[
         Literal["ycbcr", "native"], Option(help="Convert three channels from RGB to YCbCr, or leave them.")
@@ -75,7 +81,7 @@ def command(
     from gpuseg.jobs.measuring import check_polygons
     from gpuseg.methods.trees.options import TreeOptions, check_level
 
-    chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space)
+    chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space, scale)
     for level in levels or ():
         check_level(level)
     label_files = tuple(path for path in (initial, markers) if path is not None)

@@ -1,6 +1,5 @@
 """The default criterion."""
 
-import numba
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,11 +8,6 @@ from skimage import data
 
 import gpuseg
 from gpuseg import metrics
-from gpuseg.backends.cpu import BACKEND as cpu
-from gpuseg.inputs.pictures import as_picture
-from gpuseg.inputs.tones import to_tones
-from gpuseg.methods.trees import contour, cues, tallies
-from gpuseg.methods.trees.options import TreeOptions
 from tests.trees import pictures
 
 
@@ -21,33 +15,10 @@ def noisy(image, deviation):
     return np.clip(image + np.random.default_rng(0).normal(0, deviation, image.shape), 0, 255).astype(np.uint8)
 
 
-@numba.njit
-def log_odds(criterion, regions, one, other, edge):
-    batch = np.zeros(cues.ROWS * cues.LANES)
-    cues.gather(regions, one - 1, other - 1, edge, batch, 0)
-    return contour.log_odds(criterion, cues.measure(regions, batch, 0))
-
-
 def test_every_back_end_gives_one_tree(cupy):
     rng = np.random.default_rng(0)
     for case in [*(pictures.random_case(rng) for _ in range(8)), {"image": data.astronaut()[:70, 150:240]}]:
         np.testing.assert_equal(*(vars(gpuseg.hierarchy(**case, backend=backend)) for backend in ("cpu", "cuda")))
-
-
-def test_each_merge_is_the_cheapest_by_cues_measured_afresh(monkeypatch):
-    """So the sums that merges keep up agree with those of the merged picture."""
-    monkeypatch.setattr(contour, "GROWTH", 1.0)
-    image = data.astronaut()[:64, 150:230]
-    tree, levels = gpuseg.hierarchy(image, basin=40), to_tones(as_picture(image), None, cpu)
-    first = cues.new_regions(tallies.for_contours(levels, tree.basins[None], tree.finest, TreeOptions(), cpu))
-    assert tree.finest > 15
-    for count, merge, cost in zip(range(tree.finest, 1, -1), tree.merges, tree.costs, strict=True):
-        tallied = tallies.for_contours(levels, tree.cut(count)[None], count, TreeOptions(), cpu)
-        regions, odds = cues.new_regions(tallied)._replace(usual_edge=first.usual_edge), {}
-        for edge, (one, other) in enumerate(tallied.borders.pairs.tolist()):
-            odds[one, other] = log_odds(contour.fitted(True), regions, one, other, edge)
-        assert np.log(cost) == pytest.approx(odds[tuple(tree.owners(count)[merge])], abs=1e-3)
-        assert np.log(cost) < min(odds.values()) + 1 / contour.STEPS + 1e-3
 
 
 @pytest.mark.parametrize("deviation", [0, 5])

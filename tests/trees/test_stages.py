@@ -10,7 +10,7 @@ from gpuseg.backends.cpu import BACKEND as cpu
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.tones import to_tones
 from gpuseg.methods import merging
-from gpuseg.methods.trees import tallies
+from gpuseg.methods.trees import scales, tallies
 from gpuseg.methods.trees.options import TreeOptions
 from tests.trees import pictures, reference
 
@@ -30,10 +30,10 @@ def test_ycbcr_is_rounded_half_up(stages):
 def test_shrink_averages_unmasked_pixels(stages):
     rng = np.random.default_rng(1)
     values, mask = rng.integers(0, 256, (4, 8, 11, 2), np.uint8), rng.random((4, 8, 11)) < 0.2
-    planes = stages.to_host(stages.gradients.shrink(stages.to_device(values), stages.to_device(mask), 3))
-    assert planes.shape == (2, 2, 3, 4)
+    planes = stages.to_host(stages.gradients.shrink(stages.to_device(values), stages.to_device(mask), (2, 3, 4)))
+    assert planes.shape == (2, 2, 3, 3)
     for channel, *cell in np.ndindex(planes.shape):
-        block = tuple(slice(3 * at, 3 * at + 3) for at in cell)
+        block = tuple(slice(side * at, side * at + side) for at, side in zip(cell, (2, 3, 4), strict=True))
         kept = values[block][mask[block]][:, channel]
         assert planes[channel, *cell] == (1 + np.floor(128 * kept.mean() + 0.5) if len(kept) else 0)
 
@@ -54,8 +54,29 @@ def test_blur_lets_no_masked_cell_in(stages, axis):
 )
 def test_a_ramp_has_the_root_of_its_slope(stages, slope, strength, direction):
     ramp = stages.to_device((1 + 128 * np.tensordot(slope, np.indices((5, 5, 5)), 1)).astype(np.uint16)[None])
-    cues = stages.to_host(stages.gradients.describe(ramp, ramp, np.int32([1]), (1.0, 4.0)))
+    cues = stages.to_host(stages.gradients.describe(ramp, ramp, np.int32([1]), np.ones((2, 3), np.int32), (1.0, 4.0)))
     assert cues[2, 2, 2].tolist() == [strength, direction, 2 * strength]
+
+
+def test_variation_pairs_unmasked_cells_two_apart(stages):
+    rng = np.random.default_rng(5)
+    planes = (rng.integers(1, 32642, (3, 4, 9, 40)) * (rng.random((4, 9, 40)) < 0.7)).astype(np.uint16)
+    for axis, found in enumerate(stages.gradients.variation(stages.to_device(planes)), 1):
+        own, others = (np.delete(planes, ends, axis).astype(int) for ends in ([0, 1], [-2, -1]))
+        paired = (own * others)[0] > 0
+        assert found.tolist() == [((own - others) ** 2 * paired).sum(), paired.sum()]
+
+
+def test_a_grid_is_interpolated_linearly(stages):
+    rng = np.random.default_rng(6)
+    labels, grid = rng.integers(0, 9, (3, 7, 15), np.int32).repeat(3, 2), rng.integers(0, 256, (2, 9, 4, 3), np.uint8)
+    places = [np.linspace(0, 8 * (cells - 1), pixels).astype(int) for pixels, cells in ((3, 2), (7, 9), (45, 4))]
+    arguments = stages.to_device(labels), 8, stages.to_device(grid), np.concatenate(places), 8
+    for channel, sums in enumerate(stages.counting.interpolated(*arguments)[:, 0].T):
+        values = ndimage.map_coordinates(
+            grid[..., channel], np.divide(np.meshgrid(*places, indexing="ij"), 8), float, 1
+        )
+        assert np.array_equal(sums, 8**3 * ndimage.sum_labels(values, labels, range(1, 9)))
 
 
 def test_borders_sum_both_ends_of_their_edges(stages):
@@ -91,15 +112,15 @@ def test_any_label_image_is_renumbered(backend, dtype, monkeypatch):
     assert np.array_equal(tree.basins, reference.renumbered(names, mask))
 
 
-@pytest.mark.parametrize("reference_pixels", [20, 10**5])
-def test_kernels_tally_what_the_cpu_does(cupy, reference_pixels, monkeypatch):
-    monkeypatch.setattr(tallies, "REFERENCE_PIXELS", {2: reference_pixels, 3: reference_pixels})
+@pytest.mark.parametrize(("scale", "spacing"), [(None, None), (300, None), (250, (2.5, 1, 1.2))])
+def test_kernels_tally_what_the_cpu_does(cupy, scale, spacing):
     rng = np.random.default_rng(4)
-    for _ in range(8):
+    for _ in range(5):
         case = pictures.random_case(rng)
         picture, results = as_picture(case["image"], case["mask"], -1, case["volume"]), []
         for stages in (cpu, backends.load_cuda()):
             levels = to_tones(picture, None, stages)
             basins, count = merging.basins(levels, 3, stages)
-            results.append(tallies.for_contours(levels, basins, int(count), TreeOptions(), stages))
+            view = scales.view_of(levels, scale, stages, spacing)
+            results.append(tallies.for_contours(levels, basins, int(count), TreeOptions(), stages, view))
         np.testing.assert_equal(*results)

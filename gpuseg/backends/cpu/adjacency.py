@@ -10,14 +10,16 @@ from gpuseg.runtime.jit import flat, inline, jit
 SPREAD = 0x2545F4914F6CDD1D
 
 
-def borders(labels: np.ndarray, count: int, cues: np.ndarray, factor: int) -> np.ndarray:
+def borders(
+    labels: np.ndarray, count: int, cues: np.ndarray, factor: int, faces: tuple[int, int, int] = (1, 1, 1)
+) -> np.ndarray:
     """int64 host rows, in any order and perhaps several for a border.
 
     They hold the lower label · 2³² + the higher, the length, and the sums of the fine and of the coarse strength in
-    the grid `cues` at both ends of each edge.
+    the grid `cues` at both ends of each edge. An edge along z, y or x counts as often as `faces` says.
     """
     share = count // threads.available(labels.size)
-    arguments = flat(labels), labels.shape, cues, factor, 8 << share.bit_length()
+    arguments = flat(labels), labels.shape, cues, factor, faces, 8 << share.bit_length()
     rows = labels.shape[0] * labels.shape[1]
     return np.concatenate(threads.split(lambda *span: _borders(*arguments, *span), rows, labels.size))
 
@@ -50,7 +52,14 @@ def _rebuilt(table: np.ndarray, slots: int) -> np.ndarray:
 
 @jit
 def _borders(
-    labels: np.ndarray, shape: tuple[int, ...], cues: np.ndarray, factor: int, slots: int, start: int, stop: int
+    labels: np.ndarray,
+    shape: tuple[int, ...],
+    cues: np.ndarray,
+    factor: int,
+    faces: tuple[int, ...],
+    slots: int,
+    start: int,
+    stop: int,
 ) -> np.ndarray:
     depth, height, width = shape
     table, used = np.zeros((slots, 4), np.int64), 0
@@ -70,7 +79,8 @@ def _borders(
                 edges += own[x] != others[x]
             while 2 * (used + edges) > len(table):
                 table = _rebuilt(table, 2 * len(table))
-            used += _add_edges(table, found[:edges], own, others, own_cues, other_cues, columns, columns[dx:])
+            face = faces[2 - dy - 2 * dz]
+            used += _add_edges(table, found[:edges], face, own, others, own_cues, other_cues, columns, columns[dx:])
 
     used = 0
     for slot in range(len(table)):
@@ -84,6 +94,7 @@ def _borders(
 def _add_edges(
     table: np.ndarray,
     found: np.ndarray,
+    face: int,
     labels: np.ndarray,
     others: np.ndarray,
     cues: np.ndarray,
@@ -98,9 +109,9 @@ def _add_edges(
             slot = _entry(table, key)
             added += table[slot, 1] == 0
             table[slot, 0] = key
-            table[slot, 1] += 1
-            table[slot, 2] += np.int64(cues[columns[x], 0]) + np.int64(other_cues[other_columns[x], 0])
-            table[slot, 3] += np.int64(cues[columns[x], 2]) + np.int64(other_cues[other_columns[x], 2])
+            table[slot, 1] += face
+            table[slot, 2] += face * (np.int64(cues[columns[x], 0]) + np.int64(other_cues[other_columns[x], 0]))
+            table[slot, 3] += face * (np.int64(cues[columns[x], 2]) + np.int64(other_cues[other_columns[x], 2]))
     return added
 
 

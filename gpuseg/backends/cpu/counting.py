@@ -28,6 +28,14 @@ def moments(labels: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
     return _summed(_moments, labels, (count, values.shape[3], 2), flat(values))
 
 
+def interpolated(labels: np.ndarray, count: int, grid: np.ndarray, places: np.ndarray, blend: int) -> np.ndarray:
+    """(regions, 1, channels): the sums of the uint8 `grid`, interpolated linearly at each pixel, times `blend`³.
+
+    `places` says where in the grid each slice, then each row, then each column lies, in steps of 1 / `blend`.
+    """
+    return _summed(_interpolated, labels, (count, 1, grid.shape[3]), grid.reshape(*grid.shape[:2], -1), places, blend)
+
+
 def _summed(
     loop: Callable[..., None], labels: np.ndarray, shape: tuple[int, int, int], *arguments: object
 ) -> np.ndarray:
@@ -148,3 +156,39 @@ def _sum_powers(labels: np.ndarray, samples: np.ndarray, channels: int, table: n
                 tone = np.int64(samples[np.uint64(pixel * channels + channel)])
                 table[region, channel, 0] += tone
                 table[region, channel, 1] += tone * tone
+
+
+@jit
+def _interpolated(
+    labels: np.ndarray,
+    shape: tuple[int, ...],
+    grid: np.ndarray,
+    places: np.ndarray,
+    blend: int,
+    table: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    (depth, height, width), channels = shape, table.shape[2]
+    cells, weights = np.empty(width, np.int32), np.empty(width, np.int32)
+    for x in range(width):
+        cells[x], weights[x] = divmod(places[depth + height + x], blend)
+    line = np.empty(grid.shape[2] + channels, np.int32)  # the grid at this row, and a last cell that has no weight
+    for row in range(start, stop):
+        (z, z_weight), (y, y_weight) = divmod(places[row // height], blend), divmod(places[depth + row % height], blend)
+        line.fill(0)
+        for dz, dy in ((0, 0), (0, 1), (1, 0), (1, 1)):
+            weight = np.int32((z_weight if dz else blend - z_weight) * (y_weight if dy else blend - y_weight))
+            if weight:
+                source = grid[z + dz, y + dy]
+                for sample in range(len(source)):
+                    line[sample] += weight * source[sample]
+        own, pixels, right = labels[row * width : (row + 1) * width], 0, 0
+        for x in range(width):  # a run of one label between the same two cells is added at once
+            pixels, right = pixels + 1, right + weights[x]
+            if x + 1 == width or own[x + 1] != own[x] or cells[x + 1] != cells[x]:
+                if own[x]:
+                    sums, both, left = table[own[x] - 1, 0], line[cells[x] * channels :], pixels * blend - right
+                    for channel in range(channels):
+                        sums[channel] += left * both[channel] + right * both[np.uint64(channels + channel)]
+                pixels = right = 0

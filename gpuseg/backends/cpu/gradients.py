@@ -13,11 +13,13 @@ from gpuseg.runtime.jit import flat, inline, jit
 NO_MASK = flat(np.empty(0, np.bool_))
 
 
-def shrink(values: np.ndarray, mask: np.ndarray | None, factor: int) -> np.ndarray:
-    """The planes of the means of the unmasked pixels in blocks of `factor` a side."""
+def shrink(values: np.ndarray, mask: np.ndarray | None, factors: tuple[int, int, int]) -> np.ndarray:
+    """The planes of the means of the unmasked pixels in blocks of `factors` along z, y and x."""
     *shape, channels = values.shape
-    planes = np.empty((channels, *(-(-length // factor) for length in shape)), np.uint16)
-    arguments = flat(values), NO_MASK if mask is None else flat(mask), values.shape, factor, planes
+    planes = np.empty(
+        (channels, *(-(-length // factor) for length, factor in zip(shape, factors, strict=True))), np.uint16
+    )
+    arguments = flat(values), NO_MASK if mask is None else flat(mask), values.shape, factors, planes
     threads.split(lambda *span: _shrink(*arguments, *span), math.prod(planes.shape[1:3]), values.size)
     return planes
 
@@ -31,31 +33,46 @@ def blur(planes: np.ndarray, taps: np.ndarray, axis: int) -> np.ndarray:
     return blurred
 
 
-def describe(fine: np.ndarray, coarse: np.ndarray, weights: np.ndarray, gains: tuple[float, float]) -> np.ndarray:
+def variation(planes: np.ndarray) -> np.ndarray:
+    """int64 (3, 2). For z, y and x: the squared differences of unmasked cells two apart, and the number of pairs."""
+    rows = math.prod(planes.shape[1:3])
+    return np.sum(threads.split(lambda *span: _variation(planes, *span), rows, planes.size // 4), axis=0)
+
+
+def describe(
+    fine: np.ndarray, coarse: np.ndarray, weights: np.ndarray, stretches: np.ndarray, gains: tuple[float, float]
+) -> np.ndarray:
     """uint8 (depth, height, width, 3): the fine gradient's strength, its direction of eight, and the coarse strength.
 
     A strength is √(gain · √energy), and the energy sums the channels' squared central differences by `weights`.
+    The differences along z, y and x are first multiplied by `stretches`, which has a row for each of the two planes.
     """
     cues = np.empty((*fine.shape[1:], 3), np.uint8)
     rows = math.prod(fine.shape[1:3])
-    threads.split(lambda *span: _describe(fine, coarse, weights, gains, cues, *span), rows, fine.size // 4)
+    threads.split(lambda *span: _describe(fine, coarse, weights, stretches, gains, cues, *span), rows, fine.size // 4)
     return cues
 
 
 @jit
 def _shrink(
-    values: np.ndarray, mask: np.ndarray, shape: tuple[int, ...], factor: int, planes: np.ndarray, start: int, stop: int
+    values: np.ndarray,
+    mask: np.ndarray,
+    shape: tuple[int, ...],
+    factors: tuple[int, ...],
+    planes: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     depth, height, width, channels = shape
-    cells = planes.shape[3]
+    cells, (z_factor, y_factor, factor) = planes.shape[3], factors
     sums, counts = np.empty(cells * factor * channels, np.uint32), np.empty(cells * factor, np.uint32)
     cell_sums, cell_counts = np.empty(cells, np.int32), np.empty(cells, np.int32)
     for row in range(start, stop):
         cell_z, cell_y = divmod(row, planes.shape[2])
         sums.fill(0)
         counts.fill(0)
-        for z in range(cell_z * factor, min((cell_z + 1) * factor, depth)):
-            for y in range(cell_y * factor, min((cell_y + 1) * factor, height)):
+        for z in range(cell_z * z_factor, min((cell_z + 1) * z_factor, depth)):
+            for y in range(cell_y * y_factor, min((cell_y + 1) * y_factor, height)):
                 first = (z * height + y) * width
                 line = values[first * channels : (first + width) * channels]
                 _add_row(line, mask[first : first + width], channels, sums, counts[:width])
@@ -128,10 +145,28 @@ def _add_tap(cells: np.ndarray, tap: int, sums: np.ndarray, weights: np.ndarray)
 
 
 @jit
+def _variation(planes: np.ndarray, start: int, stop: int) -> np.ndarray:
+    channels, depth, height, _ = planes.shape
+    sums = np.zeros((3, 2), np.int64)
+    for row in range(start, stop):
+        z, y = divmod(row, height)
+        for axis, (dz, dy, dx) in enumerate(((2, 0, 0), (0, 2, 0), (0, 0, 2))):
+            for channel in range(channels if z + dz < depth and y + dy < height else 0):
+                own, others, squares, pairs = planes[channel, z, y], planes[channel, z + dz, y + dy, dx:], 0, 0
+                for x in range(len(others)):
+                    paired, difference = (own[x] != 0) & (others[x] != 0), np.int32(others[x]) - np.int32(own[x])
+                    squares, pairs = squares + np.int32(paired * difference * difference), pairs + paired
+                sums[axis, 0] += squares
+                sums[axis, 1] += pairs * (channel == 0)
+    return sums
+
+
+@jit
 def _describe(
     fine: np.ndarray,
     coarse: np.ndarray,
     weights: np.ndarray,
+    stretches: np.ndarray,
     gains: tuple[float, float],
     cues: np.ndarray,
     start: int,
@@ -143,10 +178,10 @@ def _describe(
     padded, packed = np.zeros(fine.shape[3] + 2, np.uint16), np.empty(fine.shape[3], np.int32)
     for row in range(start, stop):
         z, y = divmod(row, fine.shape[2])
-        _structure(coarse, weights, z, y, padded, energy, along, across)
+        _structure(coarse, weights, stretches[1], z, y, padded, energy, along, across)
         for x in range(len(energy)):
             packed[x] = _strength(energy[x], gains[1]) << 16
-        _structure(fine, weights, z, y, padded, energy, along, across)
+        _structure(fine, weights, stretches[0], z, y, padded, energy, along, across)
         for x in range(len(energy)):
             packed[x] |= _strength(energy[x], gains[0]) | _direction(along[x], across[x]) << 8
         target = cues[z, y]
@@ -158,6 +193,7 @@ def _describe(
 def _structure(
     planes: np.ndarray,
     weights: np.ndarray,
+    stretches: np.ndarray,
     z: int,
     y: int,
     padded: np.ndarray,
@@ -167,6 +203,7 @@ def _structure(
 ) -> None:
     """One row's sums of dx² + dy² + dz², dx² − dy² and 2·dx·dy."""
     channels, depth, height, width = planes.shape
+    z_stretch, y_stretch, x_stretch = float(stretches[0]), float(stretches[1]), float(stretches[2])
     for x in range(width):
         energy[x] = along[x] = across[x] = 0.0
     for channel in range(channels):
@@ -176,12 +213,13 @@ def _structure(
         for x in range(width):
             padded[x + 1] = own[x]
         for x in range(width):
-            dx, dy = _difference(padded[x], own[x], padded[x + 2]), _difference(above[x], own[x], below[x])
+            dx = x_stretch * _difference(padded[x], own[x], padded[x + 2])
+            dy = y_stretch * _difference(above[x], own[x], below[x])
             energy[x] += weight * (dx * dx + dy * dy)
             along[x] += weight * (dx * dx - dy * dy)
             across[x] += weight * 2 * dx * dy
         for x in range(width if depth > 1 else 0):
-            energy[x] += weight * _difference(front[x], own[x], back[x]) ** 2
+            energy[x] += weight * (z_stretch * _difference(front[x], own[x], back[x])) ** 2
 
 
 @inline

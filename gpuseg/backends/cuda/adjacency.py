@@ -10,14 +10,14 @@ from gpuseg.data.picture import Array
 FIRST_NAME_SLOTS = 1 << 17
 
 
-def borders(labels: Array, count: int, cues: Array, factor: int) -> np.ndarray:
+def borders(labels: Array, count: int, cues: Array, factor: int, faces: tuple[int, int, int] = (1, 1, 1)) -> np.ndarray:
     module = kernels("adjacency", NAME="u32")
     # Connected regions have about 3 borders each in a picture, and 8 in a volume.
     slots = (8 if labels.shape[0] == 1 else 16) << count.bit_length()
     while True:
         table, rows = cupy.zeros((slots, 4), np.int64), cupy.empty((slots, 4), np.int64)
         overflowed, length = cupy.zeros(1, np.uint32), cupy.zeros(1, np.uint32)
-        module.launch("sum_borders", labels.size, labels, *labels.shape, cues, factor, table, slots, overflowed)
+        module.launch("sum_borders", labels.size, labels, *labels.shape, cues, factor, *faces, table, slots, overflowed)
         module.launch("list_borders", slots, table, slots, rows, length)
         overflowed, length = fetch(overflowed, length)
         if not overflowed[0]:

@@ -24,6 +24,11 @@ def moments(labels: Array, count: int, values: Array) -> np.ndarray:
     return _summed("moments", labels, (count, values.shape[3], 2), labels.size, values, values.shape[3])
 
 
+def interpolated(labels: Array, count: int, grid: Array, places: np.ndarray, blend: int) -> np.ndarray:
+    arguments = *labels.shape, grid, *grid.shape[1:], to_device(places), blend
+    return _summed("interpolated", labels, (count, 1, grid.shape[3]), *arguments)
+
+
 def _summed(kernel: str, labels: Array, shape: tuple[int, int, int], *arguments: Any) -> np.ndarray:
     table = cupy.zeros(shape, np.int64)
     kernels("counting").launch(kernel, labels.size, labels, *arguments, table)

@@ -7,14 +7,16 @@ import cupy
 import numpy as np
 
 from gpuseg.backends.cuda.runtime import BLOCK, kernels
-from gpuseg.backends.cuda.transfers import to_device
+from gpuseg.backends.cuda.transfers import fetch, to_device
 from gpuseg.data.picture import Array
 
 
-def shrink(values: Array, mask: Array | None, factor: int) -> Array:
+def shrink(values: Array, mask: Array | None, factors: tuple[int, int, int]) -> Array:
     *shape, channels = values.shape
-    planes = cupy.empty((channels, *(-(-length // factor) for length in shape)), np.uint16)
-    _launch_on_planes("shrink", planes, values, mask, *shape, factor, planes, *planes.shape[1:])
+    planes = cupy.empty(
+        (channels, *(-(-length // factor) for length, factor in zip(shape, factors, strict=True))), np.uint16
+    )
+    _launch_on_planes("shrink", planes, values, mask, *shape, *factors, planes, *planes.shape[1:])
     return planes
 
 
@@ -24,10 +26,26 @@ def blur(planes: Array, taps: np.ndarray, axis: int) -> Array:
     return blurred
 
 
-def describe(fine: Array, coarse: Array, weights: np.ndarray, gains: tuple[float, float]) -> Array:
+def variation(planes: Array) -> np.ndarray:
+    sums = cupy.zeros((3, 2), np.int64)
+    kernels("gradients").launch("variation", math.prod(planes.shape[1:]), planes, *planes.shape, sums)
+    return fetch(sums)[0]
+
+
+def describe(
+    fine: Array, coarse: Array, weights: np.ndarray, stretches: np.ndarray, gains: tuple[float, float]
+) -> Array:
     cues = cupy.empty((*fine.shape[1:], 3), np.uint8)
     kernels("gradients").launch(
-        "describe_cells", cues.size // 3, fine, coarse, *fine.shape, to_device(weights), *gains, cues
+        "describe_cells",
+        cues.size // 3,
+        fine,
+        coarse,
+        *fine.shape,
+        to_device(weights),
+        to_device(stretches),
+        *gains,
+        cues,
     )
     return cues
 

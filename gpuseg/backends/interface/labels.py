@@ -21,7 +21,9 @@ class Measuring(Protocol):
 
 
 class Adjacency(Protocol):
-    def borders(self, labels: Array, count: int, cues: Array, factor: int) -> np.ndarray: ...
+    def borders(
+        self, labels: Array, count: int, cues: Array, factor: int, faces: tuple[int, int, int] = (1, 1, 1)
+    ) -> np.ndarray: ...
 
     def renumber(self, names: Array, mask: Array | None) -> tuple[Array, int]: ...
 

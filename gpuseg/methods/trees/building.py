@@ -8,14 +8,16 @@ from gpuseg import backends
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array, Picture
 from gpuseg.data.tones import Tones
+from gpuseg.inputs.guides import Guides, as_guides
 from gpuseg.inputs.labels import as_label_image
 from gpuseg.inputs.pictures import as_picture, within
 from gpuseg.inputs.tones import to_tones
 from gpuseg.methods import merging
-from gpuseg.methods.trees import contour, statistical, tallies
+from gpuseg.methods.trees import contour, guiding, learned, scales, statistical, tallies
 from gpuseg.methods.trees.divergences import Models
 from gpuseg.methods.trees.graphs import Merges, new_merges
 from gpuseg.methods.trees.options import TreeOptions
+from gpuseg.methods.trees.tallies import BasinTallies
 from gpuseg.methods.trees.tree import Tree, rank
 from gpuseg.runtime.stages import stage
 
@@ -30,7 +32,11 @@ def hierarchy(
     weighted: bool = True,
     bins: int = 10,
     alpha: float = 0.15,
-    basin: int = 64,
+    basin: int | None = None,
+    scale: float | None = None,
+    features: Any = None,
+    edges: Any = None,
+    spacing: Any = None,
     initial: Any = None,
     color_space: str = "ycbcr",
     mask: Any = None,
@@ -41,25 +47,37 @@ def hierarchy(
 ) -> Tree:
     """Merge neighbouring regions, the cheapest pair first, into a tree that holds every scale.
 
-    Every back end gives the same tree.
+    Every back end gives the same tree from the same arrays. A network's own output can differ between devices.
 
     Parameters
     ----------
     image : array or Pillow image
         As for `srm`. A device array gives a tree whose cuts are CuPy arrays.
     criterion : {"contour", "kl", "bhattacharyya"}
-        "contour" weighs colour, texture and the border, and suits photographs. The others are the paper's
+        "contour" weighs colour, texture and the border, and suits photographs and cells. The others are the paper's
         Kullback–Leibler and Bhattacharyya criteria, which compare only what is inside the regions, and suit textures.
     model : {"iid", "markov"}
         The paper's criteria compare histograms, or the co-occurrence matrices of neighbouring pixels.
     weighted : bool
         The paper's criteria weigh costs by the regions' sizes, or follow the scale order instead.
     bins : int
-        Cells for each channel, between its own minimum and maximum; 2 to 256.
+        Cells for each channel, over its own range; 2 to 256.
     alpha : float
         The paper's α. In the scale order, regions smaller than α times the mean size merge first.
-    basin : int
-        The least size, in pixels, of the regions to start from.
+    basin : int, optional
+        The least size, in pixels, of the regions to start from. It is 64, or for the contour criterion less where the
+        objects are small.
+    scale : float, optional
+        The objects' width in pixels, for the contour criterion. By default it is measured from the picture.
+    features : array of shape (h, w, D), str or path, optional
+        A network's features, as more cues for the contour criterion. They span the picture at any resolution, and a
+        volume's have the shape (d, h, w, D). Or a model to compute them, which needs the extra `learned`: "dinov2",
+        or the name on the Hugging Face hub or the folder of another DINOv2.
+    edges : array of the picture's shape, optional
+        Boundary probabilities from 0 to 1, or in uint8 or uint16, for the contour criterion. They shape the basins too.
+    spacing : float or sequence of float, optional
+        A pixel's size along each axis, such as (z, y, x). Only the contour criterion uses it, and only the ratios
+        matter: `scale` counts pixels along the finest axis.
     initial : integer array of the picture's shape, optional
         Start from these regions instead. Each value is one region, 0 included, connected or not.
     color_space : {"ycbcr", "native"}
@@ -84,19 +102,23 @@ def hierarchy(
     >>> tree.cut(2)
     array([[1, 1, 1, 1, 2, 2]], dtype=int32)
     """
-    options = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space)
+    options = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space, scale)
     picture = as_picture(image, mask, channel_axis, volume)
     names, picture = (None, picture) if initial is None else _as_names(initial, picture)
+    guides = as_guides(features, edges, spacing, picture)
+    if features is not None or edges is not None:
+        options.check_contour("edges" if features is None else "features")
 
     def work(chosen: Backend) -> tuple[Array, int, Merges]:
         tones = to_tones(picture, value_range, chosen)
-        with stage("basins"):
-            if names is None:
-                basins, count = merging.basins(tones, int(basin), chosen)
-            else:
-                basins, count = chosen.adjacency.renumber(chosen.to_device(names), tones.mask)
-        merges = _merges(tones, basins, int(count), options, len(picture.shape), chosen)
-        return backends.deliver(basins, picture, chosen), int(count), merges
+        if criterion == "contour":
+            basins, count, tallied = tally_contours(tones, names, guides, options, chosen)
+            with stage("agglomeration"):
+                merges = new_merges(0) if tallied is None else contour.agglomerate(tallied)
+        else:
+            basins, count = _basins(tones, names, basin or scales.LARGEST_BASIN, chosen)
+            merges = _merges(tones, basins, count, options, len(picture.shape), chosen)
+        return backends.deliver(basins, picture, chosen), count, merges
 
     basins, count, merges = backends.run(backend, picture, work)
     return new_tree(basins.reshape(picture.shape), count, merges, criterion)
@@ -114,13 +136,36 @@ def new_tree(basins: Array, count: int, merges: Merges, criterion: str) -> Tree:
     return Tree(basins, *merges, np.maximum(levels, LOWEST_LEVEL), count, automatic, criterion)
 
 
+def tally_contours(
+    tones: Tones, names: Array | None, guides: Guides, options: TreeOptions, backend: Backend
+) -> tuple[Array, int, BasinTallies | None]:
+    """All of the contour criterion's work on pixels: the basins, their number, and their tallies if several."""
+    view, features = scales.view_of(tones, options.scale, backend, guides.spacing), guides.features
+    edges = None if guides.edges is None else to_tones(guides.edges, (0, guides.certainty), backend).values
+    ridged = tones if edges is None or names is not None else guiding.with_ridges(tones, edges, backend)
+    basins, count = _basins(ridged, names, options.basin or scales.basin_for(*view), backend)
+    if guides.model is not None:
+        with stage("network"):
+            model = learned.load(guides.model, backend.name == "cuda")
+            features = learned.features_of(backend.to_host(tones.values), options.color_space == "ycbcr", model)
+    if count < 2:
+        return basins, count, None
+    tallied = tallies.for_contours(tones, basins, count, options, backend, view)
+    return basins, count, guiding.guided(tallied, basins, features, edges, backend)
+
+
+def _basins(tones: Tones, names: Array | None, size: int, backend: Backend) -> tuple[Array, int]:
+    with stage("basins"):
+        if names is None:
+            basins, count = merging.basins(tones, int(size), backend)
+        else:
+            basins, count = backend.adjacency.renumber(backend.to_device(names), tones.mask)
+    return basins, int(count)
+
+
 def _merges(tones: Tones, basins: Array, count: int, options: TreeOptions, axes: int, backend: Backend) -> Merges:
     if count < 2:
         return new_merges(0)
-    if options.criterion == "contour":
-        tallied = tallies.for_contours(tones, basins, count, options, backend)
-        with stage("agglomeration"):
-            return contour.agglomerate(tallied, contour.fitted(tallied.in_colour))
     counts, pairs = tallies.for_statistics(tones, basins, count, options, axes, backend)
     with stage("agglomeration"):
         per_pixel = 2 * axes if options.model == "markov" else 1

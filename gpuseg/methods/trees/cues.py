@@ -1,155 +1,46 @@
-"""What the contour criterion measures about two neighbouring regions. No cue depends on the picture's size."""
+"""What the contour criterion measures about two neighbouring regions, the smaller first.
+
+Sizes count as shares of a window that follows the objects' size, and never as more than one window. So no cue depends
+on the picture's resolution or on its field of view. Each is shifted so that its usual values lie near 0.
+"""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.methods.trees.tallies import TEXTURE_BINS, BasinTallies
-from gpuseg.runtime.jit import inline, jit, prefetch
-
-NAMES = (
-    "constant",
-    "size",
-    "size ratio",
-    "colour",
-    "texture",
-    "direction",
-    "colour × texture",
-    "fine edge",
-    "coarse edge",
-    "the picture's edges",
-    "share of the smaller outline",
-    "share of the larger outline",
-    "shading",
-    "variance",
-    "brightness",
-    "brightness²",
-    "colour × brightness",
-    "hue",
-    "saturation",
-    "thinness",
-    "thinness × colour",
-    "thinness × texture",
-    "thinness × fine edge",
-    "borrowed edge",
+from gpuseg.methods.trees.borders import COARSE, FEATURE_STEP, FEATURE_STEP_UNIT, FINE, LENGTH, MAPPED
+from gpuseg.methods.trees.regions import (
+    BLUENESS,
+    BUSYNESS,
+    LUMA,
+    OUTLINE,
+    OUTLINE_FINE,
+    REDNESS,
+    SIZE,
+    VARIANCE,
+    Context,
+    Regions,
+    squared_gap,
 )
-COUNT = len(NAMES)
+from gpuseg.methods.trees.tallies import TEXTURE_BINS
+from gpuseg.runtime.jit import inline
 
-# The columns of `sums`, which add up in a merge, and of `traits`, which follow from them.
-SIZE, OUTLINE, LUMA, LUMA_SQUARED, BLUENESS, REDNESS = range(6)
-LENGTH, FINE, COARSE = range(3)
+OF_EACH_REGION = "share of the outline", "outline's edge", "raggedness", "busyness", "variance", "brightness", "offset"
+OF_PICTURE = (
+    *("size", "size ratio", "fine edge", "colour", "luma", "texture", "direction", "coarse edge"),
+    *("step", "shading", "chroma", "hue", "saturation", "thinness"),
+    *(f"{region}: {name}" for region in ("smaller", "larger") for name in OF_EACH_REGION),
+    *("the picture's edges", "the picture's brightness", "the window's width", "in colour"),
+)
+# Features and an edge map correct the log odds so far.
+OF_FEATURES = (
+    *("log odds", *OF_PICTURE[:4], "distance", "distance across the border", "cosine"),
+    *(f"{region}: {name}" for region in ("smaller", "larger") for name in ("spread", "rarity")),
+)
+OF_EDGES = "log odds", *OF_PICTURE[:4], "probability", "log probability"
 
-# Pairs are measured in batches, one in each lane of a small table, so that the processor does several at once.
-# Its rows are the traits of the smaller region, those of the larger, the border's sums, and three distances.
-LANES = 32
-SMALL, LARGE, BORDER, COLOUR, TEXTURE, DIRECTION, ROWS = 0, 6, 12, 15, 16, 17, 18
-
-# The size cue of the smallest basins in training. Below it the cue falls twice as fast, or the slivers that large
-# pictures have along their edges would outlast real regions.
-SMALLEST_TRAINED = -2.0
-BLUR_WIDTH = 4  # in pixels of the reference picture; inside a thinner region, the gradient shows only its borders
-
-
-class Regions(NamedTuple):
-    roots: (
-        np.ndarray
-    )  # float32 square roots of the shares in the cells: of strength, of direction, then of each channel
-    sums: np.ndarray
-    traits: np.ndarray
-    borders: np.ndarray  # by edge: LENGTH, FINE and COARSE
-    channels: int
-    bins: int
-    in_colour: bool
-    pixels: float
-    size_power: float  # makes a volume's sizes comparable with areas
-    scale: float
-    usual_edge: float  # the fine edge cue of all the first borders together
-
-
-def new_regions(tallies: BasinTallies) -> Regions:
-    (count, channels, bins), borders = tallies.colours.shape, tallies.borders.sums.astype(np.float64, order="C")
-    regions = Regions(
-        roots=np.empty((count, 2 * TEXTURE_BINS + channels * bins), np.float32),
-        sums=np.zeros((count, 6)),
-        traits=np.empty((count, 6)),
-        borders=borders,
-        channels=channels,
-        bins=bins,
-        in_colour=tallies.in_colour,
-        pixels=float(tallies.textures[:, 0].sum()),
-        size_power=2 / tallies.axes,
-        scale=tallies.scale,
-        usual_edge=math.log(0.0125 * borders[:, FINE].sum() / max(borders[:, LENGTH].sum(), 1) + 0.05),
-    )
-    regions.sums[:, OUTLINE] = np.bincount(tallies.borders.pairs.ravel() - 1, borders[:, LENGTH].repeat(2), count)
-    _fill(regions, tallies.colours.reshape(count, -1), tallies.textures.reshape(count, -1), tallies.moments)
-    return regions
-
-
-@jit
-def _fill(regions: Regions, colours: np.ndarray, textures: np.ndarray, moments: np.ndarray) -> None:
-    greys = 1 if regions.in_colour else regions.channels  # without colour, the mean of the channels stands in for luma
-    sums = regions.sums
-    for region in range(len(sums)):
-        size = luma = variance = 0.0
-        for cell in range(TEXTURE_BINS):
-            size += textures[region, cell]
-        _take_roots(textures[region], size, regions.roots[region])
-        _take_roots(colours[region], size, regions.roots[region, 2 * TEXTURE_BINS :])
-        for channel in range(greys):
-            luma += moments[region, channel, 0] / greys
-            variance += (moments[region, channel, 1] - float(moments[region, channel, 0]) ** 2 / size) / greys
-        sums[region, SIZE], sums[region, LUMA], sums[region, LUMA_SQUARED] = size, luma, variance + luma * luma / size
-        if regions.in_colour:
-            sums[region, BLUENESS] = moments[region, 1, 0] - 128 * size
-            sums[region, REDNESS] = moments[region, 2, 0] - 128 * size
-        _derive_traits(sums[region], regions.traits[region])
-
-
-@inline
-def _take_roots(counts: np.ndarray, size: float, roots: np.ndarray) -> None:
-    for cell in range(len(counts)):
-        roots[cell] = np.sqrt(np.float32(counts[cell]) * np.float32(1 / size))
-
-
-@inline
-def _derive_traits(sums: np.ndarray, traits: np.ndarray) -> None:
-    """Reciprocals of size and outline; means; and chroma over luma, which changes little where only the light does."""
-    per_pixel = traits[SIZE] = 1 / sums[SIZE]
-    luma = traits[LUMA] = sums[LUMA] * per_pixel
-    traits[OUTLINE] = 1 / sums[OUTLINE]
-    traits[LUMA_SQUARED] = sums[LUMA_SQUARED] * per_pixel - luma * luma
-    per_light = per_pixel / (luma + 20)
-    traits[BLUENESS], traits[REDNESS] = sums[BLUENESS] * per_light, sums[REDNESS] * per_light
-
-
-@inline
-def absorb(regions: Regions, kept: int, gone: int, edge: int) -> None:
-    roots, other_roots, sums = regions.roots[kept], regions.roots[gone], regions.sums
-    size = sums[kept, SIZE] + sums[gone, SIZE]
-    share, other_share = np.float32(sums[kept, SIZE] / size), np.float32(sums[gone, SIZE] / size)
-    for cell in range(len(roots)):
-        roots[cell] = np.sqrt(share * roots[cell] * roots[cell] + other_share * other_roots[cell] * other_roots[cell])
-    for column in range(6):
-        sums[kept, column] += sums[gone, column]
-    sums[kept, OUTLINE] -= 2 * regions.borders[edge, LENGTH]
-    _derive_traits(sums[kept], regions.traits[kept])
-
-
-@inline
-def join_borders(regions: Regions, kept: int, gone: int) -> None:
-    for column in range(3):
-        regions.borders[kept, column] += regions.borders[gone, column]
-
-
-@inline
-def prepare(regions: Regions, region: int, edge: int) -> None:
-    """Start loading what `gather` will read."""
-    prefetch(regions.borders, 3 * edge)
-    prefetch(regions.traits, region * regions.traits.shape[1])
-    for line in range(4):
-        prefetch(regions.roots, region * regions.roots.shape[1] + 15 * line)
+SMALLEST_SIZE = -2.5  # the networks see none smaller
+WIDEST_WINDOW = math.log(275)  # in narrower ones, the pixels are too coarse for the gradients to follow the scale
 
 
 @inline
@@ -170,70 +61,112 @@ def _overlap(roots: np.ndarray, other_roots: np.ndarray, first: int, cells: int)
 
 
 @inline
-def _colour_distance(regions: Regions, roots: np.ndarray, other_roots: np.ndarray, bins: int) -> float:
-    """A bounded stand-in for the Bhattacharyya distance: the mean of Y, Cb and Cr, or else the greatest of all."""
-    total = greatest = 0.0
-    for channel in range(regions.channels):
+def _colour_distances(context: Context, roots: np.ndarray, other_roots: np.ndarray, bins: int) -> tuple[float, float]:
+    """A bounded stand-in for the Bhattacharyya distance. The mean of Y, Cb and Cr, and Y's; or the greatest, twice."""
+    total = greatest = distance = 0.0
+    for channel in range(context.channels - 1, -1, -1):
         overlap = _overlap(roots, other_roots, 2 * TEXTURE_BINS + channel * bins, bins)
         distance = (1 - overlap) / (overlap + 0.3)
         total, greatest = total + distance, max(greatest, distance)
-    return total * (1 / 3) if regions.in_colour else greatest
+    return (total * (1 / 3), distance) if context.in_colour else (greatest, greatest)
 
 
 @inline
-def gather(regions: Regions, one: int, other: int, edge: int, batch: np.ndarray, lane: int) -> None:
-    """Put what `measure` needs about two regions and their border in a lane of `batch`, ROWS · LANES long."""
-    swap, cells = regions.traits[other, SIZE] > regions.traits[one, SIZE], batch[np.uint64(lane) :]
-    small, large = np.uint32(other if swap else one), np.uint32(one if swap else other)
-    for trait in range(6):
-        cells[(SMALL + trait) * LANES] = regions.traits[small, trait]
-        cells[(LARGE + trait) * LANES] = regions.traits[large, trait]
-    for column in range(3):
-        cells[(BORDER + column) * LANES] = regions.borders[np.uint32(edge), column]
+def _edge(strength: float) -> float:
+    return _log(0.025 * strength + 0.05)
+
+
+@inline
+def _brightness(luma: float) -> float:
+    return _log(0.01 * min(max(luma, 0.0), 300.0) + 0.1)
+
+
+@inline
+def in_order(regions: Regions, one: int, other: int) -> tuple[np.uint32, np.uint32]:
+    """The smaller region and the larger. Of two alike, the later is the smaller."""
+    size, other_size = regions.traits[np.uint32(one), SIZE], regions.traits[np.uint32(other), SIZE]
+    swap = (other_size < size) | ((other_size == size) & (other > one))
+    return np.uint32(other if swap else one), np.uint32(one if swap else other)
+
+
+@inline
+def size_of(regions: Regions, small: np.uint32, large: np.uint32) -> float:
+    """The size cue, before it is held to `SMALLEST_SIZE`. The power makes a volume's sizes comparable with areas."""
+    window = regions.context.window
+    one, other = min(regions.traits[small, SIZE], window), min(regions.traits[large, SIZE], window)
+    return 6 + 2 / regions.context.axes * _log(one * other / ((one + other) * window))
+
+
+@inline
+def _of_region(context: Context, traits: np.ndarray, length: float) -> tuple[float, ...]:
+    axes, outline, luma = context.axes, traits[OUTLINE], traits[LUMA]
+    across = (axes - 1) / axes * (_log(traits[SIZE]) + context.log_pixel)
+    return (
+        min(_log(length / min(outline, context.window_outline)), 0.0) + 2,
+        _edge(0.5 * traits[OUTLINE_FINE] / outline),
+        min(_log(outline / (2 * axes)) + context.log_face - across, 1.5),
+        0.5 * traits[BUSYNESS] - 1.5,
+        min(0.5 * _log(traits[VARIANCE] + 5), 5.0) - 2.5,
+        _brightness(luma),
+        _log(min(abs(luma - context.median), 300.0) + 10) - 3.5,
+    )
+
+
+@inline
+def of_picture(regions: Regions, small: np.uint32, large: np.uint32, sums: np.ndarray) -> tuple[float, ...]:
+    """The cues `OF_PICTURE`, for a border with these `sums`."""
+    context, own, other = regions.context, regions.traits[small], regions.traits[large]
+    ratio = 2 / context.axes * _log(min(other[SIZE], context.window) / min(own[SIZE], context.window))
+    sizes = max(size_of(regions, small, large), SMALLEST_SIZE), min(ratio, 8.0) - 1
+    length = float(sums[LENGTH])
+    fine, coarse = _edge(sums[FINE] * (0.5 / length)), _log(0.02 * sums[COARSE] * (0.5 / length) + 0.1)
+
     roots, other_roots = regions.roots[small], regions.roots[large]
-    if regions.bins == 10:  # a constant count lets the compiler unroll the sums
-        cells[COLOUR * LANES] = _colour_distance(regions, roots, other_roots, 10)
+    if context.bins == 10:  # a constant count lets the compiler unroll the sums
+        colour, luma = _colour_distances(context, roots, other_roots, 10)
     else:
-        cells[COLOUR * LANES] = _colour_distance(regions, roots, other_roots, regions.bins)
-    cells[TEXTURE * LANES] = 1 - _overlap(roots, other_roots, 0, TEXTURE_BINS)
-    cells[DIRECTION * LANES] = 1 - _overlap(roots, other_roots, TEXTURE_BINS, TEXTURE_BINS)
+        colour, luma = _colour_distances(context, roots, other_roots, context.bins)
+    texture = _log(1.02 - _overlap(roots, other_roots, 0, TEXTURE_BINS)) + 2
+    direction = _log(1.01 - _overlap(roots, other_roots, TEXTURE_BINS, TEXTURE_BINS)) + 3
+    histograms = _log(colour + 0.003) + 2, _log(luma + 0.02) + 1.5, texture, direction
 
-
-@inline
-def _row(batch: np.ndarray, lane: int, row: int) -> float:
-    return batch[np.uint64(row * LANES + lane)]
-
-
-@inline
-def _both(batch: np.ndarray, lane: int, trait: int) -> tuple[float, float]:
-    return _row(batch, lane, SMALL + trait), _row(batch, lane, LARGE + trait)
-
-
-@inline
-def measure(regions: Regions, batch: np.ndarray, lane: int) -> tuple[float, ...]:
-    """The cues in the order of `NAMES`, each shifted so that its usual values lie near 0."""
-    (per_small, per_large), length = _both(batch, lane, SIZE), _row(batch, lane, BORDER + LENGTH)
-    size = 6 - regions.size_power * _log((per_small + per_large) * regions.pixels)
-    sizes = size + min(size - SMALLEST_TRAINED, 0.0), _log(per_small / per_large) - 1
-    colour, texture = _log(_row(batch, lane, COLOUR) + 0.003) + 2, _log(_row(batch, lane, TEXTURE) + 0.02) + 2
-    direction = _log(_row(batch, lane, DIRECTION) + 0.01) + 3
-
-    fine = _log(_row(batch, lane, BORDER + FINE) * (1 / length) * 0.0125 + 0.05)
-    coarse = _log(_row(batch, lane, BORDER + COARSE) * (1 / length) * 0.01 + 0.1)
-    per_outline, per_other_outline = _both(batch, lane, OUTLINE)
-    edges = fine, coarse, regions.usual_edge, length * per_outline, length * per_other_outline
-
-    (luma, other_luma), (variance, other_variance) = _both(batch, lane, LUMA), _both(batch, lane, LUMA_SQUARED)
-    step, spread = (luma - other_luma) ** 2, variance + other_variance
-    shading, brightness = _log(min(step / (spread + 10), 30.0) + 0.1), _log((luma + other_luma) * 0.005 + 0.1)
-    light = shading, _log(spread + 10) - 5, brightness, brightness**2, colour * brightness
-    (blue, other_blue), (red, other_red) = _both(batch, lane, BLUENESS), _both(batch, lane, REDNESS)
-    hue = _log(50 * math.sqrt((blue - other_blue) ** 2 + (red - other_red) ** 2) + 1)
+    step = (own[LUMA] - other[LUMA]) ** 2
+    shading = _log(min(step / (own[VARIANCE] + other[VARIANCE] + 10), 30.0) + 0.1)
+    # Chroma over luma changes little where only the light does.
+    per_light, per_other_light = 1 / (max(own[LUMA], 0.0) + 20), 1 / (max(other[LUMA], 0.0) + 20)
+    blue, other_blue = own[BLUENESS] * per_light, other[BLUENESS] * per_other_light
+    red, other_red = own[REDNESS] * per_light, other[REDNESS] * per_other_light
+    hue = 0.5 * _log(2500 * ((blue - other_blue) ** 2 + (red - other_red) ** 2) + 1)
     saturation = 0.5 * _log(100 * ((blue + other_blue) ** 2 + (red + other_red) ** 2) + 1)
+    chroma = 0.5 * _log((own[BLUENESS] - other[BLUENESS]) ** 2 + (own[REDNESS] - other[REDNESS]) ** 2 + 1)
+    means = min(0.5 * _log(step + 4), 6.0) - 3, shading, min(chroma, 5.0), min(hue, 5.0), min(saturation, 4.0)
 
-    # Basins along a sharp edge are thin, and the gradient's blur lends that edge to their other border too. It shows
-    # as a gradient that is steeper than anything in two regions of like colours.
-    thinness = min(max(_log(0.5 * BLUR_WIDTH * regions.scale * per_small / per_outline), 0.0), 1.2)
-    borrowed = max(2 * fine + 2.5 - 0.5 * _log(step + spread + 2), 0.0) * max(-colour, 0.0)
-    slivers = thinness, thinness * colour, thinness * texture, thinness * fine, borrowed
-    return 1.0, *sizes, colour, texture, direction, colour * texture, *edges, *light, hue, saturation, *slivers
+    # Basins along a sharp edge are thin, and the gradient's blur lends that edge to their other border too.
+    thinness = _log(own[OUTLINE] / own[SIZE]) + context.log_face - context.log_pixel + context.log_blur
+    shapes = min(max(thinness, -3.0), 1.5) + 1, *_of_region(context, own, length), *_of_region(context, other, length)
+    width = max(min(context.log_width - WIDEST_WINDOW, 0.0), -2.5)
+    whole = _edge(context.usual_strength), _brightness(context.median), width, 1.0 * context.in_colour
+    return *sizes, fine, *histograms, coarse, *means, *shapes, *whole
+
+
+@inline
+def of_features(
+    regions: Regions, small: np.uint32, large: np.uint32, sums: np.ndarray, so_far: tuple[float, ...]
+) -> tuple[float, ...]:
+    """The cues `OF_FEATURES`, which begin with `so_far`. The features have a mean of 0 and a total variance of 1."""
+    own, other, last = regions.features[small], regions.features[large], regions.features.shape[1] - 1
+    square = other_square = np.float32(0)
+    for column in range(last):
+        square, other_square = square + own[column] * own[column], other_square + other[column] * other[column]
+    gap = squared_gap(own, other)
+    cosine = (square + other_square - gap) / (2 * math.sqrt(square * other_square) + 0.01)
+    across = _log(sums[FEATURE_STEP] / (FEATURE_STEP_UNIT * sums[LENGTH]) + 0.05) + 1
+    each = _log(own[last] + 0.01) + 3, _log(square + 0.05), _log(other[last] + 0.01) + 3, _log(other_square + 0.05)
+    return *so_far, _log(gap + 0.02) + 1, across, 2 * cosine - 1, *each
+
+
+@inline
+def of_edges(sums: np.ndarray, so_far: tuple[float, ...]) -> tuple[float, ...]:
+    """The cues `OF_EDGES`, which begin with `so_far`."""
+    probability = sums[MAPPED] / (2 * 255 * sums[LENGTH])
+    return *so_far, 4 * probability - 1, _log(probability + 0.02) + 2

@@ -11,6 +11,7 @@ CRITERIA = ("contour", "kl", "bhattacharyya")
 MODELS = ("iid", "markov")
 COLOR_SPACES = ("ycbcr", "native")
 MAX_BINS = 256
+MAX_SCALE = 10**6
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,9 @@ class TreeOptions:
     weighted: bool = True
     bins: int = 10
     alpha: float = 0.15
-    basin: int = 64
+    basin: int | None = None
     color_space: str = "ycbcr"
+    scale: float | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("criterion", CRITERIA), ("model", MODELS), ("color_space", COLOR_SPACES)):
@@ -31,12 +33,21 @@ class TreeOptions:
         if self.weighted not in (True, False):
             raise InputError(f"weighted must be True or False, not {self.weighted!r}")
         check_whole("bins", self.bins, 2, MAX_BINS)
-        check_whole("basin", self.basin, 1)
+        if self.basin is not None:
+            check_whole("basin", self.basin, 1)
+        if self.scale is not None:
+            if isinstance(self.scale, bool) or not isinstance(self.scale, Real) or not 1 <= self.scale <= MAX_SCALE:
+                raise InputError(f"scale must be a number of pixels from 1 to {MAX_SCALE:,}, not {self.scale!r}")
+            self.check_contour("scale")
         if isinstance(self.alpha, bool) or not isinstance(self.alpha, Real) or not 0 <= self.alpha < math.inf:
             raise InputError(f"alpha must be a number, 0 or more, not {self.alpha!r}")
         if self.criterion == "contour" and (self.model != "iid" or not self.weighted):
             given = "weighted=False" if self.model == "iid" else f"model={self.model!r}"
             raise InputError(f"{given} does not apply to the contour criterion: choose 'kl' or 'bhattacharyya'")
+
+    def check_contour(self, given: str) -> None:
+        if self.criterion != "contour":
+            raise InputError(f"{given} applies only to the contour criterion, not to {self.criterion!r}")
 
 
 def check_whole(name: str, value: Any, least: int, most: float = math.inf) -> None:
