@@ -140,6 +140,7 @@ def _describe(outcome: "Outcome") -> str:
     facts = [f"axes {details['axes']}", "x".join(map(str, details["shape"]))]
     if details.get("regions") is not None:
         facts.append(terminal.count(details["regions"], "region"))
+    facts += terminal.settings(details)
     facts.append(f"{outcome.seconds:.2f} s on {details['backend']}")
     return f"{outcome.input}: {', '.join(facts)} -> {', '.join(outcome.outputs)}"
 

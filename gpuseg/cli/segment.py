@@ -6,7 +6,7 @@ from gpuseg.cli import batch, options
 def command(
     inputs: options.Inputs,
     output: options.Output,
-    q: options.Q = 32,
+    q: options.Q = "auto",
     delta: options.Delta = 0,
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,

@@ -31,10 +31,11 @@ class Segment:
         with Measurements(work, self.table, self.polygons) as measurements:
 
             def segment_each() -> Iterator[np.ndarray]:
-                for time, (frame, arguments) in enumerate(work.frames()):
+                for time, (frame, arguments) in enumerate(work.settled_frames(self.options.q)):
                     with work.computing():
-                        labels = gpuseg.srm(frame.pixels, **vars(self.options), **arguments, backend=self.backend)
+                        labels = gpuseg.srm(frame.pixels, **vars(self.options) | arguments, backend=self.backend)
                     found.update(regions=found["regions"] + int(labels.max()), backend=backends.last_used())
+                    found.update(q=arguments["q"], value_range=arguments["value_range"])
                     measurements.add(labels, frame.pixels, time)
                     if self.preview is not None and time == 0:
                         write_preview(work, labels, frame.pixels, self.preview, arguments["value_range"])

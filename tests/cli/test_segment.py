@@ -23,10 +23,10 @@ def table(path):
     ("arguments", "options"),
     [
         ("", {}),
-        ("--q 2048 --delta 2", {"q": 2048, "delta": 2}),
+        ("--q 20 --delta 2", {"q": 20, "delta": 2}),
         ("-q 900 --rule srm --min-size 300", {"q": 900, "rule": "srm", "min_size": 300}),
         ("--occlusion", {"occlusion": True}),
-        ("--value-range -500,1000", {"value_range": (-500, 1000)}),
+        ("--value-range 100,200", {"value_range": (100, 200)}),
         ("--value-range 0,9e3 --value-range 0,9e3 --value-range 0,255", {"value_range": [(0, 9e3)] * 2 + [(0, 255)]}),
     ],
 )
@@ -56,14 +56,15 @@ def test_preview_and_table(run, tmp_path):
     assert np.array_equal(Image.open("out/a.preview.png"), gpuseg.render(labels, style="random"))
 
 
-def test_each_time_point_is_segmented_alone(run, tmp_path):
-    volumes = np.stack([blocks(seed, (32, 48, 6)).transpose(2, 0, 1) * np.uint16(1 + 90 * seed) for seed in range(2)])
+def test_each_time_point_has_its_own_labels(run, tmp_path):
+    volumes = np.stack([blocks(seed, (32, 48, 6)).transpose(2, 0, 1) * np.uint16(1 + seed) for seed in range(2)])
     tifffile.imwrite("a.tif", volumes, imagej=True, metadata={"axes": "TZYX"})
-    assert "axes TZYX, 2x6x32x48" in run("segment", "a.tif", "-o", "out", "--table", "--preview").out
-    expected = np.stack([gpuseg.srm(volume, volume=True) for volume in volumes])
+    assert "axes TZYX, 2x6x32x48" in run("segment", "a.tif", "-o", "out", "--table", "--preview", "-q", 200).out
+    shared = {"value_range": (0, volumes.max())}
+    expected = np.stack([gpuseg.srm(volume, 200, volume=True, **shared) for volume in volumes])
     assert np.array_equal(tifffile.imread("out/a.labels.tif"), expected)
     assert np.bincount(table(tmp_path / "out/a.regions.csv")["t"].astype(int)).tolist() == [*expected.max((1, 2, 3))]
-    assert np.array_equal(Image.open("out/a.preview.png"), gpuseg.render(expected[0, 3], volumes[0, 3]))
+    assert np.array_equal(Image.open("out/a.preview.png"), gpuseg.render(expected[0, 3], volumes[0, 3], **shared))
 
 
 def test_three_channels_share_a_range_only_if_the_file_calls_them_rgb(run):
