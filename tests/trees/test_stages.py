@@ -95,6 +95,14 @@ def test_borders_sum_both_ends_of_their_edges(stages):
     assert np.array_equal(found, expected)
 
 
+def test_many_values_stay_one_region_each():
+    """The table grows several times on the way."""
+    names = np.arange(75 * 75, dtype=np.uint32).reshape(1, 75, 75).repeat(2, 1).repeat(2, 2)
+    labels, count = cpu.adjacency.renumber(names, None)
+    assert count == 75 * 75
+    assert np.array_equal(labels, names + 1)
+
+
 def test_moments_pass_32_bits(stages):
     values = np.full((1, 260, 260, 1), 255, np.uint8)
     moments = stages.counting.moments(stages.to_device(np.ones((1, 260, 260), np.int32)), 1, stages.to_device(values))

@@ -7,7 +7,7 @@ import numpy as np
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit
 
-SPREAD = 0x2545F4914F6CDD1D
+SPREAD = np.uint64(0x2545F4914F6CDD1D)  # unsigned, since the compiler assumes that signed products never wrap
 
 
 def borders(
@@ -33,7 +33,8 @@ def renumber(names: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, in
 @inline
 def _entry(table: np.ndarray, key: np.int64) -> np.uint64:
     """The row of an open hash table that holds `key`, or should. A row is free while its second column is 0."""
-    slot = np.uint64((key * SPREAD ^ key * SPREAD >> 29) * SPREAD >> 32 & len(table) - 1)
+    mixed = np.uint64(key) * SPREAD
+    slot = (mixed ^ mixed >> np.uint64(29)) * SPREAD >> np.uint64(32) & np.uint64(len(table) - 1)
     while table[slot, 0] != key and table[slot, 1]:
         slot = np.uint64(np.int64(slot) + 1 & len(table) - 1)
     return slot

@@ -114,8 +114,8 @@ def _drop(graph: Graph, edge: int) -> None:
 
 @inline
 def _bucket(graph: Graph, one: int, other: int) -> int:
-    mixed = (wide(min(one, other)) << 32 | max(one, other)) * 0x2545F4914F6CDD1D
-    return (mixed >> 32) & (len(graph.buckets) - 1)
+    mixed = np.uint64(wide(min(one, other)) << 32 | max(one, other)) * np.uint64(0x2545F4914F6CDD1D)  # which may wrap
+    return wide(mixed >> np.uint64(32)) & (len(graph.buckets) - 1)
 
 
 @inline
