@@ -13,7 +13,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -21,10 +21,16 @@ from typing import Any, NamedTuple
 
 import llvmlite
 import numba
-from numba.core import config, serialize
+from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.misc.appdirs import user_cache_dir
+
+from gpuseg.runtime import brevity
+
+config: Any = numba.config
+
+_PATIENCE_SECONDS = 60  # with another process, which may have been suspended
 
 PACKAGE = Path(__file__).parents[1]
 IMPORT = re.compile(r"^from gpuseg\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -70,14 +76,32 @@ class Cache(NullCache):
         self._function = function
         self._stamp = stamp(function.__code__.co_filename)  # now, as an upgrade may replace the files under a long job
 
+    def has(self, signature: Any, context: Any) -> bool:
+        name = self._name(signature, context.codegen())
+        return any(os.path.isfile(folder / name) for folder in folders().read)  # noqa: PTH113, which never raises
+
+    @contextmanager
+    def turn(self, signature: Any, context: Any) -> Iterator[None]:
+        """Wait for any process that is compiling this signature, as its code will come sooner than ours would."""
+        with ExitStack() as stack:
+            if (folder := folders().written) and not self.has(signature, context):
+                from filelock import FileLock
+
+                brevity.note_compiling()
+                lock = folder / f".{self._name(signature, context.codegen())}.lock"
+                with suppress(OSError):
+                    stack.enter_context(FileLock(lock, timeout=_PATIENCE_SECONDS))
+                    stack.callback(_remove, lock)
+            yield
+
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         name = self._name(signature, context.codegen())
         for folder in folders().read:
             with suppress(OSError):
                 stored = (folder / name).read_bytes()
                 if stored[:4] == _checksum(stored[4:]):  # a machine that lost power may have left less
                     return CompileResult._rebuild(context, *pickle.loads(stored[4:]))
+        context.refresh()  # only compiling needs all of Numba, which takes longer to import than all else
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -85,17 +109,20 @@ class Cache(NullCache):
             return
         pickled, draft = serialize.dumps(result._reduce()), folder / f".{os.urandom(8).hex()}"
         with suppress(OSError):  # on a full disk, the next run compiles again
-            try:
-                draft.write_bytes(_checksum(pickled) + pickled)
-                draft.replace(folder / self._name(signature, result.codegen))
-            finally:
-                draft.unlink(missing_ok=True)
+            draft.write_bytes(_checksum(pickled) + pickled)
+            draft.replace(folder / self._name(signature, result.codegen))
+        _remove(draft)
 
     def _name(self, signature: Any, codegen: Any) -> str:
         function, tools = self._function, (sys.version, numba.__version__, llvmlite.__version__)
         settings = codegen.magic_tuple(), config.OPT, config.BOUNDSCHECK
         key = function.__module__, function.__qualname__, self._stamp, [*map(str, signature)]
         return f"{function.__name__}-{sha256(repr((key, tools, settings)).encode()).hexdigest()[:32]}"
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 def _checksum(data: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """Numba's options, in one place, and the machine instructions that it does not expose."""
 
+import operator
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, NoReturn, TypeVar, cast
@@ -11,6 +12,7 @@ from numba.core import cgutils
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
+from gpuseg.runtime import brevity, compiling
 from gpuseg.runtime.caching import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,6 +33,26 @@ class _Entry(CPUDispatcher):
             while isinstance(cause, SystemError) and cause.__cause__:
                 cause = cause.__cause__
             raise cause from None
+
+    def _compile_for_args(self, *arguments: Any) -> Any:
+        """Numba calls this for types that it has no code for, and then calls what this returns."""
+        names = self.py_func.__code__.co_varnames[: len(arguments)]
+        if brevity.is_brief() and "lanes" in names:
+            general = [_general(name, value) for name, value in zip(names, arguments, strict=True)]
+            signature = tuple(map(self.typeof_pyval, arguments))
+            if any(map(operator.is_not, general, arguments)) and not self._cache.has(signature, self.targetctx):
+                return lambda *_: self(*general)
+        return super()._compile_for_args(*arguments)
+
+    def compile(self, signature: Any) -> Any:
+        with compiling.economically(self.targetctx), self._cache.turn(signature, self.targetctx):
+            return super().compile(signature)
+
+
+def _general(name: str, value: Any) -> Any:
+    """A tuple's length is part of its type, and an array's is not. A function of `lanes` must take either."""
+    kind = {"lanes": np.uint8, "steps": np.int64}.get(name)
+    return np.array(value, kind) if kind and isinstance(value, tuple) else value
 
 
 class _CompiledOnly(CPUDispatcher):

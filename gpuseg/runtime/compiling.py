@@ -1,0 +1,97 @@
+"""Spare Numba the work that it would repeat, which is about half of its time.
+
+- It optimises and assembles every helper, links that into its caller, and does both again, at each depth of the calls.
+  Here a helper waits until it is part of what Python calls.
+- It searches all its templates for every `+` and `[]`, several times over. Here each answer is kept.
+- It makes a great many objects, and the garbage collector would search them again and again.
+"""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from numba.core import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
+
+from gpuseg.runtime import brevity
+
+_search_templates = types.Function.get_call_type
+_operators: dict[Any, Any] = {}
+
+
+@contextmanager
+def economically(context: Any) -> Iterator[None]:
+    """Applies to what the block compiles. The lock keeps out other threads' functions, which are not ours to change."""
+    with global_compiler_lock:
+        rtsys.initialize(context)
+        codegen, function = context.codegen(), types.Function
+        usual, collecting = (codegen._library_class, function.get_call_type), gc.isenabled()
+        try:
+            codegen._library_class, function.get_call_type = _Library, _call_type  # type: ignore[method-assign]
+            gc.disable()
+            yield
+        finally:
+            codegen._library_class, function.get_call_type = usual  # type: ignore[method-assign]
+            if brevity.is_brief():
+                gc.freeze()  # the process will end before the memory is missed
+            if collecting:
+                gc.enable()
+
+
+def _call_type(self: Any, context: Any, args: Any, kws: Any) -> Any:
+    if kws or getattr(self.typing_key, "__module__", None) != "_operator":
+        return _search_templates(self, context, args, kws)
+    if (key := (self, *args)) not in _operators:
+        _operators[key] = _search_templates(self, context, args, kws)
+    return _operators[key]
+
+
+class _Library(JITCodeLibrary):
+    """It puts off optimising and assembling until someone wants the address of one of its functions."""
+
+    _is_put_off = False
+
+    def finalize(self) -> None:
+        self._raise_if_finalized()
+        for library in dict.fromkeys(self._linking_libraries):
+            self._reload_init.update(library._reload_init)
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+        self._finalized = self._is_put_off = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        if self._is_put_off:
+            if not any(function.name == name for function in self.get_defined_functions()):
+                return 0
+            self._is_put_off = False
+            self._optimize_final_module()
+            self._finalize_final_module()
+        return super().get_pointer_to_function(name)
+
+    @property
+    def codegen(self) -> Any:
+        return _WithoutAddresses(self._codegen) if self._is_put_off else self._codegen
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        """Just enough to keep the text short."""
+        ll_module.data_layout = self._codegen._data_layout
+        for function in ll_module.functions:
+            if not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager(opt=1)
+                passes.run(function, builder)
+
+
+class _WithoutAddresses:
+    """The code generator, as a helper sees it. Only code that touches Python objects needs an environment."""
+
+    def __init__(self, codegen: Any) -> None:
+        self._codegen = codegen
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._codegen, name)
+
+    def set_env(self, _name: str, _environment: Any) -> None:
+        pass
