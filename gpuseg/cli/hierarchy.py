@@ -27,7 +27,7 @@ def command(
         Path | None, Option(metavar="FILE", help="Write NAME.seeded.tif, which spreads this label image's seeds.")
     ] = None,
     criterion: Annotated[
-        Literal["contour", "kl", "bhattacharyya"], Option(help="contour suits photographs, and the others textures.")
+        Literal["contour", "kl", "bhattacharyya"], Option(help="contour finds objects, and the others textures.")
     ] = "contour",
     model: Annotated[
         Literal["iid", "markov"], Option(help="kl and bhattacharyya compare histograms, or co-occurrences.")
@@ -48,8 +48,14 @@ def command(
     ] = None,
     initial: Annotated[Path | None, Option(metavar="FILE", help="Start from the regions of this label image.")] = None,
     color_space: Annotated[
-        Literal["ycbcr", "native"], Option(help="Convert three channels from RGB to YCbCr, or leave them.")
-    ] = "ycbcr",
+        Literal["ycbcr", "native"] | None,
+        Option(help="Convert three channels to YCbCr, or leave them. By default, if the file calls them RGB."),
+    ] = None,
+    features: Annotated[
+        str | None,
+        Option(metavar="FILE|MODEL", help="A network's features, or a model to compute them, such as dinov2."),
+    ] = None,
+    edges: Annotated[Path | None, Option(metavar="FILE", help="A map of boundary probabilities.")] = None,
     contours: Annotated[bool, Option(help="Write NAME.contours.tif, the level of each border.")] = True,
     tree: Annotated[bool, Option(help="Write NAME.tree.npz, which gpuseg.Tree.load reads.")] = True,
     sheet: Annotated[bool, Option(help="Write NAME.sheet.png, of the most significant partitions.")] = True,
@@ -76,23 +82,36 @@ def command(
     Without --regions, --level, --size or --markers, the automatic cut is written, as NAME.cut.tif. Each cut's
     preview, table and polygons take its name, as in NAME.cut-12.regions.csv.
     """
+    from gpuseg.io.guides import read_edges, read_features
     from gpuseg.io.label_images import read_label_image
     from gpuseg.jobs.hierarchies import Hierarchy
     from gpuseg.jobs.measuring import check_polygons
+    from gpuseg.methods.trees import learned
     from gpuseg.methods.trees.options import TreeOptions, check_level
 
-    chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space, scale)
+    chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space or "ycbcr", scale)
     for level in levels or ():
         check_level(level)
     label_files = tuple(path for path in (initial, markers) if path is not None)
     for path in label_files:
         read_label_image(path)  # so that a fault in it is told once, and not for every picture
+    source = Path(features) if features and Path(features).is_file() else features
+    guide_files = tuple(path for path in (source, edges) if isinstance(path, Path))
+    if source is not None or edges is not None:
+        chosen.check_contour("--edges" if source is None else "--features")
+    if isinstance(source, str):
+        learned.load(source, on_gpu=False)
+        source = str(Path(source).absolute()) if Path(source).is_dir() else source  # a worker may run elsewhere
+    elif source is not None:
+        read_features(source)
+    if edges is not None:
+        read_edges(edges)
     if polygons:
         check_polygons()
     with_cuts = options.preview_style(preview, style), table, polygons
     cuts = tuple(regions or ()), tuple(levels or ()), tuple(sizes or ()), markers
     batch.run(
-        Hierarchy(chosen, initial, *cuts, contours, tree, sheet, backend, *with_cuts),
+        Hierarchy(chosen, initial, *cuts, contours, tree, sheet, backend, *with_cuts, color_space, source, edges),
         inputs,
         output,
         batch.parse_reading(axes, channels, series, mask, value_range, nodata),
@@ -102,5 +121,5 @@ def command(
         scheduler=scheduler,
         report=report,
         overwrite=overwrite,
-        also_read=label_files,
+        also_read=label_files + guide_files,
     )

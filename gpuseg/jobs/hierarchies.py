@@ -1,6 +1,6 @@
 """The task behind `gpuseg hierarchy`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuseg import backends
+from gpuseg.io.guides import read_edges, read_features
 from gpuseg.io.label_images import read_label_image
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.io.previews import write_png
-from gpuseg.jobs.measuring import Measurements, check_polygons, write_preview
+from gpuseg.jobs.measuring import Measurements, check_polygons, spacing_of, write_preview
 from gpuseg.jobs.work import Work
 from gpuseg.methods.trees import Tree, hierarchy
 from gpuseg.methods.trees.options import TreeOptions
@@ -35,17 +36,28 @@ class Hierarchy:
     preview: str | None = None  # the style of `render`
     table: bool = False
     polygons: bool = False
+    color_space: str | None = None  # None goes by what the file calls its channels
+    features: Path | str | None = None  # a file of them, or a model
+    edges: Path | None = None
 
     def __call__(self, work: Work) -> dict[str, Any]:
         image = work.image
-        starts, seeds = _by_time(self.initial, work), _by_time(self.markers, work)
+        starts, seeds = (_by_time(path, read_label_image, work) for path in (self.initial, self.markers))
+        features, edges = _by_time(self.features, read_features, work, 1), _by_time(self.edges, read_edges, work)
+        keywords = asdict(self.options) | {"color_space": self._color_space(work), "backend": self.backend}
+        keywords["spacing"] = spacing_of(image.geometry)
         if self.polygons:
             check_polygons(image.shape)
         found: dict[str, Any] = {"regions": 0, "basins": 0}
         for time, (frame, arguments) in enumerate(work.frames()):
             with work.computing():
                 tree = hierarchy(
-                    frame.pixels, **asdict(self.options), initial=starts[time], **arguments, backend=self.backend
+                    frame.pixels,
+                    initial=starts[time],
+                    features=features[time],
+                    edges=edges[time],
+                    **keywords,
+                    **arguments,
                 )
             found["backend"] = backends.last_used()
             found["basins"] += tree.finest
@@ -71,6 +83,11 @@ class Hierarchy:
                 write_png(work.output(f".sheet{when}.png"), sheet)
         return found
 
+    def _color_space(self, work: Work) -> str:
+        """The paper's criteria take any three channels of 8 bits for RGB, as they always have."""
+        as_published = self.options.criterion in ("kl", "bhattacharyya") and work.image.dtype == np.uint8
+        return self.color_space or ("ycbcr" if work.image.rgb or as_published else "native")
+
     def _cuts(self, tree: Tree, markers: np.ndarray | None) -> Iterator[tuple[str, int, np.ndarray]]:
         """The name, the region count and the labels of each cut to write."""
         cuts = {f"cut-{count}": count for count in self.regions}
@@ -83,9 +100,11 @@ class Hierarchy:
             yield "seeded", len(np.unique(labels[(markers != 0) & (labels != 0)])), labels
 
 
-def _by_time(path: Path | None, work: Work) -> list[np.ndarray | None]:
-    """A label image for each time point, from a file that holds one for each or one for all."""
-    labels, image = None if path is None else read_label_image(path), work.image
-    return (
-        list(labels) if labels is not None and labels.shape == (image.times, *image.shape) else [labels] * image.times
-    )
+def _by_time(path: Path | str | None, read: Callable[[Path], np.ndarray], work: Work, more_axes: int = 0) -> list[Any]:
+    """An array for each time point, from a file that holds one for each or one for all. A model stays a name."""
+    image = work.image
+    if not isinstance(path, Path):
+        return [path] * image.times
+    array = read(path)
+    each = array.ndim == 1 + len(image.shape) + more_axes and len(array) == image.times
+    return list(array) if each else [array] * image.times

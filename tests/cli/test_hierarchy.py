@@ -7,6 +7,7 @@ from PIL import Image
 
 import gpuseg
 from tests.commands import blocks, files_in, report_of, save_pictures
+from tests.trees import pictures
 
 ONLY_CUTS = ("--no-contours", "--no-tree", "--no-sheet")
 
@@ -116,3 +117,32 @@ def test_a_bad_option_gets_one_line(run, tmp_path, arguments, message):
     ran = run("hierarchy", "a.png", "-o", "out", *arguments.split())
     assert ran.status == 2 and len(ran.errors) == 1 and message in ran.errors[0]
     assert files_in(tmp_path / "out") == []
+
+
+def test_bands_that_are_not_rgb_may_come_in_any_order(run, tmp_path):
+    bands = pictures.patches(np.random.default_rng(0), (40, 50), 4)
+    tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(bands, -1, 0), photometric="minisblack", metadata={"axes": "CYX"})
+
+    def costs(*options):
+        assert run("hierarchy", "a.tif", "-o", "out", "--no-sheet", "--channels", *options).status == 0
+        return gpuseg.Tree.load(tmp_path / "out" / "a.tree.npz").costs
+
+    assert np.array_equal(costs("0,1,2"), costs("2,0,1"))
+    assert np.array_equal(costs("0,1,2", "--color-space", "ycbcr"), gpuseg.hierarchy(bands[..., :3]).costs)
+    assert np.array_equal(costs("0,1,2", "--criterion", "kl"), gpuseg.hierarchy(bands[..., :3], criterion="kl").costs)
+
+
+def test_guides_from_files(run, tmp_path):
+    rng = np.random.default_rng(0)
+    volumes, features = rng.integers(0, 256, (2, 6, 20, 24), np.uint8), rng.random((2, 3, 4, 4, 5))
+    edges, metadata = rng.random((6, 20, 24), np.float32), {"axes": "TZYX", "spacing": 3.0, "unit": "um"}
+    tifffile.imwrite(tmp_path / "a.tif", volumes, imagej=True, resolution=(1, 1), metadata=metadata)
+    tifffile.imwrite(tmp_path / "edges.tif", edges, imagej=True, metadata={"axes": "ZYX"})
+    np.save(tmp_path / "f.npy", features)
+    guides = "--features", "f.npy", "--edges", "edges.tif", "--scale", "9"
+    assert run("hierarchy", "a.tif", "-o", "out", "--no-sheet", *guides).status == 0
+    tree = gpuseg.hierarchy(volumes[1], volume=True, features=features[1], edges=edges, scale=9, spacing=(3, 1, 1))
+    assert np.array_equal(gpuseg.Tree.load(tmp_path / "out" / "a.tree.t1.npz").costs, tree.costs)
+    for option in ("--features", "--edges"):
+        ran = run("hierarchy", "a.tif", "-o", "other", option, "absent.npy")
+        assert ran.status != 0 and "absent.npy" in " ".join(ran.errors)

@@ -8,6 +8,10 @@ from skimage import data
 
 import gpuseg
 from gpuseg import metrics
+from gpuseg.backends.cpu import BACKEND as cpu
+from gpuseg.inputs.pictures import as_picture
+from gpuseg.inputs.tones import to_tones
+from gpuseg.methods.trees import scales
 from tests.trees import pictures
 
 
@@ -78,3 +82,52 @@ def test_what_adds_nothing_changes_nothing():
     for image in (np.dstack([grey] * 3), np.dstack([grey, np.full_like(grey, 255)])):
         assert np.array_equal(gpuseg.hierarchy(image).costs, expected.costs)
     assert np.array_equal(gpuseg.hierarchy(grey[None], volume=True).costs, expected.costs)
+
+
+def test_a_wider_field_has_more_of_the_same_regions():
+    one, many = (gpuseg.hierarchy(np.tile(data.coins(), (times, times))) for times in (1, 3))
+    assert 24 < one.automatic < 30
+    assert many.automatic == pytest.approx(9 * one.automatic, rel=0.15)
+
+
+@pytest.mark.parametrize("image", [data.coins(), data.astronaut()[::2, ::2]], ids=["coins", "astronaut"])
+def test_contrast_does_not_matter(image):
+    dim = image // 5
+    hot = dim.copy()
+    hot[9, 9:11] = 255
+    expected = gpuseg.hierarchy(5 * dim)
+    assert np.array_equal(gpuseg.hierarchy(dim + 150).cut(), gpuseg.hierarchy(dim).cut())
+    for other in (dim, hot):
+        tree = gpuseg.hierarchy(other)
+        assert tree.automatic == pytest.approx(expected.automatic, rel=0.3)
+        assert metrics.covering(tree.cut(), expected.cut()) > 0.7
+
+
+def spots(width, side):
+    places = np.indices((side, side)) % (3 * width) - 1.5 * width
+    return ndimage.label(np.hypot(*places) < width / 2)[0]
+
+
+def test_the_scale_follows_the_objects_and_not_the_field():
+    def scale(image, mask=None):
+        return scales.measure(to_tones(as_picture(image, mask), None, cpu), cpu)
+
+    small = noisy(20 + 30 * (spots(14, 420) > 0), 4)
+    assert 10 < scale(small) < 21
+    assert scale(small[:168, :168]) == pytest.approx(scale(small), rel=0.1)
+    assert scale(np.pad(small, 150), np.pad(small >= 0, 150)) == pytest.approx(scale(small), rel=0.1)
+    assert scale(small[:168, :168].repeat(3, 0).repeat(3, 1)) == pytest.approx(3 * scale(small), rel=0.15)
+    assert scale(data.coffee()) == pytest.approx(np.sqrt(400 * 600) / scales.OBJECTS_ACROSS, rel=0.01)
+
+
+def test_a_stated_scale_finds_small_objects_in_a_scene():
+    truth = spots(6, 252)
+    image = noisy(np.where(np.indices(truth.shape)[1] < 126, 30, 150) + 60 * (truth > 0), 4)
+    assert gpuseg.hierarchy(image, scale=6).automatic == pytest.approx(truth.max() + 2, rel=0.05)
+    assert gpuseg.hierarchy(image).automatic < truth.max() / 4
+
+
+def test_the_order_of_bands_does_not_matter():
+    bands = pictures.patches(np.random.default_rng(0), (60, 70), 3) // np.uint8([1, 3, 2])
+    costs = (gpuseg.hierarchy(bands[..., order], color_space="native").costs for order in ([0, 1, 2], [2, 0, 1]))
+    assert np.array_equal(*costs)

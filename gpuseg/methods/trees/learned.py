@@ -43,7 +43,9 @@ def load(name: str | os.PathLike[str], on_gpu: bool) -> Any:
     """The model called "dinov2", or one by its name on the Hugging Face hub, or in a folder."""
     source = MODELS.get(name, name) if isinstance(name, str) else os.fspath(name)
     if not Path(source).is_dir() and not (isinstance(name, str) and source.count("/") == 1):
-        raise InputError(f"features must be an array, 'dinov2', a model's OWNER/NAME or its folder, not {source!r}")
+        raise InputError(
+            f"features must be an array or its file, 'dinov2', a model's OWNER/NAME or its folder, not {source!r}"
+        )
     return _loaded(source, on_gpu)
 
 
