@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gpuseg.methods.settings import settings
     from gpuseg.methods.srm import srm
     from gpuseg.methods.streaming import stream
+    from gpuseg.methods.superpixels import superpixels
     from gpuseg.methods.trees import Tree, hierarchy
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "settings",
     "srm",
     "stream",
+    "superpixels",
     "track",
 ]
 
@@ -44,6 +46,7 @@ _HOMES = {
     "settings": "methods.settings",
     "srm": "methods.srm",
     "stream": "methods.streaming",
+    "superpixels": "methods.superpixels",
     "track": "analysis.tracking",
 }
 

@@ -8,6 +8,7 @@ MAX_ROW_PIXELS = 400_000_000  # in a row or a slice of a picture in bands, since
 MAX_LABELS = 2**31 - 1
 MAX_CHANNELS = 1024
 MAX_BASINS = 1 << 23  # merging takes about a kilobyte for each; a 4K picture can start from single pixels
+MAX_COUNTERS = 1 << 29  # in the models of all basins; 4 GiB
 MOST_IMPLICIT_CHANNELS = 4  # a last axis up to this long is channels, unless something says otherwise
 
 
@@ -23,6 +24,16 @@ def check_size_in_bands(pixels: int) -> None:
         raise InputError(f"the picture has {pixels:,} pixels, and the limit is {MAX_PIXELS_IN_BANDS:,}")
 
 
-def check_basins(count: int) -> None:
+def check_basins(count: int, counters_each: int) -> None:
     if count > MAX_BASINS:
         raise InputError(f"there are {count:,} regions to start from, and the limit is {MAX_BASINS:,}: use larger ones")
+    if count * counters_each > MAX_COUNTERS:
+        raise InputError(
+            f"the models of {count:,} regions need {count * counters_each:,} counters, and the limit is "
+            f"{MAX_COUNTERS:,}: use fewer bins or channels, or larger basins"
+        )
+
+
+def least_basin(pixels: int) -> int:
+    """Basins of this size cannot be too many."""
+    return max(-(-pixels // MAX_BASINS), 1)

@@ -84,9 +84,7 @@ def range_of(patches: Patches, body: Body, survey: Survey, pixels: int, colours:
         ends = shared(np.minimum(survey.sound, body.fence[BODY] + body.reach))
         if survey.strays.any():
             # Strays are clipped. Many of them may be objects or a margin, so they get tones of their own.
-            share = np.where(
-                32 * survey.strays >= pixels, 1, (survey.strays - FEW_STRAYS) / (MANY_STRAYS - FEW_STRAYS)
-            )
+            share = np.where(32 * survey.strays >= pixels, 1, (survey.strays - FEW_STRAYS) / (MANY_STRAYS - FEW_STRAYS))
             room = np.maximum(ends.sum(0) / 4, 24 * body.noise - ends.sum(0)) * share.clip(0, 1)
             ends = shared(np.fmax(ends, np.minimum(ends + room, survey.extreme)))
     return (ends * SIGNS + 0.0).T

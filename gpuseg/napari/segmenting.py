@@ -29,7 +29,7 @@ class Segmenter:
 
     @cached_property
     def _tree(self) -> "gpuseg.Tree":
-        return gpuseg.hierarchy(**self._picture)
+        return gpuseg.hierarchy(**self._picture, spacing=self.spacing)
 
     def labels(self, method: str, setting: float, seeds: np.ndarray | None) -> np.ndarray:
         """The regions of "srm" at the Q `setting`, or of "hierarchy" at that level, as `seeds` correct them."""

@@ -8,7 +8,7 @@ from skimage import data
 
 import gpuseg
 from gpuseg import InputError
-from gpuseg.methods.trees import tallies
+from gpuseg.data import limits
 from gpuseg.runtime import threads
 from tests.trees import pictures
 
@@ -99,7 +99,7 @@ def test_threads_change_nothing(options, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"criterion": "ward"}, "'contour' or 'kl' or 'bhattacharyya', not 'ward'"),
+        ({"criterion": "slic"}, "'ward' or 'kl' or 'bhattacharyya', not 'slic'"),
         ({"model": "markov"}, "model='markov' does not apply"),
         ({"weighted": False}, "weighted=False does not apply"),
         ({"criterion": "kl", "weighted": "no"}, "True or False"),
@@ -124,6 +124,13 @@ def test_bad_options(options, message):
 def test_too_much_to_count_is_refused(monkeypatch):
     with pytest.raises(InputError, match=r"counters.*fewer bins"):
         gpuseg.hierarchy(np.zeros((100, 100)), criterion="kl", model="markov", bins=256, basin=1)
-    monkeypatch.setattr(tallies, "MAX_BASINS", 99)
+    monkeypatch.setattr(limits, "MAX_BASINS", 99)
     with pytest.raises(InputError, match="100 regions"):
         gpuseg.hierarchy(np.zeros((10, 10)), basin=1)
+
+
+@pytest.mark.parametrize("criterion", ["contour", "ward", "kl"])
+def test_too_many_single_pixels_are_refused_before_any_work(criterion, monkeypatch):
+    monkeypatch.setattr(gpuseg.backends, "run", lambda *_: pytest.fail("the work began"))
+    with pytest.raises(gpuseg.InputError, match="25,000,000 regions to start from, and the limit is 8,388,608"):
+        gpuseg.hierarchy(np.broadcast_to(np.uint8(0), (5000, 5000)), criterion=criterion, basin=1)

@@ -6,14 +6,15 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
-from gpuseg.data.picture import Array, Picture
+from gpuseg.data.limits import check_basins, least_basin
+from gpuseg.data.picture import Array, Picture, device_of
 from gpuseg.data.tones import Tones
 from gpuseg.inputs.guides import Guides, as_guides
 from gpuseg.inputs.labels import as_label_image
 from gpuseg.inputs.pictures import as_picture, within
 from gpuseg.inputs.tones import to_tones
 from gpuseg.methods import merging
-from gpuseg.methods.trees import contour, guiding, learned, scales, statistical, tallies
+from gpuseg.methods.trees import contour, even, guiding, learned, scales, statistical, tallies
 from gpuseg.methods.trees.divergences import Models
 from gpuseg.methods.trees.graphs import Merges, new_merges
 from gpuseg.methods.trees.options import TreeOptions
@@ -34,6 +35,7 @@ def hierarchy(
     alpha: float = 0.15,
     basin: int | None = None,
     scale: float | None = None,
+    compactness: float = 1.0,
     features: Any = None,
     edges: Any = None,
     spacing: Any = None,
@@ -53,9 +55,10 @@ def hierarchy(
     ----------
     image : array or Pillow image
         As for `srm`. A device array gives a tree whose cuts are CuPy arrays.
-    criterion : {"contour", "kl", "bhattacharyya"}
-        "contour" weighs colour, texture and the border, and suits photographs and cells. The others are the paper's
-        Kullback–Leibler and Bhattacharyya criteria, which compare only what is inside the regions, and suit textures.
+    criterion : {"contour", "ward", "kl", "bhattacharyya"}
+        "contour" weighs colour, texture and the border, and suits photographs and cells. "ward" keeps the regions of
+        each cut about one size. The others are the paper's Kullback–Leibler and Bhattacharyya criteria, which compare
+        only what is inside the regions, and suit textures.
     model : {"iid", "markov"}
         The paper's criteria compare histograms, or the co-occurrence matrices of neighbouring pixels.
     weighted : bool
@@ -66,9 +69,11 @@ def hierarchy(
         The paper's α. In the scale order, regions smaller than α times the mean size merge first.
     basin : int, optional
         The least size, in pixels, of the regions to start from. It is 64, or for the contour criterion less where the
-        objects are small.
+        objects are small. For "ward" it is 16, or less in a small picture, and only approximate.
     scale : float, optional
         The objects' width in pixels, for the contour criterion. By default it is measured from the picture.
+    compactness : float
+        For "ward", as in `superpixels`.
     features : array of shape (h, w, D), str or path, optional
         A network's features, as more cues for the contour criterion. They span the picture at any resolution, and a
         volume's have the shape (d, h, w, D). Or a model to compute them, which needs the extra `learned`: "dinov2",
@@ -76,7 +81,7 @@ def hierarchy(
     edges : array of the picture's shape, optional
         Boundary probabilities from 0 to 1, or in uint8 or uint16, for the contour criterion. They shape the basins too.
     spacing : float or sequence of float, optional
-        A pixel's size along each axis, such as (z, y, x). Only the contour criterion uses it, and only the ratios
+        A pixel's size along each axis, such as (z, y, x). The paper's criteria ignore it, and only the ratios
         matter: `scale` counts pixels along the finest axis.
     initial : integer array of the picture's shape, optional
         Start from these regions instead. Each value is one region, 0 included, connected or not.
@@ -102,12 +107,16 @@ def hierarchy(
     >>> tree.cut(2)
     array([[1, 1, 1, 1, 2, 2]], dtype=int32)
     """
-    options = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space, scale)
+    options = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space, scale, compactness)
     picture = as_picture(image, mask, channel_axis, volume)
     names, picture = (None, picture) if initial is None else _as_names(initial, picture)
     guides = as_guides(features, edges, spacing, picture)
     if features is not None or edges is not None:
         options.check_contour("edges" if features is None else "features")
+    if basin == 1 and names is None:  # their number is known, so refuse too many before any work
+        with device_of(picture.values):
+            pixels = picture.pixels if picture.mask is None else int(picture.mask.sum())
+        check_basins(pixels, options.counters(picture.values.shape[-1]))
 
     def work(chosen: Backend) -> tuple[Array, int, Merges]:
         tones = to_tones(picture, value_range, chosen)
@@ -115,6 +124,8 @@ def hierarchy(
             basins, count, tallied = tally_contours(tones, names, guides, options, chosen)
             with stage("agglomeration"):
                 merges = new_merges(0) if tallied is None else contour.agglomerate(tallied)
+        elif criterion == "ward":
+            basins, count, merges = even.build(tones, names, options, guides.spacing, chosen)
         else:
             basins, count = _basins(tones, names, basin or scales.LARGEST_BASIN, chosen)
             merges = _merges(tones, basins, count, options, len(picture.shape), chosen)
@@ -129,6 +140,10 @@ def new_tree(basins: Array, count: int, merges: Merges, criterion: str) -> Tree:
     if criterion == "contour":
         levels = 1 - 1 / (heights + 1)  # h / (h + 1), in a form that rounding cannot make fall
         automatic = count - int(np.count_nonzero(levels <= contour.AUTOMATIC_LEVEL))
+    elif criterion == "ward":  # equal steps of level divide the number of regions by equal factors
+        fewer = np.log(count / (count - np.arange(1, len(heights) + 1)))
+        levels = fewer / (fewer.max(initial=0) or 1)
+        automatic = count - int(np.count_nonzero(levels <= 0.5))
     else:
         levels = heights / (heights.max(initial=0) or 1)
         ranked = rank(merges.costs, merges.forced, count)
@@ -143,7 +158,8 @@ def tally_contours(
     view, features = scales.view_of(tones, options.scale, backend, guides.spacing), guides.features
     edges = None if guides.edges is None else to_tones(guides.edges, (0, guides.certainty), backend).values
     ridged = tones if edges is None or names is not None else guiding.with_ridges(tones, edges, backend)
-    basins, count = _basins(ridged, names, options.basin or scales.basin_for(*view), backend)
+    usual = max(scales.basin_for(*view), min(least_basin(tones.count), scales.LARGEST_BASIN))
+    basins, count = _basins(ridged, names, options.basin or usual, backend)
     if guides.model is not None:
         with stage("network"):
             model = learned.load(guides.model, backend.name == "cuda")

@@ -11,11 +11,14 @@ import numpy as np
 
 from gpuseg.backends.interface import Backend
 from gpuseg.backends.interface.superpixels import LABEL_BITS, WEIGHT_BITS
+from gpuseg.data.limits import check_basins, least_basin
 from gpuseg.data.picture import Array
 from gpuseg.data.tallies import Tallies
 from gpuseg.data.tones import Tones
 from gpuseg.methods import merging
 from gpuseg.methods.trees import ward
+from gpuseg.methods.trees.graphs import Merges
+from gpuseg.methods.trees.options import TreeOptions
 from gpuseg.runtime.jit import jit, wide
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import WEIGHTS
@@ -25,6 +28,7 @@ WHOLE = (1, 1, 1)  # the strides of a picture that is not halved
 SHORTEST_HALVED = 16  # pixels along an axis
 LEAST_HALVED_BASIN = 3  # anchors
 LEAST_PITCH = 1e-6  # of one axis beside another, which keeps every cost finite
+USUAL_BASIN, FEWEST_BASINS = 16, 1024  # pixels; less if the picture would not hold so many
 CELL_BASINS = 7  # a cell of the grid would hold so many basins of the least size
 
 
@@ -35,6 +39,24 @@ class Grid(NamedTuple):
     strides: tuple[int, ...]
     edges: Array
     pitch: np.ndarray  # a pixel's extent along each axis, over their geometric mean; 0 if the axis has one pixel
+
+
+def build(
+    tones: Tones, names: Array | None, options: TreeOptions, spacing: tuple[float, ...] | None, backend: Backend
+) -> tuple[Array, int, Merges]:
+    """A hierarchy's basins, their number, and its merges. `names` are the basins, if the user gives them."""
+    basin = int(options.basin or max(min(USUAL_BASIN, tones.count // FEWEST_BASINS), least_basin(tones.count)))
+    with stage("basins"):
+        grid = new_grid(tones, basin if names is None else 1, spacing, backend)
+        if names is None:
+            labels, count = basins(grid, basin, backend)
+            labels = enlarged(labels, grid, tones, backend)
+        else:
+            labels, count = backend.adjacency.renumber(backend.to_device(names), tones.mask)
+    anchors = backend.to_device(labels[tuple(slice(None, None, stride) for stride in grid.strides)])
+    found = survey(anchors, int(count), grid, options, backend)
+    with stage("agglomeration"):
+        return labels, int(count), ward.agglomerate(regions(found, grid, options), found.pairs)
 
 
 def new_grid(tones: Tones, basin: int, spacing: tuple[float, ...] | None, backend: Backend) -> Grid:
@@ -86,16 +108,17 @@ class Survey(NamedTuple):
     borders: np.ndarray  # the length and the summed weights of each pair's border
 
 
-def survey(labels: Array, count: int, grid: Grid, backend: Backend) -> Survey:
+def survey(labels: Array, count: int, grid: Grid, options: TreeOptions, backend: Backend) -> Survey:
+    check_basins(count, options.counters(grid.tones.values.shape[-1]))
     with stage("histograms"):
         tallies = Tallies(*map(backend.to_host, backend.regions.tally(labels, count, grid.tones.values)))
     with stage("borders"):
         return Survey(tallies, *_borders(backend.crossings.crossings(labels, grid.edges)))
 
 
-def regions(found: Survey, grid: Grid, compactness: float, color_space: str) -> ward.Regions:
-    in_colour = found.tallies.sums.shape[1] == 3 and color_space == "ycbcr"
-    return ward.new_regions(*found, grid.pitch, float(compactness), in_colour)
+def regions(found: Survey, grid: Grid, options: TreeOptions) -> ward.Regions:
+    in_colour = found.tallies.sums.shape[1] == 3 and options.color_space == "ycbcr"
+    return ward.new_regions(*found, grid.pitch, float(options.compactness), in_colour)
 
 
 @jit

@@ -7,11 +7,11 @@ from typing import Any
 
 from gpuseg.errors import InputError
 
-CRITERIA = ("contour", "kl", "bhattacharyya")
+CRITERIA = ("contour", "ward", "kl", "bhattacharyya")
 MODELS = ("iid", "markov")
 COLOR_SPACES = ("ycbcr", "native")
 MAX_BINS = 256
-MAX_SCALE = 10**6
+MAX_SCALE = MAX_COMPACTNESS = 10**6
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class TreeOptions:
     basin: int | None = None
     color_space: str = "ycbcr"
     scale: float | None = None
+    compactness: float = 1.0
 
     def __post_init__(self) -> None:
         for name, choices in (("criterion", CRITERIA), ("model", MODELS), ("color_space", COLOR_SPACES)):
@@ -41,9 +42,18 @@ class TreeOptions:
             self.check_contour("scale")
         if isinstance(self.alpha, bool) or not isinstance(self.alpha, Real) or not 0 <= self.alpha < math.inf:
             raise InputError(f"alpha must be a number, 0 or more, not {self.alpha!r}")
-        if self.criterion == "contour" and (self.model != "iid" or not self.weighted):
+        is_number = isinstance(self.compactness, Real) and not isinstance(self.compactness, bool)
+        if not is_number or not 0 <= self.compactness <= MAX_COMPACTNESS:
+            raise InputError(f"compactness must be a number from 0 to {MAX_COMPACTNESS:,}, not {self.compactness!r}")
+        if self.compactness != 1 and self.criterion != "ward":
+            raise InputError(f"compactness applies only to the ward criterion, not to {self.criterion!r}")
+        if self.criterion in ("contour", "ward") and (self.model != "iid" or not self.weighted):
             given = "weighted=False" if self.model == "iid" else f"model={self.model!r}"
-            raise InputError(f"{given} does not apply to the contour criterion: choose 'kl' or 'bhattacharyya'")
+            raise InputError(f"{given} does not apply to {self.criterion!r}: choose 'kl' or 'bhattacharyya'")
+
+    def counters(self, channels: int) -> int:
+        """How many numbers the model of one region holds."""
+        return channels * (3 if self.criterion == "ward" else int(self.bins) ** (2 if self.model == "markov" else 1))
 
     def check_contour(self, given: str) -> None:
         if self.criterion != "contour":

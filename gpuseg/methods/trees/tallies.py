@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.backends.interface import Backend
+from gpuseg.data.limits import check_basins
 from gpuseg.data.picture import Array
 from gpuseg.data.tones import Tones
-from gpuseg.errors import InputError
 from gpuseg.inputs.ranges import open_fence
 from gpuseg.methods.trees import borders, grids, scales
 from gpuseg.methods.trees.borders import Borders
@@ -16,9 +16,6 @@ from gpuseg.methods.trees.grids import HIGH, LOW, PER_TONE
 from gpuseg.methods.trees.options import TreeOptions
 from gpuseg.methods.trees.scales import View
 from gpuseg.runtime.stages import stage
-
-MAX_BASINS = 1 << 25
-MAX_COUNTERS = 1 << 29  # regions × channels × cells; 4 GiB
 
 COLOUR_WEIGHTS = (4, 25, 25)  # chroma gradients count 2.5 times as much as those of luma
 TEXTURE_BINS = 8
@@ -114,14 +111,7 @@ def _in_colour_space(
     tones: Tones, count: int, options: TreeOptions, backend: Backend
 ) -> tuple[Array, np.ndarray, np.ndarray]:
     """The tones in their colour space, and each channel's least and greatest."""
-    counters = count * tones.values.shape[-1] * int(options.bins) ** (2 if options.model == "markov" else 1)
-    if count > MAX_BASINS:
-        raise InputError(f"there are {count:,} regions to start from, and the limit is {MAX_BASINS:,}: use larger ones")
-    if counters > MAX_COUNTERS:
-        raise InputError(
-            f"the models of {count:,} regions need {counters:,} counters, and the limit is {MAX_COUNTERS:,}: "
-            "use fewer bins or channels, or larger basins"
-        )
+    check_basins(count, options.counters(tones.values.shape[-1]))
     with stage("colours"):
         values = backend.colours.to_ycbcr(tones.values) if _converted(tones, options) else tones.values
         survey = backend.tones.survey(values, tones.mask, open_fence(values.shape[-1]))

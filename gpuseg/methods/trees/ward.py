@@ -5,13 +5,11 @@ comes first, when a merge lengthens it, and when one of its regions has grown by
 """
 
 import math
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.data.tallies import AREA, COORDINATE_SUMS, Tallies
-from gpuseg.errors import InputError
 from gpuseg.methods.trees import graphs, lists
 from gpuseg.methods.trees.graphs import Graph, Merges
 from gpuseg.methods.trees.lists import NONE, Chains
@@ -20,7 +18,6 @@ from gpuseg.runtime.jit import inline, jit, wide
 STEP_BITS = 4
 STEPS = 1 << STEP_BITS
 GROWTH = 1.5
-MAX_COMPACTNESS = 10**6
 
 
 class Weights(NamedTuple):
@@ -52,12 +49,6 @@ class Regions(NamedTuple):
     contrast: float  # the mean weight of the first borders
     in_colour: bool  # the tones are red, green and blue
     volume: bool
-
-
-def check_compactness(compactness: Any) -> None:
-    is_number = isinstance(compactness, Real) and not isinstance(compactness, bool)
-    if not is_number or not 0 <= compactness <= MAX_COMPACTNESS:
-        raise InputError(f"compactness must be a number from 0 to {MAX_COMPACTNESS:,}, not {compactness!r}")
 
 
 def mean_weight(borders: np.ndarray) -> float:
