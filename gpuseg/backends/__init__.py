@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gpuseg.backends.diagnosis import INSTALL, Status, one_line
 from gpuseg.backends.interface import Backend
-from gpuseg.data.picture import Array, Picture, is_on_device, on_host
+from gpuseg.data.picture import Array, Picture, device_number, is_on_device, on_host
 from gpuseg.errors import BackendError, BackendWarning, InputError
 from gpuseg.runtime.stages import stage
 
@@ -21,12 +21,43 @@ SMALLEST_GPU_PICTURE = 1 << 17  # pixels; below this the launches cost more than
 NVIDIA_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg")  # Linux, and WSL
 
 _thread = threading.local()
+_probed: dict[int, Status] = {}
+
+
+def status() -> Status:
+    """Whether kernels can run on CuPy's current device, and why."""
+    return _status_of(None)
+
+
+def _status_for(array: Any) -> Status:
+    """That of the device which holds `array`, or else of the current one."""
+    return status() if (number := device_number(array)) is None else _status_of(number)
+
+
+def _status_of(device: int | None) -> Status:
+    if problem := _problem_with_cupy():
+        return problem
+    from gpuseg.backends.cuda import runtime
+
+    device = runtime.current_device() if device is None else device
+    if device not in _probed:
+        _probed[device] = runtime.probe(device, _gpu_is_present())
+    return _probed[device]
+
+
+def forget_devices() -> None:
+    """Probe them again at their next use."""
+    _problem_with_cupy.cache_clear()
+    _probed.clear()
+
+
+def _gpu_is_present() -> bool:
+    return any(Path(name).exists() for name in NVIDIA_DEVICE_FILES)
 
 
 @cache
-def status() -> Status:
-    """Whether kernels can run here, and why."""
-    present = any(Path(name).exists() for name in NVIDIA_DEVICE_FILES)
+def _problem_with_cupy() -> Status | None:
+    present = _gpu_is_present()
     try:
         import_module("cupy")
     except (ImportError, OSError) as error:
@@ -35,14 +66,13 @@ def status() -> Status:
             return Status(False, f"{found}CuPy is not installed; to use a GPU, {INSTALL}", present=present)
         remedy = "set CUPY_CACHE_DIR to a writable folder" if isinstance(error, OSError) else INSTALL
         return Status(False, f"CuPy does not load ({one_line(error)}); {remedy}", present=present)
-    from gpuseg.backends.cuda.runtime import probe
-
-    return probe(present)
+    return None
 
 
-def load_cuda() -> Backend:
-    if not status().usable:
-        raise BackendError(f"the CUDA back end cannot run: {status().reason}")
+def load_cuda(array: Any = None) -> Backend:
+    """The CUDA back end, if it runs on the device that holds `array`, or else on the current one."""
+    if not (found := _status_for(array)).usable:
+        raise BackendError(f"the CUDA back end cannot run: {found.reason}")
     from gpuseg.backends import cuda
 
     return cuda.BACKEND
@@ -56,7 +86,7 @@ def load_cpu() -> Backend:
 
 def holding(array: Array) -> Backend:
     """The back end in whose memory `array` lies."""
-    return load_cuda() if is_on_device(array) else load_cpu()
+    return load_cuda(array) if is_on_device(array) else load_cpu()
 
 
 def check_choice(choice: str) -> None:
@@ -71,16 +101,17 @@ def wants_gpu(choice: str, picture: Picture) -> bool:
         return choice == "cuda"
     if not picture.on_device and picture.pixels < SMALLEST_GPU_PICTURE:
         return False
-    if status().present and not status().usable:
-        _warn_once("unusable", status().reason)
-    return status().usable
+    found = _status_for(picture.values)
+    if found.present and not found.usable:
+        _warn_once("unusable", found.reason)
+    return found.usable
 
 
 def run(choice: str, picture: Picture, work: Callable[[Backend], Result]) -> Result:
     """Call `work` with the chosen back end. Only "auto" falls back to the CPU."""
     if wants_gpu(choice, picture):
         try:
-            cuda = load_cuda()
+            cuda = load_cuda(picture.values)
             with cuda.working_on(picture.values):
                 note_used("cuda")
                 return work(cuda)
@@ -100,7 +131,7 @@ def deliver(result: Array, picture: Picture, backend: Backend) -> Array:
 
 def adopt(tensor: object) -> Array:
     """A CuPy view of a CUDA tensor."""
-    load_cuda()
+    load_cuda(tensor)
     from gpuseg.backends.cuda import transfers
 
     return transfers.adopt(tensor)
@@ -110,11 +141,11 @@ def beside(array: Array, other: Array) -> Array:
     """`array`, in the memory that holds `other`."""
     if not is_on_device(other):
         return on_host(array)
-    if is_on_device(array):
-        with other.device:
-            return array if array.device.id == other.device.id else array.copy()
-    with other.device:
-        return load_cuda().to_device(array)
+    if device_number(array) == device_number(other):
+        return array
+    cuda = load_cuda(other)
+    with cuda.working_on(other):
+        return array.copy() if is_on_device(array) else cuda.to_device(array)
 
 
 def note_used(name: str) -> None:

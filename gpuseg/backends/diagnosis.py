@@ -2,7 +2,12 @@
 
 from typing import NamedTuple
 
-INSTALL = "install gpuseg's cuda13 extra (NVIDIA driver 580 or later) or its cuda12 extra (driver 525 or later)"
+INSTALL = (
+    "install gpuseg's cuda13 extra (NVIDIA driver 580 or later, and a GPU newer than the V100) "
+    "or its cuda12 extra (driver 525 or later)"
+)
+INSTALL_FOR_VOLTA = "CUDA 13 cannot compile for it, so install gpuseg's cuda12 extra, and remove any cupy-cuda13x"
+OLDEST_CAPABILITY, OLDEST_FOR_CUDA_13 = (7, 0), (7, 5)
 
 
 class Status(NamedTuple):

@@ -1,7 +1,8 @@
 """A picture with its axes in one order, in the host's memory or a device's."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -27,6 +28,11 @@ class Picture:
         return math.prod(self.shape)
 
 
+def device_number(array: Any) -> int | None:
+    """Which GPU holds a CuPy array or another tensor, if any does."""
+    return int(array.__dlpack_device__()[1]) if is_on_device(array) else None
+
+
 def is_on_device(array: Any) -> bool:
     if isinstance(array, np.ndarray):
         return False
@@ -35,7 +41,22 @@ def is_on_device(array: Any) -> bool:
 
 def device_of(array: Array) -> AbstractContextManager:
     """CuPy computes on the current device, so make that the one which holds `array`."""
-    return array.device if is_on_device(array) else nullcontext()
+    return nullcontext() if (number := device_number(array)) is None else using_device(number)
+
+
+@contextmanager
+def using_device(number: int) -> Iterator[None]:
+    """As CuPy's `Device`, but a thread that had no context stays there: going back would create one on GPU 0."""
+    import cupy
+
+    before = cupy.cuda.runtime.getDevice() if cupy.cuda.driver.ctxGetCurrent() else None
+    if before != number:
+        cupy.cuda.runtime.setDevice(number)
+    try:
+        yield
+    finally:
+        if before not in (None, number):
+            cupy.cuda.runtime.setDevice(before)
 
 
 def on_host(array: Array) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import closing
 from functools import partial
 from threading import Event
@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.data.picture import Array, Picture
-from gpuseg.errors import InputError
+from gpuseg.errors import BackendError, InputError
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.runtime import stages, threads
 from gpuseg.runtime.pipeline import Backlog
@@ -67,16 +67,20 @@ class Frames(ABC):
         on_gpu = backends.wants_gpu(self.choice, picture)
         self.workers = self.gpu_workers if on_gpu else threads.cores()
         if on_gpu or picture.on_device:
-            backends.load_cuda()
+            backends.load_cuda(picture.values)
             self.used_gpu = True
         return on_gpu
 
     def submit(self, picture: Picture, label: Callable[[Picture], list[Array]]) -> Future[Any]:
         """Start labelling a copy of the picture."""
         if self.goes_to_gpu(picture) or picture.on_device:
-            from gpuseg.backends.cuda.frames import detach
+            from gpuseg.backends.cuda.frames import borrow, detach
 
-            return self.start(detach(picture, label))
+            try:
+                return self.start(detach(picture, label))
+            except BackendError:  # with no copy, the source must wait. The job falls back, or says why not
+                wait([future := self.start(borrow(picture, label))])
+                return future
         return self.start(partial(label, Picture(np.array(picture.values, order="C"), picture.mask, picture.shape)))
 
     def start(self, job: Callable[[], list[Array]]) -> Future[Any]:

@@ -1,5 +1,6 @@
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import gpuseg
 from gpuseg import backends
+from tests.emulator import arrays
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (20, 30), np.uint8)
 
@@ -15,9 +17,9 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (20, 30), np.uint8)
 def fresh(monkeypatch):
     monkeypatch.setattr(backends, "_warned", {})
     monkeypatch.setattr(backends, "SMALLEST_GPU_PICTURE", IMAGE.size)
-    backends.status.cache_clear()
+    backends.forget_devices()
     yield
-    backends.status.cache_clear()
+    backends.forget_devices()
 
 
 def raising(error):
@@ -67,3 +69,84 @@ def test_a_gpu_out_of_memory(emulator, monkeypatch):
     assert "out of memory" in message
     with pytest.raises(gpuseg.BackendError, match=r"out of memory.*free some"):
         gpuseg.srm(IMAGE, backend="cuda")
+
+
+def properties(monkeypatch, emulator, name, major, minor):
+    found = {"name": name.encode(), "major": major, "minor": minor, "multiProcessorCount": 1}
+    monkeypatch.setattr(emulator.cuda.runtime, "getDeviceProperties", lambda _device: found)
+
+
+def test_a_gpu_that_is_too_old_for_some_kernels(emulator, monkeypatch):
+    properties(monkeypatch, emulator, "GTX 1080", 6, 1)
+    (message,) = warnings_of_two_calls()
+    assert "GTX 1080 has compute capability 6.1, and the kernels need 7.0" in message and "install" not in message
+
+
+def test_a_v100_is_sent_to_cuda_12(emulator, monkeypatch):
+    properties(monkeypatch, emulator, "Tesla V100", 7, 0)
+    assert backends.status().usable
+    backends.forget_devices()
+    monkeypatch.setattr("gpuseg.backends.cuda.runtime.kernels", raising(RuntimeError("invalid --gpu-architecture")))
+    assert "cuda12 extra" in backends.status().reason and "cuda13 extra" not in backends.status().reason
+
+
+def on_a_new_thread(work):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+def test_work_on_gpu_1_leaves_gpu_0_alone(emulator, monkeypatch):
+    with emulator.cuda.Device(1):
+        image = emulator.asarray(IMAGE)
+    monkeypatch.setattr(arrays, "contexts", set())
+
+    def from_the_host():
+        emulator.cuda.runtime.setDevice(1)
+        return [gpuseg.srm(IMAGE, 900), *gpuseg.stream([IMAGE, IMAGE / 255], 900)]
+
+    labels = on_a_new_thread(lambda: [gpuseg.srm(image, 900), *gpuseg.track(gpuseg.stream([image] * 2, 900))])
+    assert [result.device.id for result in labels] == [1, 1, 1]
+    assert_array_equal([result.get() for result in labels], on_a_new_thread(from_the_host))
+    assert arrays.contexts == {1}
+
+
+def test_a_full_gpu_0_does_not_disable_gpu_1(emulator, monkeypatch):
+    with emulator.cuda.Device(1):
+        image = emulator.asarray(IMAGE)
+    error, compile_kernels = emulator.cuda.runtime.CUDARuntimeError("out of memory"), emulator.RawModule
+
+    def kernels(**options):
+        return (compile_kernels if emulator.cuda.runtime.getDevice() else raising(error))(**options)
+
+    monkeypatch.setattr("gpuseg.backends.cuda.runtime._modules", {})
+    monkeypatch.setattr(emulator, "RawModule", kernels)
+    assert not backends.status().usable and "CUDA_VISIBLE_DEVICES" in backends.status().reason
+    assert_array_equal(gpuseg.srm(image, 900, backend="cuda").get(), gpuseg.srm(IMAGE, 900, backend="cpu"))
+    assert emulator.cuda.runtime.getDevice() == 0
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"], ids=["stacked", "alone"])
+def test_a_stream_outlives_its_gpu(emulator, monkeypatch, dtype):
+    frames, fail = [np.roll(IMAGE, k).astype(dtype) for k in range(6)], emulator.cuda.runtime.CUDARuntimeError("lost")
+
+    def source():
+        yield from frames[:2]
+        for owner, name in [
+            *((emulator, "empty"), (emulator, "get_default_memory_pool")),
+            *((emulator.cuda, "alloc_pinned_memory"), (emulator.cuda.runtime, "setDevice")),
+        ]:
+            monkeypatch.setattr(owner, name, raising(fail))
+        yield from frames[2:]
+
+    with pytest.warns(gpuseg.BackendWarning, match="lost"):
+        assert_array_equal(list(gpuseg.stream(source(), 900)), list(gpuseg.stream(frames, 900, backend="cpu")))
+    with pytest.raises(gpuseg.BackendError, match="lost"):
+        list(gpuseg.stream(frames, backend="cuda"))
+
+
+def test_a_stream_with_no_room_to_copy_a_device_frame(emulator, monkeypatch):
+    buffer, frames = emulator.asarray(IMAGE.copy()), [np.roll(IMAGE, k) for k in range(4)]
+    no_room = raising(emulator.cuda.memory.OutOfMemoryError("allocating 600 bytes"))
+    monkeypatch.setattr(emulator.ndarray, "copy", no_room, raising=False)
+    results = list(gpuseg.stream((buffer.set(frame) or buffer for frame in frames), 900))
+    assert_array_equal([labels.get() for labels in results], list(gpuseg.stream(frames, 900, backend="cpu")))

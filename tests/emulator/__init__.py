@@ -22,7 +22,7 @@ def use(library):
         if name.startswith("gpuseg.backends.cuda") and hasattr(module, "cupy"):
             module.cupy = library
     sys.modules["gpuseg.backends.cuda"].BACKEND.xp = library
-    backends.status.cache_clear()
+    backends.forget_devices()
 
 
 @cache

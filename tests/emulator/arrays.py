@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from contextlib import nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,26 +18,48 @@ MEMBERS = """
 
 _allocations = weakref.WeakValueDictionary()
 _thread = threading.local()
+contexts = set()  # the devices that have one
 
 
 class OutOfMemoryError(MemoryError):
     pass
 
 
-class Device(nullcontext):
-    id = 0
+def set_device(number):
+    """As since CUDA 12, this creates the device's context."""
+    _thread.device = number
+    contexts.add(number)
 
-    def __init__(self, _number=0):
-        super().__init__(self)
+
+def get_device():
+    return getattr(_thread, "device", 0)
+
+
+def current_context():
+    return int(hasattr(_thread, "device"))
+
+
+class Device:
+    """As CuPy's, it goes back on leaving."""
+
+    def __init__(self, number):
+        self.id = number
+
+    def __enter__(self):
+        self.before = get_device()
+        set_device(self.id)
+        return self
+
+    def __exit__(self, *_error):
+        set_device(self.before)
 
 
 class ndarray:
     __array_ufunc__ = None
     __hash__ = None
-    device = Device()
 
     def __init__(self, memory):
-        self._memory = memory
+        self._memory, self.device = memory, Device(get_device())
         if memory.flags.c_contiguous:
             _allocations[id(self)] = self
 
@@ -49,13 +71,19 @@ class ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed")
 
     def __dlpack_device__(self):
-        return 2, 0
+        return 2, self.device.id
 
     def __getattr__(self, name):
         if name not in MEMBERS.split():
             raise AttributeError(name)
         member = getattr(self._memory, name)
-        return on_device(member) if callable(member) else wrap(member)
+        return partial(on_device(getattr(np.ndarray, name)), self) if callable(member) else self.placed(wrap(member))
+
+    def placed(self, view):
+        """A view lies where its base does, and anything new on the current device."""
+        if isinstance(view, ndarray) and np.may_share_memory(view._memory, self._memory):
+            view.device = self.device
+        return view
 
     def set(self, source):
         assert source.shape == self.shape and source.dtype == self.dtype and self.flags.c_contiguous
@@ -109,7 +137,8 @@ def unwrap(value):
 
 def on_device(function):
     def call(*arguments, **options):
-        return wrap(function(*unwrap(arguments), **{name: unwrap(value) for name, value in options.items()}))
+        result = wrap(function(*unwrap(arguments), **{name: unwrap(value) for name, value in options.items()}))
+        return arguments[0].placed(result) if arguments and isinstance(arguments[0], ndarray) else result
 
     return call
 

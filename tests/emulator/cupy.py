@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from tests.emulator import arrays
 from tests.emulator.arrays import Device, OutOfMemoryError, finish_downloads, ndarray, on_device, scribble
 from tests.emulator.modules import RawModule, capture
 
@@ -89,13 +90,16 @@ cuda = SimpleNamespace(
     PinnedMemoryPointer=PinnedMemoryPointer,
     alloc_pinned_memory=lambda size: PinnedMemoryPointer(b"\xb7" * size),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
-    driver=SimpleNamespace(CUDADriverError=type("CUDADriverError", (RuntimeError,), {})),
+    driver=SimpleNamespace(
+        ctxGetCurrent=arrays.current_context, CUDADriverError=type("CUDADriverError", (RuntimeError,), {})
+    ),
     compiler=SimpleNamespace(CompileException=type("CompileException", (Exception,), {})),
     runtime=SimpleNamespace(
         CUDARuntimeError=type("CUDARuntimeError", (RuntimeError,), {}),
-        getDevice=lambda: 0,
+        getDevice=arrays.get_device,
+        setDevice=arrays.set_device,
         memGetInfo=lambda: (1 << 34, 1 << 34),
         getDeviceCount=lambda: 1,
-        getDeviceProperties=lambda _device: {"name": b"the emulator", "multiProcessorCount": 1},
+        getDeviceProperties=lambda _device: {"name": b"the emulator", "multiProcessorCount": 1, "major": 9, "minor": 0},
     ),
 )

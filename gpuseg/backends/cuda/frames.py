@@ -1,15 +1,16 @@
 """Hand a stream's frames to other threads."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import cupy
 import numpy as np
 
 from gpuseg.backends.cuda.rounds import MOST_NARROW_EDGES
-from gpuseg.backends.cuda.runtime import own_stream
+from gpuseg.backends.cuda.runtime import current_device, device_errors, own_stream, synchronize, working_on
 from gpuseg.backends.cuda.transfers import pinned, staged
-from gpuseg.data.picture import Array, Picture
+from gpuseg.data.picture import Array, Picture, device_of
 from gpuseg.runtime.threads import copy
 
 MOST_STACKED, LARGEST_STACK = 16, 1 << 26  # frames, and bytes
@@ -38,30 +39,47 @@ class Stack:
 
     def job(self, label: Label) -> Job:
         frames = self.frames[: self.count]
-        return partial(_on, cupy.cuda.runtime.getDevice(), label, Picture(frames, None, frames.shape[:3]))
+        return partial(_on, current_device(), label, Picture(frames, None, frames.shape[:3]))
 
 
 def detach(picture: Picture, label: Label) -> Job:
-    """Copy the picture, so that its source may change, and return a job that labels the copy on any thread."""
+    """Copy the picture, so that its source may change, and return a job that labels the copy on any thread.
+
+    Raises BackendError if a device has no room for the copy.
+    """
     if not picture.on_device:
         snapshot = Picture(staged(picture.values), picture.mask, picture.shape)
-        return partial(_on, cupy.cuda.runtime.getDevice(), label, snapshot)
-    with picture.values.device as device:
+        return partial(_on, current_device(), label, snapshot)
+    with working_on(picture.values):
         snapshot = Picture(picture.values.copy(), picture.mask, picture.shape)
         # CuPy reuses freed memory at once on the stream that allocated it, so the result must be the caller's.
         result = cupy.empty(picture.shape, np.int32)
-        copied = cupy.cuda.get_current_stream().record()
+        synchronize()  # the source may refill its tensor on a stream that knows nothing of this one
 
-    def fill(picture: Picture) -> list[Array]:
-        with own_stream() as stream:
-            stream.wait_event(copied)
-            (result[...],) = label(picture)
-            stream.synchronize()
+    def fill() -> list[Array]:
+        with working_on(result), own_stream():
+            (result[...],) = label(snapshot)
+            synchronize()
         return [result]
 
-    return partial(_on, device.id, fill, snapshot)
+    return fill
+
+
+def borrow(picture: Picture, label: Label) -> Job:
+    """A job that labels a device picture where it lies, on the caller's stream. The caller must wait for it."""
+    with device_of(picture.values):
+        stream = cupy.cuda.get_current_stream()
+
+    def work() -> list[Array]:
+        with working_on(picture.values), stream:
+            labels = label(picture)
+            synchronize()
+        return labels
+
+    return work
 
 
 def _on(device: int, label: Label, picture: Picture) -> list[Array]:
-    with cupy.cuda.Device(device):
-        return label(picture)
+    with suppress(*device_errors()):  # the work meets the error too, and falls back or says so
+        cupy.cuda.runtime.setDevice(device)
+    return label(picture)

@@ -7,6 +7,7 @@ from functools import partial
 import cupy
 
 from gpuseg.backends.cuda.runtime import synchronize
+from gpuseg.data.picture import using_device
 
 
 def free_memory() -> int:
@@ -19,4 +20,4 @@ def free_memory() -> int:
 def hand_over() -> Callable[[], AbstractContextManager]:
     """Wait for what this thread has queued, and give other threads the way onto its device."""
     synchronize()
-    return partial(cupy.cuda.Device, cupy.cuda.runtime.getDevice())
+    return partial(using_device, cupy.cuda.runtime.getDevice())

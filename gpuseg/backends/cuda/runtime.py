@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,15 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuseg.backends.diagnosis import INSTALL, Status, one_line
-from gpuseg.data.picture import Array, is_on_device
+from gpuseg.backends.diagnosis import (
+    INSTALL,
+    INSTALL_FOR_VOLTA,
+    OLDEST_CAPABILITY,
+    OLDEST_FOR_CUDA_13,
+    Status,
+    one_line,
+)
+from gpuseg.data.picture import Array, device_of, is_on_device, using_device
 from gpuseg.errors import BackendError
 from gpuseg.runtime import stages
 
@@ -64,11 +71,26 @@ def kernels(name: str, **defines: object) -> Kernels:
     return _modules[key]
 
 
-def probe(present: bool) -> Status:
-    """Run one kernel: counting devices proves nothing about the driver's age or the compiler."""
+def device_errors() -> tuple[type[Exception], ...]:
+    return (
+        cupy.cuda.memory.OutOfMemoryError,
+        cupy.cuda.runtime.CUDARuntimeError,
+        cupy.cuda.driver.CUDADriverError,
+        cupy.cuda.compiler.CompileException,
+    )
+
+
+def current_device() -> int:
+    with suppress(*device_errors()):  # `probe` meets the error again, and explains it
+        return cupy.cuda.runtime.getDevice()
+    return 0
+
+
+def probe(number: int, present: bool) -> Status:
+    """Run one kernel on one GPU: counting devices proves nothing about the driver's age or the compiler."""
     try:
         present = cupy.cuda.runtime.getDeviceCount() > 0 or present
-        device = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()
+        properties = cupy.cuda.runtime.getDeviceProperties(number)
     except Exception as error:
         if "cudaErrorNoDevice" in str(error) or not present:
             remedy = "check the driver, CUDA_VISIBLE_DEVICES, and in a container --gpus all"
@@ -76,11 +98,19 @@ def probe(present: bool) -> Status:
         return Status(
             False, f"the GPU does not start ({one_line(error)}); update the driver, or {INSTALL}", present=True
         )
+    device, capability = properties["name"].decode(), (properties["major"], properties["minor"])
+    if capability < OLDEST_CAPABILITY:
+        has, needed = ("{}.{}".format(*version) for version in (capability, OLDEST_CAPABILITY))
+        return Status(False, f"{device} has compute capability {has}, and the kernels need {needed}", device, True)
     try:
-        kernels("painting").launch("look_up", 1, None, 0, None, None)
-        synchronize()
+        with using_device(number):
+            kernels("painting").launch("look_up", 1, None, 0, None, None)
+            synchronize()
     except Exception as error:
-        return Status(False, f"{device} cannot run kernels ({one_line(error)}); {INSTALL}", device, True)
+        remedy = INSTALL_FOR_VOLTA if capability < OLDEST_FOR_CUDA_13 else INSTALL
+        if "out of memory" in str(error).lower():
+            remedy = "free some, or choose another GPU with CUDA_VISIBLE_DEVICES"
+        return Status(False, f"{device} cannot run kernels ({one_line(error)}); {remedy}", device, True)
     return Status(True, f"{device} runs the kernels", device, True)
 
 
@@ -158,17 +188,13 @@ def working_on(values: Array) -> Iterator[None]:
     """
     token = stages.wait_for_device.set(synchronize)
     try:
-        with values.device if is_on_device(values) else own_stream():
+        with device_of(values) if is_on_device(values) else own_stream():
             yield
     except cupy.cuda.memory.OutOfMemoryError as error:
         release_memory()
         remedy = "free some, segment a smaller picture, or use the CPU back end"
         raise BackendError(f"the GPU is out of memory ({one_line(error)}); {remedy}") from error.with_traceback(None)
-    except (
-        cupy.cuda.runtime.CUDARuntimeError,
-        cupy.cuda.driver.CUDADriverError,
-        cupy.cuda.compiler.CompileException,
-    ) as error:
+    except device_errors() as error:
         raise BackendError(f"the GPU failed ({one_line(error)}); check it with nvidia-smi, or use the CPU") from error
     finally:
         stages.wait_for_device.reset(token)
@@ -178,7 +204,8 @@ def release_memory() -> None:
     """Give back the device and pinned memory that finished calls left cached."""
     streams = [(device, stream) for device, idle in list(_idle_streams.items()) for stream in list(idle)]
     streams += [(device, lane.stream) for device, lanes in list(_lanes.items()) for lane in list(lanes.idle)]
-    for device, stream in streams:
-        with cupy.cuda.Device(device):
-            cupy.get_default_memory_pool().free_all_blocks(stream)
-    cupy.get_default_pinned_memory_pool().free_all_blocks()
+    with suppress(*device_errors()):  # a device that has failed must not hide the results, or the first error
+        for device, stream in streams:
+            with using_device(device):
+                cupy.get_default_memory_pool().free_all_blocks(stream)
+        cupy.get_default_pinned_memory_pool().free_all_blocks()

@@ -1,7 +1,9 @@
 """Copies between host and device, through pooled pinned memory, which the bus reads several times faster."""
 
 import math
+import threading
 import weakref
+from contextlib import suppress
 from typing import Any
 
 import cupy
@@ -16,23 +18,25 @@ SMALLEST_PINNED_RESULT = 1 << 18
 LARGEST_PINNED = 1 << 30
 MOST_PINNED_IN_RESULTS = 1 << 30  # pinned memory cannot be paged out, so callers may hold only this much
 
-_lent: dict[int, int] = {}  # the bytes of each result that callers hold
+_lent: dict[int, int] = {}  # the pinned bytes under each result that callers hold
+_lending = threading.Lock()
 
 
 def adopt(tensor: Any) -> Array:
     """A CuPy view of a CUDA tensor."""
     if isinstance(tensor, cupy.ndarray):
         return tensor
-    with cupy.cuda.Device(tensor.__dlpack_device__()[1]):
+    with runtime.working_on(tensor):
         return cupy.from_dlpack(tensor)
 
 
 def pinned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An empty host array, pinned unless it is huge."""
-    count = math.prod(shape)
-    if not 0 < count * dtype.itemsize <= LARGEST_PINNED:
-        return np.empty(shape, dtype)
-    return np.ndarray(shape, dtype, cupy.cuda.alloc_pinned_memory(count * dtype.itemsize))
+    """An empty host array, pinned unless it is huge or the driver refuses."""
+    size = math.prod(shape) * dtype.itemsize
+    if 0 < size <= LARGEST_PINNED:
+        with suppress(*runtime.device_errors()):
+            return np.ndarray(shape, dtype, cupy.cuda.alloc_pinned_memory(size))
+    return np.empty(shape, dtype)
 
 
 def staged(array: np.ndarray) -> np.ndarray:
@@ -104,8 +108,12 @@ def all_to_host(arrays: list[Array]) -> list[np.ndarray]:
 
 
 def _lend(result: np.ndarray) -> np.ndarray:
-    if sum(_lent.copy().values()) + result.nbytes > MOST_PINNED_IN_RESULTS:
-        return copy(result, np.empty_like(result))
-    _lent[id(result)] = result.nbytes
-    weakref.finalize(result, _lent.pop, id(result))
-    return result
+    if not _is_staged(result):
+        return result
+    taken = 1 << (result.nbytes - 1).bit_length()  # CuPy's pool rounds up to a power of two
+    with _lending:
+        if sum(_lent.copy().values()) + taken <= MOST_PINNED_IN_RESULTS:
+            _lent[id(result)] = taken
+            weakref.finalize(result, _lent.pop, id(result))
+            return result
+    return copy(result, np.empty_like(result))

@@ -160,7 +160,7 @@ def _device(
 
     if not picture.on_device and not backends.wants_gpu(choice, picture):
         return None, nullcontext
-    cuda = backends.load_cuda()
+    cuda = backends.load_cuda(device_array)
     from gpuseg.backends.cuda import room
 
     try:
