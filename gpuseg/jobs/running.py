@@ -7,10 +7,11 @@ from typing import Any
 from gpuseg import backends
 from gpuseg.errors import BackendError
 from gpuseg.jobs.job import Item, Job, Outcome
+from gpuseg.jobs.rehearsal import on_another_core
 from gpuseg.jobs.turns import Turns
 from gpuseg.jobs.work import failure, process
 from gpuseg.methods.frames import GPU_WORKERS
-from gpuseg.runtime import threads
+from gpuseg.runtime import brevity, threads
 from gpuseg.runtime.pipeline import Backlog
 from gpuseg.runtime.pool import Pool
 
@@ -23,6 +24,11 @@ def run_here(job: Job, items: Sequence[Item], workers: int | None, heard: Listen
     If it is interrupted, files that are being written are completed,
     unless the process reaches its deadline first.
     """
+    with on_another_core() as rehearse, brevity.expecting(len(items), rehearse):
+        _run_on_threads(job, items, workers, heard)
+
+
+def _run_on_threads(job: Job, items: Sequence[Item], workers: int | None, heard: Listener) -> None:
     cores = workers or threads.cores()
     side_by_side = max(min(cores, len(items)), 1)
     turns = Turns(cores, side_by_side, most_computing(job.task.backend, side_by_side))

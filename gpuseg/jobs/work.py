@@ -21,6 +21,7 @@ from gpuseg.jobs.job import Item, Job, Outcome, Reading
 from gpuseg.jobs.ranges import frame_arguments, frame_scan, frame_settings, series_settings
 from gpuseg.jobs.sources import with_companions
 from gpuseg.jobs.turns import Stopped, Turns
+from gpuseg.runtime import brevity
 
 SCANNED_AT_ONCE = 1 << 26  # pixels
 _LONG_LOAD = 1 << 26  # pixels, past which a user had better hear of an objection before the work is done
@@ -124,6 +125,7 @@ def _process(job: Job, item: Item, turns: Turns) -> Outcome:
         ) as image:
             claim.begin()
             work = Work(image, reading, claim, turns)
+            brevity.note(work.load * image.times)
             with turns.holding(work.load):
                 found = job.task(work)
         details = {"backend": backends.last_used(), **found, "axes": image.axes}

@@ -24,6 +24,8 @@ wide = cast(Callable[[Any], int], np.int64)
 class _Entry(CPUDispatcher):
     """A function that Python calls."""
 
+    _cache: Cache
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         try:
             return CPUDispatcher.__call__(self, *arguments, **keywords)
@@ -42,7 +44,7 @@ class _Entry(CPUDispatcher):
             signature = tuple(map(self.typeof_pyval, arguments))
             if any(map(operator.is_not, general, arguments)) and not self._cache.has(signature, self.targetctx):
                 return lambda *_: self(*general)
-        return super()._compile_for_args(*arguments)
+        return super()._compile_for_args(*arguments)  # type: ignore[misc]
 
     def compile(self, signature: Any) -> Any:
         with compiling.economically(self.targetctx), self._cache.turn(signature, self.targetctx):
@@ -51,7 +53,7 @@ class _Entry(CPUDispatcher):
 
 def _general(name: str, value: Any) -> Any:
     """A tuple's length is part of its type, and an array's is not. A function of `lanes` must take either."""
-    kind = {"lanes": np.uint8, "steps": np.int64}.get(name)
+    kind = {"lanes": np.uint8}.get(name)
     return np.array(value, kind) if kind and isinstance(value, tuple) else value
 
 

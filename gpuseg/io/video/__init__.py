@@ -8,7 +8,6 @@ from pathlib import Path
 from gpuseg.errors import InputError
 from gpuseg.io.video.animations import SIGNATURE_LENGTH, is_animation, open_animation
 from gpuseg.io.video.clip import Clip, ClipFrame
-from gpuseg.io.video.decoding import open_video
 from gpuseg.io.video.folders import open_folder
 
 __all__ = ["Clip", "ClipFrame", "open_clip"]
@@ -36,6 +35,8 @@ def open_clip(
     InputError
         If no frame can be read. The message does not name the clip.
     """
+    from gpuseg.io.video.decoding import open_video  # FFmpeg loads slowly, and jobs on pictures use this package too
+
     if path.is_dir():
         opening = open_folder(path, chosen, rate, skip)
     else:
