@@ -112,23 +112,22 @@ def spill(contraction: Contraction, maps: Maps, shape: tuple[int, ...], halo: Ha
     stem.with_suffix(".seams").write_bytes(seams.data)
     stem.with_suffix(".maps").write_bytes(pack(maps._replace(node_atoms=node_atoms), shape).data)
 
-    places, lengths = [0], []
+    sizes, lengths = np.zeros(AT_SEAM + 2, np.int64), np.zeros((AT_SEAM + 1, len(TYPES)), np.int64)
     with stem.with_suffix(".lists").open("wb") as file:
-        for turn in _turns(contraction, seams, own.start * len(contraction.steps)):
+        for number, turn in _turns(contraction, seams, own.start * len(contraction.steps)):
             parts = [np.append(part, np.uint16(0)) if part.nbytes % 4 else part for part in turn]
-            lengths.append(np.array([part.nbytes // 4 for part in parts]))
+            lengths[number] = [part.nbytes // 4 for part in parts]
             words = np.concatenate([part.view(np.uint32) for part in parts])
-            _differentiate(words, lengths[-1])
+            _differentiate(words, lengths[number])
             for start in range(0, len(words), BLOCK_WORDS):
                 block = imagecodecs.blosc_encode(words[start : start + BLOCK_WORDS], 5, compressor="lz4", numthreads=1)
-                file.writelines([len(block).to_bytes(4, "little"), block])
-            places.append(file.tell())
+                sizes[number + 1] += file.write(len(block).to_bytes(4, "little")) + file.write(block)
     counts = len(contraction.cores), len(node_atoms), len(contraction.lists.piece_ids)
-    return Spilled(stem, shape, halo, *counts, np.array(places), np.array(lengths))
+    return Spilled(stem, shape, halo, *counts, sizes.cumsum(), lengths)
 
 
-def _turns(contraction: Contraction, seams: np.ndarray, first_edge: int) -> Iterator[Turn]:
-    """For each weight, and then for the seams. The edges before `first_edge` belong to the band before."""
+def _turns(contraction: Contraction, seams: np.ndarray, first_edge: int) -> Iterator[tuple[int, Turn]]:
+    """For each weight in use, and then for the seams. The edges before `first_edge` belong to the band before."""
     lists, cores = contraction.lists, contraction.cores
     turns = np.full(len(cores), WEIGHTS - 1, np.uint16)  # an atom that nothing names may come last
     _first_weights(lists, turns)
@@ -137,18 +136,21 @@ def _turns(contraction: Contraction, seams: np.ndarray, first_edge: int) -> Iter
     order = turns.argsort(kind="stable").astype(np.uint32)
     admitted = [0, *np.bincount(turns, minlength=NEVER).cumsum().tolist()]
     (edges, pieces), width = lists.starts[:, [*range(WEIGHTS + 1), WEIGHTS]].tolist(), cores.shape[1]
-    for turn in range(WEIGHTS + 1):
+    for turn in np.flatnonzero(np.diff([admitted[: AT_SEAM + 2], edges, pieces]).any(0)).tolist():
         atoms, (edge, last_edge) = order[admitted[turn] : admitted[turn + 1]], edges[turn : turn + 2]
         edge += int(lists.edge_ids[edge:last_edge].searchsorted(np.uint32(first_edge)))
         piece, last_piece = pieces[turn : turn + 2]
-        yield Turn(
-            cores.take(atoms, axis=0).astype(np.uint64).ravel(),
-            atoms,
-            lists.edge_ids[edge:last_edge],
-            lists.edge_atoms[2 * edge : 2 * last_edge],
-            lists.piece_ids[piece:last_piece],
-            lists.piece_atoms[piece:last_piece],
-            lists.piece_totals[piece * width : last_piece * width],
+        yield (
+            turn,
+            Turn(
+                cores.take(atoms, axis=0).astype(np.uint64).ravel(),
+                atoms,
+                lists.edge_ids[edge:last_edge],
+                lists.edge_atoms[2 * edge : 2 * last_edge],
+                lists.piece_ids[piece:last_piece],
+                lists.piece_atoms[piece:last_piece],
+                lists.piece_totals[piece * width : last_piece * width],
+            ),
         )
 
 

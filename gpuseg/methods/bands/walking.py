@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -57,10 +57,10 @@ def walk_bands(spills: Sequence[Spilled], rule: Rule, tables: Tables, advance: C
     # Each turn, with how much of the lists lies before its end.
     turns = [(weight, number) for weight in range(WEIGHTS) for number in range(len(bands))]
     ends = np.array([np.diff(band.places)[:WEIGHTS] for band in spills]).T.cumsum()
-    batches = ([at for at, _ in batch] for _, batch in groupby(enumerate(ends // READ_AT_ONCE), lambda pair: pair[1]))
+    batches = np.split(np.arange(len(ends)), 1 + np.flatnonzero(np.diff(ends // READ_AT_ONCE)))
 
-    def read(batch: list[int]) -> list[tuple[int, Turn | None]]:
-        found = ((at, spills[turns[at][1]], turns[at][0]) for at in batch)
+    def read(batch: np.ndarray) -> list[tuple[int, Turn | None]]:
+        found = ((at, spills[turns[at][1]], turns[at][0]) for at in batch.tolist())
         return [(at, band.turn(weight) if band.has(weight) else None) for at, band, weight in found]
 
     with closing(ahead(read, batches, 1)) as loaded:
