@@ -1,5 +1,6 @@
 """Check label images, and the pictures that go with them."""
 
+import math
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -44,6 +45,8 @@ def as_label_image(
     `names` says what may name a region: integers, whole numbers of any type (floats become integers), or any
     number, and then the array may have any shape.
     """
+    if names != "any":  # before a lazy array is computed
+        check_size(math.prod(getattr(data, "shape", ())), 1)
     values = as_array(data, what)
     if shape is not None and values.shape != shape:
         raise InputError(f"the pixels have shape {shape}, but {what} has shape {values.shape}")
@@ -54,7 +57,6 @@ def as_label_image(
             raise InputError(
                 f"{what} must be one picture or volume, not a sequence or an array of shape {values.shape}"
             )
-        check_size(values.size, 1)
     keep = None if mask is None else beside(mask, values).reshape(values.shape)
     if np.ma.is_masked(data):
         keep = ~data.mask if keep is None else keep & ~data.mask

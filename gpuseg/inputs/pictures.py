@@ -12,7 +12,9 @@ from gpuseg.backends import adopt, beside
 from gpuseg.data import nodata
 from gpuseg.data.limits import MOST_IMPLICIT_CHANNELS, check_size
 from gpuseg.data.picture import Array, Picture, device_of, is_on_device
+from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
+from gpuseg.runtime import memory
 
 
 def as_array(data: Any, what: str) -> Array:
@@ -24,6 +26,8 @@ def as_array(data: Any, what: str) -> Array:
         data = data.float() if hasattr(data, "float") else data.astype(np.float32)
     if is_on_device(data):
         return adopt(data)
+    if isinstance(dtype, np.dtype) and not isinstance(data, np.ndarray):
+        _check_loadable(math.prod(data.shape) * dtype.itemsize, what)
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -32,6 +36,14 @@ def as_array(data: Any, what: str) -> Array:
         given = f"an array of {array.dtype}" if array.ndim else f"a {type(data).__name__}"
         raise InputError(f"{what} must be an array of real numbers, not {given}")
     return array
+
+
+def _check_loadable(size: int, what: str) -> None:
+    if size > memory.ALWAYS_FREE and size > (free := memory.available()):
+        raise InputError(
+            f"{what} would take {in_words(size)} of memory, and {in_words(free)} is free. "
+            "Crop or reduce it; only `srm` works in bands"
+        )
 
 
 def as_picture(image: Any, mask: Any = None, channel_axis: int | None = None, volume: bool = False) -> Picture:

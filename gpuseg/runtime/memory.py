@@ -22,6 +22,7 @@ ACCOUNTS = {
         ("total_active_file", "total_inactive_file"),
     ),
 }
+ALWAYS_FREE = 1 << 28  # bytes, below which asking for the free memory costs more than it is worth
 ZEROS = 1 << 20  # bytes written at once
 
 
