@@ -1,9 +1,6 @@
 """What the commands that take files and folders share: plan the job, run it, and tell how it goes."""
 
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -29,10 +26,10 @@ def parse_reading(
     """Check the options that say how to read each file, so that a mistake in one is told once."""
     from gpuseg.data.nodata import parse
     from gpuseg.io.images.axes import checked
-    from gpuseg.io.masks import read_mask
+    from gpuseg.io.masks import mask_source, read_mask
     from gpuseg.jobs.job import Reading
 
-    if mask is not None:
+    if mask is not None and mask_source(mask).parts is None:
         read_mask(mask)
     if nodata is not None:
         parse(nodata)
@@ -49,6 +46,8 @@ def run(
     reading: "Reading",
     *,
     workers: int | None = None,
+    memory: str | None = None,
+    scratch: Path | None = None,
     resume: bool = False,
     shard: str | None = None,
     scheduler: str | None = None,
@@ -57,13 +56,16 @@ def run(
     also_read: tuple[Path, ...] = (),
 ) -> None:
     """Do `task` for each picture, and exit with the job's status. `also_read` are other files that the task reads."""
+    from gpuseg.cli.progress import showing
+    from gpuseg.data.sizes import as_bytes
     from gpuseg.io import staging
     from gpuseg.jobs.job import make_job
     from gpuseg.jobs.plan import is_searched, plan
     from gpuseg.jobs.report import default_path, reporting
+    from gpuseg.jobs.room import Room
     from gpuseg.jobs.running import require_backend, run_here
 
-    part = options.parse_shard(shard)
+    part, budget = options.parse_shard(shard), None if memory is None else as_bytes(memory)
     options.check_output(output)
     job = make_job(task, reading, resume, also_read, overwrite)
     found = plan(inputs, output, [path for path in (reading.mask, *also_read) if path], reading.series)
@@ -79,9 +81,9 @@ def run(
     start = perf_counter()
     with (
         reporting(report, inputs, found.items, overwrite=overwrite, is_default=is_default) as record,
-        _progress(len(items) if many else None) as show,
+        showing(len(items) if many else None) as (show, show_phase),
     ):
-        for folder in {output, *(Path(item.stem).parent for item in items)}:
+        for folder in {output, scratch or output, *(Path(item.stem).parent for item in items)}:
             staging.tidy(folder)
 
         def heard(outcome: "Outcome") -> None:
@@ -91,58 +93,19 @@ def run(
             finally:
                 show(outcome, tally.total())
 
+        room = Room(budget, scratch, show_phase)
         try:
             if scheduler is None:
-                run_here(job, items, workers, heard)
+                run_here(job, items, workers, heard, room)
             else:
                 from gpuseg.jobs.cluster import run_on_cluster
 
-                run_on_cluster(job, items, scheduler, heard)
+                run_on_cluster(job, items, scheduler, heard, room)
         finally:
             if many and (tally or not items):
                 terminal.say(_summary(tally, len(items), found.passed_over, perf_counter() - start, report))
     if tally["failed"] or tally["refused"]:
         raise typer.Exit(faults.TRY_AGAIN if tally["failed"] else faults.BAD_INPUT)
-
-
-@contextmanager
-def _progress(total: int | None) -> Iterator[Callable[["Outcome", int], None]]:
-    """A line for each file, and under them a bar if there is a terminal to draw it on."""
-
-    def show(outcome: "Outcome", done: int) -> None:
-        if outcome.error is not None:
-            terminal.error(f"{outcome.input}: {outcome.error}")
-        else:
-            terminal.say(f"[{done}/{total}] " * (total is not None) + _describe(outcome))
-
-    if total is None or not terminal.is_interactive():
-        yield show
-        return
-
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-    columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=Console(), transient=True, redirect_stderr=sys.stderr.isatty()) as bar:
-        files = bar.add_task("", total=total)
-
-        def advance(outcome: "Outcome", done: int) -> None:
-            show(outcome, done)
-            bar.update(files, completed=done)
-
-        yield advance
-
-
-def _describe(outcome: "Outcome") -> str:
-    if outcome.status == "skipped":
-        return f"{outcome.input}: skipped, as it is done already"
-    details = outcome.details
-    facts = [f"axes {details['axes']}", "x".join(map(str, details["shape"]))]
-    if details.get("regions") is not None:
-        facts.append(terminal.count(details["regions"], "region"))
-    facts += terminal.settings(details)
-    facts.append(f"{outcome.seconds:.2f} s on {details['backend']}")
-    return f"{outcome.input}: {', '.join(facts)} -> {', '.join(outcome.outputs)}"
 
 
 def _summary(tally: Counter[str], total: int, passed_over: int, seconds: float, report: Path | None) -> str:

@@ -58,9 +58,19 @@ Series = Annotated[int | None, Option(min=0, metavar="N", help="Which picture of
 Workers = Annotated[
     int | None, Option(min=1, metavar="N", help="Cores to compute on. The default is all that the process may use.")
 ]
+Memory = Annotated[
+    str | None,
+    Option(metavar="SIZE", help="The budget for the whole job, such as 4GB. The default is what the process can have."),
+]
+Scratch = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Where a picture in bands keeps its files. The default is beside the output."),
+]
 Resume = Annotated[bool, Option("--resume", help="Skip files that are done, unless they or the options have changed.")]
 Shard = Annotated[str | None, Option(metavar="I/N", help="Do only every Nth file, starting with file I, from 0.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the files on this Dask cluster.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the files, and the bands of large ones, on this Dask cluster.")
+]
 Report = Annotated[
     Path | None,
     Option(metavar="FILE", help="Where the JSON-lines report goes. A job of many files has DIR/report.jsonl."),

@@ -14,7 +14,10 @@ MOST_IMPLICIT_CHANNELS = 4  # a last axis up to this long is channels, unless so
 
 def check_size(pixels: int, channels: int) -> None:
     if pixels > MAX_PIXELS:
-        raise InputError(f"the picture has {pixels:,} pixels, and the limit is {MAX_PIXELS:,}")
+        raise InputError(
+            f"the picture has {pixels:,} pixels, and the limit is {MAX_PIXELS:,}. Crop or reduce it; only `srm` and "
+            "`gpuseg segment` take more, from an array, a tiled or striped TIFF, a VRT, OME-Zarr or NIfTI"
+        )
     if channels > MAX_CHANNELS:
         raise InputError(f"the picture has {channels:,} channels, and the limit is {MAX_CHANNELS:,}")
 

@@ -52,11 +52,8 @@ def as_label_image(
         raise InputError(f"the pixels have shape {shape}, but {what} has shape {values.shape}")
     if values.dtype.kind not in ("biu" if names == "integers" else "biuf"):
         raise InputError(f"{what} must hold integers, not {values.dtype}")
-    if names != "any":
-        if values.ndim not in (2, 3) or values.size == 0:
-            raise InputError(
-                f"{what} must be one picture or volume, not a sequence or an array of shape {values.shape}"
-            )
+    if names != "any" and (values.ndim not in (2, 3) or values.size == 0):
+        raise InputError(f"{what} must be one picture or volume, not a sequence or an array of shape {values.shape}")
     keep = None if mask is None else beside(mask, values).reshape(values.shape)
     if np.ma.is_masked(data):
         keep = ~data.mask if keep is None else keep & ~data.mask

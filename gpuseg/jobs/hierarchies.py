@@ -41,6 +41,10 @@ class Hierarchy:
     edges: Path | None = None
 
     def __call__(self, work: Work) -> dict[str, Any]:
+        with work.held_whole("a hierarchy"):
+            return self._build(work)
+
+    def _build(self, work: Work) -> dict[str, Any]:
         image = work.image
         starts, seeds = (_by_time(path, read_label_image, work) for path in (self.initial, self.markers))
         features, edges = _by_time(self.features, read_features, work, 1), _by_time(self.edges, read_edges, work)

@@ -95,9 +95,17 @@ class Measurements(ExitStack):
 
 
 def write_preview(
-    work: Work, labels: np.ndarray, pixels: np.ndarray, style: str, value_range: Any, infix: str = ""
+    work: Work,
+    labels: np.ndarray,
+    pixels: np.ndarray,
+    style: str,
+    value_range: Any,
+    infix: str = "",
+    borders: bool = True,
 ) -> None:
     """A volume is shown by its middle slice."""
     middle = len(labels) // 2 if labels.ndim == 3 else ...
-    picture = gpuseg.render(labels[middle], pixels[middle], style=style, channel_axis=-1, value_range=value_range)
+    picture = gpuseg.render(
+        labels[middle], pixels[middle], style=style, borders=borders, channel_axis=-1, value_range=value_range
+    )
     write_png(work.output(f"{infix}.preview.png"), picture)

@@ -8,6 +8,7 @@ from gpuseg import backends
 from gpuseg.errors import BackendError
 from gpuseg.jobs.job import Item, Job, Outcome
 from gpuseg.jobs.rehearsal import on_another_core
+from gpuseg.jobs.room import ForTheCluster, Room
 from gpuseg.jobs.turns import Turns
 from gpuseg.jobs.work import failure, process
 from gpuseg.methods.frames import GPU_WORKERS
@@ -18,20 +19,20 @@ from gpuseg.runtime.pool import Pool
 Listener = Callable[[Outcome], None]
 
 
-def run_here(job: Job, items: Sequence[Item], workers: int | None, heard: Listener) -> None:
+def run_here(job: Job, items: Sequence[Item], workers: int | None, heard: Listener, room: Room | None = None) -> None:
     """Run the job on this process's threads.
 
     If it is interrupted, files that are being written are completed,
     unless the process reaches its deadline first.
     """
     with on_another_core() as rehearse, brevity.expecting(len(items), rehearse):
-        _run_on_threads(job, items, workers, heard)
+        _run_on_threads(job, items, workers, heard, room)
 
 
-def _run_on_threads(job: Job, items: Sequence[Item], workers: int | None, heard: Listener) -> None:
+def _run_on_threads(job: Job, items: Sequence[Item], workers: int | None, heard: Listener, room: Room | None) -> None:
     cores = workers or threads.cores()
     side_by_side = max(min(cores, len(items)), 1)
-    turns = Turns(cores, side_by_side, most_computing(job.task.backend, side_by_side))
+    turns = Turns(cores, side_by_side, most_computing(job.task.backend, side_by_side), room)
     if len(items) == 1:  # on the main thread, an interrupt need not wait for the file
         if outcome := process(job, items[0], turns):
             heard(outcome)
@@ -64,6 +65,7 @@ class Feeder:
         self._heard = heard
         self._backlog = Backlog[Outcome | None](in_order=False)
         self._items: dict[Any, Item] = {}
+        self.handed_back: list[Item] = []
 
     def feed(self, items: Iterable[Item], submit: Callable[[Item], Any], window: int) -> None:
         """Returns early, with files still under way, once the disk is full."""
@@ -83,6 +85,9 @@ class Feeder:
         item = self._items.pop(future)
         try:
             outcome = future.result()
+        except ForTheCluster:
+            self.handed_back.append(item)
+            return True
         except CancelledError:
             raise  # the whole cluster is gone
         except Exception as error:  # the file's worker died, time after time

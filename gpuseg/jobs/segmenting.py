@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,8 +10,11 @@ import numpy as np
 import gpuseg
 from gpuseg import backends
 from gpuseg.io.labels import labels_suffix, write_labels
+from gpuseg.jobs.bands import segment_in_bands
 from gpuseg.jobs.measuring import Measurements, write_preview
+from gpuseg.jobs.room import ForTheCluster
 from gpuseg.jobs.work import Work
+from gpuseg.methods.bands.segmenting import is_one_band
 from gpuseg.methods.merging import Options
 
 
@@ -25,21 +29,31 @@ class Segment:
     polygons: bool = False
 
     def __call__(self, work: Work) -> dict[str, Any]:
-        image = work.image
-        found: dict[str, Any] = {"regions": 0}
-        labels_path = work.output(f".labels{labels_suffix(image.geometry)}")
-        with Measurements(work, self.table, self.polygons) as measurements:
+        room, needs = work.room, work.needs(self.options.delta)
+        size, budget = needs.whole(room.stated is not None), room.stated or (lambda: room.budget)
+        whole = room.client is None and is_one_band(needs, size, budget, self.backend)
+        if room.handed_back_from and work.image.in_parts and (not whole or needs.pixels >= room.handed_back_from):
+            raise ForTheCluster
+        path = work.output(f".labels{labels_suffix(work.image.geometry)}")
+        with room.taking(size if whole else room.budget), Measurements(work, self.table, self.polygons) as measurements:
+            if whole:
+                return self._segment_whole(work, path, measurements) | measurements.details
+            found = segment_in_bands(work, path, self.options, self.backend, self.preview, measurements)
+            return found | measurements.details
 
-            def segment_each() -> Iterator[np.ndarray]:
-                for time, (frame, arguments) in enumerate(work.settled_frames(self.options.q)):
-                    with work.computing():
-                        labels = gpuseg.srm(frame.pixels, **vars(self.options) | arguments, backend=self.backend)
-                    found.update(regions=found["regions"] + int(labels.max()), backend=backends.last_used())
-                    found.update(q=arguments["q"], value_range=arguments["value_range"])
-                    measurements.add(labels, frame.pixels, time)
-                    if self.preview is not None and time == 0:
-                        write_preview(work, labels, frame.pixels, self.preview, arguments["value_range"])
-                    yield labels
+    def _segment_whole(self, work: Work, path: Path, measurements: Measurements) -> dict[str, Any]:
+        image, found = work.image, dict[str, Any](regions=0)
 
-            write_labels(labels_path, segment_each(), image.shape, image.times, image.geometry)
-        return found | measurements.details
+        def segment_each() -> Iterator[np.ndarray]:
+            for time, (frame, arguments) in enumerate(work.settled_frames(self.options.q)):
+                with work.computing():
+                    labels = gpuseg.srm(frame.pixels, **vars(self.options) | arguments, backend=self.backend)
+                found.update(regions=found["regions"] + int(labels.max()), backend=backends.last_used())
+                found.update(q=arguments["q"], value_range=arguments["value_range"])
+                measurements.add(labels, frame.pixels, time)
+                if self.preview is not None and time == 0:
+                    write_preview(work, labels, frame.pixels, self.preview, arguments["value_range"])
+                yield labels
+
+        write_labels(path, segment_each(), image.shape, image.times, image.geometry)
+        return found

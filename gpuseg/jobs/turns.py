@@ -4,6 +4,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gpuseg.jobs.places import Places
+from gpuseg.jobs.room import Room
 from gpuseg.runtime import threads
 
 _PIXELS_PER_CORE = 1 << 24  # a larger picture takes the place of several, so that huge ones are not held side by side
@@ -14,35 +16,18 @@ class Stopped(Exception):
     """The job is ending, and this file is left for the next run."""
 
 
-class _Places:
-    """A semaphore from which a thread takes several places at once, in the order of asking."""
-
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self._free, self._queue = threading.Semaphore(count), threading.Lock()
-
-    @contextmanager
-    def take(self, count: int) -> Iterator[None]:
-        """Asking for more than there are takes them all."""
-        count = min(count, self._count)
-        with self._queue:
-            for _ in range(count):
-                self._free.acquire()
-        try:
-            yield
-        finally:
-            self._free.release(count)
-
-
 class Turns:
     """`cores` cores, shared by `side_by_side` files, of which at most `most_computing` are between read and write."""
 
-    def __init__(self, cores: int, side_by_side: int, most_computing: int | None = None) -> None:
+    def __init__(
+        self, cores: int, side_by_side: int, most_computing: int | None = None, room: Room | None = None
+    ) -> None:
+        self.room = room or Room()
         self._cores, self._lanes = cores, side_by_side
         self.in_hand = side_by_side + _SPARE
         self._holding, self._computing = (
-            _Places(self.in_hand),
-            _Places(min(side_by_side, most_computing or side_by_side)),
+            Places(self.in_hand),
+            Places(min(side_by_side, most_computing or side_by_side)),
         )
         self.stopping = threading.Event()
 

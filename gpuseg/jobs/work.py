@@ -3,25 +3,31 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import cached_property
 from math import ceil, lcm, prod
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from gpuseg import backends
+from gpuseg.data.limits import MAX_PIXELS
+from gpuseg.data.sizes import in_words
+from gpuseg.errors import InputError
 from gpuseg.inputs.patches import BAND_ROWS
 from gpuseg.inputs.tones import Scan
 from gpuseg.io.images import Frame, ImageFile, open_image
-from gpuseg.io.masks import mask_source
+from gpuseg.io.masks import MaskSource, mask_source
 from gpuseg.jobs import faults
 from gpuseg.jobs.claims import Claim, Terms
 from gpuseg.jobs.job import Item, Job, Outcome, Reading
 from gpuseg.jobs.ranges import frame_arguments, frame_scan, frame_settings, series_settings
+from gpuseg.jobs.room import ForTheCluster
 from gpuseg.jobs.sources import with_companions
 from gpuseg.jobs.turns import Stopped, Turns
+from gpuseg.methods.bands.layout import Needs
+from gpuseg.methods.bands.segmenting import Resources
 from gpuseg.runtime import brevity
+from gpuseg.runtime.memory import ALWAYS_FREE
 
 SCANNED_AT_ONCE = 1 << 26  # pixels
 _LONG_LOAD = 1 << 26  # pixels, past which a user had better hear of an objection before the work is done
@@ -30,16 +36,16 @@ _LONG_LOAD = 1 << 26  # pixels, past which a user had better hear of an objectio
 class Work:
     """What a task gets for one file: the picture, places for its outputs, and its turn on the cores."""
 
-    def __init__(self, image: ImageFile, reading: Reading, claim: Claim, turns: Turns) -> None:
+    def __init__(self, name: str, image: ImageFile, reading: Reading, claim: Claim, turns: Turns) -> None:
         self.image = image
-        self._reading, self._claim, self._turns = reading, claim, turns
+        self.name, self.reading, self.room, self._claim, self._turns = name, reading, turns.room, claim, turns
         self.load = prod(image.shape) * ceil(len(image.channels) / 4)  # in pixels, of up to four channels
 
     def frames(self) -> Iterator[tuple[Frame, dict[str, Any]]]:
         """Each time point, and the keywords that pass its pixels to `srm` or `hierarchy`, with mask and range."""
         for time in range(self.image.times):
             frame = self.read(time, 0, self.image.shape[0])
-            yield frame, frame_arguments(frame, self._reading.value_range)
+            yield frame, frame_arguments(frame, self.reading.value_range)
 
     def settled_frames(self, q: Any) -> Iterator[tuple[Frame, dict[str, Any]]]:
         """As `frames`, with `q` too, and with both it and the range chosen. Time points share one choice."""
@@ -48,32 +54,57 @@ class Work:
             frame = self.read(time, 0, self.image.shape[0])
             if not chosen:
                 with self.computing():
-                    chosen = frame_settings(frame, q, self._reading.value_range)
+                    chosen = frame_settings(frame, q, self.reading.value_range)
             yield frame, frame_arguments(frame, chosen["value_range"]) | chosen
 
     def settings(self, q: Any) -> dict[str, Any]:
         """`q` and `value_range` for all the time points, which may be of any size."""
         image = self.image
-        return series_settings(self._scan, image.times, image.dtype, image.rgb, q, self._reading.value_range)
+        return series_settings(self._scan, image.times, image.dtype, image.rgb, q, self.reading.value_range)
 
     def read(self, time: int, start: int, stop: int) -> Frame:
         """Rows or slices of one time point, within the job's mask."""
         self._turns.check()
-        frame = self.image.read(time, start, stop)
-        if not self._reading.mask:
-            return frame
-        given = mask_source(self._reading.mask, self.image.shape).read(start, stop)
-        return replace(frame, mask=given if frame.mask is None else np.logical_and(given, frame.mask))
+        return self.image.read(time, start, stop).within(self.mask and self.mask.read(start, stop))
+
+    @cached_property
+    def mask(self) -> MaskSource | None:
+        return mask_source(self.reading.mask, self.image.shape) if self.reading.mask else None
 
     def _scan(self, time: int) -> Scan:
         shape, unit = self.image.shape, lcm(self.image.chunk_height, BAND_ROWS if len(self.image.shape) == 2 else 1)
-        rows = max(SCANNED_AT_ONCE * shape[0] // self.load // unit, 1) * unit
+        at_once = min(SCANNED_AT_ONCE, (self.room.stated or 1 << 62) // (4 * self.needs().reading))
+        rows = max(at_once * shape[0] // self.load // unit, 1) * unit
         if rows >= shape[0]:
             return frame_scan(self.read(time, 0, shape[0]))
         starts = range(0, shape[0], rows)
         return lambda step: (
             found for start in starts for found in frame_scan(self.read(time, start, start + rows), start, shape)(step)
         )
+
+    def needs(self, delta: int = 0) -> Needs:
+        image = self.image
+        return Needs(image.shape, len(image.channels), image.sample_bytes, delta, image.chunk_height)
+
+    def held_whole(self, method: str) -> AbstractContextManager[None]:
+        """Room for a method that cannot work in bands, or a refusal before any pixel is read."""
+        needs = self.needs()
+        size, remedy = needs.whole(is_promise=False), "crop or reduce it, or use `gpuseg segment`, which works in bands"
+        if needs.pixels > MAX_PIXELS:
+            raise InputError(f"it has {needs.pixels:,} pixels, and the limit for {method} is {MAX_PIXELS:,}; {remedy}")
+        if (self.room.stated or size > ALWAYS_FREE) and size > self.room.budget:
+            there = in_words(self.room.budget)
+            raise InputError(f"{method} needs {in_words(size)} of memory for it, and there is {there}; {remedy}")
+        return self.room.taking(size)
+
+    def resources(self) -> Resources:
+        """For a picture in bands."""
+
+        def progress(phase: str, done: float) -> None:
+            self._turns.check()
+            self.room.progress(self.name, phase, done)
+
+        return Resources(self.room.stated, self.room.scratch or self.scratch(), self.room.client, progress)
 
     def computing(self) -> AbstractContextManager[None]:
         """Wait for a free core. Reading and writing happen outside this block, while other files compute."""
@@ -91,12 +122,14 @@ class Work:
 
 
 def process(job: Job, item: Item, turns: Turns) -> Outcome | None:
-    """Never raises: a fault becomes the file's outcome. None means that the job was stopped first."""
+    """Raises only ForTheCluster: a fault becomes the file's outcome. None means that the job was stopped first."""
     start = perf_counter()
     try:
         outcome = _process(job, item, turns)
     except Stopped:
         return None
+    except ForTheCluster:
+        raise
     except Exception as error:
         outcome = failure(item, error)
     return replace(outcome, seconds=perf_counter() - start)
@@ -124,7 +157,7 @@ def _process(job: Job, item: Item, turns: Turns) -> Outcome:
             path, axes=reading.axes, channels=reading.channels, series=reading.series, nodata=reading.nodata
         ) as image:
             claim.begin()
-            work = Work(image, reading, claim, turns)
+            work = Work(item.source, image, reading, claim, turns)
             brevity.note(work.load * image.times)
             with turns.holding(work.load):
                 found = job.task(work)

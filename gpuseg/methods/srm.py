@@ -100,12 +100,14 @@ def srm(
     from gpuseg.methods.bands import segmenting
     from gpuseg.methods.bands.layout import Needs
     from gpuseg.methods.bands.workers import current_client
+    from gpuseg.runtime.memory import available
 
     backends.check_choice(backend)
     budget, source = None if memory is None else as_bytes(memory), ArraySource(image, mask, channel_axis, volume)
     destination = None if out is None else Destination(out, source.shape)
     needs, client = Needs.of(source, options.delta), current_client() if source.is_dask else None
-    if client is None and segmenting.is_one_band(needs, budget, backend, source.is_loaded, source.device_array):
+    size = needs.whole(budget is not None, source.is_loaded)
+    if client is None and segmenting.is_one_band(needs, size, budget or available, backend, source.device_array):
         labels = segment(source.whole(), options, value_range, backend)
         if destination is None:
             return labels

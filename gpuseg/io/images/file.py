@@ -92,6 +92,11 @@ class ImageFile:
             return np.dtype(np.uint8)
         return colours.shown(_native(np.zeros((1, 5), self._layout.dtype)), self._layout).dtype
 
+    @property
+    def sample_bytes(self) -> int:
+        """At most, from the header alone."""
+        return 2 if self._layout.dtype is None else self.dtype.itemsize
+
     def frames(self) -> Iterator[Frame]:
         for time in range(self.times):
             yield self.read(time, 0, self.shape[0])

@@ -1,6 +1,6 @@
 """What a reader returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,3 +12,6 @@ class Frame:
     pixels: np.ndarray  # (Y, X, C), or (Z, Y, X, C) for a volume
     mask: np.ndarray | None  # False where the file has nothing to show
     rgb: bool
+
+    def within(self, mask: np.ndarray | None) -> "Frame":
+        return self if mask is None else replace(self, mask=mask if self.mask is None else mask & self.mask)

@@ -71,7 +71,7 @@ class Labels:
     def __init__(self, spills: Sequence[Spilled], merged: Merged, tables: Tables) -> None:
         if merged.count > MAX_LABELS:
             raise InputError(f"there are {merged.count:,} regions, and int32 labels end at {MAX_LABELS:,}; lower q")
-        self._merged, self._tables = merged, tables
+        self._merged, self.tables = merged, tables
         moves = merged.walked.moves[merged.walked.moves[:, 0].argsort()]
         self._moves = np.split(moves, moves[:, 0].searchsorted([band.first_node for band in merged.bands[1:]]))
         self.canvases = [
@@ -89,7 +89,7 @@ class Labels:
 
     def totals(self, width: int) -> np.ndarray:
         """The first `width` totals of each label, 0 included."""
-        totals = self._tables.allocate((self.count + 1) * width, np.int64).reshape(-1, width)
+        totals = self.tables.allocate((self.count + 1) * width, np.int64).reshape(-1, width)
         _by_label(self._merged.totals, self._labels, totals)
         return totals
 
@@ -108,10 +108,10 @@ class Labels:
             for path, starts in files:
                 if count := starts[weight + 1] - starts[weight]:
                     yield np.fromfile(path, np.int32, 2 * count, offset=8 * starts[weight]).reshape(-1, 2)
-            self._tables.trim()
+            self.tables.trim()
 
     def _regions(self, band: int) -> np.ndarray:
-        self._tables.trim()
+        self.tables.trim()
         regions, first = self._merged.walked.regions, self._merged.bands[band].first_atom
         own = regions[first : first + self.canvases[band].spilled.atoms]
         return np.concatenate([own, regions[self._moves[band][:, 1]]])

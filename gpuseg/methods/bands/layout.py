@@ -88,10 +88,9 @@ class Needs:
         """On the disk, for a dense picture."""
         return 4 * self.dims + self.channels + 1
 
-    def fits(self, memory: int, is_promise: bool, is_loaded: bool) -> bool:
-        """Whether the picture can be one band. A budget that the user states holds for any picture."""
-        each = self.reading + self.most if is_promise else self.usual + self.stored * (not is_loaded)
-        return self.pixels <= MAX_PIXELS and self.pixels * each <= memory
+    def whole(self, is_promise: bool, is_loaded: bool = False) -> int:
+        """The bytes that the picture takes as one band. A budget that the user states must hold for any picture."""
+        return self.pixels * (self.reading + self.most if is_promise else self.usual + self.stored * (not is_loaded))
 
     def scanned(self, height: int) -> int:
         """The height of the bands in which the settings are measured, beside bands of `height`."""

@@ -1,5 +1,6 @@
 """The phases of `srm` in bands: measure, contract and spill, walk, number, and paint."""
 
+import math
 import os
 import shutil
 import tempfile
@@ -12,8 +13,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuseg import backends
+from gpuseg.data.limits import MAX_PIXELS
 from gpuseg.data.picture import Array, Picture
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import BackendError
@@ -28,12 +31,13 @@ from gpuseg.methods.bands.walking import buffer_bytes, walk_bands
 from gpuseg.methods.bands.workers import Workers, cluster_size
 from gpuseg.methods.merging import Options, clean_up, rule_for
 from gpuseg.runtime import memory, threads
+from gpuseg.runtime.memory import ALWAYS_FREE
 from gpuseg.runtime.stages import stage
 
 Result = TypeVar("Result")
 Progress = Callable[[str, float], None]  # a phase, and the share of it that is done
 
-ALWAYS_FREE, FITS_ANY_DEVICE = 1 << 28, 1 << 20  # bytes and pixels, below which asking costs more than it is worth
+FITS_ANY_DEVICE = 1 << 20  # pixels
 SPARE = 0.9  # of the memory that is free, since other processes and the allocator take some too
 
 
@@ -55,6 +59,12 @@ class Segmented:
     ) -> None:
         self.count, self.settings, self.origin = labels.count, settings, origin
         self._labels, self._spans, self._workers, self._progress = labels, layout.spans, workers, progress
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        """An array within the budget, which lies in the scratch folder if it must."""
+        table = self._labels.tables.allocate(math.prod(shape), dtype)
+        table.fill(0)
+        return table.reshape(shape)
 
     def bands(self, also: Callable[[int, int], Result]) -> Iterator[tuple[int, np.ndarray, Result]]:
         """In order: each band's first row, its (depth, height, width) labels, and `also(start, stop)`."""
@@ -136,12 +146,13 @@ def in_bands(
         yield Segmented(labels, settings, origin, layout, workers, progress)
 
 
-def is_one_band(needs: Needs, budget: int | None, choice: str, is_loaded: bool, device_array: Array = None) -> bool:
-    """Whether the whole picture fits in the budget, or else in the memory that is free, and on the GPU."""
-    if budget is not None:
-        on_host = needs.fits(budget, True, is_loaded)
-    else:
-        on_host = needs.fits(ALWAYS_FREE, False, is_loaded) or needs.fits(memory.available(), False, is_loaded)
+def is_one_band(
+    needs: Needs, size: int, budget: Callable[[], int] | int, choice: str, device_array: Array = None
+) -> bool:
+    """Whether a picture of `size` bytes fits in the budget, or in what `budget()` finds free, and on the GPU."""
+    on_host = needs.pixels <= MAX_PIXELS and (
+        (size <= ALWAYS_FREE or size <= budget()) if callable(budget) else size <= budget
+    )
     if not on_host or needs.pixels < FITS_ANY_DEVICE:
         return on_host
     room = device_room(choice, needs.shape, device_array)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import imagecodecs
 import numpy as np
 
 from gpuseg.errors import InputError
@@ -63,6 +62,8 @@ class Spilled(NamedTuple):
         return bool(self.places[turn] < self.places[turn + 1])
 
     def turn(self, turn: int) -> Turn:
+        import imagecodecs
+
         ends = self.words[turn].cumsum().tolist()
         words = np.empty(ends[-1], np.uint32)
         with self.stem.with_suffix(".lists").open("rb") as file:
@@ -96,6 +97,8 @@ def new_stem(folder: Path) -> Path:
 
 
 def spill(contraction: Contraction, maps: Maps, shape: tuple[int, ...], halo: Halo, folder: Path) -> Spilled:
+    import imagecodecs
+
     stem, row, own = new_stem(folder), contraction.steps[-1], own_pixels(shape, halo)
     seams = np.full((4, row), NO_ATOM, np.uint32)
     node_atoms = np.concatenate([maps.node_atoms, np.zeros(2 * row, np.uint32)])
