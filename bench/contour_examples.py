@@ -17,7 +17,7 @@ from gpuseg.methods.trees.building import tally_contours
 from gpuseg.methods.trees.options import TreeOptions
 from gpuseg.methods.trees.tallies import BasinTallies
 
-DRAWINGS = 240
+DRAWINGS = 300
 LARGEST_VARIANT = 1_000_000  # pixels
 
 
@@ -28,14 +28,14 @@ class Example(NamedTuple):
     overlaps: list[metrics.Overlap]  # of the basins with each annotation
 
 
-def example(source, kind, image, truths, stretch=1.0, features=None, edges=None) -> Iterator[Example]:
+def example(source, kind, image, truths, stretch=1.0, features=None, edges=None, spacing=None) -> Iterator[Example]:
     """Nothing, if there is little to merge. `stretch` multiplies the measured scale, as a user's might."""
     picture = as_picture(image, channel_axis=-1 if image.ndim > truths[0].ndim else None, volume=truths[0].ndim == 3)
 
     def work(cpu):
         tones = to_tones(picture, None, cpu)
-        options = TreeOptions(scale=stretch * scales.measure(tones, cpu))
-        return tally_contours(tones, None, as_guides(features, edges, None, picture), options, cpu)
+        options = TreeOptions(scale=stretch * scales.view_of(tones, None, cpu, spacing).scale)
+        return tally_contours(tones, None, as_guides(features, edges, spacing, picture), options, cpu)
 
     basins, count, tallied = backends.run("cpu", picture, work)
     if count > 2:
@@ -77,51 +77,100 @@ def nuclei(samples) -> Iterator[Example]:
             other = 255 - other
         elif source % 3 == 1 and image.ndim == 2:  # a stain's colour
             other = np.rint(other[..., None] * rng.permutation([1, rng.random(), 0])).astype(np.uint8)
+        if image.ndim == 2 and (truths[0] > 0).mean() > 0.08:
+            yield from example(source, "nuclei, stained", stained(image, rng), truths)
         times = min(rng.uniform(0.8, 2.2), np.sqrt(LARGEST_VARIANT / truths[0].size))
         yield from example(source, "nuclei, altered", *mirrored(other, truths, times))
 
 
+def stained(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Bright nuclei as dark ones in a mottled tissue. The data has few pictures as cluttered as a slide."""
+    nuclei = np.clip((image - np.median(image)) / (np.percentile(image, 99) - np.median(image) + 1), 0, 1)
+    mottle = ndimage.gaussian_filter(rng.normal(size=(2, *image.shape)), rng.uniform(0.8, 2.5, 2), axes=(1, 2))
+    mottle *= rng.uniform(0.08, 0.22) / mottle.std()
+    tissue, dark = rng.uniform([170, 100, 160], [220, 160, 210]), rng.uniform([50, 20, 90], [100, 60, 140])
+    mixed = tissue + (nuclei + mottle[0] * (1 - nuclei / 2))[..., None] * (dark - tissue)
+    return np.clip(mixed + mottle[1, ..., None] * [40, -30, -30], 0, 255).astype(np.uint8)
+
+
+def shapes(rng: np.random.Generator, axes: int, many: bool) -> np.ndarray:
+    """Boxes and discs on a background of 0: a few that overlap, or a field of small ones."""
+    side = int(rng.choice([40, 56, 72] if axes == 3 else [64, 128, 200, 320, 480, 640][many:]))
+    truth, radius, places = (
+        np.zeros((side,) * axes, int),
+        rng.uniform(5, side / 12 + 5),
+        np.ogrid[(slice(side),) * axes],
+    )
+    count = min(int(rng.uniform(0.04, 0.2) / axes * (side / radius) ** axes) + 2, 100) if many else rng.integers(1, 12)
+    for shape in range(1, 1 + count):
+        radii = radius * rng.uniform(0.8, 1.2, axes) if many else side * rng.uniform(0.04, 0.45, axes)
+        gaps = [abs(place - side * rng.random()) / length for place, length in zip(places, radii, strict=True)]
+        power = 2 if rng.random() < (0.8 if many else 0.5) else 64
+        truth[sum(gap**power for gap in gaps) < 1] = shape
+    return truth
+
+
+def painted(rng: np.random.Generator, truth: np.ndarray, many: bool = False) -> np.ndarray:
+    """In flat colours, under some blur and noise."""
+    colours = rng.uniform(30, 225, (truth.max() + 1, rng.choice([1, 1, 3, 3, 6])))
+    if many:  # all unlike their background
+        colours[1:] = 128 + (colours[1:] - 128) / 3 - 50 * np.sign(colours[0] - 128)
+    image = ndimage.gaussian_filter(np.float32(colours)[truth], rng.choice([0, 0, 0.7, 1]), axes=range(truth.ndim))
+    image += rng.normal(0, rng.choice([0, 2, 5, 10, 20] if truth.any() else [1, 5, 30]), image.shape)
+    return np.clip(image, 0, 255).astype(np.uint8)
+
+
 def drawings() -> Iterator[Example]:
-    """Flat boxes and discs under some blur and noise, or noise alone. Photographs have no edges as clean as theirs."""
+    """Photographs have no edges as clean as these, and never show noise alone, or thick slices."""
     rng = np.random.default_rng(2)
     for source in range(DRAWINGS):
-        axes, channels = 3 if source % 6 == 0 else 2, rng.choice([1, 1, 3, 3, 6])
-        side = int(rng.choice([32, 48, 64] if axes == 3 else [64, 128, 200, 320, 480, 640]))
-        truth, many = np.zeros((side,) * axes, int), source % 4 == 1 and side > 64
-        radius, places = rng.uniform(5, side / 12 + 5), np.ogrid[(slice(side),) * axes]
-        shapes = min(int(rng.uniform(0.02, 0.1) * (side / radius) ** 2) + 2, 100) if many else rng.integers(1, 12)
-        for shape in range(1, 1 + shapes * (source % 11 > 0)):
-            radii = radius * rng.uniform(0.8, 1.2, axes) if many else side * rng.uniform(0.04, 0.45, axes)
-            gaps = [abs(place - side * rng.random()) / length for place, length in zip(places, radii, strict=True)]
-            power = 2 if rng.random() < 0.5 else 64
-            truth[sum(gap**power for gap in gaps) < 1] = shape
-        colours = rng.uniform(30, 225, (truth.max() + 1, channels))
-        if many:  # all unlike their background
-            colours[1:] = 128 + (colours[1:] - 128) / 3 - 50 * np.sign(colours[0] - 128)
-        image = ndimage.gaussian_filter(colours[truth], rng.choice([0, 0, 1]), axes=range(axes))
-        image += rng.normal(0, rng.choice([0, 2, 5, 10, 20] if truth.any() else [1, 5, 30]), image.shape)
-        yield from example(source, "drawings", np.clip(image, 0, 255).astype(np.uint8), [truth])
+        axes, many = (3, rng.random() < 0.6) if source % 3 == 0 else (2, rng.random() < 0.25)
+        truth = shapes(rng, axes, many) * (source % 11 > 0)
+        image, step = painted(rng, truth, many), int(rng.choice([1, 1, 2, 3, 4, 5])) if axes == 3 else 1
+        yield from example(source, "drawings", image[::step], [truth[::step]], spacing=(step, 1, 1)[-axes:])
 
 
-def with_features(samples, features_of) -> Iterator[Example]:
-    for source, (name, image, truths) in enumerate(samples):
-        features = features_of(name, image)
-        yield from example(source, "photographs", image, truths, features=features)
+def hidden_cells(seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pictures that show few of their cells' borders or none, so that only a network's output can."""
+    rng = np.random.default_rng(seed)
+    for source in range(DRAWINGS // 4):
+        shape = (int(rng.choice([32, 48])),) * 3 if source % 6 == 0 else (int(rng.choice([64, 128, 256])),) * 2
+        apart = np.ones(shape, bool)
+        apart.flat[rng.integers(0, apart.size, rng.choice([2, 4, 10, 30]))] = False
+        nearest = np.ravel_multi_index(ndimage.distance_transform_edt(apart, None, False, True), shape)
+        truth = np.unique(nearest, return_inverse=True)[1].reshape(shape)
+        yield painted(rng, truth % rng.choice([1, 1, 2])), truth
+
+
+def with_features(photographs, nuclei, features_of) -> Iterator[Example]:
+    for source, (_, image, truths) in enumerate(photographs):
+        features = features_of(image)
+        yield from example(source, "features", image, truths, features=features)
         for times in (0.9, 1.15):
             variant = mirrored(image, truths, times)
-            yield from example(source, "photographs, resized", *variant, features=features[:, ::-1])
+            yield from example(source, "features, resized", *variant, features=features[:, ::-1])
+    for source, (_, image, truths) in enumerate(nuclei[::3]):
+        yield from example(source, "nuclei", image, truths, features=features_of(image))
+    rng = np.random.default_rng(4)
+    for source, (image, truth) in enumerate(hidden_cells(5)):
+        step = rng.choice([1, 2, 4, 8])
+        features = rng.normal(size=(truth.max() + 1, 8))[truth[(slice(step // 2, None, step),) * truth.ndim]]
+        features += rng.normal(0, rng.uniform(0, 0.3), features.shape)
+        yield from example(source, "drawings", image, [truth], features=features)
 
 
 def blurred_borders(truths: list[np.ndarray], sigma: float) -> np.ndarray:
     return ndimage.gaussian_filter(np.mean([find_boundaries(truth) for truth in truths], axis=0), sigma)
 
 
-def with_edges(samples, kind: str) -> Iterator[Example]:
+def with_edges(photographs, nuclei) -> Iterator[Example]:
     """Maps as a good network might give them: the true borders, blurred, and in most with gaps and clutter."""
-    rng = np.random.default_rng(3)
-    for source, (_, image, truths) in enumerate(samples):
-        edges, faults = blurred_borders(truths, rng.uniform(0.7, 2.5)), rng.choice([0, 0.15, 0.3])
-        gaps, haze = (ndimage.gaussian_filter(rng.normal(0, 14, edges.shape), 4) for _ in range(2))
-        clutter = ndimage.gaussian_gradient_magnitude(np.float32(grey(image)), 1.5)
-        edges = edges / edges.max() * (1 + faults * gaps) + faults * (clutter / clutter.max() + abs(haze) / 4)
-        yield from example(source, kind, image, truths, edges=edges.clip(0, 1))
+    rng, hidden = np.random.default_rng(3), [("", image, [truth]) for image, truth in hidden_cells(6)]
+    for kind, samples in (("edges", photographs), ("nuclei", nuclei), ("drawings", hidden)):
+        for source, (_, image, truths) in enumerate(samples):
+            edges, faults = blurred_borders(truths, rng.uniform(0.7, 2.5)), rng.choice([0, 0.15, 0.3])
+            gaps, haze = (ndimage.gaussian_filter(rng.normal(size=edges.shape), 4) for _ in range(2))
+            clutter = ndimage.gaussian_gradient_magnitude(image.reshape(*edges.shape, -1).mean(-1), 1.5)
+            clutter = clutter / (clutter.max() + 1) + abs(haze) / (4 * haze.std())
+            edges = edges / (edges.max() or 1) * (1 + faults * gaps / gaps.std()) + faults * clutter
+            yield from example(source, kind, image, truths, edges=edges.clip(0, 1))

@@ -13,7 +13,7 @@ from gpuseg.io.label_images import read_annotations
 
 class Sample(NamedTuple):
     name: str
-    image: np.ndarray  # uint8 RGB
+    image: np.ndarray  # uint8
     truths: list[np.ndarray]  # a label image from each annotator
 
 
@@ -21,6 +21,13 @@ def bsds500(root: Path, split: str) -> Iterator[Sample]:
     """The Berkeley Segmentation Dataset. `root` holds images/SPLIT/*.jpg and groundTruth/SPLIT/*.mat."""
     for path in _files(root / "images" / split, "*.jpg"):
         yield Sample(path.stem, _rgb(path), read_annotations(root / "groundTruth" / split / f"{path.stem}.mat"))
+
+
+def nuclei(root: Path, split: str) -> Iterator[Sample]:
+    """The 2018 Data Science Bowl. `root` holds SPLIT/NAME.png, grey or RGB, and NAME.truth.png, 0 around nuclei."""
+    for truth in _files(root / split, "*.truth.png"):
+        name = truth.name.removesuffix(".truth.png")
+        yield Sample(name, np.asarray(Image.open(truth.with_name(f"{name}.png"))), [np.int32(Image.open(truth))])
 
 
 def prague(root: Path) -> Iterator[Sample]:

@@ -2,8 +2,9 @@
 
     python -m bench.fit_contour BSDS500 NUCLEI [--hold-out]
 
-A network predicts, for two neighbouring regions, the share of annotators who put them in different segments. Its
-examples come from the hierarchies that the weights of the rounds before build. No other split is opened.
+A network predicts, for two neighbouring regions, the share of annotators who put them in different segments (one less
+the cosine of the regions' pixel counts by segment, so a mixed region counts in part). Its examples
+come from the hierarchies that the weights of the rounds before build. No other split is opened.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import torch
 
 from bench import contour_examples, datasets
 from bench.contour_examples import Example
+from bench.objects import f1
 from gpuseg import metrics
 from gpuseg.methods.trees import contour, cues, forests, learned, networks, regions
 from gpuseg.methods.trees.networks import UNITS, UNUSED, Networks, evaluate
@@ -32,7 +34,13 @@ STEPS, BATCH, RATE = 5000, 1024, 0.01
 DECAY = {"picture": 3e-5, "features": 5e-4, "edges": 5e-4}
 # For each kind of picture: the power of its size that a row counts as, since large mistakes cost more; and what
 # is added to the log odds that it teaches, so that its best cut lies at even odds.
-KINDS = {"photographs": (0.85, 0.2), "nuclei": (0.6, 0.2), "drawings": (0.6, 0.0)}
+KINDS = {
+    "photographs": (0.85, 0.2),
+    "nuclei": (0.6, 0.2),
+    "drawings": (0.6, 0.0),
+    "features": (0.85, 0.4),
+    "edges": (0.7, 0.2),
+}
 SIZE_DISCOUNT = 0.1  # taken off the size's weight: a small, distinct region is cheap to keep, and users want it
 ODDS = np.linspace(-1.5, 1.5, 7)  # the log odds at which to report
 
@@ -128,12 +136,6 @@ def report(examples: list[Example], weights: Networks) -> None:
         print(f"{kind:22}", *(f"{score:.3f}" for score in scores), flush=True)
 
 
-def f1(table: metrics.Overlap) -> float:
-    union = table.segment_sizes[table.segments] + table.region_sizes[table.regions] - table.shared
-    found = np.count_nonzero((2 * table.shared > union) & (table.regions > 0))
-    return 2 * found / (len(table.segment_sizes) + len(table.region_sizes) - 2)
-
-
 def write(weights: Networks) -> None:
     tables = []
     for name, flat in weights._asdict().items():
@@ -141,6 +143,10 @@ def write(weights: Networks) -> None:
         named = zip((*NAMES[name], "biases", "outputs", "constant"), rows, strict=True)
         tables.append(f'"{name}": {{\n' + ",\n".join(f' "{cue}": {json.dumps(row)}' for cue, row in named) + "\n}")
     networks.FILE.write_text("{\n" + ",\n".join(tables) + "\n}\n", encoding="utf-8")
+
+
+def dinov2(image: np.ndarray) -> np.ndarray:
+    return learned.features_of(np.atleast_3d(image)[None], True, learned.load("dinov2", False))[0]
 
 
 def main() -> None:
@@ -153,13 +159,11 @@ def main() -> None:
         list(datasets.bsds500(arguments.bsds500, "train")),
         list(datasets.nuclei(arguments.nuclei, "train")),
     )
-    model, make = learned.load("dinov2", False), contour_examples
+    make = contour_examples
     sets = {
         "picture": [*make.photographs(photographs), *make.nuclei(nuclei), *make.drawings()],
-        "features": list(
-            make.with_features(photographs, lambda _, image: learned.features_of(image[None], True, model)[0])
-        ),
-        "edges": [*make.with_edges(photographs, "photographs"), *make.with_edges(nuclei, "nuclei")],
+        "features": list(make.with_features(photographs, nuclei, dinov2)),
+        "edges": list(make.with_edges(photographs, nuclei)),
     }
     weights = Networks(UNUSED, UNUSED, UNUSED)
     for name, examples in sets.items():
