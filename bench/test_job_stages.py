@@ -1,0 +1,127 @@
+"""The host's stages of a folder job at 4K, with the segmentation replaced by ready labels, as a GPU would leave them.
+
+Each file has a thread of its own, so its stages keep up on enough cores. What limits the rate is the main thread's
+bookkeeping, and the time for which any thread holds the interpreter's lock.
+"""
+
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager
+from functools import wraps
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gpuseg
+from gpuseg.cli import main
+from gpuseg.io.images import ImageFile
+from gpuseg.io.labels import LabelsWriter
+from gpuseg.jobs import measuring, running, segmenting, work
+from gpuseg.jobs.claims import Claim
+from gpuseg.runtime import threads
+
+FILES = 6
+MOST_IN_TURN = 3  # milliseconds
+STAGES = {
+    "checksum of the input, and the lock": (Claim, "begin"),
+    "decoding": (ImageFile, "read"),
+    "choosing Q": (work, "frame_settings"),
+    "compressing": (LabelsWriter, "write"),
+    "the table": (measuring.Measurements, "add"),
+    "the preview": (segmenting, "write_preview"),
+    "receipt and renaming": (Claim, "commit"),
+    "all of a file": (running, "process"),
+}
+
+
+@pytest.fixture
+def jobs(photos, tmp_path, monkeypatch, capsys):
+    """For each photograph, a function that runs a job on copies of it, one file at a time."""
+    srm = gpuseg.srm
+
+    def prepared(folder, photo):
+        folder.mkdir()
+        Image.fromarray(photo).save(folder / "0.jpg", quality=92)
+        for number in range(1, FILES):
+            (folder / f"{number}.jpg").hardlink_to(folder / "0.jpg")
+        labels = srm(photo)
+
+        def job(*options):
+            monkeypatch.setattr(gpuseg, "srm", lambda *_, **__: labels)
+            assert main(["segment", str(folder), "-o", f"{folder}-out", "--workers", "1", *options]) == 0
+            capsys.readouterr()
+
+        return job
+
+    monkeypatch.setattr("gpuseg.jobs.turns._SPARE", 0)
+    return [prepared(tmp_path / str(number), photo) for number, photo in enumerate(photos.values())]
+
+
+def test_each_stage(jobs, monkeypatch, figure):
+    spent = Counter()
+
+    def charged(name, call):
+        @wraps(call)
+        def timed(*arguments, **keywords):
+            start = time.thread_time()
+            try:
+                return call(*arguments, **keywords)
+            finally:
+                spent[name] += 1e3 * (time.thread_time() - start) / FILES
+
+        return timed
+
+    def stages_of(job):
+        spent.clear()
+        charged("the main thread", job)("--table", "--preview")
+        return spent.copy()
+
+    jobs[0]("--table", "--preview")
+    for name, (owner, attribute) in STAGES.items():
+        monkeypatch.setattr(owner, attribute, charged(name, getattr(owner, attribute)))
+    timed = [stages_of(job) for job in jobs]
+    for name in STAGES:
+        figure(f"folder job, 4K, on the file's own thread: {name}", [each[name] for each in timed], "ms")
+    bookkeeping = [each["the main thread"] for each in timed]
+    figure("folder job, 4K: the main thread, for each file", bookkeeping, "ms", at_most=MOST_IN_TURN, every=True)
+
+
+@contextmanager
+def lock_watch():
+    """Counts the time that a thread which only sleeps and wakes is kept from waking. It needs a core to itself."""
+    lateness, done = [], threading.Event()
+
+    def watch():
+        while not done.is_set():
+            start = time.perf_counter()
+            time.sleep(1e-5)
+            lateness.append(time.perf_counter() - start)
+
+    (thread := threading.Thread(target=watch)).start()
+    try:
+        yield lambda: np.sum(np.array(lateness) - np.median(lateness))
+    finally:
+        done.set()
+        thread.join()
+
+
+@pytest.mark.skipif(threads.cores() < 2, reason="the watch needs a core")
+@pytest.mark.parametrize("outputs", [[], ["--table", "--preview"]], ids=["labels", "all"])
+def test_the_interpreter_s_lock(jobs, outputs, monkeypatch, figure):
+    def milliseconds_held(job):
+        held = []
+
+        def watched(*arguments):
+            with lock_watch() as seconds:
+                outcome = work.process(*arguments)
+            held.append(1e3 * seconds())
+            return outcome
+
+        monkeypatch.setattr(running, "process", watched)
+        job(*outputs)
+        return np.median(held)
+
+    name = f"folder job, 4K, {'all outputs' if outputs else 'labels only'}: the interpreter's lock, decoding included"
+    figure(name, [*map(milliseconds_held, jobs)], "ms", at_most=None if outputs else MOST_IN_TURN)
