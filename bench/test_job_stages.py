@@ -4,12 +4,15 @@ Each file has a thread of its own, so its stages keep up on enough cores. What l
 bookkeeping, and the time for which any thread holds the interpreter's lock.
 """
 
+import ctypes
+import sys
 import threading
 import time
 from collections import Counter
 from contextlib import contextmanager
 from functools import wraps
 
+import numba
 import numpy as np
 import pytest
 from PIL import Image
@@ -88,26 +91,32 @@ def test_each_stage(jobs, monkeypatch, figure):
     figure("folder job, 4K: the main thread, for each file", bookkeeping, "ms", at_most=MOST_IN_TURN, every=True)
 
 
+@numba.njit(nogil=True)
+def sample(holder, counts):
+    """Count looks, and those that find the lock held, until `counts[2]` is set."""
+    while not counts[2]:
+        counts[0] += 1
+        counts[1] += holder() != 0
+
+
 @contextmanager
 def lock_watch():
-    """Counts the time that a thread which only sleeps and wakes is kept from waking. It needs a core to itself."""
-    lateness, done = [], threading.Event()
-
-    def watch():
-        while not done.is_set():
-            start = time.perf_counter()
-            time.sleep(1e-5)
-            lateness.append(time.perf_counter() - start)
-
-    (thread := threading.Thread(target=watch)).start()
+    """Gives a function for the seconds that the lock has been held. It watches from another core, without the lock."""
+    holder = ctypes.CFUNCTYPE(ctypes.c_int64)(("_PyThreadState_UncheckedGet", ctypes.pythonapi))
+    sample(holder, np.ones(3, np.int64))
+    counts = np.zeros(3, np.int64)
+    (thread := threading.Thread(target=sample, args=(holder, counts))).start()
+    time.sleep(0.01)
+    start, before = time.perf_counter(), counts.copy()
     try:
-        yield lambda: np.sum(np.array(lateness) - np.median(lateness))
+        yield lambda: (time.perf_counter() - start) * (counts[1] - before[1]) / (counts[0] - before[0])
     finally:
-        done.set()
+        counts[2] = 1
         thread.join()
 
 
 @pytest.mark.skipif(threads.cores() < 2, reason="the watch needs a core")
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="only Python 3.11 tells another thread who has the lock")
 @pytest.mark.parametrize("outputs", [[], ["--table", "--preview"]], ids=["labels", "all"])
 def test_the_interpreter_s_lock(jobs, outputs, monkeypatch, figure):
     def milliseconds_held(job):
@@ -116,7 +125,7 @@ def test_the_interpreter_s_lock(jobs, outputs, monkeypatch, figure):
         def watched(*arguments):
             with lock_watch() as seconds:
                 outcome = work.process(*arguments)
-            held.append(1e3 * seconds())
+                held.append(1e3 * seconds())
             return outcome
 
         monkeypatch.setattr(running, "process", watched)

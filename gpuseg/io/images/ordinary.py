@@ -17,6 +17,8 @@ from gpuseg.io.images import formats
 from gpuseg.io.images.layout import Layout, Samples, at_once
 
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")  # a JPEG's other frames are previews, and a PSD's are layers
+# imagecodecs would fill a cut-off JPEG with grey. Second starts make it fail, however far its last segment reaches.
+_PAST_THE_JPEG = b"\xff\xd8" * (1 << 15 | 2)
 _GREY_MODES = ("1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 # More pixels than a byte of each format can stand for. The others can describe any flat picture in a few bytes.
 _MOST_PIXELS_PER_BYTE = {
@@ -42,6 +44,8 @@ def describe(file: IO[bytes]) -> Layout:
         image.info.update(_trailing_exif(file))
     # The base class reads what the header holds, where PNG's own method would decode the pixels to get past them.
     layout = _header(image, Image.Image.getexif(image))
+    if image.format == "JPEG" and image.mode in ("L", "RGB"):
+        return replace(layout, read=at_once(lambda: Samples(np.atleast_3d(_jpeg_pixels(file, image)))))
     decode = _exact_decoder(image)
     if decode is None:
         return layout
@@ -124,6 +128,18 @@ def _pixels(image: Image.Image, grey: bool, alpha: bool) -> np.ndarray:
         return np.dstack([values, values != image.info["transparency"]]) if alpha else values
     mode = ("L" if grey else "RGB") + "A" * alpha
     return np.asarray(image if image.mode.upper() == mode else image.convert(mode))
+
+
+def _jpeg_pixels(file: IO[bytes], image: Image.Image) -> np.ndarray:
+    """Pillow holds the interpreter's lock for 10 ms to hand over a 4K picture, which caps a job's rate on many cores.
+
+    imagecodecs runs the same decoder without it. Pillow still judges any file that has a flaw.
+    """
+    file.seek(0)
+    try:
+        return _decode("jpeg8", file.read() + _PAST_THE_JPEG)
+    except RuntimeError:
+        return np.asarray(image)
 
 
 def _identify(file: IO[bytes]) -> ImageFile.ImageFile:

@@ -163,6 +163,22 @@ def test_an_animation_is_refused(tmp_path, suffix):
         read_image(tmp_path / f"a.{suffix}")
 
 
+@pytest.mark.parametrize("ending", [b"", b"a motion photograph's clip"])
+@pytest.mark.parametrize(
+    ("channels", "options"),
+    [
+        ((), {}),
+        ((3,), {"keep_rgb": True}),
+        ((3,), {"progressive": True}),
+        *(((3,), {"subsampling": n}) for n in range(3)),
+    ],
+)
+def test_a_jpeg_has_pillow_s_pixels(tmp_path, channels, options, ending):
+    Image.fromarray(noise(37, 51, *channels)).save(path := tmp_path / "a.jpg", **options)
+    path.write_bytes(path.read_bytes() + ending)
+    assert np.array_equal(read_image(path).pixels, np.atleast_3d(Image.open(path)))
+
+
 def test_a_phones_second_jpeg_is_no_animation(tmp_path):
     first, second = Image.new("RGB", (8, 6), "white"), Image.new("RGB", (4, 3))
     first.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[second])
