@@ -5,16 +5,20 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
-CACHE_LINE = 64  # bytes
+CACHE_LINE, HUGE_PAGE = 64, 1 << 21  # bytes
+SHORT = 1 << 15  # elements; aligning a shorter array costs more time than it saves
 
 Allocate = Callable[[int, DTypeLike], np.ndarray]
 
 
 def aligned(length: int, dtype: DTypeLike) -> np.ndarray:
-    """An empty array that starts a cache line. NumPy asks for huge pages, which Numba's allocator does not."""
+    """An empty array. A long one starts a cache line, and a large one lies wholly in huge pages, for fewer faults."""
+    if length < SHORT:
+        return np.empty(length, dtype)
     size = length * np.dtype(dtype).itemsize
-    memory = np.empty(size + CACHE_LINE, np.uint8)
-    start = -memory.__array_interface__["data"][0] % CACHE_LINE
+    unit = HUGE_PAGE if size >= 2 * HUGE_PAGE else CACHE_LINE  # NumPy asks for huge pages from that size on
+    memory = np.empty(size + 2 * unit, np.uint8)
+    start = -memory.__array_interface__["data"][0] % unit
     return memory[start : start + size].view(dtype)
 
 

@@ -142,7 +142,13 @@ def dot(_context: Any, one: Any, other: Any) -> Any:
     return numba.float64(one, other), generate
 
 
-@inline
-def choose(condition: bool, yes: int, no: int) -> int:
-    """`yes if condition else no`, without a branch, for a condition that the processor cannot predict."""
-    return no ^ ((no ^ yes) & -wide(condition))
+@instruction
+def choose(_context: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no`, in int64 and without a branch, for a condition that the processor cannot predict."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return numba.int64(numba.boolean, numba.int64, numba.int64), generate

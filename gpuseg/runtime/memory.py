@@ -81,7 +81,7 @@ class Tables:
         if size <= self.spare or not size:
             table = aligned(length, dtype)
             self.spare -= size
-            weakref.finalize(table.base, self._give_back, size)
+            weakref.finalize(table if table.base is None else table.base, self._give_back, size)
             return table
         with tempfile.TemporaryFile(dir=self._folder) as file:
             for start in range(0, size, ZEROS):  # in a file with holes, a full disk would be a crash

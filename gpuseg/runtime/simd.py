@@ -31,11 +31,11 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, coun
 
 def _load(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int, wanted: Any) -> Any:
     vector = builder.load(_address(context, builder, kind, array, index, count), align=1)
-    if kind.dtype == wanted:
+    if context.get_data_type(kind.dtype) == context.get_data_type(wanted):
         return vector
     result = ir.VectorType(context.get_data_type(wanted), count)
     if wanted != numba.float64:
-        return builder.zext(vector, result)
+        return (builder.zext if kind.dtype.bitwidth < wanted.bitwidth else builder.trunc)(vector, result)
     if kind.dtype == numba.int64:
         # AVX2 cannot convert these, but a total is below 2^52, and so can become the mantissa of that float.
         shifted = builder.bitcast(builder.or_(vector, vector.type([0x433 << 52] * count)), result)
@@ -61,6 +61,17 @@ def add_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, lanes: A
         address = _address(context, builder, target, arguments[0], arguments[1], _count(lanes))
         addend = _load(context, builder, source, arguments[2], arguments[3], _count(lanes), target.dtype)
         builder.store(builder.add(builder.load(address, align=1), addend), address, align=1)
+
+    return numba.void(target, numba.int64, source, numba.int64, lanes), generate
+
+
+@instruction
+def copy_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, lanes: Any) -> Any:
+    """target[i:] = source[j:], in integers that are not negative."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        row = _load(context, builder, source, arguments[2], arguments[3], _count(lanes), target.dtype)
+        builder.store(row, _address(context, builder, target, arguments[0], arguments[1], _count(lanes)), align=1)
 
     return numba.void(target, numba.int64, source, numba.int64, lanes), generate
 
@@ -99,6 +110,17 @@ def marked_bits(_context: Any, edges: Any, start: Any, mark: Any) -> Any:
         return builder.bitcast(builder.icmp_unsigned("!=", marks, vector.type(None)), ir.IntType(64))
 
     return numba.uint64(edges, numba.int64, numba.uint16), generate
+
+
+@instruction
+def lower_to(_context: Any, array: Any, index: Any, value: Any) -> Any:
+    """Lower a uint32 element that threads share to at most `value`."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        builder.atomic_rmw("umin", builder.gep(data, [arguments[1]]), arguments[2], "monotonic")
+
+    return numba.void(array, numba.int64, numba.uint32), generate
 
 
 @instruction

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.runtime.jit import inline, jit
-from gpuseg.runtime.simd import add_vector, cross_gap, vector_length
+from gpuseg.runtime.simd import add_vector, copy_vector, cross_gap, vector_length
 
 TONES = 256
 CELLS_PER_OCTAVE = 256
@@ -105,3 +105,9 @@ def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lane
 def add_totals(target: np.ndarray, i: int, source: np.ndarray, j: int, lanes: Any) -> None:
     for lane in range(0, len(lanes), vector_length(lanes)):
         add_vector(target, i + lane, source, j + lane, lanes)
+
+
+@inline
+def copy_totals(target: np.ndarray, i: int, source: np.ndarray, j: int, lanes: Any) -> None:
+    for lane in range(0, len(lanes), vector_length(lanes)):
+        copy_vector(target, i + lane, source, j + lane, lanes)

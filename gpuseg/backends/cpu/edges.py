@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuseg.data.tones import Tones
 from gpuseg.runtime import threads
+from gpuseg.runtime.arrays import aligned
 from gpuseg.runtime.jit import flat, inline, inner, jit
 from gpuseg.runtime.simd import lanes_for, vector_length
 from gpuseg.runtime.stages import stage
@@ -23,7 +24,7 @@ def edge_map(tones: Tones, delta: int) -> np.ndarray:
     keep = flat(np.empty(0, bool) if tones.mask is None else tones.mask)
     guide = flat(averages(tones, delta) if delta else tones.values)
     with stage("weights"):
-        edges, lanes = np.empty(pixels * len(steps), np.uint16), lanes_for(shape[-1])
+        edges, lanes = aligned(pixels * len(steps), np.uint16), lanes_for(shape[-1])
         threads.split(lambda *span: _weigh(guide, keep, steps, edges, lanes, *span), pixels, pixels)
     return edges
 

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.backends.cpu.painting import look_up
 from gpuseg.backends.cpu.tiles import Tables, contract_tiles
 from gpuseg.data.tones import Tones
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import inline, jit, prefetch, wide
-from gpuseg.runtime.simd import lanes_for, lowest_bit, marked_bits
+from gpuseg.runtime.arrays import aligned
+from gpuseg.runtime.jit import inline, jit, prefetch, tight, wide
+from gpuseg.runtime.simd import lanes_for, lower_to, lowest_bit, marked_bits
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import (
     BETWEEN_ATOMS,
@@ -27,9 +27,10 @@ from gpuseg.sequential.contraction import (
     steps_of,
 )
 from gpuseg.sequential.numbering import NO_PIXEL, rank_regions
-from gpuseg.sequential.rule import Rule
+from gpuseg.sequential.rule import Rule, copy_totals
 
 BLOCK_EDGES, SPAN_EDGES = 1 << 12, 1 << 18
+SPANS_A_THREAD = 8
 
 
 class Canvas(NamedTuple):
@@ -51,10 +52,14 @@ def contract(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool, hal
 def paint(canvas: Canvas, walked: Walked) -> tuple[np.ndarray, int]:
     nodes, tables = canvas
     tables.node_atoms[walked.moves[:, 0]] = walked.moves[:, 1]
-    atom_labels, count = rank_regions(
-        walked.regions, _first_pixels(walked.regions, tables.node_atoms, tables.node_firsts)
+    firsts, flat_nodes = np.full(len(walked.regions), NO_PIXEL, np.uint32), nodes.reshape(-1)
+    threads.split(
+        lambda *span: _first_pixels(walked.regions, tables, firsts, *span), len(tables.node_atoms), nodes.size // 8
     )
-    return look_up(nodes, _node_labels(atom_labels, tables.node_atoms), in_place=True, lowest=-1), count
+    atom_labels, count = rank_regions(walked.regions, firsts)
+    threads.split(lambda *span: _paint(flat_nodes, tables.node_atoms, atom_labels, *span), nodes.size, nodes.size // 8)
+    labels = nodes
+    return labels, count
 
 
 def borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray) -> np.ndarray:
@@ -74,18 +79,18 @@ def weighed_borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray, ow
 
 def _list(marked: np.ndarray, steps: tuple, nodes: np.ndarray, tables: Tables, channels: int) -> Lists:
     """Sort the marked edges by weight. They already lie in order of id."""
-    spans = threads.spans(len(marked), len(marked) // SPAN_EDGES)
+    spans = threads.spans(len(marked), min(len(marked) // SPAN_EDGES, SPANS_A_THREAD * threads.available(len(nodes))))
     counts = np.zeros((len(spans), 2, WEIGHTS), np.int64)
     threads.deal(lambda span: _count(marked, counts[span], *spans[span]), len(spans), len(nodes))
     starts = _to_places(counts)
     between, pieces = starts[:, -1].tolist()
     lists = Lists(
         starts,
-        edge_ids=np.empty(between, np.uint32),
-        edge_atoms=np.empty(2 * between, np.uint32),
-        piece_ids=np.empty(pieces, np.uint32),
-        piece_atoms=np.empty(pieces, np.uint32),
-        piece_totals=np.empty(pieces * (channels + 1), np.uint16),
+        edge_ids=aligned(between, np.uint32),
+        edge_atoms=aligned(2 * between, np.uint32),
+        piece_ids=aligned(pieces, np.uint32),
+        piece_atoms=aligned(pieces, np.uint32),
+        piece_totals=aligned(pieces * (channels + 1), np.uint16),
     )
     source = marked, steps, nodes, tables, lists, lanes_for(channels)
     threads.deal(lambda span: _scatter(*source, counts[span], *spans[span]), len(spans), len(nodes))
@@ -121,6 +126,8 @@ def _find_marks(marked: np.ndarray, start: int, stop: int, mark: int, found: np.
     whole = start + (stop - start) // 64 * 64
     for first in range(start, whole, 64):
         bits = marked_bits(marked, first, mark)
+        prefetch(marked, first + BLOCK_EDGES)
+        prefetch(marked, first + BLOCK_EDGES + 32)
         while bits:
             for _ in range(8):  # in eights, since the end of a shorter loop is mostly mispredicted
                 found[np.uint64(count)] = first + lowest_bit(bits)
@@ -146,54 +153,65 @@ def _scatter(
 ) -> None:
     found, width, dims = np.empty(BLOCK_EDGES + 1, np.uint32), len(lanes), len(steps)
     offsets, ends = np.array(steps, np.uint32), np.empty(2 * BLOCK_EDGES, np.uint32)
-    edge_places, piece_places = places[0], places[1]
+    targets = np.empty(BLOCK_EDGES, np.uint32)
     # Loads come first, in loops of their own, so that their cache misses overlap and wait for no store.
     for first in range(start, stop, BLOCK_EDGES):
         last = min(first + BLOCK_EDGES, stop)
         count = _find_marks(marked, first, last, wide(BETWEEN_ATOMS), found)
         for i in range(count):
-            pixel = found[i] // dims
-            ends[2 * i] = tables.node_atoms[np.uint32(nodes[pixel])]
-            ends[2 * i + 1] = tables.node_atoms[np.uint32(nodes[pixel + offsets[found[i] % dims]])]
+            pixel = np.uint32(found[i] // dims)
+            other = pixel + offsets[np.uint32(found[i] % dims)]
+            ends[2 * i], ends[2 * i + 1] = (
+                tables.node_atoms[np.uint32(nodes[pixel])],
+                tables.node_atoms[np.uint32(nodes[other])],
+            )
+            prefetch(nodes, other + BLOCK_EDGES // dims)
+        _take_places(marked, found, count, places[0], targets)
         for i in range(count):
-            weight = marked[found[i]] % WEIGHTS
-            place = np.uint32(edge_places[weight])
-            edge_places[weight] = place + 1
+            place = targets[i]
             lists.edge_ids[place] = found[i]
             lists.edge_atoms[2 * place], lists.edge_atoms[2 * place + 1] = ends[2 * i], ends[2 * i + 1]
+            prefetch(lists.edge_ids, place + 16)
+            prefetch(lists.edge_atoms, 2 * place + 32)
 
         count = _find_marks(marked, first, last, wide(HOOK), found)
         for i in range(count):
             second = (marked[found[i]] & HOOK_FROM_SECOND) != 0
             node = np.uint32(nodes[found[i] // dims + second * offsets[found[i] % dims]])
             ends[2 * i], ends[2 * i + 1] = node, tables.node_atoms[node] + second * SECOND_END
-            prefetch(tables.node_totals, node * width)
+            prefetch(tables.node_totals, (node + 64) * width)
+            prefetch(tables.node_atoms, node + 96)
+        _take_places(marked, found, count, places[1], targets)
         for i in range(count):
-            weight = marked[found[i]] % WEIGHTS
-            place = np.uint32(piece_places[weight])
-            piece_places[weight] = place + 1
+            place = targets[i]
             lists.piece_ids[place], lists.piece_atoms[place] = found[i], ends[2 * i + 1]
-            for lane in range(width):
-                lists.piece_totals[place * width + lane] = tables.node_totals[ends[2 * i], lane]
+            copy_totals(lists.piece_totals, wide(place) * width, tables.node_totals, wide(ends[2 * i]) * width, lanes)
+            prefetch(lists.piece_ids, place + 16)
+            prefetch(lists.piece_atoms, place + 16)
+            prefetch(lists.piece_totals, (place + 16) * width)
 
 
-@jit
-def _first_pixels(regions: np.ndarray, node_atoms: np.ndarray, node_firsts: np.ndarray) -> np.ndarray:
-    firsts = np.full(len(regions), NO_PIXEL, np.uint32)
-    for node in range(len(node_atoms)):
-        region = regions[node_atoms[node]]
-        if node_firsts[node] < firsts[region]:
-            firsts[region] = node_firsts[node]
-    return firsts
+@inline
+def _take_places(marked: np.ndarray, found: np.ndarray, count: int, places: np.ndarray, targets: np.ndarray) -> None:
+    for i in range(count):
+        weight = np.uint8(marked[found[i]])
+        targets[i] = places[weight]
+        places[weight] += 1
 
 
-@jit
-def _node_labels(atom_labels: np.ndarray, node_atoms: np.ndarray) -> np.ndarray:
-    """Each node's label, after a 0 for masked pixels."""
-    table = np.zeros(len(node_atoms) + 1, np.int32)
-    for node in range(len(node_atoms)):
-        table[node + 1] = atom_labels[node_atoms[node]]
-    return table
+@tight
+def _first_pixels(regions: np.ndarray, tables: Tables, firsts: np.ndarray, start: int, stop: int) -> None:
+    for node in range(np.uint64(start), np.uint64(stop)):
+        region = regions[tables.node_atoms[node]]
+        if tables.node_firsts[node] < firsts[region]:
+            lower_to(firsts, region, tables.node_firsts[node])
+
+
+@tight
+def _paint(nodes: np.ndarray, node_atoms: np.ndarray, atom_labels: np.ndarray, start: int, stop: int) -> None:
+    """Replace each node by its label."""
+    for pixel in range(np.uint64(start), np.uint64(stop)):
+        nodes[pixel] = atom_labels[node_atoms[np.uint32(nodes[pixel])]] if nodes[pixel] >= 0 else 0
 
 
 @jit

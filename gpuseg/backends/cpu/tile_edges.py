@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.runtime.jit import inline, inner, jit, wide
+from gpuseg.runtime.arrays import CACHE_LINE
+from gpuseg.runtime.jit import inline, inner, jit, prefetch, wide
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, MISSING
 
 LEAVES = 3  # the direction of an edge to another tile
 ABSENT = MISSING + 1  # an edge's rank is its weight plus 1, or 0 if it joins equal pixels in a row
 SORT_LANES = 4
+LINES_AHEAD = 6
 
 
 class Place(NamedTuple):
@@ -28,6 +30,7 @@ class Place(NamedTuple):
 class Order(NamedTuple):
     ranks: np.ndarray  # by direction and pixel
     needed: np.ndarray  # likewise
+    line_visits: np.ndarray  # for each edge of one line: a visit, with the top bit set if it is not needed
     visits: np.ndarray  # rank << 16 | entry, in order of id
     cursors: np.ndarray
     entries: np.ndarray  # in merge order
@@ -38,6 +41,7 @@ def order_for(pixels: int) -> Order:
     return Order(
         ranks=np.empty((3, pixels), np.uint16),
         needed=np.empty((3, pixels), np.uint8),
+        line_visits=np.empty(3 * pixels, np.uint32),
         visits=np.empty(6 * pixels + 1, np.uint32),
         cursors=np.empty(ABSENT * SORT_LANES, np.uint32),
         entries=np.empty(6 * pixels, np.uint16),
@@ -47,6 +51,14 @@ def order_for(pixels: int) -> Order:
 @inline
 def line_start(place: Place, line: int) -> int:
     return place.origin + line // place.size[1] * place.steps[-1] + line % place.size[1] * place.steps[1]
+
+
+@inline
+def fetch_ahead(array: np.ndarray, place: Place, line: int, per_pixel: int) -> None:
+    """Start loading a later line of the tile. Lines are too short and too far apart for the processor to foresee."""
+    start, stride = line_start(place, line + LINES_AHEAD) * per_pixel, CACHE_LINE // array.itemsize
+    for i in range(start, start + place.size[2] * per_pixel + stride, stride):
+        prefetch(array, i)
 
 
 @inline
@@ -104,7 +116,7 @@ def _spare_latest(order: Order, across: int, down: int, right: int, below: int, 
 def _list_visits(order: Order, edges: np.ndarray, place: Place, zero_merges: bool) -> int:
     """List the needed edges in order of id. One to another tile may come early, which only makes an atom sooner."""
     depth, height, length = place.size
-    steps, visits, dims, count = place.steps, order.visits, len(place.steps), 0
+    steps, offered, visits, dims, count = place.steps, order.line_visits, order.visits, len(place.steps), 0
     for line in range(depth * height):
         start, first = line_start(place, line), line * length
         from_behind = height * length if line == 0 and place.corner[0] else 0
@@ -121,8 +133,11 @@ def _list_visits(order: Order, edges: np.ndarray, place: Place, zero_merges: boo
             for direction in range(dims):
                 rank = order.ranks[direction][pixel]
                 rank = 0 if zero_merges & (rank == 1) else rank  # before any crossing, which would make pieces of them
-                visits[np.uint64(count)] = (rank << 16) + (first + x) * 4 + direction
-                count += order.needed[direction][pixel]
+                spared = 1 - order.needed[direction][pixel]
+                offered[np.uint64(x * dims + direction)] = spared << 31 | rank << 16 | (first + x) * 4 + direction
+        for i in range(length * dims):
+            visit = visits[np.uint64(count)] = offered[i]
+            count += 1 - (visit >> 31)
     return count
 
 
@@ -167,6 +182,7 @@ def mark_between(edges: np.ndarray, place: Place, atoms: np.ndarray) -> None:
     depth, height, length = place.size
     dims, offsets = len(place.steps), (1, length, height * length)
     for line in range(depth * height):
+        fetch_ahead(edges, place, line, dims)
         row, here = edges[line_start(place, line) * dims :], atoms[line * length :]
         right, below, behind = here[offsets[0] :], here[offsets[1] :], here[offsets[2] :]
         limits = _leaving(place, line, 0), _leaving(place, line, 1), _leaving(place, line, 2)

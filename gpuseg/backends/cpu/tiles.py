@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backends.cpu import tile, tile_edges
-from gpuseg.backends.cpu.tile import ROOM, Scratch
-from gpuseg.backends.cpu.tile_edges import Place
+from gpuseg.backends.cpu.tile import FOUNDED, ROOM, Scratch
+from gpuseg.backends.cpu.tile_edges import Place, fetch_ahead, line_start
 from gpuseg.data.tones import Tones
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import choose, fetch_add, flat, inner, jit, wide
+from gpuseg.runtime.arrays import aligned
+from gpuseg.runtime.jit import fetch_add, flat, inner, jit, wide
 from gpuseg.runtime.simd import lanes_for
-from gpuseg.sequential.contraction import Halo, cut_up, own_pixels, steps_of
-from gpuseg.sequential.rule import Rule
+from gpuseg.sequential.contraction import HOOK, HOOK_FROM_SECOND, Halo, cut_up, own_pixels, steps_of
+from gpuseg.sequential.rule import Rule, copy_totals
 
 TILE_PIXELS = ROOM
 NEXT_TILE, NODES, ATOMS = range(3)  # the counters that the threads share
@@ -42,7 +43,7 @@ def contract_tiles(
     sides, grid = cut_up(tuple(stop - start for start, stop in zip(corner, end, strict=True)), TILE_PIXELS)
     pixels, width = math.prod(shape), rule.channels + 1
     tiles, workers = math.prod(grid), threads.available(pixels)
-    nodes, counters = np.empty(pixels, np.int32), np.zeros(3, np.int64)
+    nodes, counters = aligned(pixels, np.int32), np.zeros(3, np.int64)
     keep = flat(np.empty(0, bool) if tones.mask is None else tones.mask)
     source = (
         flat(tones.values),
@@ -87,8 +88,12 @@ def _ghosts(keep: np.ndarray, own: range, nodes: np.ndarray) -> int:
 
 
 def _allocate(nodes: int, atoms: int, width: int) -> Tables:
-    numbers = np.empty(nodes, np.uint32), np.empty(nodes, np.uint32)
-    return Tables(*numbers, np.empty((nodes, width), np.uint16), np.empty((atoms, width), np.uint32))
+    numbers = aligned(nodes, np.uint32), aligned(nodes, np.uint32)
+    return Tables(
+        *numbers,
+        aligned(nodes * width, np.uint16).reshape(-1, width),
+        aligned(atoms * width, np.uint32).reshape(-1, width),
+    )
 
 
 @jit
@@ -127,58 +132,48 @@ def _contract(
 
         tile.load(scratch, values, edges, place, zero_merges, lanes)
         count = tile_edges.arrange(order, edges, place, zero_merges)
-        joined, atoms = tile.merge(scratch, rule, order.entries[:count], lanes)
-        joined, atoms = tile.found_islands(scratch, keep, pixels, joined, atoms, lanes)
-        _store(scratch, edges, len(steps), pixels, joined, atoms, counters, tables, nodes, lanes)
+        atoms = tile.merge(scratch, rule, order.entries[:count], lanes)
+        count, atoms = tile.find_nodes(scratch, keep, pixels, atoms, lanes)
+        first_node, first_atom = fetch_add(counters, NODES, count), fetch_add(counters, ATOMS, atoms)
+        _store_pixels(scratch, place, first_node, nodes)
         tile_edges.mark_between(edges, place, scratch.pixel_atoms)
+        _store_nodes(scratch, edges, len(steps), count, first_node, first_atom, tables, lanes)
 
 
 @inner
-def _store(
+def _store_pixels(scratch: Scratch, place: Place, first_node: int, nodes: np.ndarray) -> None:
+    depth, height, length = place.size
+    for line in range(depth * height):
+        fetch_ahead(nodes, place, line, wide(1))
+        owners, atoms = scratch.owners[line * length :], scratch.pixel_atoms[line * length :]
+        row = nodes[line_start(place, line) :]
+        for x in range(length):
+            row[x], atoms[x] = first_node + (owners[x] >> 16) - 1 if owners[x] else -1, owners[x]
+
+
+@inner
+def _store_nodes(
     scratch: Scratch,
     edges: np.ndarray,
     dims: int,
-    pixels: int,
-    joined: int,
-    atoms: int,
-    counters: np.ndarray,
+    count: int,
+    first_node: int,
+    first_atom: int,
     tables: Tables,
-    nodes: np.ndarray,
     lanes: Any,
 ) -> None:
-    """Append the tile's nodes to the tables. Each region that joined an atom is one."""
-    joins, places, totals, width = scratch.joins, scratch.places, scratch.totals, len(lanes)
-    chosen, firsts, node_atoms, pixel_atoms = (
-        scratch.node_joins,
-        scratch.node_firsts,
-        scratch.node_atoms,
-        scratch.pixel_atoms,
-    )
-    numbers = scratch.parents  # the unions are over, so their memory now holds 1 + each region's node
-    # Last to first, so that each region learns its node before those that joined it. Masked pixels keep node 0.
-    numbers[:pixels] = 0
-    count = 0
-    for i in range(joined - 1, -1, -1):
-        lost, kept = joins[np.uint64(4 * i)], joins[np.uint64(4 * i + 1)]
-        chosen[np.uint64(count)] = i
-        node_atoms[np.uint64(count + 1)] = kept
-        count += kept >= ROOM
-        numbers[lost] = choose(kept >= ROOM, count, wide(numbers[kept]))
-    first_node, first_atom = fetch_add(counters, NODES, count), fetch_add(counters, ATOMS, atoms)
-
-    for pixel in range(pixels - 1, -1, -1):
-        number = numbers[scratch.runs[np.uint64(pixel)]]
-        nodes[places[np.uint64(pixel)]] = first_node + number - 1 if number else -1
-        firsts[number], pixel_atoms[np.uint64(pixel)] = pixel, node_atoms[number]
-
+    """Append the tile's nodes to the tables, and mark the pieces' hooks."""
+    places, totals, width = scratch.places, scratch.totals, len(lanes)
     for k in range(count):
-        at, node = 4 * chosen[k], np.uint64(first_node + k)
-        root, atom, entry, marks = joins[at], first_atom + joins[at + 1] - ROOM, joins[at + 2], joins[at + 3]
-        tables.node_atoms[node], tables.node_firsts[node] = atom, places[firsts[k + 1]]
-        if marks:
-            edges[np.uint64(places[entry >> 2] * dims + (entry & 3))] |= marks
-            for lane in range(width):
-                tables.node_totals[node, lane] = totals[root * width + lane]
+        first, node = scratch.firsts[np.uint64(k + 1)], np.uint64(first_node + k)
+        atom, entry, second = (
+            first_atom + scratch.links[first] - ROOM,
+            scratch.hooks[first] >> 1,
+            scratch.hooks[first] & 1,
+        )
+        tables.node_atoms[node], tables.node_firsts[node] = atom, places[first]
+        if entry == FOUNDED:
+            copy_totals(tables.cores, atom * width, totals, first * width, lanes)
         else:
-            for lane in range(width):
-                tables.cores[atom, lane] = totals[root * width + lane]
+            edges[np.uint64(places[np.uint64(entry >> 2)] * dims + (entry & 3))] |= HOOK + HOOK_FROM_SECOND * second
+            copy_totals(tables.node_totals, (first_node + k) * width, totals, first * width, lanes)
