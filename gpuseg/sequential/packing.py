@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.runtime.jit import flat, inline, inner, tight, wide
+from gpuseg.runtime.jit import flat, inline, inner, prefetch, tight, wide
 from gpuseg.sequential.contraction import MISSING, Maps, cut_up, steps_of
 
 BLOCK_PIXELS = 256
@@ -41,8 +41,12 @@ def pack(maps: Maps, shape: tuple[int, ...]) -> np.ndarray:
     blocks = grid[0] * grid[1] * grid[2]
     words = np.empty(4 * blocks + 3 + 3 * len(maps.nodes), np.uint32)  # only the pages that get written take memory
     starts, body = words[: blocks + 1], words[blocks + 1 :]
-    places = np.zeros(len(maps.node_atoms) + 1, np.uint8)
-    _pack(maps, shape, sides, grid, (0,) * dims, starts, body, body.view(np.uint8), places)
+    work = (
+        np.empty(len(maps.node_atoms) + 1, np.uint8),
+        np.empty(BLOCK_PIXELS, np.int32),
+        np.empty(BLOCK_PIXELS, np.uint8),
+    )
+    _pack(maps, shape, sides, grid, (0,) * dims, starts, body, body.view(np.uint8), *work)
     return words[: blocks + 1 + starts[-1]]
 
 
@@ -51,6 +55,12 @@ def _box(shape: tuple, sides: tuple, grid: tuple, block: int) -> tuple[int, int,
     """A block's corner and its sides."""
     z, y, x = block // (grid[1] * grid[2]) * sides[0], block // grid[2] % grid[1] * sides[1], block % grid[2] * sides[2]
     return z, y, x, min(sides[0], shape[0] - z), min(sides[1], shape[1] - y), min(sides[2], shape[2] - x)
+
+
+@inline
+def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
+    for i in range(count):
+        target[i] = source[i]
 
 
 @tight
@@ -64,29 +74,33 @@ def _pack(
     words: np.ndarray,
     octets: np.ndarray,
     places: np.ndarray,
+    own: np.ndarray,
+    ranks: np.ndarray,
 ) -> None:
-    """`places` has, by 1 + node, where the node stood in the last block that had it."""
+    """`places` has room for each node and for -1, and `own` and `ranks` for a block's pixels."""
     at, dims = 0, len(directions)
     for block in range(len(starts) - 1):
         starts[block] = at
         z, y, x, depth, height, length = _box(shape, sides, grid, block)
-        pixels, count = depth * height * length, 0
+        pixels, count, line = depth * height * length, 0, 0
         choices = octets[4 * (at + 1) :]
         weights, table = choices[pixels:], words[at + 1 + (pixels * (1 + dims) + 3) // 4 :]
-        line = 0
         for plane in range(z, z + depth):
             for row in range(y, y + height):
                 first = (plane * shape[1] + row) * shape[2] + x
-                for i in range(length):
-                    node = np.uint32(maps.nodes[np.uint64(first + i)])
-                    slot = np.uint32(node + 1)
-                    place, table[np.uint64(2 * count)] = places[slot], node
-                    known = (place < count) & (table[np.uint64(2 * min(place, count))] == node)
-                    places[slot] = choices[np.uint64(line + i)] = place if known else count
-                    count += not known
-                for i in range(length * dims):
-                    weights[np.uint64(line * dims + i)] = maps.marked[np.uint64(first * dims + i)]
+                prefetch(maps.nodes, first + 2 * length)
+                prefetch(maps.marked, (first + 2 * length) * dims)
+                _copy(maps.nodes[first:], own[line:], length)
+                _copy(maps.marked[first * dims :], weights[line * dims :], length * dims)
                 line += length
+        # A node's last pixel stands for it. In three loops, no step waits for the one before.
+        for i in range(pixels):
+            places[np.uint32(own[i] + 1)] = i
+        for i in range(pixels):
+            table[np.uint64(2 * count)], ranks[i] = own[i], count
+            count += places[np.uint32(own[i] + 1)] == i
+        for i in range(pixels):
+            choices[i] = ranks[places[np.uint32(own[i] + 1)]]
         if count > 1 or table[0] != MASKED:
             for place in range(count):
                 node = table[2 * place]
