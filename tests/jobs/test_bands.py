@@ -86,7 +86,11 @@ def test_the_preview_is_reduced(run, monkeypatch):
 
 @pytest.mark.parametrize(
     ("command", "name", "remedy"),
-    [("segment", "photo.png", "tiled TIFF"), ("hierarchy", "tiled.tif", "gpuseg segment"), ("segment", "tiled.tif", "it needs")],
+    [
+        ("segment", "photo.png", "tiled TIFF"),
+        ("hierarchy", "tiled.tif", "gpuseg segment"),
+        ("segment", "tiled.tif", "it needs"),
+    ],
 )
 def test_what_does_not_fit_is_refused_with_a_remedy(run, command, name, remedy):
     ran = run(command, save(name), "-o", "out", "--memory", "150kB")

@@ -19,20 +19,39 @@ def assert_nearest(labels, markers, pixels, sources):
         assert labels[*place] in markers[*seeds[distances == distances.min()].T]
 
 
+def edge_ends(array):
+    """The values at the start and at the end of every edge, in both directions."""
+    moved = [np.moveaxis(array, axis, 0) for axis in range(array.ndim)]
+    lower, upper = (np.concatenate([each[part].ravel() for each in moved]) for part in (slice(-1), slice(1, None)))
+    return np.append(lower, upper), np.append(upper, lower)
+
+
 def assert_as_defined(labels, tree, markers):
-    """Walk the merges on whole pictures. Distances may tie, so splits are checked and then taken as they are."""
-    regions, expected = tree.basins.copy(), np.zeros_like(labels)
+    """Walk the merges on whole pictures. Distances and votes may tie, so each choice is checked and then taken."""
+    regions, expected, marked, gains = tree.basins.copy(), np.zeros_like(labels), Counter(), Counter()
     for basin in np.unique(regions[(markers > 0) & (regions > 0)]):
         assert_nearest(labels, markers, regions == basin, regions == basin)
         expected[regions == basin] = labels[regions == basin]
+        if len(names := np.unique(labels[regions == basin])) == 1:
+            marked[names[0]] += 1
+    starts, ends = edge_ends(regions)
+    eases = np.zeros(len(starts))
+    for (kept, gone), cost in zip(tree.merges, tree.costs, strict=True):
+        starts[starts == gone], ends[ends == gone] = kept, kept
+        eases[(starts == ends) & (eases == 0)] = 1 / max(cost, 1e-4)
+
     for kept, gone in tree.merges:
         for bare, other in ((regions == kept, regions == gone), (regions == gone, regions == kept)):
             if not expected[bare].any() and expected[other].any():
-                votes = Counter()
-                for axis in range(regions.ndim):
-                    one, two, values = (np.moveaxis(array, axis, 0) for array in (bare, other, expected))
-                    votes.update([*values[1:][one[:-1] & two[1:]], *values[:-1][one[1:] & two[:-1]]])
-                expected[bare] = max(sorted(votes), key=votes.get)
+                (winner,), held = np.unique(labels[bare]), set(markers[other]) - {0}
+                inside, voters = edge_ends(bare)[0], edge_ends(expected)[1]
+                votes = {
+                    name: eases[inside & (voters == name)].sum() * (1 + gains[name] / max(marked[name], 1)) ** 0.5
+                    for name in set(voters[inside]) - {0}
+                }
+                assert held == {winner} if len(held) == 1 else votes[winner] == pytest.approx(max(votes.values()))
+                expected[bare] = winner
+                gains[winner] += len(np.unique(tree.basins[bare]))
         regions[regions == gone] = kept
     stranded = (expected == 0) & (regions > 0)
     assert_nearest(labels, markers, stranded, regions > 0)
@@ -66,6 +85,16 @@ def test_a_device_tree_gives_the_same_cut_on_the_device(cupy):
         tree = gpuseg.hierarchy(**case | {"image": cupy.asarray(case["image"])}, criterion="kl")
         labels = tree.cut(markers=cupy.asarray(markers) if number % 2 else markers)
         assert isinstance(labels, cupy.ndarray) and np.array_equal(labels.get(), expected)
+
+
+def test_one_click_in_each_region_of_a_cut_gives_that_cut():
+    rng = np.random.default_rng(3)
+    tree = gpuseg.hierarchy(pictures.patches(rng, (40, 50), 3), basin=6)
+    for count in (1, 2, 9, 40, tree.finest):
+        regions, markers = tree.cut(count), np.zeros((40, 50), np.int32)
+        for label in range(1, count + 1):
+            markers.flat[rng.choice(np.flatnonzero(regions == label))] = label
+        assert np.array_equal(tree.cut(markers=markers), regions)
 
 
 def test_a_large_basin_is_split_halfway_between_two_strokes():

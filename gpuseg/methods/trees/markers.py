@@ -1,8 +1,10 @@
 """Cut a tree by markers.
 
 A basin with one marker takes it, and a basin with several is split between them by distance. The merges are then
-walked in order. When an unmarked region joins a marked one, it is *captured*: it takes the marker with which it
-shares the most border there.
+walked in order. When an unmarked region joins a marked one, it is *captured*. If that one holds a single marker, it
+takes it. Otherwise its neighbours that already have a marker vote, each by the *ease* of their border. A marker's
+votes are weighed by √(1 + basins captured / basins marked), since a click that has not spread so far seldom owns the
+large area beside it.
 """
 
 from typing import Any, NamedTuple
@@ -15,21 +17,20 @@ from gpuseg.data.picture import Array
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_label_image
 from gpuseg.inputs.samples import plain_type
-from gpuseg.methods.trees import forests
+from gpuseg.methods.trees import borders, forests
 from gpuseg.methods.trees.nearest import nearest_markers
 from gpuseg.runtime.jit import jit
 from gpuseg.sequential.joining import joining_level
 
 LARGEST_MARKER = np.iinfo(np.int32).max
 NEVER = -1  # the step at which a marked basin is captured, or one that no marker reaches
+SEVERAL = -1  # in place of a region's one marker
+LEAST_COST = 1e-4
 
 
-class Borders(NamedTuple):
-    """Borders between basins, perhaps several rows for one, in the order of the merges that remove them."""
-
-    steps: np.ndarray
+class Contacts(NamedTuple):
     ends: np.ndarray  # (2, borders)
-    lengths: np.ndarray
+    eases: np.ndarray  # a border's length, over the cost of the merge that removes it
 
 
 class Layout(NamedTuple):
@@ -37,15 +38,16 @@ class Layout(NamedTuple):
 
     merges: np.ndarray
     forest: tuple[np.ndarray, np.ndarray]  # each basin's parent, and the step at which it joins it
-    borders: Borders
+    per_cost: np.ndarray  # by step, and then 0 for NEVER
+    contacts: Contacts
 
 
-def lay_out(basins: Array, count: int, merges: np.ndarray, backend: Backend) -> Layout:
+def lay_out(basins: Array, count: int, merges: np.ndarray, costs: np.ndarray, backend: Backend) -> Layout:
     forest = forests.balanced(merges, np.arange(len(merges), dtype=np.float64), count)
     no_cues = backend.to_device(np.zeros((1, 1, 1, 3), np.uint8))
-    keys, lengths = backend.adjacency.borders(basins, count, no_cues, max(basins.shape)).T[:2]
-    ends = np.stack([keys >> 32, keys & 0xFFFFFFFF])
-    return Layout(merges, forest, _in_order(Borders(_joining_steps(ends, *forest), ends, lengths)))
+    pairs, sums = borders.between(basins, count, no_cues, max(basins.shape), backend)[:2]
+    ends, per_cost = pairs.T.astype(np.int64, "C"), np.append(1 / np.maximum(costs, LEAST_COST), 0)
+    return Layout(merges, forest, per_cost, Contacts(ends, sums[:, 0] * per_cost[_joining_steps(ends, *forest)]))
 
 
 def as_markers(data: Any, basins: Array) -> Array:
@@ -57,19 +59,19 @@ def cut(basins: Array, markers: Array, layout: Layout, backend: Backend) -> Arra
     """Each pixel's marker. `basins` and `markers` have three axes."""
     markers, count = backend.to_device(markers), len(layout.forest[0]) - 1
     own, contested = _survey(basins, count, markers, backend)
-    marked, borders = own > 0, layout.borders
+    marked, contacts = own > 0, layout.contacts
     if contested.any():
         pixels = backend.painting.pixels_in(basins, contested)
         places, homes = np.array(np.unravel_index(pixels, basins.shape)), _at(basins, pixels, backend)
         shares = nearest_markers(places, _at(markers, pixels, backend), homes)
         rim, neighbours = _rim(basins, pixels, places, marked, backend)
         # Each pixel on a rim stands in for its basin, as one more marked region with a border of length 1.
-        steps = _joining_steps(np.stack([homes[rim], neighbours]), *layout.forest)
-        rims = Borders(steps, np.stack([np.arange(len(rim)) + len(own), neighbours]), np.ones_like(steps))
-        borders = _in_order(Borders(*(np.concatenate(both, axis=-1) for both in zip(borders, rims, strict=True))))
-        own = np.append(np.where(contested, 0, own), shares[rim])
+        eases = layout.per_cost[_joining_steps(np.stack([homes[rim], neighbours]), *layout.forest)]
+        ends = np.stack([np.arange(len(rim)) + len(own), neighbours])
+        contacts = Contacts(np.append(contacts.ends, ends, axis=1), np.append(contacts.eases, eases))
+        own = np.append(np.where(contested, SEVERAL, own), shares[rim])
 
-    table = spread(own, marked, layout.merges, borders)[: count + 1]
+    table = _spread(own, count, layout.merges, contacts)
     labels = backend.painting.look_up(basins, table)
     if contested.any():
         _put(labels, pixels, shares, backend)
@@ -116,19 +118,17 @@ def _rim(
     return np.concatenate(rims), np.concatenate(neighbours)
 
 
-def _in_order(borders: Borders) -> Borders:
-    order = np.argsort(borders.steps, kind="stable")
-    return Borders(*(column.take(order, axis=-1) for column in borders))
-
-
-def spread(own: np.ndarray, marked: np.ndarray, merges: np.ndarray, borders: Borders) -> np.ndarray:
-    """Each label's marker after the walk, from its `own`; 0 where none reaches. No `marked` basin is captured."""
-    names = np.append(0, np.unique(own[own > 0])).astype(np.int32)
-    ranks, captures = np.zeros(len(own), np.int64), np.full(len(own), NEVER)
+def _spread(own: np.ndarray, count: int, merges: np.ndarray, contacts: Contacts) -> np.ndarray:
+    """The marker of each of the `count` basins after the walk, from its `own`; 0 if it has none, or several."""
+    names, ranks = np.append(0, np.unique(own[own > 0])).astype(np.int32), own.astype(np.int64)
     ranks[own > 0] = np.searchsorted(names, own[own > 0])
-    _find_captures(merges, marked.copy(), captures)
-    _elect(borders, captures, ranks, np.zeros(len(names), np.int64), np.zeros(len(merges), np.int64))
-    return names[ranks]
+    captures, winners = _find_captures(merges, ranks.copy())
+    captured, ranks = captures != NEVER, np.maximum(ranks, 0)
+    sizes = np.bincount(captures[captured], minlength=len(merges))
+    marked = np.maximum(np.bincount(ranks[: count + 1], minlength=len(names)), 1)
+    _elect(contacts, captures, ranks, sizes, marked, winners)
+    ranks[captured] = winners[captures[captured]]
+    return names[ranks[: count + 1]]
 
 
 def _reach_across(
@@ -153,37 +153,54 @@ def _joining_steps(ends: np.ndarray, parents: np.ndarray, steps: np.ndarray) -> 
 
 
 @jit
-def _find_captures(merges: np.ndarray, marked: np.ndarray, captures: np.ndarray) -> None:
-    """Write the step at which each basin's region first holds a marker. Uses up `marked`."""
-    joins = np.empty(len(merges), np.bool_)  # of two unmarked regions
+def _find_captures(merges: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The step at which each basin is captured, and what the captor holds at each. Uses up `held`, the basins' own."""
+    captures, captors = np.full(len(held), NEVER), np.zeros(len(merges), np.int64)
+    unmarked = np.empty(len(merges), np.bool_)
     for step in range(len(merges)):
         kept, gone = merges[step, 0], merges[step, 1]
-        joins[step] = not (marked[kept] or marked[gone])
-        if marked[kept] != marked[gone]:
-            captures[gone if marked[kept] else kept], marked[kept] = step, True
+        unmarked[step] = held[kept] == 0 and held[gone] == 0
+        if (held[kept] == 0) != (held[gone] == 0):
+            captures[gone if held[kept] else kept] = step
+            captors[step] = held[kept] = held[kept] + held[gone]
+        elif held[kept] != held[gone]:
+            held[kept] = SEVERAL
     for step in range(len(merges) - 1, -1, -1):
-        if joins[step]:
+        if unmarked[step]:
             captures[merges[step, 1]] = captures[merges[step, 0]]
+    return captures, captors
 
 
 @jit
-def _elect(borders: Borders, captures: np.ndarray, ranks: np.ndarray, votes: np.ndarray, winners: np.ndarray) -> None:
-    """Give each captured region in `ranks` the marker with the most border, the lowest on a tie."""
-    ballots, cast = np.empty(len(borders.steps), np.int64), 0
-    for border in range(len(borders.steps)):
-        step, one, other = borders.steps[border], borders.ends[0, border], borders.ends[1, border]
-        if step != NEVER and (captures[one] == step or captures[other] == step):
-            voter = other if captures[one] == step else one
-            rank = ranks[voter] if captures[voter] == NEVER else winners[captures[voter]]
-            votes[rank] += borders.lengths[border] if rank else 0
-            if (votes[rank], -rank) > (votes[winners[step]], -winners[step]):
-                winners[step] = rank
-            ballots[cast] = rank
-            cast += 1
-        if border + 1 == len(borders.steps) or borders.steps[border + 1] != step:
-            while cast:
-                cast -= 1
-                votes[ballots[cast]] = 0
-    for region in range(len(ranks)):
-        if captures[region] != NEVER:
-            ranks[region] = winners[captures[region]]
+def _elect(
+    contacts: Contacts,
+    captures: np.ndarray,
+    ranks: np.ndarray,
+    sizes: np.ndarray,
+    marked: np.ndarray,
+    winners: np.ndarray,
+) -> None:
+    """Replace each SEVERAL in `winners` by a vote. Markers are known by their `ranks`, and the lowest wins a tie.
+
+    `sizes` counts the basins captured at each step, and `marked` those that each marker began with.
+    """
+    ends, first, following = contacts.ends, np.full(len(winners), NEVER), np.empty(len(contacts.eases), np.int64)
+    for border in range(len(following)):  # chain each border to the later of its ends' captures
+        one, other = captures[ends[0, border]], captures[ends[1, border]]
+        if one != other:
+            following[border], first[max(one, other)] = first[max(one, other)], border
+
+    votes, gains, voted = np.zeros(len(marked)), np.zeros(len(marked), np.int64), np.empty(len(following), np.int64)
+    for step in range(len(winners)):
+        if winners[step] == SEVERAL:
+            border, cast, best, winners[step] = first[step], 0, 0.0, 0
+            while border != NEVER:
+                voter = ends[1 if captures[ends[0, border]] == step else 0, border]
+                voted[cast] = ranks[voter] if captures[voter] == NEVER else winners[captures[voter]]
+                votes[voted[cast]] += contacts.eases[border]
+                border, cast = following[border], cast + 1
+            for rank in voted[:cast]:
+                score, votes[rank] = votes[rank] * np.sqrt(1 + gains[rank] / marked[rank]), 0
+                if rank and (score > best or (score == best and rank < winners[step])):
+                    best, winners[step] = score, rank
+        gains[winners[step]] += sizes[step]

@@ -208,7 +208,7 @@ class Tree:
     @cached_property
     def _layout(self) -> marking.Layout:
         with self._working() as (backend, basins):
-            return marking.lay_out(basins, self.finest, self.merges, backend)
+            return marking.lay_out(basins, self.finest, self.merges, self.costs, backend)
 
     @contextmanager
     def _working(self) -> Iterator[tuple[Backend, Array]]:
