@@ -27,8 +27,12 @@ def command(
         Path | None, Option(metavar="FILE", help="Write NAME.seeded.tif, which spreads this label image's seeds.")
     ] = None,
     criterion: Annotated[
-        Literal["contour", "kl", "bhattacharyya"], Option(help="contour finds objects, and the others textures.")
+        Literal["contour", "ward", "kl", "bhattacharyya"],
+        Option(help="contour finds objects, ward makes even superpixels, and the others suit textures."),
     ] = "contour",
+    compactness: Annotated[
+        float, Option(metavar="X", help="With ward, how much shape counts beside colour; 10 is squat.")
+    ] = 1.0,
     model: Annotated[
         Literal["iid", "markov"], Option(help="kl and bhattacharyya compare histograms, or co-occurrences.")
     ] = "iid",
@@ -90,7 +94,7 @@ def command(
     from gpuseg.methods.trees import learned
     from gpuseg.methods.trees.options import TreeOptions, check_level
 
-    chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space or "ycbcr", scale)
+    chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space or "ycbcr", scale, compactness)
     for level in levels or ():
         check_level(level)
     label_files = tuple(path for path in (initial, markers) if path is not None)

@@ -17,6 +17,7 @@ from gpuseg.jobs.work import Work
 from gpuseg.methods.trees import Tree, hierarchy
 from gpuseg.methods.trees.options import TreeOptions
 from gpuseg.methods.trees.sheet import contact_sheet
+from gpuseg.methods.trees.tree import regions_of_size
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,8 @@ class Hierarchy:
         found: dict[str, Any] = {"regions": 0, "basins": 0}
         for time, (frame, arguments) in enumerate(work.frames()):
             with work.computing():
-                tree = hierarchy(
-                    frame.pixels,
-                    initial=starts[time],
-                    features=features[time],
-                    edges=edges[time],
-                    **keywords,
-                    **arguments,
-                )
+                guides = {"initial": starts[time], "features": features[time], "edges": edges[time]}
+                tree = self._fine_enough(frame.pixels, keywords | guides | arguments)
             found["backend"] = backends.last_used()
             found["basins"] += tree.finest
 
@@ -86,6 +81,18 @@ class Hierarchy:
                 sheet = contact_sheet(tree, frame.pixels, arguments["value_range"])
                 write_png(work.output(f".sheet{when}.png"), sheet)
         return found
+
+    def _fine_enough(self, pixels: np.ndarray, keywords: dict[str, Any]) -> Tree:
+        """As in `superpixels`, Ward's basins shrink to suit the cuts, unless the user chose them."""
+        tree = hierarchy(pixels, **keywords)
+        if self.options.criterion == "ward" and self.options.basin is None and self.initial is None:
+            unmasked = int(np.count_nonzero(tree.basins))
+            wanted = max([1, *self.regions, *(regions_of_size(size, unmasked) for size in self.sizes)])
+            basin = 2 * max(unmasked // (8 * wanted), 1)
+            while tree.finest < wanted <= unmasked and basin > 1:
+                basin //= 2
+                tree = hierarchy(pixels, **keywords | {"basin": basin})
+        return tree
 
     def _color_space(self, work: Work) -> str:
         """The paper's criteria take any three channels of 8 bits for RGB, as they always have."""

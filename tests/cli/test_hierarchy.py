@@ -69,6 +69,17 @@ def test_markers_and_sizes(run, tmp_path):
     assert np.array_equal(tifffile.imread("out/a.size-800.tif"), tree.cut(round(markers.size / 800)))
 
 
+def test_ward_takes_many_bands_and_its_basins_shrink_to_suit_the_cuts(run, tmp_path):
+    bands = np.random.default_rng(0).integers(0, 256, (6, 80, 90), np.uint8)
+    tifffile.imwrite("a.tif", bands, imagej=True, metadata={"axes": "CYX"})
+    ward = "hierarchy", "a.tif", "-o", "out", "--criterion", "ward", "--compactness", 3
+    assert run(*ward, "--size", 300).status == 0
+    expected = gpuseg.hierarchy(bands, channel_axis=0, criterion="ward", compactness=3).cut(size=300)
+    assert np.array_equal(tifffile.imread("out/a.size-300.tif"), expected)
+    assert run(*ward, "--size", 4, "-n", 900, *ONLY_CUTS).status == 0
+    assert [tifffile.imread(f"out/a.{name}.tif").max() for name in ("size-4", "cut-900")] == [1800, 900]
+
+
 def test_each_time_point_of_a_masked_volume_has_its_own_tree(run, tmp_path):
     stack = np.array([[blocks(time, (32, 48))] * 3 for time in range(2)])
     tifffile.imwrite("v.tif", stack, imagej=True, metadata={"axes": "TZYX"})
