@@ -41,7 +41,7 @@ def spoilt_case(seed):
     """A picture of any type, which may have fill, hot pixels, a spot and a mask."""
     rng = np.random.default_rng(seed)
     volume = seed % 4 == 3
-    shape = tuple(rng.integers(1, [5, 45, 45]) if volume else rng.integers(1, 100, 2))
+    shape = tuple(rng.integers(1, [9, 40, 40]) if volume else rng.integers(1, 100, 2))
     dtype = ["u1", "u2", "f4", "f8", "f4"][seed % 5]
     image = patchwork(rng, shape, rng.choice([1, 3])).astype(dtype)
     image = image / image.dtype.type(255) if seed % 5 == 4 else image
@@ -137,7 +137,16 @@ def test_a_margin_does_not_move_q(width, masked):
 def test_noise_and_flat_pictures_stay_whole(shape):
     rng = np.random.default_rng(0)
     faint, rare = rng.normal(99, 2, shape).astype("u1"), rng.poisson(0.1, shape).astype("u1")
-    for image in (faint, rare, rng.normal(size=shape), rng.exponential(size=shape), rng.random(shape), np.ones(shape)):
+    counts = rng.poisson(1, shape).astype("u1")
+    for image in (
+        faint,
+        rare,
+        counts,
+        rng.normal(size=shape),
+        rng.exponential(size=shape),
+        rng.random(shape),
+        np.ones(shape),
+    ):
         assert gpuseg.srm(image, volume=len(shape) == 3).max() == 1
 
 
@@ -146,6 +155,12 @@ def test_tiny_and_thin_pictures_keep_their_steps(shape):
     steps = np.indices(shape)[np.argmax(shape)] * 4 // max(shape)
     image = np.random.default_rng(0).normal(30 + 50 * steps, 1).astype("u1")
     assert_array_equal(gpuseg.srm(image, volume=len(shape) == 3), steps + 1)
+
+
+def test_dim_balls_in_a_volume_are_found_whole():
+    inside = ((np.indices((64, 64, 64)) % 32 - 16) ** 2).sum(0) < 36
+    labels = gpuseg.srm(np.random.default_rng(0).normal(20 + 25 * inside, 3).astype("u1"), volume=True)
+    assert labels.max() == 9 and np.array_equal(labels > 1, inside)
 
 
 def test_a_sparse_mask_gets_about_the_whole_pictures_q():

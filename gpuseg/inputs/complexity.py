@@ -10,7 +10,7 @@ from gpuseg.runtime.jit import flat, inner, tight, wide
 
 PAPERS_Q, SURE_Q, HIGHEST_Q, STEPS_PER_OCTAVE = 32, 128, 65536, 4
 FOR_OBJECTS, FOR_CONTRAST, FOR_SIZE, FOR_NOISE, FOR_UNSEEN = 1.8e5, 2e6, 3e9, 2.2e4, 512
-FEWEST_PATCHES = 4
+FEWEST_PATCHES, THIN_VOLUME = 4, 4
 QUADS = PATCH_PIXELS // 4
 BLACK, WHITE, UNUSED = 1, 2, 4  # a quad's flags
 
@@ -29,13 +29,17 @@ def complexity(patches: Patches, tones: np.ndarray, stretched: bool) -> int | No
     pixels, q = 4 * kept * patches.weight, math.inf
     if fine:
         q = min(FOR_OBJECTS * fine / (coarse * coarse_contrast) if coarse else q, FOR_CONTRAST / fine_contrast)
+        q /= min(max(math.sqrt(patches.depth / THIN_VOLUME), 1), 4)  # objects are larger than a slice shows
         q = min(q, q * q / SURE_Q)  # a weak case for more leaves the paper's value
         q = max(q, FOR_SIZE / (fine_contrast * pixels))
-    if stretched and 4 * coarse < noise:
-        q = min(q, FOR_UNSEEN)  # whatever the patches missed fills the range, and more would cut it into rings
+    if 4 * coarse < noise and (stretched or patches.depth > THIN_VOLUME):
+        # More would cut into rings whatever the patches missed, and a volume's noise into two interwoven regions.
+        q = min(q, FOR_UNSEEN)
     # Straight edges have no twist, so they do not pass for noise. A quarter allows for the rounding to tones.
-    fewer_chances = min(max(256 / math.sqrt(pixels), 1), 8)
-    q = min(max(min(q, FOR_NOISE * fewer_chances / (min(noise, 8 * twist) + 0.25)), PAPERS_Q), HIGHEST_Q)
+    grain = min(noise, 8 * twist) + 0.25
+    # A small picture gives noise fewer chances, and in a clearly structured one most of it is fine detail.
+    leeway = max(min(256 / math.sqrt(pixels), 8), min(coarse / grain, 3), 1)
+    q = min(max(min(q, FOR_NOISE * leeway / grain), PAPERS_Q), HIGHEST_Q)
     return round(2 ** (round(STEPS_PER_OCTAVE * math.log2(q)) / STEPS_PER_OCTAVE))
 
 

@@ -4,6 +4,7 @@ Each block of the picture has a patch and a key. The sample is the lively patche
 ones, so it finds a small picture within a wide margin or mask.
 """
 
+import math
 from collections.abc import Iterable
 from functools import lru_cache, reduce
 from typing import NamedTuple
@@ -26,6 +27,7 @@ class Patches(NamedTuple):
     values: np.ndarray  # (patches, PATCH_PIXELS, channels)
     seen: np.ndarray  # bool (patches, PATCH_PIXELS): unmasked, and inside the picture
     weight: int  # how many of a block's pixels each of its patch's stands for
+    depth: int  # the whole picture's slices
 
     @property
     def lively(self) -> int:
@@ -50,7 +52,8 @@ def take_patches(samples: Samples, backend: Backend) -> Patches:
             break
     chosen = by_key[kinds[by_key].argsort(kind="stable")[: min(wanted, np.count_nonzero(kinds != EMPTY))]]
     pixels, seen = backend.tones.gather(values, mask, Lattice(origins[chosen], down, across))
-    return Patches(keys[chosen] | kinds[chosen].astype(np.int64) << KEY_BITS, pixels, seen, down * across // 4)
+    keys = keys[chosen] | kinds[chosen].astype(np.int64) << KEY_BITS
+    return Patches(keys, pixels, seen, down * across // 4, math.prod(samples.shape[:-2]))
 
 
 def merge_patches(bands: Iterable[Patches]) -> Patches:
@@ -59,7 +62,7 @@ def merge_patches(bands: Iterable[Patches]) -> Patches:
     def merge(one: Patches, other: Patches) -> Patches:
         keys, values, seen = map(np.concatenate, zip(one[:3], other[:3], strict=True))
         chosen = keys.argsort()[: _wanted(values.shape[-1])]
-        return Patches(keys[chosen], values[chosen], seen[chosen], one.weight)
+        return Patches(keys[chosen], values[chosen], seen[chosen], one.weight, one.depth)
 
     return reduce(merge, bands)
 

@@ -1,6 +1,7 @@
 """The task behind `gpuseg explore`."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any, ClassVar
@@ -34,17 +35,17 @@ class Explore:
     def __call__(self, work: Work) -> dict[str, Any]:
         corner, crop = self._crop(work)
         chosen = work.settings("auto")  # of the whole picture, so that a Q means here what it will mean there
-        arguments = asdict(self.options) | frame_arguments(crop, chosen["value_range"]) | {"backend": self.backend}
+        arguments = asdict(self.options) | frame_arguments(crop, chosen["value_range"])
         middle = len(crop.pixels) // 2 if crop.pixels.ndim == 4 else ...
-        look = {"image": crop.pixels[middle], "channel_axis": -1, "value_range": shown_range(crop)}
+        draw = partial(gpuseg.render, image=crop.pixels[middle], channel_axis=-1, value_range=shown_range(crop))
         tiles, counts = {}, {}
         for q in QS:
             with work.computing():
-                labels = gpuseg.srm(crop.pixels, **arguments | {"q": q})
+                labels = gpuseg.srm(crop.pixels, **arguments | dict[str, Any](q=q, backend=self.backend))
             counts[str(q)], used = int(labels.max()), backends.last_used()
             caption = f"Q {q}: {labels.max():,} region{'s' * int(labels.max() != 1)}"
-            tiles[caption] = gpuseg.render(labels[middle], **look)
-        plain = gpuseg.render(labels[middle], **look, style="image", borders=False)
+            tiles[caption] = draw(labels[middle])
+        plain = draw(labels[middle], style="image", borders=False)
         write_png(work.output(".explore.png"), laid_out({f"the crop; auto chooses Q {chosen['q']}": plain} | tiles))
         box = [[start, start + length] for start, length in zip(corner, labels.shape, strict=True)]
         return {"backend": used, **chosen, "crop": box, "regions_by_q": counts}

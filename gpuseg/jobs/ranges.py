@@ -7,7 +7,9 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.data.picture import Picture
+from gpuseg.data.tones import BODY
 from gpuseg.inputs.pictures import as_picture
+from gpuseg.inputs.ranges import body_of
 from gpuseg.inputs.samples import load, load_band
 from gpuseg.inputs.series import lowest_q, measure_frame, spanning_range
 from gpuseg.inputs.tones import Scan, as_value_range, measure, measured_range, settle, whole
@@ -61,8 +63,11 @@ def clip_range(clip: Clip) -> Any:
 
 
 def shown_range(frame: Frame) -> np.ndarray:
-    """The range that shows a frame best, even one of dim bytes."""
-    return measure(frame_scan(frame), frame.rgb)[0]
+    """The range that shows most of a frame best, even one of dim bytes or with a few highlights."""
+    ranges, patches = measure(frame_scan(frame), frame.rgb)
+    body = body_of(patches).fence[BODY]
+    low, high = body.max(1) if frame.rgb else body
+    return np.stack([np.maximum(ranges[:, 0], -low), np.minimum(ranges[:, 1], high)], axis=1)
 
 
 def frame_scan(frame: Frame, start: int = 0, shape: tuple[int, ...] | None = None) -> Scan:

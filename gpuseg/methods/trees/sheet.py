@@ -25,7 +25,7 @@ def contact_sheet(tree: Tree, pixels: np.ndarray, value_range: Any = None) -> np
     def drawn(regions: int, **style: Any) -> np.ndarray:
         return render(small.cut(regions), pixels, channel_axis=-1, value_range=value_range, **style)
 
-    tiles = {
+    tiles: dict[str, Any] = {
         "the picture": drawn(tree.coarsest, style="image", borders=False),
         f"the contour map of {tree.finest:,} basins": np.uint8(255.5 - 255 * np.minimum(small.contours(), 1)),
         f"the automatic cut: {tree.automatic:,} regions": drawn(tree.automatic),
