@@ -1,7 +1,5 @@
 """Regions as Shapely's polygons."""
 
-import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +7,7 @@ import numpy as np
 from gpuseg import backends
 from gpuseg.analysis.encoding import encode, renumbered
 from gpuseg.analysis.outlines import Outlines
+from gpuseg.data.numbers import as_number
 from gpuseg.data.rings import Transform, determinant, place
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_labelled, where_they_lie
@@ -48,7 +47,7 @@ def polygons(
     label_picture, _ = as_labelled(labels, None, None)
     if len(label_picture.shape) != 2:
         raise InputError(f"polygons need labels with two axes, not of shape {label_picture.shape}; pass one slice")
-    if isinstance(simplify, bool) or not isinstance(simplify, Real) or not 0 <= simplify < math.inf:
+    if not as_number(simplify) >= 0:
         raise InputError(f"simplify must be a number of pixels, 0 or more, not {simplify!r}")
     transform = None if transform is None else _as_transform(transform)
 
@@ -71,7 +70,7 @@ def _as_transform(transform: Any) -> Transform:
     problem = f"transform must be an invertible Affine, or its six numbers (a, b, c, d, e, f), not {transform!r}"
     try:
         numbers = tuple(np.asarray(tuple(transform), np.float64).ravel().tolist())
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(problem) from error
     is_affine = len(numbers) == 6 or numbers[6:] == (0, 0, 1)
     if not is_affine or not np.isfinite(numbers).all() or determinant(numbers) == 0:

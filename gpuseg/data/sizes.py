@@ -2,9 +2,9 @@
 
 import math
 import re
-from numbers import Real
 from typing import Any
 
+from gpuseg.data.numbers import as_number
 from gpuseg.errors import InputError
 
 PREFIXES = " kmgt"
@@ -21,7 +21,7 @@ def as_bytes(memory: Any) -> int:
         parts := re.fullmatch(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", memory.strip().lower())
     ):
         amount = float(parts[1]) * (1024 if parts[3] else 1000) ** PREFIXES.index(parts[2] or " ")
-    if isinstance(amount, bool) or not isinstance(amount, Real) or not 1 <= float(amount) < math.inf:
+    if not as_number(amount) >= 1:
         raise InputError(f"memory must be a number of bytes, or a size such as '4GB' or '512MiB', not {memory!r}")
     return int(float(amount))
 

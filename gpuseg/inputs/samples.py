@@ -75,7 +75,7 @@ def checked_ranges(value_range: Any, channels: int) -> np.ndarray:
     problem = f"value_range must be a pair (low, high), or one for each of the {channels} channels, not {value_range!r}"
     try:
         ranges = np.asarray(value_range, np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(problem) from error
     if ranges.shape not in ((2,), (1, 2), (channels, 2)):
         raise InputError(problem)

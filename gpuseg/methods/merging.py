@@ -1,14 +1,14 @@
 """The steps of region merging. A sweep of a rule over the merge order has three phases: contract, walk, paint."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Literal
 
 import numpy as np
 
 from gpuseg.backends.interface import Backend
+from gpuseg.data.numbers import as_number
 from gpuseg.data.picture import Array
 from gpuseg.data.tones import Tones
 from gpuseg.errors import InputError
@@ -29,14 +29,14 @@ class Options:
 
     def __post_init__(self) -> None:
         automatic = isinstance(self.q, str) and self.q == "auto"
-        if not automatic and (isinstance(self.q, bool) or not isinstance(self.q, Real) or not 0 < self.q < math.inf):
+        if not automatic and not as_number(self.q) > 0:
             raise InputError(f"q must be a positive number or 'auto', not {self.q!r}")
         for name, value in (("delta", self.delta), ("min_size", self.min_size)):
             if isinstance(value, bool) or not isinstance(value, Integral) or value < 0:
                 raise InputError(f"{name} must be a whole number, 0 or more, not {value!r}")
         if not isinstance(self.rule, str) or self.rule not in RULES:
             raise InputError(f"rule must be 'psis' or 'srm', not {self.rule!r}")
-        if self.occlusion not in (True, False):
+        if getattr(self.occlusion, "ndim", 0) or self.occlusion not in (True, False):
             raise InputError(f"occlusion must be True or False, not {self.occlusion!r}")
 
 

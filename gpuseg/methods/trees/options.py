@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
+from gpuseg.data.numbers import as_number
 from gpuseg.errors import InputError
 
 CRITERIA = ("contour", "ward", "kl", "bhattacharyya")
@@ -31,19 +32,18 @@ class TreeOptions:
             value = getattr(self, name)
             if not isinstance(value, str) or value not in choices:
                 raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
-        if self.weighted not in (True, False):
+        if getattr(self.weighted, "ndim", 0) or self.weighted not in (True, False):
             raise InputError(f"weighted must be True or False, not {self.weighted!r}")
         check_whole("bins", self.bins, 2, MAX_BINS)
         if self.basin is not None:
             check_whole("basin", self.basin, 1)
         if self.scale is not None:
-            if isinstance(self.scale, bool) or not isinstance(self.scale, Real) or not 1 <= self.scale <= MAX_SCALE:
+            if not 1 <= as_number(self.scale) <= MAX_SCALE:
                 raise InputError(f"scale must be a number of pixels from 1 to {MAX_SCALE:,}, not {self.scale!r}")
             self.check_contour("scale")
-        if isinstance(self.alpha, bool) or not isinstance(self.alpha, Real) or not 0 <= self.alpha < math.inf:
+        if not as_number(self.alpha) >= 0:
             raise InputError(f"alpha must be a number, 0 or more, not {self.alpha!r}")
-        is_number = isinstance(self.compactness, Real) and not isinstance(self.compactness, bool)
-        if not is_number or not 0 <= self.compactness <= MAX_COMPACTNESS:
+        if not 0 <= as_number(self.compactness) <= MAX_COMPACTNESS:
             raise InputError(f"compactness must be a number from 0 to {MAX_COMPACTNESS:,}, not {self.compactness!r}")
         if self.compactness != 1 and self.criterion != "ward":
             raise InputError(f"compactness applies only to the ward criterion, not to {self.criterion!r}")
@@ -67,5 +67,5 @@ def check_whole(name: str, value: Any, least: int, most: float = math.inf) -> No
 
 
 def check_level(level: Any) -> None:
-    if isinstance(level, bool) or not isinstance(level, Real) or not 0 <= float(level) <= 1:
+    if not 0 <= as_number(level) <= 1:
         raise InputError(f"level must be a number from 0 to 1, not {level!r}")

@@ -1,18 +1,17 @@
 """A merging hierarchy as flat arrays, and the partitions in it."""
 
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
+from gpuseg.data.numbers import as_number
 from gpuseg.data.picture import Array
 from gpuseg.errors import InputError
 from gpuseg.io.trees import read_tree, write_tree
@@ -221,7 +220,7 @@ class Tree:
 
 def regions_of_size(size: Any, pixels: int) -> int:
     """How many regions of about `size` make up so many pixels."""
-    if isinstance(size, bool) or not isinstance(size, Real) or not 1 <= float(size) < math.inf:
+    if not as_number(size) >= 1:
         raise InputError(f"size must be a number of pixels, 1 or more, not {size!r}")
     return max(round(pixels / float(size)), min(pixels, 1))
 
