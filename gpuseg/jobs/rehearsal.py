@@ -37,17 +37,16 @@ def rehearse() -> None:
     """Take over two pixels, each an atom, as the tiles would leave them."""
     from gpuseg.backends.cpu import phases
     from gpuseg.backends.cpu.tiles import Tables
-    from gpuseg.sequential.contraction import BETWEEN_ATOMS, MISSING, Contraction
+    from gpuseg.sequential.contraction import BETWEEN_ATOMS, MISSING
     from gpuseg.sequential.rule import statistical_rule
-    from gpuseg.sequential.walk import NO_MAPS, walk
+    from gpuseg.sequential.walk import walk
 
     both, totals = np.arange(2, dtype=np.uint32), np.ones((2, 2), np.uint32)
     canvas = phases.Canvas(np.array([[[0, 1]]], np.int32), Tables(both, both, totals.astype(np.uint16), totals))
     marked = np.array([BETWEEN_ATOMS, MISSING, MISSING, MISSING], np.uint16)
     with brevity.expecting(1):
         rule = statistical_rule("psis", 32.0, 2, 1)
-        lists = phases._list(marked, (1, 2), canvas.nodes.ravel(), canvas.tables, rule.channels)
-        phases.paint(canvas, walk(Contraction((1, 2), totals, lists, lambda: NO_MAPS, canvas), rule))
+        phases.paint(canvas, walk(phases.listed(canvas, marked, rule.channels), rule))
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ class _Entry(CPUDispatcher):
 
 def _general(name: str, value: Any) -> Any:
     """A tuple's length is part of its type, and an array's is not. A function of `lanes` must take either."""
-    kind = {"lanes": np.uint8}.get(name)
+    kind = {"lanes": np.uint8, "steps": np.int64}.get(name)
     return np.array(value, kind) if kind and isinstance(value, tuple) else value
 
 

@@ -24,14 +24,14 @@ def work():
     threading.main_thread().join()
     import gpuseg, numpy
     image = numpy.zeros((600, 600, 3), "u1")
-    print(gpuseg.srm(image).max())
+    print(gpuseg.srm(image).max(), len(list(gpuseg.stream([image] * 3))))
 threading.Thread(target=work).start()
 """
 
 
 def test_the_library_works_on_a_thread_that_outlives_the_main_one():
     done = subprocess.run([sys.executable, "-c", LATE], cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("1\n", "")
+    assert (done.stdout, done.stderr) == ("1 3\n", "")
 
 
 def test_a_pool_keeps_to_its_size_and_drops_what_is_cancelled():

@@ -39,14 +39,18 @@ class Canvas(NamedTuple):
 
 
 def contract(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO) -> Contraction:
-    shape, steps = tones.values.shape[:3], steps_of(tones.values.shape)
     with stage("contraction"):
         nodes, tables = contract_tiles(tones, edges, rule, zero_merges, halo)
-    marked = edges
+    return listed(Canvas(nodes.reshape(tones.values.shape[:3]), tables), edges, rule.channels)
+
+
+def listed(canvas: Canvas, marked: np.ndarray, channels: int) -> Contraction:
+    """The contraction that the tiles have marked."""
+    nodes, tables, steps = canvas.nodes.ravel(), canvas.tables, steps_of(canvas.nodes.shape)
     with stage("sort"):
-        lists = _list(marked, steps, nodes, tables, rule.channels)
+        lists = _list(marked, steps, nodes, tables, channels)
     maps = Maps(marked, nodes, tables.node_atoms)
-    return Contraction(steps, tables.cores, lists, lambda: maps, Canvas(nodes.reshape(shape), tables))
+    return Contraction(steps, tables.cores, lists, lambda: maps, canvas)
 
 
 def paint(canvas: Canvas, walked: Walked) -> tuple[np.ndarray, int]:
@@ -152,7 +156,9 @@ def _scatter(
     stop: int,
 ) -> None:
     found, width, dims = np.empty(BLOCK_EDGES + 1, np.uint32), len(lanes), len(steps)
-    offsets, ends = np.array(steps, np.uint32), np.empty(2 * BLOCK_EDGES, np.uint32)
+    offsets, ends = np.empty(dims, np.uint32), np.empty(2 * BLOCK_EDGES, np.uint32)
+    for direction in range(dims):
+        offsets[direction] = steps[direction]
     targets = np.empty(BLOCK_EDGES, np.uint32)
     # Loads come first, in loops of their own, so that their cache misses overlap and wait for no store.
     for first in range(start, stop, BLOCK_EDGES):
