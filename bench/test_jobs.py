@@ -15,7 +15,7 @@ import gpuseg
 from gpuseg.benchmark import memory, pictures
 from gpuseg.cli import main
 from gpuseg.io.images import read_image
-from gpuseg.io.labels import write_pages
+from gpuseg.io.labels.tiff import compress_page, write_page
 from gpuseg.runtime import threads
 
 pytest.importorskip("imagecodecs")
@@ -88,7 +88,7 @@ def test_label_compression(photos, timed, figure, scheme):
     def write(labels):
         with tifffile.TiffWriter(file := BytesIO()) as tiff, threads.limit(1):
             if scheme == "gpuseg":
-                write_pages(tiff, [labels], labels.shape)
+                write_page(tiff, compress_page(labels))
             else:
                 tiff.write(labels, compression=scheme, maxworkers=1)
         sizes[id(labels)] = len(file.getvalue())

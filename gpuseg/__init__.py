@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gpuseg.analysis.polygons import polygons
     from gpuseg.analysis.rendering import render
     from gpuseg.analysis.tracking import track
+    from gpuseg.methods.following import follow
     from gpuseg.methods.settings import settings
     from gpuseg.methods.srm import srm
     from gpuseg.methods.streaming import stream
@@ -23,6 +24,7 @@ __all__ = [
     "InputError",
     "Tree",
     "adjacency",
+    "follow",
     "hierarchy",
     "metrics",
     "polygons",
@@ -39,6 +41,7 @@ __all__ = [
 _HOMES = {
     "Tree": "methods.trees",
     "adjacency": "analysis.measuring",
+    "follow": "methods.following",
     "hierarchy": "methods.trees",
     "polygons": "analysis.polygons",
     "regions": "analysis.measuring",

@@ -18,6 +18,15 @@ def moving_disc(count, height=48, width=64, speed=1.0):
     return frames, centres
 
 
+def passing_disc(count, speed=5, bar=40, seed=0):
+    """Noisy RGB frames of a red disc that passes behind a green bar, and where the disc shows in each."""
+    rng, (y, x) = np.random.default_rng(seed), np.mgrid[:64, :176]
+    discs = np.array([(y - 32) ** 2 + (x - 18 - speed * index) ** 2 < 14**2 for index in range(count)])
+    hidden = np.abs(x - 80) < bar / 2
+    frames = np.where(hidden[..., None], (40, 170, 60), np.where(discs[..., None], (220, 40, 30), (50, 60, 150)))
+    return (frames + rng.normal(0, 2, frames.shape)).round().astype(np.uint8), discs & ~hidden
+
+
 def write_clip(path, frames, codec="libx264", pix_fmt="yuv420p", *, layout=None, milliseconds=None, setup=None):
     """Encode arrays at 25 frames a second, or at the given times. `setup(stream)` may change the stream first."""
     import av

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import gpuseg
-from gpuseg.benchmark import analyses, memory, timing
+from gpuseg.benchmark import analyses, memory, pictures, timing
 from gpuseg.benchmark.peers import PEERS
 from gpuseg.runtime import threads
 
@@ -24,7 +24,7 @@ _LOADING_PIXELS = 140_000  # enough to take the threaded paths, so that all code
 
 @dataclass(frozen=True)
 class Case:
-    method: str  # "srm", "stream", "hierarchy", or the name of a peer
+    method: str  # "srm", "stream", "follow", "hierarchy", or the name of a peer
     backend: str
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -78,6 +78,8 @@ def _segmenter(case: Case) -> Callable[[np.ndarray], np.ndarray]:
         return lambda picture: gpuseg.hierarchy(picture, **options).cut()
     if case.method == "stream":
         return lambda picture: next(gpuseg.stream([picture], **options))
+    if case.method == "follow":
+        return lambda picture: [*gpuseg.follow(pictures.sway(picture)[:2], **options)][-1]
     return partial(gpuseg.srm, **options)
 
 
@@ -107,10 +109,11 @@ def _measure(case: Case, file: Path, at_least: float, rounds: int, launched: flo
     cold_start = time.time() - launched
     regions, digest = int(labels.max()), hashlib.sha256(np.ascontiguousarray(labels, "<i4").data).hexdigest()[:12]
     del labels
-    if case.method == "stream":
-        stream = partial(gpuseg.stream, backend=case.backend, **case.options)
+    if case.method in ("stream", "follow"):
+        frames = pictures.sway(picture) if case.method == "follow" else [picture]
+        stream = partial(getattr(gpuseg, case.method), backend=case.backend, **case.options)
         count = _FRAMES_A_CORE * threads.cores()
-        feed = partial(timing.throughput, stream, [picture], count, warm_up=timing.WARM_UP_FRAMES[case.backend])
+        feed = partial(timing.throughput, stream, frames, count, warm_up=timing.WARM_UP_FRAMES[case.backend])
         host_bytes = memory.resident_bytes() - idle + memory.with_peak(feed)[1]
         (rate, times), stages, call = feed(at_least), {}, feed
     else:

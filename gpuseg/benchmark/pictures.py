@@ -168,3 +168,9 @@ def read_photographs(paths: Iterable[Path]) -> dict[str, np.ndarray]:
                 raise InputError(f"{file}: not an 8-bit grey or colour photograph")
             photographs[str(file)] = np.repeat(pixels, 3 // pixels.shape[2], axis=2)
     return photographs
+
+
+def sway(picture: np.ndarray) -> list[np.ndarray]:
+    """Frames in which the picture moves along its second axis and back, so that they can be played in a loop."""
+    there = [np.roll(picture, 6 * step, axis=1) for step in range(3)]
+    return [*there, there[1]]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import asdict
 from functools import partial
+from importlib.util import find_spec
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from gpuseg.benchmark.sweep import Row, SweepPlan
 
 SIZES = {"720p": (720, 1280), "1080p": (1080, 1920), "1440p": (1440, 2560), "4k": (2160, 3840), "8k": (4320, 7680)}
-METHODS = ("srm", "stream", "hierarchy")
+METHODS = ("srm", "stream", "follow", "hierarchy", "regions", "adjacency", "polygons")
 LABELS_DIFFER = 1
 
 _SUFFIXES = (".csv", ".json", ".png")
@@ -35,7 +36,9 @@ def command(
     sizes: Annotated[
         str, Option(metavar="LIST", help="720p, 1080p, 1440p, 4K, 8K or WIDTHxHEIGHT.")
     ] = "720p,1080p,4K,8K",
-    methods: Annotated[str, Option(metavar="LIST", help="What to time.")] = ",".join(METHODS),
+    methods: Annotated[
+        str, Option(metavar="LIST", help=f"{', '.join(METHODS)}, or all.")
+    ] = "srm,stream,follow,hierarchy",
     generated: Annotated[
         str | None,
         Option(
@@ -45,7 +48,7 @@ def command(
         ),
     ] = None,
     backend: Annotated[Literal["all", "cpu", "cuda"], Option(help="all takes each that works.")] = "all",
-    peers: Annotated[bool, Option(help="Also time dpm_srm, OpenCV, scikit-image and higra, if installed.")] = True,
+    peers: Annotated[bool, Option(help="Also time each method's peers, if installed.")] = True,
     seconds: Annotated[float, Option(help="Repeat each case for this long, and at least 3 times.")] = 1,
     q: options.Q = 32,
     delta: options.Delta = 0,
@@ -70,6 +73,8 @@ def command(
     if not 0 <= seconds < inf:
         raise InputError(f"--seconds takes a number, 0 or more, not {seconds}")
     chosen = _parse_names("--methods", methods, METHODS)
+    if "polygons" in chosen and not find_spec("shapely"):
+        raise InputError("timing polygons needs Shapely: install gpuseg's geo extra")
     jobs = {"srm" if method == "stream" else method for method in chosen}
     plan = sweep.SweepPlan(
         sizes=list(dict.fromkeys(map(_parse_size, sizes.split(",")))),

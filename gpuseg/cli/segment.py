@@ -1,9 +1,14 @@
 """`gpuseg segment`"""
 
-from gpuseg.cli import batch, options
+from typing import Annotated
+
+from typer import Context, Option
+
+from gpuseg.cli import batch, methods, options
 
 
 def command(
+    context: Context,
     inputs: options.Inputs,
     output: options.Output,
     q: options.Q = "auto",
@@ -11,6 +16,16 @@ def command(
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,
     occlusion: options.Occlusion = False,
+    method: Annotated[
+        methods.Name | None,
+        Option(
+            help="srm, the default, segments each time point alone. follow gives a time series ids that follow its "
+            "regions, and is implied by --level, --scale and --markers."
+        ),
+    ] = None,
+    level: methods.Level = 0.5,
+    scale: methods.Scale = None,
+    markers: methods.Markers = None,
     preview: options.Preview = False,
     style: options.Style = None,
     table: options.Table = False,
@@ -34,14 +49,21 @@ def command(
     Each input gets NAME.labels.tif in the output folder, which mirrors the tree of the inputs. NIfTI and OME-Zarr
     get labels in their own format.
     """
+    from gpuseg.jobs.job import Task
     from gpuseg.jobs.measuring import check_polygons
     from gpuseg.jobs.segmenting import Segment
     from gpuseg.methods.merging import Options
 
-    chosen = Options(q, delta, rule, min_size, occlusion)
     if polygons:
         check_polygons()
-    task = Segment(chosen, options.preview_style(preview, style), table, backend, polygons)
+    outputs, markers = (options.preview_style(preview, style), table, backend, polygons), markers and markers.absolute()
+    task: Task
+    if methods.choose(context, method, "srm") == "srm":
+        task = Segment(Options(q, delta, rule, min_size, occlusion), *outputs)
+    else:
+        from gpuseg.jobs.following import FollowSeries
+
+        task = FollowSeries(level, scale, markers, *outputs)
     reading = batch.parse_reading(axes, channels, series, mask, value_range, nodata)
     batch.run(
         task,
@@ -54,4 +76,5 @@ def command(
         scheduler=scheduler,
         report=report,
         overwrite=overwrite,
+        also_read=(markers,) if markers else (),
     )

@@ -3,24 +3,38 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, replace
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from gpuseg.cli import options, terminal
+from gpuseg.cli import methods, options, terminal
 from gpuseg.errors import InputError
+
+if TYPE_CHECKING:
+    from gpuseg.jobs.video import Ending
 
 _SECONDS_BETWEEN_LINES = 5
 
 
 def command(
+    context: Context,
     source: Annotated[Path, Argument(metavar="FILE", help="A video, an animation, or a folder of numbered frames.")],
     output: options.Output,
-    q: options.Q = 32,
+    method: Annotated[
+        methods.Name | None,
+        Option(
+            help="follow, the default, segments each frame knowing the one before. srm segments each alone, "
+            "and is implied by --q, --delta, --rule, --min-size, --occlusion and --no-track."
+        ),
+    ] = None,
+    level: methods.Level = 0.5,
+    scale: methods.Scale = None,
+    markers: methods.Markers = None,
+    q: options.Q = "auto",
     delta: options.Delta = 0,
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,
@@ -44,6 +58,9 @@ def command(
     mask: options.Mask = None,
     value_range: options.ValueRange = None,
     backend: options.Backend = "auto",
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from where a run with the same options was stopped.")
+    ] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Segment each frame of a clip, with ids that follow the regions.
@@ -51,50 +68,61 @@ def command(
     If the clip is damaged, the frames before the damage are kept and the exit status is 2.
     """
     from gpuseg.io import staging
+    from gpuseg.io.label_images import read_label_image
     from gpuseg.io.masks import read_mask
     from gpuseg.io.video import open_clip
     from gpuseg.jobs.claims import Claim, Terms, recipe
-    from gpuseg.jobs.ranges import clip_range
     from gpuseg.jobs.results import pictures_in
     from gpuseg.jobs.running import require_backend
     from gpuseg.jobs.sources import Source, with_companions
-    from gpuseg.jobs.video import Outputs, segment_clip
+    from gpuseg.jobs.video import Job, Outputs, segment_clip
+    from gpuseg.jobs.video.methods import Follow, Srm
     from gpuseg.methods.merging import Options
 
-    settings = asdict(Options(q, delta, rule, min_size, occlusion))
-    settings |= {"mask": mask and read_mask(mask), "backend": backend}
-    given_range = options.parse_value_range(value_range)
+    labeller: Follow | Srm
+    if methods.choose(context, method, "follow", track) == "srm":
+        labeller = Srm(Options(q, delta, rule, min_size, occlusion), track)
+    else:
+        labeller = Follow(level, scale, read_label_image(markers) if markers else None)
+    visible, given_range = read_mask(mask) if mask else None, options.parse_value_range(value_range)
     chosen, rate = _parse_frames(start, stop, stride), _parse_rate(fps, source)
     name = (source.resolve().name if source.is_dir() else source.stem) or "clip"
-    outputs = Outputs(labels, bool(preview or style), table)
+    outputs = Outputs(labels, style or ("random" if preview else None), table)
     if not outputs.suffixes():
         raise InputError("with --no-labels there is nothing to write; add --preview or --table")
     options.check_output(output)
     require_backend(backend)
     frames = pictures_in(source) if source.is_dir() else None
-    others = [] if frames is None else {*source.iterdir()} - {*frames}
-    choices = {"range": given_range, "frames": chosen, "rate": rate, "track": track, "style": style, **asdict(outputs)}
-    masks = with_companions(mask) if mask else ()
-    terms = Terms(Source(source, files=frames), masks, recipe({**settings, **choices, "mask": None}), overwrite)
+    opener = partial(open_clip, source, rate=rate, skip=[] if frames is None else {*source.iterdir()} - {*frames})
+    job = Job(opener, chosen, labeller, outputs, visible, given_range, backend, resume)
+    choices = {"method": labeller, "range": given_range, "frames": chosen, "rate": rate, "outputs": outputs}
+    also_read = [each for path in (mask, markers) if path for each in with_companions(path)]
+    terms = Terms(Source(source, files=frames), also_read, recipe({**choices, "masked": bool(mask)}), overwrite)
 
     begun = perf_counter()
     staging.tidy(output)
     with Claim(output / name, "video", terms) as claim:
-        try:
-            with open_clip(source, chosen, rate=rate, skip=others) as clip, _progress(clip.count) as advance:
-                ranged = replace(clip, value_range=clip_range(clip) if given_range is None else given_range)
-                outcome = segment_clip(
-                    ranged, claim, outputs, settings, tracking=track, style=style or "random", advance=advance
-                )
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from error
-        written = claim.commit()
-    seconds = perf_counter() - begun
-    done = f"{terminal.count(outcome.frames, 'frame')} in {seconds:.1f} s, {outcome.frames / seconds:.1f} frames/s"
-    terminal.say(f"{source}: {done} -> {', '.join(map(str, written))}")
-    if outcome.fault:
-        place = f"frame {outcome.last.number}, at {float(outcome.last.time):.3f} s"
-        raise InputError(f"{source}: stopped after {place}: {outcome.fault}; the frames up to there were kept")
+        if resume and (earlier := claim.finished()):
+            terminal.say(f"{source}: already done")
+            fault = earlier.details.get("fault")
+        else:
+            try:
+                ending = segment_clip(job, claim, _progress)
+            except InputError as error:
+                raise InputError(f"{source}: {error}") from error
+            place = f"frame {ending.last.number}, at {float(ending.last.time):.3f} s"
+            fault = ending.fault and f"stopped after {place}: {ending.fault}; the frames up to there were kept"
+            written = claim.commit({"fault": fault})
+            terminal.say(f"{source}: {_summary(ending, perf_counter() - begun)} -> {', '.join(map(str, written))}")
+    if fault:
+        raise InputError(f"{source}: {fault}")
+
+
+def _summary(ending: "Ending", seconds: float) -> str:
+    new = ending.frames - ending.kept
+    facts = [f"{terminal.count(new, 'frame')} in {seconds:.1f} s", f"{new / seconds:.1f} frames/s"]
+    facts += [f"after {ending.kept:,} from an earlier run"] * bool(ending.kept)
+    return ", ".join(facts + terminal.settings(ending.settings))
 
 
 def _parse_frames(start: int, stop: int | None, stride: int) -> range:
@@ -120,7 +148,7 @@ def _parse_rate(text: str | None, source: Path) -> Fraction:
 
 
 @contextmanager
-def _progress(total: int | None) -> Iterator[Callable[[], None]]:
+def _progress(skipped: int, total: int | None) -> Iterator[Callable[[], None]]:
     """A bar on a terminal, and otherwise a line every few seconds."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -128,12 +156,13 @@ def _progress(total: int | None) -> Iterator[Callable[[], None]]:
     columns = (BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
     bar = Progress(*columns, console=Console(), transient=True)
     task, drawn = bar.add_task("", total=total), terminal.is_interactive()
-    done, begun, told = 0, perf_counter(), perf_counter()
+    done, begun, told = skipped, perf_counter(), perf_counter()
 
     def advance() -> None:
         nonlocal done, told
         done, now = done + 1, perf_counter()
-        line = f"frame {done:,}{f' of {max(total, done):,}' if total else ''}, {done / (now - begun):.1f} frames/s"
+        rate = (done - skipped) / (now - begun)
+        line = f"frame {done:,}{f' of {max(total, done):,}' if total else ''}, {rate:.1f} frames/s"
         if drawn:
             bar.update(task, completed=done, description=line)
         elif now - told >= _SECONDS_BETWEEN_LINES:

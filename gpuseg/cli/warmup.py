@@ -44,6 +44,7 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: str) -> None:
         tree.contours()
         for model in ("iid", "markov"):
             gpuseg.hierarchy(pixels, criterion="kl", model=model, initial=labels, **picture).cut()
+        list(gpuseg.follow([pixels, pixels], markers=labels, **picture))
         list(gpuseg.track([labels, tree.cut()]))
     gpuseg.srm(pixels, delta=100, volume=len(shape) == 3, **common)
     if len(shape) == 2 and find_spec("shapely"):

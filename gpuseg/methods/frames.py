@@ -1,5 +1,6 @@
 """Work on several frames of a sequence at once, and hand their labels back in order."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
@@ -36,7 +37,7 @@ class Frames(ABC):
         backends.check_choice(choice)
         self.choice = choice
         self.gpu_workers = min(max(threads.cores(), GPU_WORKERS[0]), GPU_WORKERS[1])
-        self.workers = threads.cores()
+        self.workers = self.cpu_workers = threads.available(sys.maxsize)  # fewer in a job of many files
         self.pool = Pool(max(self.workers, self.gpu_workers), "gpuseg-stream")
         self.pending = Backlog[tuple[list[Array], str]]()
         self.used_gpu, self.closed = False, Event()
@@ -65,7 +66,7 @@ class Frames(ABC):
     def goes_to_gpu(self, picture: Picture) -> bool:
         """The number of workers follows the answer."""
         on_gpu = backends.wants_gpu(self.choice, picture)
-        self.workers = self.gpu_workers if on_gpu else threads.cores()
+        self.workers = self.gpu_workers if on_gpu else self.cpu_workers
         if on_gpu or picture.on_device:
             backends.load_cuda(picture.values)
             self.used_gpu = True

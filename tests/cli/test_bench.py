@@ -90,3 +90,12 @@ def test_a_bad_option_gets_one_line(tmp_path, capsys, options, message):
     assert bench(tmp_path / "out", *options) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and not (tmp_path / "out").exists()
+
+
+def test_the_methods_on_labels_and_their_peers(tmp_path, monkeypatch):
+    monkeypatch.setattr(cases.memory, "in_fresh_process", lambda work, *arguments: work(*arguments))
+    assert bench(tmp_path, "--sizes", "96x64", "--methods", "regions,polygons", "--backend", "cpu", "--q", 99) == 0
+    rows = results(tmp_path)["results"]
+    assert [row["method"] for row in rows] == ["regions", "polygons", "regionprops", "rasterio"]
+    assert rows[0]["regions"] == gpuseg.srm(pictures.photograph(64, 96), 99).max()
+    assert rows[0]["digest"] != rows[1]["digest"]

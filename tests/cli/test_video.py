@@ -2,6 +2,7 @@ import csv
 import errno
 import json
 import threading
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from PIL import Image
 
 import gpuseg
 from gpuseg.cli import main
-from tests.clips import decode, moving_disc, same_partition, write_clip
+from tests.clips import decode, moving_disc, passing_disc, same_partition, write_clip
 from tests.commands import files_in
 
 av = pytest.importorskip("av")
@@ -135,6 +136,10 @@ def test_a_cut_off_clip_keeps_its_frames_and_says_where(clip, out, capsys):
     ("options", "message"),
     [
         (["--q", "0"], "q must be"),
+        (["--level", "2"], "level must be"),
+        (["--level", "0.3", "--min-size", "9"], "--min-size is for the method srm, and cannot go with --level"),
+        (["--method", "follow", "--no-track"], "cannot go with --method follow"),
+        (["--method", "srm", "--scale", "9"], "cannot go with --scale"),
         (["--start", "20"], "no frames"),
         (["--start", "5", "--stop", "5"], "--stop must be greater"),
         (["--stride", "0"], "--stride"),
@@ -159,12 +164,10 @@ def test_an_input_is_never_overwritten(clip, out):
 
 
 def test_a_full_disk_leaves_no_output_and_no_thread(clip, out, monkeypatch):
-    from gpuseg.io.video import writing
-
     def fail(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(writing, "write_pages", fail)
+    monkeypatch.setattr("gpuseg.io.video.stacks.write_page", fail)
     assert run(clip, out, "--preview", "--table") == 75
     assert not list(out.iterdir())
     assert not [thread for thread in threading.enumerate() if thread.name.startswith(("gpuseg-read", "gpuseg-write"))]
@@ -175,6 +178,83 @@ def test_a_preview_that_cannot_be_encoded_is_refused(tmp_path, out, capsys):
         Image.new("L", (20_000, 2)).save(tmp_path / f"{number}.png")
     assert run(tmp_path, out, "--preview") == 2
     assert "preview cannot hold" in capsys.readouterr().err and not list(out.iterdir())
+
+
+def test_the_default_follows_and_options_choose_the_method(clip, out, tmp_path):
+    frames, markers = decode(clip)[1], np.zeros((96, 128), np.uint8)
+    markers[48, 20:30], markers[90], markers[2] = 7, 3, 3
+    Image.fromarray(markers).save(tmp_path / "marks.png")
+    for options, expected in [
+        ([], gpuseg.follow(frames)),
+        (["--track", "--level", 0], gpuseg.follow(frames, 0)),
+        (["--markers", tmp_path / "marks.png"], gpuseg.follow(frames, markers=markers)),
+        (["--method", "srm", "--q", 32], gpuseg.track(gpuseg.stream(frames))),
+        (["--q", 32, "--delta", 0], gpuseg.track(gpuseg.stream(frames))),
+    ]:
+        assert run(clip, out, *options) == 0
+        assert np.array_equal(pages(out / "clip.labels.tif")[0], list(expected))
+
+
+def test_segment_follows_a_tiff_s_time_points(tmp_path, out):
+    frames, discs = passing_disc(6, 8, bar=0)
+    tifffile.imwrite(tmp_path / "a.tif", frames, imagej=True, metadata={"axes": "TYXS"})
+    tifffile.imwrite(tmp_path / "marks.tif", 5 * discs[0].astype(np.uint8))
+    for options, markers in [
+        (["--method", "follow"], None),
+        (["--markers", str(tmp_path / "marks.tif")], 5 * discs[0]),
+    ]:
+        assert main(["segment", str(tmp_path / "a.tif"), "-o", str(out), "--table", *options]) == 0
+        expected = list(gpuseg.follow(frames, markers=markers))
+        assert np.array_equal(tifffile.imread(out / "a.labels.tif"), expected)
+        rows = list(csv.DictReader((out / "a.regions.csv").read_text().splitlines()))
+        assert [int(row["area"]) for row in rows] == [
+            int((expected[int(row["t"])] == int(row["label"])).sum()) for row in rows
+        ]
+        assert {row["t"] for row in rows} == set("012345")
+
+
+def stop_at(monkeypatch, number):
+    """Save a checkpoint at every third frame, and fail once the page of frame `number` is written."""
+    from gpuseg.io.video import stacks
+    from gpuseg.jobs.video.checkpoints import Checkpoint
+
+    def write_and_fail(tiff, page, description, **tags):
+        write_page(tiff, page, description=description, **tags)
+        if json.loads(description)["frame"] >= number:
+            raise OSError(errno.EIO, "Input/output error")
+
+    write_page, due = stacks.write_page, cycle([False, False, True])
+    monkeypatch.setattr(stacks, "write_page", write_and_fail)
+    monkeypatch.setattr(Checkpoint, "is_due", lambda _: next(due))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--level", 0.1], ["--table", "--preview", "--start", 1], ["--q", 4000], ["--no-track", "--no-labels", "--table"]],
+)
+def test_a_run_that_was_stopped_twice_writes_the_same_files(tmp_path, out, monkeypatch, capsys, options):
+    clip = write_clip(tmp_path / "clip.mp4", passing_disc(24)[0])
+    assert run(clip, tmp_path / "whole", *options) == 0
+    for number in (8, 17):
+        with monkeypatch.context() as patch:
+            stop_at(patch, number)
+            assert run(clip, out, "--resume", *options) == 75 and not files_in(out)
+    assert run(clip, out, "--resume", *options) == 0 and "after 15 from an earlier run" in capsys.readouterr().out
+    assert files_in(out) == files_in(tmp_path / "whole") and not list(out.rglob("*.npz"))
+    assert all((out / name).read_bytes() == (tmp_path / "whole" / name).read_bytes() for name in files_in(out))
+    assert run(clip, out, "--resume", *options) == 0 and "already done" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("spoilt", ["state.npz", "labels.partial", None])
+def test_a_checkpoint_that_is_damaged_or_for_other_options_is_not_used(clip, out, monkeypatch, capsys, spoilt):
+    with monkeypatch.context() as patch:
+        stop_at(patch, 10)
+        run(clip, out, "--level", 0.5 if spoilt else 0.1)
+    if spoilt:
+        (path,) = out.rglob(spoilt)
+        path.write_bytes(path.read_bytes()[:500])
+    assert run(clip, out, "--resume") == 0 and "earlier run" not in capsys.readouterr().out
+    assert np.array_equal(pages(out / "clip.labels.tif")[0], list(gpuseg.follow(decode(clip)[1])))
 
 
 def test_progress_without_a_terminal_is_plain_lines(clip, out, capsys, monkeypatch):

@@ -13,9 +13,8 @@ from gpuseg.data.geometry import Geometry
 from gpuseg.io import atomic
 from gpuseg.io.labels import nifti, ome_zarr, tiff
 from gpuseg.io.labels.bands import Sink, Stack
-from gpuseg.io.labels.tiff import write_pages
 
-__all__ = ["SUFFIXES", "LabelsWriter", "labels_suffix", "labels_writer", "write_labels", "write_pages", "writer_bytes"]
+__all__ = ["SUFFIXES", "LabelsWriter", "labels_suffix", "labels_writer", "write_labels", "writer_bytes"]
 
 SUFFIXES = (tiff.SUFFIX, nifti.SUFFIX, ome_zarr.SUFFIX)
 

@@ -1,15 +1,14 @@
 """Labels as a TIFF: in strips that Fiji opens, or in tiles with overviews that QGIS, QuPath and napari pan through."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from math import prod
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import tifffile
-from numpy.typing import DTypeLike
 
 from gpuseg.io.labels import tiff_tags
 from gpuseg.io.labels.bands import Overview, Sink, Stack, factors
@@ -113,14 +112,18 @@ def _compressed(rows: np.ndarray, segment: tuple[int, int], padded: bool) -> lis
     return [data for share in shares for data in share]
 
 
-def write_pages(
-    tiff: tifffile.TiffWriter,
-    pages: Iterable[np.ndarray],
-    shape: tuple[int, ...],
-    dtype: DTypeLike = np.int32,
-    **tags: Any,
-) -> None:
-    """Append 2-D pages of labels in strips. Together they have `shape`."""
-    strip = (_strip_rows(shape), shape[-1])
-    strips = (data for page in pages for data in _compressed(np.asarray(page, dtype), strip, False))
-    tiff.write(strips, shape=shape, dtype=dtype, rowsperstrip=strip[0], **_COMMON_TAGS, **tags)
+class Page(NamedTuple):
+    """A picture of `int32` labels, compressed."""
+
+    shape: tuple[int, ...]
+    strips: list[bytes]
+
+
+def compress_page(labels: np.ndarray) -> Page:
+    strip = _strip_rows(labels.shape), labels.shape[-1]
+    return Page(labels.shape, _compressed(np.asarray(labels, np.int32), strip, False))
+
+
+def write_page(tiff: tifffile.TiffWriter, page: Page, **tags: Any) -> None:
+    rows = _strip_rows(page.shape)
+    tiff.write(iter(page.strips), shape=page.shape, dtype=np.int32, rowsperstrip=rows, **_COMMON_TAGS, **tags)

@@ -14,18 +14,18 @@ COLUMNS = MOTION + 3
 class Weights(NamedTuple):
     """In log odds of a border, unless noted. bench/score_following.py scores them."""
 
-    apart: float = 1.2  # for regions that had different ids
-    same: float = 1.1  # against, for those that had one id
+    apart: float = 1.9  # for regions that had different ids
+    same: float = 1.7  # against, for those that had one id, unless they now part
     trust: float = 1.5  # both count in full once a region has votes for one part in this many
     parting: float = 1.0  # for regions that move differently
-    together: float = 1.0  # against, for those that move as one across the scene
+    together: float = 2.0  # against, for those that move as one across the scene
     least_motion: float = 1.5  # in cells a frame, at which those two count half
-    speck: float = 0.5  # against, for each factor of e by which a region is smaller than `small`
-    small: float = 4.0  # in the least size of a basin
+    speck: float = 0.7  # against, for each factor of e by which a region is smaller than `small`
+    small: float = 0.1  # of the objects' area
 
 
 class Memory(NamedTuple):
-    """A row for each region. Sizes and votes are in the least size of a basin."""
+    """A row for each region. Sizes and votes are in the area, or volume, of the picture's objects."""
 
     ids: np.ndarray  # int32 (regions, SLOTS)
     votes: np.ndarray  # (regions, SLOTS); 0 in a free slot
@@ -95,5 +95,5 @@ def log_odds(memory: Memory, one: int, other: int) -> float:
     together = common / (common + least + 4 * between)
 
     speck = 2 * max(weights.small - smaller, 0.0) / (weights.small + smaller)  # near the logarithm of their ratio
-    remembered = trust * (weights.apart * (1 - shared) - weights.same * shared)
+    remembered = trust * (weights.apart * (1 - shared) - weights.same * shared * (1 - parting))
     return remembered + weights.parting * parting - weights.together * together - weights.speck * speck

@@ -1,6 +1,5 @@
-"""Write labels and previews one frame at a time, holding none of them."""
+"""Write a preview one frame at a time, holding none of them."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -8,29 +7,15 @@ from pathlib import Path
 
 import av
 import numpy as np
-import tifffile
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from gpuseg.errors import InputError
-from gpuseg.io.labels import write_pages
 from gpuseg.io.video.clip import ClipFrame
 
 Writer = Callable[[ClipFrame, np.ndarray], None]
 
 _TICK = Fraction(1, 90_000)  # MPEG's clock, which the usual frame rates divide
 _BT709 = 1  # as a stream's colour space
-
-
-@contextmanager
-def label_writer(path: Path) -> Iterator[Writer]:
-    """One `int32` page for each frame, in a BigTIFF, with the frame's number and time as its description."""
-
-    def write(frame: ClipFrame, labels: np.ndarray) -> None:
-        description = json.dumps({"frame": frame.number, "time": float(frame.time)})
-        write_pages(tiff, [labels], labels.shape, description=description, metadata=None)
-
-    with tifffile.TiffWriter(path, bigtiff=True, ome=False) as tiff:
-        yield write
 
 
 @contextmanager

@@ -1,0 +1,130 @@
+"""The host's stages of `gpuseg video` at 4K, with the segmentation replaced by ready labels, as a GPU would leave them.
+
+A stage that works on several frames at once, or on parts of one, keeps up on enough cores. What limits the rate is the
+share of each stage that only one thread can do.
+"""
+
+import sys
+import time
+from collections import defaultdict, deque
+from contextlib import contextmanager
+from fractions import Fraction
+from itertools import cycle
+
+import numpy as np
+import pytest
+
+import gpuseg
+from gpuseg.analysis.tracking import Tracker
+from gpuseg.cli import main
+from gpuseg.io import tables
+from gpuseg.io.labels.tiff import compress_page
+from gpuseg.runtime import threads
+from tests.clips import write_clip
+
+av = pytest.importorskip("av")
+
+FRAMES = 6
+MOST_IN_TURN = 3  # milliseconds
+
+
+@pytest.fixture(scope="module")
+def shots(photos, tmp_path_factory):
+    """For each photograph, a clip that pans over it and the labels of its frames."""
+    folder, made = tmp_path_factory.mktemp("shots"), []
+    for number, photo in enumerate(photos.values()):
+        frames = [np.roll(photo, 8 * step, axis=1) for step in range(FRAMES)]
+        path = write_clip(folder / f"{number}.mp4", frames, setup=lambda it: it.options.update(preset="veryfast"))
+        made.append((path, list(gpuseg.stream(frames))))
+    return made
+
+
+def time_stages(path, label_frames, folder, monkeypatch):
+    """Each stage's median milliseconds of one core for a frame."""
+    from gpuseg.io.video.clip import ClipFrame
+    from gpuseg.io.video.pixels import Converter, Margins
+    from gpuseg.io.video.previews import preview_writer
+    from gpuseg.io.video.stacks import stack_writer
+
+    times = defaultdict(lambda: np.zeros(FRAMES))
+
+    @contextmanager
+    def timing(name, clock=time.thread_time):
+        start = clock()
+        yield
+        times[name][number] += (clock() - start) * 1e3
+
+    def timed_split(*arguments, split=threads.split):
+        with timing("tracking, by rows"):
+            return split(*arguments)
+
+    with (
+        av.open(str(path)) as clip,
+        stack_writer(folder / "labels.tif") as add_page,
+        tables.table_writer(folder / "table.csv") as add_rows,
+        preview_writer(folder / "preview.mp4") as add_picture,
+        threads.limit(1),
+    ):
+        stream, tracker = clip.streams.video[0], Tracker()
+        stream.thread_count = 1
+        decoded, converter = clip.decode(stream), Converter(stream.format, False, Margins(), None)
+        for number, labels in enumerate(label_frames):
+            with timing("decoding, on the decoder's threads"):
+                stored = next(decoded)
+            with timing("colour conversion, by frames"):
+                frame = ClipFrame(number, Fraction(number, 25), Fraction(1, 25), converter.upright(stored)[0])
+            with monkeypatch.context() as patch:
+                patch.setattr(threads, "split", timed_split)
+                with timing("tracking, in turn"):
+                    ids = tracker.follow(labels)
+            with timing("compressing, by frames"):
+                page = compress_page(ids)
+            with timing("writing labels, in turn"):
+                add_page(frame, page)
+            with timing("measuring, by frames"):
+                rows = gpuseg.regions(ids, frame.pixels, channel_axis=-1)
+            with timing("writing the table, in turn"):
+                add_rows(rows)
+            with timing("drawing, by frames"):
+                picture = gpuseg.render(ids, style="random")
+            with timing("handing the preview to the encoder's threads, in turn"):
+                add_picture(frame, picture)
+    times["tracking, in turn"] -= times["tracking, by rows"]
+    return {name: np.median(each[1:]) for name, each in times.items()}
+
+
+def test_each_stage(shots, tmp_path, monkeypatch, figure):
+    timed = [time_stages(*shot, tmp_path, monkeypatch) for shot in shots]
+    for name in timed[0]:
+        limit = MOST_IN_TURN if name in ("tracking, in turn", "writing labels, in turn") else None
+        figure(f"gpuseg video, 4K: {name}", [times[name] for times in timed], "ms", at_most=limit)
+
+
+@pytest.mark.parametrize("outputs", [[], ["--table", "--preview"]], ids=["labels", "all"])
+def test_the_command_with_ready_labels(shots, outputs, tmp_path, monkeypatch, figure):
+    from gpuseg.io.video import open_clip
+
+    def seconds(call):
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start
+
+    def read():
+        with open_clip(path, range(sys.maxsize)) as clip:
+            deque(clip.frames, maxlen=0)
+
+    def command():
+        assert main(["video", str(path), "-o", str(tmp_path), "--q", "32", *outputs]) == 0
+
+    short, labels = shots[0]
+    with av.open(str(short)) as clip:
+        frames = [frame.to_ndarray(format="rgb24") for frame in clip.decode(video=0)]
+    there_and_back, count = [*range(FRAMES), *range(FRAMES - 2, 0, -1)], 4
+    frames = [frames[number] for number in there_and_back] * count
+    path = write_clip(tmp_path / "long.mp4", frames, setup=lambda it: it.options.update(preset="ultrafast"))
+    ready = cycle(labels[number] for number in there_and_back)
+    monkeypatch.setattr(gpuseg, "stream", lambda pictures, **_: (next(ready) for _ in pictures))
+    name = f"gpuseg video, 4K, ready labels, {threads.cores()} cores"
+    figure(f"{name}: {'all outputs' if outputs else 'labels only'}", len(frames) / seconds(command), "frames/s")
+    if not outputs:
+        figure(f"{name}: reading alone", len(frames) / seconds(read), "frames/s")

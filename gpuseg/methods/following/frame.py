@@ -1,0 +1,154 @@
+"""One frame's work. Several frames are under way at once, and each hands on what the next needs as soon as it can."""
+
+import math
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg import backends
+from gpuseg.backends.interface import Backend
+from gpuseg.data.picture import Array, Picture
+from gpuseg.data.tones import Tones
+from gpuseg.inputs.complexity import PAPERS_Q
+from gpuseg.inputs.samples import convert, load
+from gpuseg.inputs.spacing import as_spacing
+from gpuseg.inputs.tones import settle
+from gpuseg.methods import merging
+from gpuseg.methods.following import marked, motion, naming, sightings
+from gpuseg.methods.following.motion import Pyramid
+from gpuseg.methods.following.naming import Names
+from gpuseg.methods.trees import scales, tallies
+from gpuseg.methods.trees.options import TreeOptions
+from gpuseg.methods.trees.scales import View
+from gpuseg.runtime.stages import stage
+
+USUAL_BASIN = 24  # pixels
+PARTS_OF_A_FRAME = 20_000  # a large frame's least basin is one of these,
+PARTS_OF_AN_OBJECT = 24  # unless that is more than one of these
+STEADY = 2.0  # a shot keeps its range and its scale until a frame's own differ by this factor,
+CLIPPED = 0.1  # or until its samples overrun the range by this share
+
+
+@dataclass(frozen=True)
+class Options:
+    level: float
+    tree: TreeOptions
+    spacing: Any
+    value_range: Any
+    choice: str
+    by_marker: bool
+
+
+class Shot(NamedTuple):
+    """The choices that hold from frame to frame."""
+
+    ranges: np.ndarray
+    scale: float
+
+
+class Baton:
+    """All that the next frame needs of one. A part that lies on a device is complete there before it is given."""
+
+    def __init__(self, kind: str = "") -> None:
+        self.kind = kind  # frames of one shape and type can be compared
+        self.pyramid, self.shot = Future[Pyramid](), Future[Shot]()
+        self.basins, self.names = Future[Array](), Future[Names]()
+
+    @property
+    def parts(self) -> tuple[Future[Any], ...]:
+        return self.pyramid, self.shot, self.basins, self.names
+
+    def drop(self, _job: object = None) -> None:
+        """Let no later frame wait for a part that will never come."""
+        for part in self.parts:
+            part.cancel()
+
+
+def give(part: Future[Any], value: Any) -> None:
+    with suppress(InvalidStateError):  # a frame that falls back to the CPU finds the same values again
+        part.set_result(value)
+
+
+def label(options: Options, before: Baton, baton: Baton, markers: Array | None, picture: Picture) -> list[Array]:
+    """The frame's ids. Only the first frame has `markers`."""
+
+    def work(backend: Backend) -> Array:
+        tones, ranges, pyramid, field = _look(picture, options, before, baton, backend)
+        view = scales.view_of(tones, options.tree.scale, backend, as_spacing(options.spacing, len(picture.shape)))
+        if field is not None and 1 / STEADY < view.scale / before.shot.result().scale < STEADY:
+            view = view._replace(scale=before.shot.result().scale)
+        give(baton.shot, Shot(ranges, view.scale))
+
+        size = options.tree.basin or basin_for(view, tones.count)
+        with stage("basins"):
+            basins, count = merging.basins(tones, int(size), backend)
+        tallied = tallies.for_contours(tones, basins, count, options.tree, backend, view) if count > 1 else None
+        if field is None:
+            tree, by_region = naming.tree_of(tallied, int(count)), None
+            owners = naming.owners_at(tree, options.level)
+            if markers is not None:
+                basins, count, owners, by_region = marked.mark(basins, tree, owners, markers, backend)
+        backend.to_host(basins[0, 0, :1])  # waits for the device
+        give(baton.basins, basins)
+        with stage("probes"):
+            earlier = basins if field is None else before.basins.result()
+            steps = motion.stillness(pyramid, backend) if field is None else field
+            seen = sightings.sight(tones, basins, int(count), int(size), _in_object(view), earlier, steps, backend)
+
+        last = before.names.result()
+        with stage("in turn"):
+            if field is None:
+                names = naming.afresh(seen, owners, last.last_id, by_region)
+            else:
+                last = last.retoned(before.shot.result().ranges, ranges)
+                names = naming.carried_on(last, seen, tallied, options.level, options.by_marker)
+        give(baton.names, names)
+        with stage("cut"):
+            ids = backend.painting.look_up(basins, names.shown(options.by_marker))
+        return backends.deliver(ids, picture, backend)
+
+    return [backends.run(options.choice, picture, work).reshape(picture.shape)]
+
+
+def basin_for(view: View, pixels: int) -> int:
+    """Small, so that borders can stay where they were; but larger in a large frame, to bound the part that waits."""
+    grown = min(pixels / PARTS_OF_A_FRAME, _in_object(view) / PARTS_OF_AN_OBJECT)
+    return max(min(scales.basin_for(*view), USUAL_BASIN), int(grown))
+
+
+def _in_object(view: View) -> float:
+    return view.scale**view.axes / math.prod(view.spacing)
+
+
+def _look(
+    picture: Picture, options: Options, before: Baton, baton: Baton, backend: Backend
+) -> tuple[Tones, np.ndarray, Pyramid, Array | None]:
+    """The frame's tones, their ranges, their pyramid, and the field of motion unless the frame starts a shot."""
+
+    def toned(ranges: np.ndarray) -> tuple[Tones, Pyramid]:
+        with stage("tones"):
+            tones = Tones(convert(samples.values, ranges - samples.origin, backend), samples.mask, samples.count)
+        with stage("sketches"):
+            return tones, motion.pyramid_of(tones, backend)
+
+    samples, comparable = load(picture, backend), before.kind == baton.kind
+    own = settle(samples, picture.values.dtype, PAPERS_Q, options.value_range, backend, True).ranges + samples.origin
+    measured = comparable and options.value_range is None and picture.values.dtype != np.uint8
+    ranges = before.shot.result().ranges if measured else own
+    tones, pyramid = toned(ranges)
+    if not measured:
+        give(baton.pyramid, pyramid)
+    with stage("motion"):
+        field = motion.estimate(pyramid, before.pyramid.result(), backend) if comparable else None
+    if measured and samples.count and (field is None or _has_drifted(ranges, own)):
+        ranges, (tones, pyramid) = own, toned(own)
+    give(baton.pyramid, pyramid)
+    return tones, ranges, pyramid, field
+
+
+def _has_drifted(held: np.ndarray, own: np.ndarray) -> bool:
+    span, overrun = held[:, 1] - held[:, 0], np.maximum(held[:, 0] - own[:, 0], own[:, 1] - held[:, 1])
+    return bool(((overrun > CLIPPED * span) | (STEADY * (own[:, 1] - own[:, 0]) < span)).any())

@@ -1,0 +1,68 @@
+"""Where a frame's pixels were in the frame before, from coarse to fine."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.backends import beside
+from gpuseg.backends.interface import Backend
+from gpuseg.backends.interface.motion import BLOCK
+from gpuseg.data.picture import Array
+from gpuseg.data.tones import Tones
+from gpuseg.methods.following import cuts
+
+MOST_CELLS, FEWEST_CELLS = 160_000, 5000  # in the finest sketch, and in any that is halved again
+LARGEST_FACTOR = 32  # so that the sum of a cube of pixels fits 32 bits
+COMPARISONS = 200_000  # of windows in one sketch, so that the coarse ones can afford to search far
+FARTHEST = 12  # cells
+
+
+class Pyramid(NamedTuple):
+    """A frame's sketches, each half as large as the one before."""
+
+    sketches: list[Array]
+    coarsest: np.ndarray  # the last of them, on the host
+
+
+def factor_for(shape: tuple[int, ...]) -> int:
+    """The pixels along the side of a cell of the finest sketch."""
+    factor = 1
+    while factor < LARGEST_FACTOR and math.prod(-(-length // factor) for length in shape[:3]) > MOST_CELLS:
+        factor += 1
+    return factor
+
+
+def pyramid_of(tones: Tones, backend: Backend) -> Pyramid:
+    """It ends with a download, so any other stream may then read the sketches."""
+    planes = backend.gradients.shrink(tones.values, tones.mask, (factor_for(tones.values.shape),) * 3)
+    sketches = [backend.motion.sketch(planes, 1)]
+    while len(sketches) < 2 or sketches[-1].size > 4 * FEWEST_CELLS:
+        sketches.append(backend.motion.sketch(planes, 1 << len(sketches)))
+    return Pyramid(sketches, backend.to_host(sketches[-1]))
+
+
+def estimate(now: Pyramid, before: Pyramid, backend: Backend) -> Array | None:
+    """The field of the finest sketch, or None at a scene cut."""
+    field = backend.xp.zeros((1, 1, 1, 4), np.int32)
+    for own, other in zip(now.sketches[::-1], before.sketches[::-1], strict=True):
+        other = beside(other, own)  # a frame may have fallen back to the CPU
+        field = backend.motion.match(own, other, field, 1, _radius(own.shape))
+        if own is now.sketches[-1] and cuts.is_cut(now.coarsest, before.coarsest, field, backend):
+            return None
+        field = backend.motion.match(own, other, field, 0, 0)  # good steps spread to their neighbours
+    return field
+
+
+def stillness(pyramid: Pyramid, backend: Backend) -> Array:
+    """The field of a frame in which nothing moves."""
+    return backend.xp.zeros((*(-(-length // BLOCK) for length in pyramid.sketches[0].shape[:3]), 4), np.int32)
+
+
+def _radius(shape: tuple[int, ...]) -> int:
+    windows = shape[0] * -(-shape[1] // BLOCK) * -(-shape[2] // BLOCK)
+
+    def comparisons(radius: int) -> int:
+        return windows * math.prod(2 * min(radius, length - 1) + 1 for length in shape[:3])
+
+    return next((radius for radius in range(FARTHEST, 1, -1) if comparisons(radius) <= COMPARISONS), 1)
