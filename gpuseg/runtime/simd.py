@@ -55,12 +55,13 @@ def vector_length(_context: Any, lanes: Any) -> Any:
 
 @instruction
 def add_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, lanes: Any) -> Any:
-    """target[i:] += source[j:], in integers."""
+    """target[i:] += source[j:], in whole numbers."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         address = _address(context, builder, target, arguments[0], arguments[1], _count(lanes))
         addend = _load(context, builder, source, arguments[2], arguments[3], _count(lanes), target.dtype)
-        builder.store(builder.add(builder.load(address, align=1), addend), address, align=1)
+        add = builder.fadd if target.dtype == numba.float64 else builder.add
+        builder.store(add(builder.load(address, align=1), addend), address, align=1)
 
     return numba.void(target, numba.int64, source, numba.int64, lanes), generate
 

@@ -12,6 +12,7 @@ from gpuseg.runtime.simd import add_vector, copy_vector, cross_gap, vector_lengt
 TONES = 256
 CELLS_PER_OCTAVE = 256
 CELL_SLACK = 0.995  # the bound falls by less than this factor within a cell
+ROUNDING = 1e-10  # far more than the error in a difference of means
 
 # The kinds of rule. Two regions merge if their means differ by at most b + b′, or by less than the root of b² + b′²,
 # or if either is small.
@@ -71,8 +72,8 @@ def scaled_gap(left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) 
     left_size, right_size = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
     if len(lanes) == 2:
         return abs(left[np.uint64(i + 1)] * right_size - right[np.uint64(j + 1)] * left_size)
-    gap = 0.0
-    for lane in range(0, len(lanes), vector_length(lanes)):
+    gap = cross_gap(left, i, right_size, right, j, left_size, lanes)
+    for lane in range(vector_length(lanes), len(lanes), vector_length(lanes)):
         gap = max(gap, cross_gap(left, i + lane, right_size, right, j + lane, left_size, lanes))
     return gap
 
@@ -84,13 +85,13 @@ def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lane
     if len(lanes) == 1:  # BY_SIZE, which the compiler can tell from the row
         return min(left[i], right[j]) <= rule.always
     left_bound, right_bound = rough_bound(rule, left_size), rough_bound(rule, right_size)
-    reach = left_bound + right_bound if rule.kind == PSIS else math.sqrt(left_bound**2 + right_bound**2)
-    allowed = reach * (left_size * right_size)
-    gap = scaled_gap(left, i, right, j, lanes)
-    if gap < allowed * CELL_SLACK:
-        return True
-    if gap > allowed * (1 / CELL_SLACK) + 1e-12 * left_size * right_size:
+    # In squares, which spare the "srm" rule a root.
+    reach = left_bound**2 + right_bound**2 + (2.0 if rule.kind == PSIS else 0.0) * left_bound * right_bound
+    gap, sizes = scaled_gap(left, i, right, j, lanes) ** 2, (left_size * right_size) ** 2
+    if gap > (reach * (1 / CELL_SLACK) + ROUNDING**2) * sizes:
         return False
+    if gap < reach * (sizes * CELL_SLACK**2):
+        return True
     difference = 0.0
     for lane in range(1, len(lanes)):
         difference = max(difference, abs(left[i + lane] / left_size - right[j + lane] / right_size))

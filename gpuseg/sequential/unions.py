@@ -19,7 +19,7 @@ class Unions(NamedTuple):
     regions: np.ndarray  # by atom
     following: np.ndarray  # by atom: the next of its region
     members: np.ndarray  # by region
-    totals: np.ndarray  # by region: int64, flat rows
+    totals: np.ndarray  # by region: flat rows of float64, which holds them exactly and spares each test the conversions
     counts: np.ndarray
 
 

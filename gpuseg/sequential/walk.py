@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuseg.runtime.arrays import Allocate, aligned, enlarged
-from gpuseg.runtime.jit import inline, inner, tight, wide
+from gpuseg.runtime.jit import inline, inner, prefetch, tight, wide
 from gpuseg.runtime.simd import lanes_for
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential import repairs, unions
@@ -22,9 +22,10 @@ from gpuseg.sequential.repairs import MOVES, NO_EDGE, Band, Restored
 from gpuseg.sequential.rule import Rule, add_totals, passes, rough_bound, scaled_gap
 from gpuseg.sequential.unions import ATOMS, Unions, try_merge
 
-WEIGHT, EDGE, PIECE, LAST_WEIGHT = range(4)  # the places in a cursor
+# The places in a cursor. EDGE is the first not yet screened; of those that the screen kept, TAKEN are done.
+WEIGHT, LAST_WEIGHT, EDGE, PIECE, TAKEN, KEPT = range(6)
 FINISHED, WANTS_MAPS, WANTS_ATOMS, WANTS_REGIONS, WANTS_RECORDS = range(5)  # why a walk stops
-BATCH = 128  # edges screened at once
+BATCH = 256  # edges screened at once
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
 WHOLE_PICTURE = Band()
 
@@ -59,13 +60,13 @@ class Walker:
     ) -> None:
         self._rule, self._allocate, self._width = rule, allocate, rule.channels + 1
         self._steps = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
-        self._lanes, self._apart = lanes_for(rule.channels), np.empty(BATCH, np.uint32)
+        self._lanes, self._apart = lanes_for(rule.channels), np.empty(3 * BATCH, np.uint32)
         self._restored = repairs.nothing_restored(bands, index)
         self.unions = Unions(
             regions=allocate(atom_room, index),
             following=allocate(atom_room, index),
             members=allocate(2 * region_room, index).reshape(-1, 2),
-            totals=allocate(region_room * self._width, np.int64),
+            totals=allocate(region_room * self._width, np.float64),
             counts=np.array([atoms, 0, 0, 0]),
         )
 
@@ -80,7 +81,7 @@ class Walker:
 
     def walk(self, band: Band, lists: Lists, weights: range, fetch_maps: Callable[[], tuple[Maps, Packed]]) -> None:
         """Take the band's turns at these weights, which `lists` start with."""
-        cursor, maps, packed = np.array([weights[0], 0, 0, weights[-1]]), NO_MAPS, NOT_PACKED
+        cursor, maps, packed = np.array([weights[0], weights[-1], 0, 0, 0, 0]), NO_MAPS, NOT_PACKED
         while stop := _walk_from(
             *(self._rule, band, lists, maps, packed, self._steps),
             *(self.unions, self._restored, cursor, self._apart, self._lanes),
@@ -109,42 +110,66 @@ class Walker:
 
 
 @inline
-def _add_pieces(
-    rule: Rule, lists: Lists, regions: np.ndarray, totals: np.ndarray, piece: int, stop: int, before: int, lanes: Any
-) -> int:
-    """Add pieces with ids below `before`, and return the first that is later or fails."""
-    own, width = lists.piece_totals, len(lanes)
-    while piece < stop and lists.piece_ids[np.uint64(piece)] < before:
-        row = wide(regions[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
-        size = own[np.uint64(piece * width)]
-        if size > rule.always:
-            near = width > 1 and (
-                scaled_gap(totals, row, own, piece * width, lanes) < rough_bound(rule, size) * size * totals[row]
-            )
-            if not (near or passes(rule, totals, row, own, piece * width, lanes)):
-                break
-        add_totals(totals, row, own, piece * width, lanes)
-        piece += 1
-    return piece
+def _hook(lists: Lists, piece: int, stop: int) -> int:
+    return wide(lists.piece_ids[np.uint64(piece)]) if piece < stop else NO_EDGE
 
 
 @inline
-def _screen(regions: np.ndarray, ends: np.ndarray, start: int, stop: int, apart: np.ndarray) -> int:
-    """List the edges whose ends have not merged. It has no branches, which would often be mispredicted."""
-    count = 0
-    for edge in range(start, stop):
-        apart[np.uint64(count)] = edge
-        count += regions[ends[np.uint64(2 * edge)]] != regions[ends[np.uint64(2 * edge + 1)]]
+def _add_piece(rule: Rule, lists: Lists, regions: np.ndarray, totals: np.ndarray, piece: int, lanes: Any) -> bool:
+    """Add a piece to its region, unless it fails the test."""
+    own, width = lists.piece_totals, len(lanes)
+    row = wide(regions[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
+    size = own[np.uint64(piece * width)]
+    if size > rule.always:
+        near = width > 1 and (
+            scaled_gap(totals, row, own, piece * width, lanes) < rough_bound(rule, size) * size * totals[np.uint64(row)]
+        )
+        if not (near or passes(rule, totals, row, own, piece * width, lanes)):
+            return False
+    add_totals(totals, row, own, piece * width, lanes)
+    return True
+
+
+@inline
+def _screen(
+    lists: Lists, regions: np.ndarray, state: Unions, start: int, stop: int, apart: np.ndarray, width: int
+) -> int:
+    """Keep the id and the atoms of each edge whose ends have not merged, and start loading their regions.
+
+    It has no branches, which would often be mispredicted, so its cache misses overlap.
+    """
+    ends, count = lists.edge_atoms, 0
+    for edge in range(np.uint64(start), np.uint64(stop)):
+        apart[np.uint64(3 * count)] = edge
+        count += regions[ends[np.uint64(2 * wide(edge))]] != regions[ends[np.uint64(2 * wide(edge) + 1)]]
+    for i in range(0, 3 * count, 3):
+        edge = apart[np.uint64(i)]
+        apart[np.uint64(i)] = lists.edge_ids[edge]
+        for end in range(2):
+            atom = apart[np.uint64(i + 1 + end)] = ends[np.uint64(2 * edge + end)]
+            region = wide(regions[atom])
+            prefetch(state.totals, region * width)
+            prefetch(state.members, 2 * region)
+    for ahead in range(start + 2 * BATCH, stop + 2 * BATCH, 16):
+        prefetch(lists.edge_ids, ahead)
+        prefetch(ends, 2 * ahead)
+        prefetch(ends, 2 * ahead + 16)
     return count
 
 
 @inline
-def _join_one_pair(regions: np.ndarray, ends: np.ndarray, start: int, stop: int) -> bool:
-    """Whether edges whose ends have not merged all lie between the same two regions, as along a drawing's lines."""
-    a, b, end = regions[ends[2 * start]], regions[ends[2 * start + 1]], 2 * start
-    while end < 2 * stop and (regions[ends[np.uint64(end)]] == a) | (regions[ends[np.uint64(end)]] == b):
-        end += 1
-    return end == 2 * stop
+def _past_repeats(lists: Lists, regions: np.ndarray, start: int, stop: int, before: int) -> int:
+    """Pass whole batches of ids below `before` that lie in the first edge's two regions, as along a drawing's lines."""
+    first, second = lists.edge_atoms[2 * start], lists.edge_atoms[2 * start + 1]
+    while start + BATCH <= stop and lists.edge_ids[start + BATCH - 1] < before:
+        ends, others = lists.edge_atoms[2 * start :], np.uint32(0)
+        for i in range(2 * BATCH):  # in vectors
+            others = np.uint32(others | min(np.uint32(ends[i] ^ first), np.uint32(ends[i] ^ second)))
+        for i in range(2 * BATCH if others else 0):
+            if (regions[ends[i]] != regions[first]) & (regions[ends[i]] != regions[second]):
+                return start
+        start += BATCH
+    return start
 
 
 @inner
@@ -153,33 +178,38 @@ def _walk_lists(
     lists: Lists,
     regions: np.ndarray,
     state: Unions,
-    weight: int,
-    edge: int,
-    piece: int,
+    cursor: np.ndarray,
     until: int,
     apart: np.ndarray,
     lanes: Any,
-) -> tuple[int, int]:
-    """Walk one weight's edges and pieces, up to the id `until` or a piece that fails. `regions` are the band's."""
-    edge_stop, piece_stop, ends = lists.starts[0, weight + 1], lists.starts[1, weight + 1], lists.edge_atoms
-    batch = 4  # it grows, so that little is screened in vain when `until` is near
-    while edge < edge_stop and lists.edge_ids[np.uint64(edge)] < until:
-        stop = min(edge + batch, edge_stop)
-        batch = min(2 * batch, len(apart))
-        count = _screen(regions, ends, edge, stop, apart)
-        if count == BATCH:
-            quiet_until = min(wide(lists.piece_ids[piece]), until) if piece < piece_stop else until
-            if lists.edge_ids[stop - 1] < quiet_until and _join_one_pair(regions, ends, edge, stop):
-                count = 1  # nothing changes between these tests, so the first answers them all
-        for i in range(count):
-            at = apart[np.uint64(i)]
-            now = min(wide(lists.edge_ids[at]), until)
-            piece = _add_pieces(rule, lists, regions, state.totals, piece, piece_stop, now, lanes)
-            if now == until or (piece < piece_stop and lists.piece_ids[np.uint64(piece)] < now):
-                return wide(at), piece
-            try_merge(rule, state, wide(regions[ends[2 * at]]), wide(regions[ends[2 * at + 1]]), lanes)
-        edge = stop
-    return edge, _add_pieces(rule, lists, regions, state.totals, piece, piece_stop, until, lanes)
+) -> int:
+    """Walk one weight's edges and pieces, up to the id `until` or a piece that fails. Return the next piece's hook.
+
+    `regions` are the band's.
+    """
+    edge_stop, piece_stop = lists.starts[0, cursor[WEIGHT] + 1], lists.starts[1, cursor[WEIGHT] + 1]
+    piece, taken, kept = cursor[PIECE], cursor[TAKEN], cursor[KEPT]
+    hook = _hook(lists, piece, piece_stop)
+    while True:
+        while taken == kept:
+            edge, taken = cursor[EDGE], 0
+            if edge == edge_stop:
+                apart[0], kept = NO_EDGE, 1
+                break
+            # Nothing changes between repeats of a test, so the first answers them all.
+            past = _past_repeats(lists, regions, edge, edge_stop, min(hook, until))
+            stop = edge + 1 if past > edge else min(edge + BATCH, edge_stop)
+            kept, cursor[EDGE] = _screen(lists, regions, state, edge, stop, apart, len(lanes)), max(past, stop)
+        now = min(wide(apart[np.uint64(3 * taken)]), until)
+        while hook < now and _add_piece(rule, lists, regions, state.totals, piece, lanes):
+            piece += 1
+            hook = _hook(lists, piece, piece_stop)
+        if (hook < now) | (now == until):
+            cursor[PIECE], cursor[TAKEN], cursor[KEPT] = piece, taken, kept
+            return hook
+        a, b = regions[apart[np.uint64(3 * taken + 1)]], regions[apart[np.uint64(3 * taken + 2)]]
+        try_merge(rule, state, wide(a), wide(b), lanes)
+        taken += 1
 
 
 @inline
@@ -209,42 +239,37 @@ def _walk_from(
     lanes: Any,
 ) -> int:
     """Go on from `cursor`, to the end or until a repair wants something, and say which."""
-    edge, piece = cursor[EDGE], cursor[PIECE]
     regions, own_regions = state.regions, state.regions[band.first_atom :]
     for weight in range(cursor[WEIGHT], cursor[LAST_WEIGHT] + 1):
-        edge_stop, piece_stop = lists.starts[0, weight + 1], lists.starts[1, weight + 1]
+        cursor[WEIGHT] = weight
         repairs.open_turn(restored, band.number * WEIGHTS + weight, regions)
         while True:
             due = repairs.next_due(restored)
-            edge, piece = _walk_lists(rule, lists, own_regions, state, weight, edge, piece, due, apart, lanes)
-            hook = wide(lists.piece_ids[piece]) if piece < piece_stop else NO_EDGE
-            now = min(due, hook)
+            hook = _walk_lists(rule, lists, own_regions, state, cursor, due, apart, lanes)
+            now, piece = min(due, hook), cursor[PIECE]
             if now == NO_EDGE:
+                cursor[TAKEN] = cursor[KEPT] = 0
                 break
             if hook == now and _wanted(maps, state, restored):
-                cursor[WEIGHT], cursor[EDGE], cursor[PIECE] = weight, edge, piece
                 return _wanted(maps, state, restored)
 
             near = far = wide(0)
             if due == now:
                 near, far = repairs.take(restored)
                 # If the list has this edge too, it names the atoms as they were before the repair.
-                edge += edge < edge_stop and lists.edge_ids[edge] == now
+                cursor[TAKEN] += apart[3 * cursor[TAKEN]] == now
             if hook == now:
                 # Either the piece failed, or it hooks onto a repaired node, and `near` is that node's atom.
                 home = band.first_atom + wide(lists.piece_atoms[piece] & (SECOND_END - 1))
                 fits = due == now and regions[near] == regions[home]
-                if (
-                    not fits
-                    or _add_pieces(rule, lists, own_regions, state.totals, piece, piece + 1, now + 1, lanes) == piece
-                ):
+                if not (fits and _add_piece(rule, lists, own_regions, state.totals, piece, lanes)):
                     atom = state.counts[ATOMS]
                     state.counts[ATOMS] += 1
                     unions.found_region(state, atom, lists.piece_totals, piece, len(lanes))
                     seed = now // len(steps) + (steps[now % len(steps)] if lists.piece_atoms[piece] & SECOND_END else 0)
                     repairs.restore_around(restored, band, maps, packed, steps, seed, atom, weight, now)
                     near, far = near if due == now else home, atom
-                piece += 1
+                cursor[PIECE] += 1
             if far != near:
                 try_merge(rule, state, wide(regions[near]), wide(regions[far]), lanes)
     return FINISHED
