@@ -78,27 +78,20 @@ def copy_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, lanes: 
 
 
 @instruction
-def cross_gap(_context: Any, left: Any, i: Any, right_size: Any, right: Any, j: Any, left_size: Any, lanes: Any) -> Any:
-    """max |left[i:] * right_size - right[j:] * left_size|, in float64."""
+def crosses_within(_context: Any, left: Any, i: Any, right: Any, j: Any, sizes: Any, limit: Any, lanes: Any) -> Any:
+    """Whether (left[i:] * sizes[1] - right[j:] * sizes[0])² <= limit in every lane, in float64."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        count = _count(lanes)
+        count, (left_size, right_size) = _count(lanes), cgutils.unpack_tuple(builder, arguments[4])
         products = [
-            builder.fmul(
-                _load(context, builder, kind, array, at, count, numba.float64), _broadcast(builder, size, count)
-            )
-            for kind, (array, at, size) in ((left, arguments[:3]), (right, arguments[3:6]))
+            builder.fmul(_load(context, builder, kind, *row, count, numba.float64), _broadcast(builder, size, count))
+            for kind, row, size in ((left, arguments[:2], right_size), (right, arguments[2:4], left_size))
         ]
-        vector = products[0].type
-        absolute = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector]), f"llvm.fabs.v{count}f64"
-        )
-        largest = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector.element, [vector]), f"llvm.vector.reduce.fmax.v{count}f64"
-        )
-        return builder.call(largest, [builder.call(absolute, [builder.fsub(*products)])], fastmath=("nnan", "nsz"))
+        cross = builder.fsub(*products)
+        over = builder.fcmp_ordered(">", builder.fmul(cross, cross), _broadcast(builder, arguments[5], count))
+        return builder.icmp_unsigned("==", builder.bitcast(over, ir.IntType(count)), ir.IntType(count)(0))
 
-    return numba.float64(left, numba.int64, numba.float64, right, numba.int64, numba.float64, lanes), generate
+    return numba.boolean(left, numba.int64, right, numba.int64, sizes, numba.float64, lanes), generate
 
 
 @instruction

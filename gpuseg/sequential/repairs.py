@@ -173,6 +173,13 @@ def take(restored: Restored) -> tuple[int, int]:
     return _atoms(restored, record)
 
 
+@inline
+def _fetch_around(maps: Maps, steps: np.ndarray, pixel: int) -> None:
+    for row in range(-2, 3):
+        prefetch(maps.nodes, pixel + row * steps[1])
+        prefetch(maps.marked, (pixel + row * steps[1]) * len(steps))
+
+
 @inner
 def restore_around(
     restored: Restored,
@@ -188,6 +195,7 @@ def restore_around(
     """Give the node at `seed` to `atom`, and restore the edges that leave it after its hook."""
     records, heads, counts, flooded = restored.records, restored.heads, restored.counts, restored.flooded
     reveal(packed, maps, seed)
+    _fetch_around(maps, steps, seed)
     nodes, node, visiting, dims = maps.nodes, maps.nodes[seed], -2, len(steps)
     home = maps.node_atoms[node]
     _move(restored, band.first_node + node, atom)
@@ -208,9 +216,7 @@ def restore_around(
             if across == node:
                 flooded[found], nodes[other] = other, visiting
                 found += 1
-                for ahead in (other + steps[1], other - steps[1]):
-                    prefetch(nodes, ahead)
-                    prefetch(maps.marked, ahead * dims)
+                _fetch_around(maps, steps, other)
                 continue
             its_weight, before = maps.marked[np.uint64(edge)] & (WEIGHTS - 1), other < band.own_start
             if before or other >= band.own_stop:

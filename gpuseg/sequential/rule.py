@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.runtime.jit import inline, jit
-from gpuseg.runtime.simd import add_vector, copy_vector, cross_gap, vector_length
+from gpuseg.runtime.simd import add_vector, copy_vector, crosses_within, vector_length
 
 TONES = 256
 CELLS_PER_OCTAVE = 256
@@ -67,15 +67,16 @@ def rough_bound(rule: Rule, size: float) -> float:
 
 
 @inline
-def scaled_gap(left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) -> float:
-    """The largest difference of two regions' means, times both sizes. Their rows start at `i` and `j`."""
-    left_size, right_size = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
+def within(square: float, left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) -> bool:
+    """Whether two regions' means differ by at most the root of `square`. Their rows start at `i` and `j`."""
+    sizes = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
+    limit = square * (sizes[0] * sizes[1]) ** 2
     if len(lanes) == 2:
-        return abs(left[np.uint64(i + 1)] * right_size - right[np.uint64(j + 1)] * left_size)
-    gap = cross_gap(left, i, right_size, right, j, left_size, lanes)
-    for lane in range(vector_length(lanes), len(lanes), vector_length(lanes)):
-        gap = max(gap, cross_gap(left, i + lane, right_size, right, j + lane, left_size, lanes))
-    return gap
+        return (left[np.uint64(i + 1)] * sizes[1] - right[np.uint64(j + 1)] * sizes[0]) ** 2 <= limit
+    near = True
+    for lane in range(0, len(lanes), vector_length(lanes)):
+        near &= crosses_within(left, i + lane, right, j + lane, sizes, limit, lanes)
+    return near
 
 
 @inline
@@ -85,12 +86,10 @@ def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lane
     if len(lanes) == 1:  # BY_SIZE, which the compiler can tell from the row
         return min(left[i], right[j]) <= rule.always
     left_bound, right_bound = rough_bound(rule, left_size), rough_bound(rule, right_size)
-    # In squares, which spare the "srm" rule a root.
     reach = left_bound**2 + right_bound**2 + (2.0 if rule.kind == PSIS else 0.0) * left_bound * right_bound
-    gap, sizes = scaled_gap(left, i, right, j, lanes) ** 2, (left_size * right_size) ** 2
-    if gap > (reach * (1 / CELL_SLACK) + ROUNDING**2) * sizes:
+    if not within(reach * (1 / CELL_SLACK) + ROUNDING**2, left, i, right, j, lanes):
         return False
-    if gap < reach * (sizes * CELL_SLACK**2):
+    if within(reach * CELL_SLACK**2, left, i, right, j, lanes):
         return True
     difference = 0.0
     for lane in range(1, len(lanes)):

@@ -19,13 +19,14 @@ from gpuseg.sequential import repairs, unions
 from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps, Walked
 from gpuseg.sequential.packing import NOT_PACKED, Packed
 from gpuseg.sequential.repairs import MOVES, NO_EDGE, Band, Restored
-from gpuseg.sequential.rule import Rule, add_totals, passes, rough_bound, scaled_gap
+from gpuseg.sequential.rule import Rule, add_totals, passes, rough_bound, within
 from gpuseg.sequential.unions import ATOMS, Unions, try_merge
 
 # The places in a cursor. EDGE is the first not yet screened; of those that the screen kept, TAKEN are done.
 WEIGHT, LAST_WEIGHT, EDGE, PIECE, TAKEN, KEPT = range(6)
 FINISHED, WANTS_MAPS, WANTS_ATOMS, WANTS_REGIONS, WANTS_RECORDS = range(5)  # why a walk stops
 BATCH = 256  # edges screened at once
+PIECES_AHEAD = 256
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
 WHOLE_PICTURE = Band()
 
@@ -120,10 +121,11 @@ def _add_piece(rule: Rule, lists: Lists, regions: np.ndarray, totals: np.ndarray
     own, width = lists.piece_totals, len(lanes)
     row = wide(regions[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
     size = own[np.uint64(piece * width)]
+    prefetch(lists.piece_ids, piece + PIECES_AHEAD)
+    prefetch(lists.piece_atoms, piece + PIECES_AHEAD)
+    prefetch(own, (piece + PIECES_AHEAD) * width)
     if size > rule.always:
-        near = width > 1 and (
-            scaled_gap(totals, row, own, piece * width, lanes) < rough_bound(rule, size) * size * totals[np.uint64(row)]
-        )
+        near = width > 1 and within(rough_bound(rule, size) ** 2, totals, row, own, piece * width, lanes)
         if not (near or passes(rule, totals, row, own, piece * width, lanes)):
             return False
     add_totals(totals, row, own, piece * width, lanes)

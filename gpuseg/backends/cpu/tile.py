@@ -14,13 +14,13 @@ import numpy as np
 from gpuseg.backends.cpu.tile_edges import LEAVES, Place, fetch_ahead, line_start
 from gpuseg.runtime.jit import choose, inline, inner, jit, wide
 from gpuseg.sequential.contraction import LARGEST_PIECE
-from gpuseg.sequential.rule import BY_SIZE, CELL_SLACK, TONES, Rule, add_totals, passes, rough_bound, scaled_gap
+from gpuseg.sequential.rule import BY_SIZE, CELL_SLACK, TONES, Rule, add_totals, passes, rough_bound, within
 
 ROOM = 1 << 14  # pixels, so that an entry fits 16 bits
 NOBODY = 2 * ROOM  # an empty region, whose joining changes nothing
 FOUNDED = LEAVES  # a core's hook
-BOLDNESS = 0.6  # guess that a piece merges if the atom's mean lies within this share of its bound
-TRUST = 1.0  # a large piece costs more to repair, so its share is at most this over the root of its size
+BOLDNESS = 0.5  # guess that a piece merges if the atom's mean lies within this share of its bound
+TRUST = 0.7  # a large piece costs more to repair, so its share is at most this over the root of its size
 FEW_ALWAYS = 8  # if only smaller regions always pass, checking every join costs less than telling which ones need it
 
 
@@ -144,20 +144,19 @@ def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, lanes: Any) -> int:
 
 @inner
 def tabulate_allowances(scratch: Scratch, rule: Rule) -> None:
-    """For each size, the gap that lets a region join another for certain, or an atom as a guess."""
+    """For each size, the squared gap that lets a region join another for certain, or an atom as a guess."""
     scratch.allowances[:] = -1
     for size in range(1, LARGEST_PIECE + 1 if rule.kind != BY_SIZE else 0):
         certain = rough_bound(rule, size) * CELL_SLACK
-        scratch.allowances[2 * size] = certain
-        scratch.allowances[2 * size + 1] = certain * min(BOLDNESS, TRUST / math.sqrt(size))
-    scratch.allowances[: 2 * min(rule.always, LARGEST_PIECE) + 2] = TONES
+        scratch.allowances[2 * size] = certain**2
+        scratch.allowances[2 * size + 1] = (certain * min(BOLDNESS, TRUST / math.sqrt(size))) ** 2
+    scratch.allowances[: 2 * min(rule.always, LARGEST_PIECE) + 2] = TONES**2
 
 
 @inline
 def _likely(scratch: Scratch, lost: int, kept: int, size: int, lanes: Any) -> bool:
-    totals, i, j = scratch.totals, lost * len(lanes), kept * len(lanes)
     allowance = scratch.allowances[np.uint64(2 * min(size, LARGEST_PIECE + 1) + (kept >= ROOM))]
-    return scaled_gap(totals, i, totals, j, lanes) <= allowance * totals[np.uint64(i)] * totals[np.uint64(j)]
+    return within(allowance, scratch.totals, lost * len(lanes), scratch.totals, kept * len(lanes), lanes)
 
 
 @inner
