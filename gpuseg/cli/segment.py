@@ -38,6 +38,8 @@ def command(
     series: options.Series = None,
     backend: options.Backend = "auto",
     workers: options.Workers = None,
+    memory: options.Memory = None,
+    scratch: options.Scratch = None,
     resume: options.Resume = False,
     shard: options.Shard = None,
     scheduler: options.Scheduler = None,
@@ -47,7 +49,7 @@ def command(
     """Segment pictures and volumes by statistical region merging.
 
     Each input gets NAME.labels.tif in the output folder, which mirrors the tree of the inputs. NIfTI and OME-Zarr
-    get labels in their own format.
+    get labels in their own format. A picture that does not fit in memory is segmented in bands, with the same labels.
     """
     from gpuseg.jobs.job import Task
     from gpuseg.jobs.measuring import check_polygons
@@ -71,6 +73,8 @@ def command(
         output,
         reading,
         workers=workers,
+        memory=memory,
+        scratch=scratch,
         resume=resume,
         shard=shard,
         scheduler=scheduler,
