@@ -15,7 +15,7 @@ import numpy as np
 
 import gpuseg
 from gpuseg.benchmark import analyses, memory, pictures, timing
-from gpuseg.benchmark.peers import PEERS
+from gpuseg.benchmark.peers import PEERS, SUPERPIXELS
 from gpuseg.runtime import threads
 
 _FRAMES_A_CORE = 4  # in the shortest stream
@@ -24,7 +24,7 @@ _LOADING_PIXELS = 140_000  # enough to take the threaded paths, so that all code
 
 @dataclass(frozen=True)
 class Case:
-    method: str  # "srm", "stream", "follow", "hierarchy", or the name of a peer
+    method: str  # "srm", "stream", "follow", "hierarchy", "superpixels", or the name of a peer
     backend: str
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -76,6 +76,9 @@ def _segmenter(case: Case) -> Callable[[np.ndarray], np.ndarray]:
     options = {"backend": case.backend, **case.options}
     if case.method == "hierarchy":
         return lambda picture: gpuseg.hierarchy(picture, **options).cut()
+    if case.method == "superpixels":
+        axes = _spatial_axes(options)
+        return lambda picture: gpuseg.superpixels(picture, min(SUPERPIXELS, math.prod(picture.shape[:axes])), **options)
     if case.method == "stream":
         return lambda picture: next(gpuseg.stream([picture], **options))
     if case.method == "follow":

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+SUPERPIXELS = 200  # that each method is asked for
+
 
 def dpm_srm(grey: np.ndarray) -> Any:
     """Fiji's statistical region merging, ported to C++, at its default Q of 25."""
@@ -34,6 +36,19 @@ def higra(colour: np.ndarray) -> Any:
     weights = higra.weight_graph(graph, colour.astype(np.float32), higra.WeightFunction.L2)
     tree, altitudes = higra.watershed_hierarchy_by_area(graph, weights)
     return higra.labelisation_horizontal_cut_from_num_regions(tree, altitudes, 12)
+
+
+def seeds(colour: np.ndarray, count: int = SUPERPIXELS) -> Any:
+    """OpenCV's SEEDS superpixels, with four levels of blocks and its default of four iterations."""
+    height, width, channels = np.atleast_3d(colour).shape
+    method = import_module("cv2.ximgproc").createSuperpixelSEEDS(width, height, channels, count, 4)
+    method.iterate(colour)
+    return method.getLabels()
+
+
+def slic(colour: np.ndarray, count: int = SUPERPIXELS) -> Any:
+    """scikit-image's SLIC superpixels, with its defaults."""
+    return import_module("skimage.segmentation").slic(np.atleast_3d(colour), count)
 
 
 def regionprops(labels: np.ndarray, picture: np.ndarray) -> Any:
@@ -70,6 +85,8 @@ PEERS = {
     "opencv": Peer(opencv, "cv2.ximgproc", "srm"),
     "scikit-image": Peer(scikit_image, "skimage.segmentation", "srm"),
     "higra": Peer(higra, "higra", "hierarchy"),
+    "seeds": Peer(seeds, "cv2.ximgproc", "superpixels"),
+    "slic": Peer(slic, "skimage.segmentation", "superpixels"),
     "regionprops": Peer(regionprops, "skimage.measure", "regions"),
     "cc3d": Peer(cc3d, "cc3d", "adjacency"),
     "rasterio": Peer(rasterio, "rasterio.features", "polygons"),

@@ -59,7 +59,7 @@ def run(plan: SweepPlan) -> Iterator[Row]:
                 for method in plan.methods:
                     if method == "polygons" and len(shape) == 3:
                         continue
-                    options = layout if method in ("hierarchy", "follow") else layout | plan.srm_options
+                    options = layout if method in ("hierarchy", "follow", "superpixels") else layout | plan.srm_options
                     for backend in plan.backends:
                         yield Row(name, shape, method, backend, *_attempt(Case(method, backend, options), file, plan))
                 if picture.dtype == np.uint8 and not layout:

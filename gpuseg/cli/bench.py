@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from gpuseg.benchmark.sweep import Row, SweepPlan
 
 SIZES = {"720p": (720, 1280), "1080p": (1080, 1920), "1440p": (1440, 2560), "4k": (2160, 3840), "8k": (4320, 7680)}
-METHODS = ("srm", "stream", "follow", "hierarchy", "regions", "adjacency", "polygons")
+METHODS = ("srm", "stream", "follow", "hierarchy", "superpixels", "regions", "adjacency", "polygons")
 LABELS_DIFFER = 1
 
 _SUFFIXES = (".csv", ".json", ".png")
