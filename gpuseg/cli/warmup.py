@@ -42,11 +42,15 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: str) -> None:
         gpuseg.srm(pixels, q=256, delta=1, rule="srm", min_size=100, occlusion=True, **picture)
         tree = gpuseg.hierarchy(pixels, **picture)
         tree.contours()
+        tree.cut(markers=labels)
+        gpuseg.superpixels(pixels, 20, **picture)
+        gpuseg.srm(pixels, min_size=100, out=np.empty(shape, np.int32), **picture)
         for model in ("iid", "markov"):
             gpuseg.hierarchy(pixels, criterion="kl", model=model, initial=labels, **picture).cut()
         list(gpuseg.follow([pixels, pixels], markers=labels, **picture))
         list(gpuseg.track([labels, tree.cut()]))
     gpuseg.srm(pixels, delta=100, volume=len(shape) == 3, **common)
+    gpuseg.adjacency(labels, backend=backend)
     if len(shape) == 2 and find_spec("shapely"):
         gpuseg.polygons(labels, backend=backend)
     for style in ("mean", "random", "image"):

@@ -39,6 +39,7 @@ class Staging:
         if self._try_to_take():
             self.release()
 
+    @interrupts.unbroken
     def release(self) -> None:
         if (lock := self._lock) is None:
             return
@@ -52,6 +53,7 @@ class Staging:
         with suppress(OSError):
             self.folder.rmdir()
 
+    @interrupts.unbroken
     def _try_to_take(self) -> bool:
         make_folder(self.folder.parent)
         lock = FileLock(self.folder / _LOCK, blocking=False, thread_local=False)

@@ -14,6 +14,7 @@ from gpuseg.io.staging import Staging, remove
 from gpuseg.jobs import receipts
 from gpuseg.jobs.receipts import Receipt
 from gpuseg.jobs.sources import Origin, Source
+from gpuseg.runtime import interrupts
 
 # Commands whose outputs can have the same names, and which therefore honour each other's receipts.
 _SHARING_NAMES = ("segment", "hierarchy", "video")
@@ -163,17 +164,22 @@ class Claim:
             checksums=kept | checksums,
             companions=self._origins[1:],
         )
+        self._swap(receipt, stale)
+        return list(self._staged)
+
+    @interrupts.unbroken
+    def _swap(self, receipt: Receipt, stale: list[Path]) -> None:
+        """Old outputs go first and new ones come last, so that after any kill a receipt vouches for what is there."""
         receipts.save(draft := self._staging.folder / ".receipt", receipt)
         self._record.parent.mkdir(exist_ok=True)
-        # Old outputs go first and new ones come last, so that whenever a kill comes, a receipt vouches for what is
-        # there. The old receipt goes too, as renaming over a file makes ext4 write at once.
-        for old in (*stale, *self._staged, self._record):
+        for old in (*stale, *self._staged):
             self._discard(old)
+        if len(receipt.checksums) == len(self._staged):  # no earlier output stays that needs the old receipt
+            self._discard(self._record)  # renaming over a file makes ext4 write at once
         draft.replace(self._record)
         for final, staged in self._staged.items():
             staged.replace(final)
         self._discard(self._checkpoint)
-        return list(self._staged)
 
     def _sort_earlier_outputs(self, earlier: Receipt) -> tuple[list[Path], dict[str, list[int]]]:
         """Of those that this run does not write: the ones to remove, and the checksums of the ones that stay ours."""

@@ -12,7 +12,10 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from time import monotonic
-from types import FrameType
+from types import CodeType, FrameType
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 GRACE_SECONDS = 3.0  # for finishing what is under way
 _TIDYING_SECONDS = 1.0
@@ -22,6 +25,13 @@ _UNSAFE_MODULES = ("importlib._bootstrap", "_frozen_importlib", "numba.", "llvml
 
 # What must still be done if the work is abandoned, such as removing temporary files.
 last_duties: set[Callable[[], None]] = set()
+_unbroken_code: set[CodeType] = set()
+
+
+def unbroken(function: Function) -> Function:
+    """Mark a short function that the interrupt must wait for."""
+    _unbroken_code.add(function.__code__)
+    return function
 
 
 def run(command: Callable[[], int], ends_process: bool) -> int:
@@ -57,6 +67,7 @@ class _Watch:
         self.undo = ExitStack()
         self._process, self._ended = os.getpid(), threading.Event()
 
+    @unbroken
     def start(self) -> None:
         reader, writer = os.pipe()
         os.set_blocking(writer, False)
@@ -64,13 +75,13 @@ class _Watch:
         self.undo.callback(self._ended.set)
         # The system's own handler writes to the pipe at once, whatever the main thread is doing.
         self.undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer, warn_on_full_buffer=False))
-        self.undo.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
-        self._usual_hook, sys.unraisablehook = sys.unraisablehook, self._notice_loss
-        threading.Thread(target=self._keep_deadline, args=(reader,), name="gpuseg-signals", daemon=True).start()
         for number in _SIGNALS:
             if (usual := signal.getsignal(number)) != signal.SIG_IGN:  # as a shell leaves a job in the background
                 self.undo.callback(signal.signal, number, usual or signal.SIG_DFL)
                 signal.signal(number, self._handle)
+        self.undo.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
+        self._usual_hook, sys.unraisablehook = sys.unraisablehook, self._notice_loss
+        threading.Thread(target=self._keep_deadline, args=(reader,), name="gpuseg-signals", daemon=True).start()
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if os.getpid() != self._process:  # a forked child, which has nothing to tidy
@@ -108,7 +119,7 @@ class _Watch:
 
 def _is_safe(frame: FrameType | None) -> bool:
     while frame is not None:
-        if str(frame.f_globals.get("__name__")).startswith(_UNSAFE_MODULES):
+        if frame.f_code in _unbroken_code or str(frame.f_globals.get("__name__")).startswith(_UNSAFE_MODULES):
             return False
         frame = frame.f_back
     return True

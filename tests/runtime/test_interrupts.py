@@ -61,6 +61,10 @@ def test_a_signal_waits_for_an_import_that_would_swallow_it(printed, tmp_path):
     assert printed("import careless") == ["whole", "unwound"]
 
 
+def test_a_signal_waits_for_an_unbroken_function(printed):
+    assert printed("interrupts.unbroken(lambda: (send(), time.sleep(0.05), print('whole')))()") == ["whole", "unwound"]
+
+
 def test_a_signal_that_is_lost_in_a_finaliser_comes_again(printed):
     assert printed('type("Lossy", (), {"__del__": lambda _: (send(), time.sleep(1))})()') == ["unwound"]
 
