@@ -41,6 +41,19 @@ def test_default(backend, photos, timed, figure):
         figure(f"srm, {backend}, stage: {name}", [run.get(name, 0) * 1e3 for run in runs], "ms")
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_the_settings(backend, photos, dtype, figure):
+    """The stage's time. On a GPU that includes the wait for its kernels, so it bounds the host's share from above."""
+    calls = [partial(on(backend), photo.astype(dtype)) for photo in photos.values()]
+    calls[0]()
+    runs = [[timing.by_stage(call) for _ in range(3)] for call in calls]
+    seconds = np.median([[run["settings"] for run in each] for each in runs], axis=1)
+    whole = np.median([[sum(run.values()) for run in each] for each in runs], axis=1)
+    name = f"the settings, {backend}, {np.dtype(dtype)}"
+    figure(name, seconds * 1e3, "ms", at_most=0.5 if backend == "cuda" else None)
+    figure(f"{name}, of the call", 100 * seconds / whole, "%", at_most=3 if backend == "cpu" else None)
+
+
 @pytest.mark.parametrize("options", [{}, {"rule": "srm", "q": 250}], ids=["default", "fiji"])
 def test_grey_against_dpm_srm(options, greys, peer_seconds, timed, figure):
     theirs, ours = peer_seconds("dpm_srm"), timed(on("cpu", **options), greys.values())

@@ -123,13 +123,12 @@ def complexity(values, mask, tones, first_range):
         return 32
     pixels, q = quads * math.prod(4 if length >= 32 else 2 for length in mask.shape[1:]), math.inf
     if fine:
-        q = min(180_000 * fine / coarse / coarse_contrast if coarse else math.inf, 2e6 / fine_contrast)
+        q = min(220_000 * fine / coarse / coarse_contrast if coarse else math.inf, 2e6 / fine_contrast)
         q /= min(max((len(mask) / 4) ** 0.5, 1), 4)
         q = max(min(q, q**2 / 128), 3e9 / fine_contrast / pixels)
-    if (len(mask) > 4 or tuple(first_range) not in ((0, 255), (0, 1))) and 4 * coarse < noise:
+    if (len(mask) > 4 or tuple(first_range) not in ((0, 255), (0, 1))) and 4 * coarse < noise and quads > 16:
         q = min(q, 512)
-    grain = min(noise, 8 * twist) + 0.25
-    q = min(q, 22_000 * max(1, min(256 / pixels**0.5, 8), min(coarse / grain, 3)) / grain)
+    q = min(q, 11_000 * min(max((65536 / pixels) ** 0.75, 1), 16) / (min(noise, 3 * twist) + 0.25))
     return round(2 ** (round(4 * math.log2(min(max(q, 32), 65536))) / 4))
 
 

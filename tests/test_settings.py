@@ -102,6 +102,22 @@ def test_bands_make_the_whole_pictures_choices(monkeypatch):
         assert {"q": chosen.q, "value_range": chosen.value_range} == gpuseg.settings(image, **options), f"seed {seed}"
 
 
+@pytest.mark.parametrize("shape", [(90, 70, 3), (1, 90, 70), (9, 40, 40)])
+def test_settings_reads_a_large_array_in_bands(monkeypatch, shape):
+    image, volume = np.resize(ASTRONAUT[::5, ::5], shape).astype("u2") * 3, shape[-1] > 3
+    expected, sizes = gpuseg.settings(image, volume=volume), []
+
+    class Lazy:
+        shape, dtype = image.shape, image.dtype
+
+        def __getitem__(self, place):
+            sizes.append(image[place].size)
+            return image[place]
+
+    monkeypatch.setattr("gpuseg.methods.settings.SCANNED_AT_ONCE", 2000)
+    assert gpuseg.settings(Lazy(), volume=volume) == expected and max(sizes) < image.size / 4
+
+
 def test_frames_share_the_widest_range_and_the_lowest_q():
     dim, bright, blank = quarters(1000, 20, 2, "u2"), quarters(1000, 200, 2, "u2"), np.zeros((200, 200), "u2")
     blank[7, 7] = 65535
@@ -153,8 +169,9 @@ def test_noise_and_flat_pictures_stay_whole(shape):
 @pytest.mark.parametrize("shape", [(4, 4), (20, 20), (1, 400), (400, 3), (2, 60, 80), (200, 4, 4)])
 def test_tiny_and_thin_pictures_keep_their_steps(shape):
     steps = np.indices(shape)[np.argmax(shape)] * 4 // max(shape)
-    image = np.random.default_rng(0).normal(30 + 50 * steps, 1).astype("u1")
-    assert_array_equal(gpuseg.srm(image, volume=len(shape) == 3), steps + 1)
+    image = np.random.default_rng(0).normal(30 + 50 * steps, 1)
+    for dtype in ("u1", "f4"):
+        assert_array_equal(gpuseg.srm(image.astype(dtype), volume=len(shape) == 3), steps + 1)
 
 
 def test_dim_balls_in_a_volume_are_found_whole():

@@ -9,7 +9,7 @@ from gpuseg.inputs.patches import Patches
 from gpuseg.runtime.jit import flat, inner, tight, wide
 
 PAPERS_Q, SURE_Q, HIGHEST_Q, STEPS_PER_OCTAVE = 32, 128, 65536, 4
-FOR_OBJECTS, FOR_CONTRAST, FOR_SIZE, FOR_NOISE, FOR_UNSEEN = 1.8e5, 2e6, 3e9, 2.2e4, 512
+FOR_OBJECTS, FOR_CONTRAST, FOR_SIZE, FOR_NOISE, FOR_UNSEEN = 2.2e5, 2e6, 3e9, 1.1e4, 512
 FEWEST_PATCHES, THIN_VOLUME = 4, 4
 QUADS = PATCH_PIXELS // 4
 BLACK, WHITE, UNUSED = 1, 2, 4  # a quad's flags
@@ -32,13 +32,12 @@ def complexity(patches: Patches, tones: np.ndarray, stretched: bool) -> int | No
         q /= min(max(math.sqrt(patches.depth / THIN_VOLUME), 1), 4)  # objects are larger than a slice shows
         q = min(q, q * q / SURE_Q)  # a weak case for more leaves the paper's value
         q = max(q, FOR_SIZE / (fine_contrast * pixels))
-    if 4 * coarse < noise and (stretched or patches.depth > THIN_VOLUME):
+    if 4 * coarse < noise and kept > QUADS and (stretched or patches.depth > THIN_VOLUME):
         # More would cut into rings whatever the patches missed, and a volume's noise into two interwoven regions.
         q = min(q, FOR_UNSEEN)
     # Straight edges have no twist, so they do not pass for noise. A quarter allows for the rounding to tones.
-    grain = min(noise, 8 * twist) + 0.25
-    # A small picture gives noise fewer chances, and in a clearly structured one most of it is fine detail.
-    leeway = max(min(256 / math.sqrt(pixels), 8), min(coarse / grain, 3), 1)
+    grain = min(noise, 3 * twist) + 0.25
+    leeway = min(max((2**16 / pixels) ** 0.75, 1), 16)  # a small picture gives noise fewer chances
     q = min(max(min(q, FOR_NOISE * leeway / grain), PAPERS_Q), HIGHEST_Q)
     return round(2 ** (round(STEPS_PER_OCTAVE * math.log2(q)) / STEPS_PER_OCTAVE))
 

@@ -16,6 +16,7 @@ from gpuseg.data.tones import EMPTY, LIVELY, Lattice
 from gpuseg.inputs.samples import Samples
 
 BAND_ROWS = 16  # a band of rows starts at a multiple of this, so that it cuts no block
+SCANNED_AT_ONCE = 1 << 26  # pixels or samples, in a pass that has no budget of its own
 SHORT_AXIS = 32  # along a shorter one, blocks are 8 pixels long and their quads touch
 MOST_PATCHES, MOST_PATCH_CHANNELS, FEWEST_PATCHES = 512, 4096, 32
 MOST_REMEMBERED = 1 << 18  # blocks
@@ -33,6 +34,12 @@ class Patches(NamedTuple):
     def lively(self) -> int:
         """How many patches are lively. They come first."""
         return int(self.keys.searchsorted(1 << KEY_BITS))
+
+
+def scanned_rows(shape: tuple[int, ...], chunk_height: int, pixels: int) -> int:
+    """The height of bands of about so many pixels that cut neither a block nor a chunk."""
+    unit = math.lcm(chunk_height, BAND_ROWS if len(shape) == 2 else 1)
+    return max(pixels // math.prod(shape[1:]) // unit, 1) * unit
 
 
 def take_patches(samples: Samples, backend: Backend) -> Patches:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from math import ceil, lcm, prod
+from math import ceil, prod
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -13,7 +13,7 @@ from gpuseg import backends
 from gpuseg.data.limits import MAX_PIXELS
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
-from gpuseg.inputs.patches import BAND_ROWS
+from gpuseg.inputs.patches import SCANNED_AT_ONCE, scanned_rows
 from gpuseg.inputs.tones import Scan
 from gpuseg.io.images import Frame, ImageFile, open_image
 from gpuseg.io.masks import MaskSource, mask_source
@@ -29,7 +29,6 @@ from gpuseg.methods.bands.segmenting import Resources
 from gpuseg.runtime import brevity
 from gpuseg.runtime.memory import ALWAYS_FREE
 
-SCANNED_AT_ONCE = 1 << 26  # pixels
 _LONG_LOAD = 1 << 26  # pixels, past which a user had better hear of an objection before the work is done
 
 
@@ -72,9 +71,9 @@ class Work:
         return mask_source(self.reading.mask, self.image.shape) if self.reading.mask else None
 
     def _scan(self, time: int) -> Scan:
-        shape, unit = self.image.shape, lcm(self.image.chunk_height, BAND_ROWS if len(self.image.shape) == 2 else 1)
+        shape = self.image.shape
         at_once = min(SCANNED_AT_ONCE, (self.room.stated or 1 << 62) // (4 * self.needs().reading))
-        rows = max(at_once * shape[0] // self.load // unit, 1) * unit
+        rows = scanned_rows(shape, self.image.chunk_height, at_once * prod(shape) // self.load)
         if rows >= shape[0]:
             return frame_scan(self.read(time, 0, shape[0]))
         starts = range(0, shape[0], rows)

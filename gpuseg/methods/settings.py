@@ -1,12 +1,17 @@
 """What `srm` chooses for a picture, to be seen and reused."""
 
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
-from gpuseg.inputs.pictures import as_picture
-from gpuseg.inputs.samples import load
-from gpuseg.inputs.tones import settle
+from gpuseg.data.picture import Picture
+from gpuseg.inputs.patches import SCANNED_AT_ONCE, scanned_rows
+from gpuseg.inputs.samples import Samples, checked_ranges, extremes, load, load_band, may_be_huge, origin_of
+from gpuseg.inputs.sources import ArraySource
+from gpuseg.inputs.tones import choose, settle
 
 
 def settings(
@@ -25,7 +30,8 @@ def settings(
     Parameters
     ----------
     image, mask, channel_axis, volume, value_range, backend
-        As for `srm`. Every back end makes the same choices.
+        As for `srm`. Every back end makes the same choices. A large array is read a band at a time, so it need not fit
+        in memory.
 
     Returns
     -------
@@ -43,12 +49,35 @@ def settings(
     >>> int(gpuseg.srm(dim, **chosen).max()), int(gpuseg.srm(dim, q=32).max())
     (2, 1)
     """
-    picture = as_picture(image, mask, channel_axis, volume)
+    source = ArraySource(image, mask, channel_axis, volume)
+    # The CPU reads the few pixels that matter sooner than they all could be uploaded.
+    choice = "cpu" if backend == "auto" and source.device_array is None else backend
+    if math.prod(source.shape) * source.channels > SCANNED_AT_ONCE:
+        return _in_bands(source, value_range, choice)
+    picture = source.whole()
 
     def work(backend: Backend) -> dict[str, Any]:
         samples = load(picture, backend)
         chosen = settle(samples, picture.values.dtype, "auto", value_range, backend, colours=True)
         return {"q": chosen.q, "value_range": value_range if samples.origin else chosen.value_range}
 
-    # The CPU reads the few pixels that matter sooner than they all could be uploaded.
-    return backends.run("cpu" if backend == "auto" and not picture.on_device else backend, picture, work)
+    return backends.run(choice, picture, work)
+
+
+def _in_bands(source: ArraySource, value_range: Any, choice: str) -> dict[str, Any]:
+    shape = source.shape if source.shape[:-2] != (1,) else source.shape[1:]  # a lone slice is cut into rows
+    rows, origin = scanned_rows(shape, source.chunk_height, SCANNED_AT_ONCE // source.channels), 0
+
+    def scan(step: Callable[[Samples, Backend], Any]) -> Iterator[Any]:
+        def work(band: Picture, start: int, backend: Backend) -> Any:
+            return step(load_band(band, start, shape, backend, origin), backend)
+
+        for start in range(0, shape[0], rows):
+            band = source.rows(start, start + rows)()
+            yield backends.run(choice, band, partial(work, band, start))
+
+    if may_be_huge(source.dtype):
+        origin = origin_of([value for found in scan(extremes) for value in found])
+    shifted = checked_ranges(value_range, source.channels) - origin if value_range is not None else None
+    chosen = choose(scan, source.dtype, source.channels, "auto", shifted)
+    return {"q": chosen.q, "value_range": value_range if origin else chosen.value_range}
