@@ -36,6 +36,10 @@ class FollowSeries:
         check_options(self.level, self.scale)
 
     def __call__(self, work: Work) -> dict[str, Any]:
+        with work.held_whole("following"):
+            return self._follow(work)
+
+    def _follow(self, work: Work) -> dict[str, Any]:
         image, waiting = work.image, deque[np.ndarray]()
         labels_path = work.output(f".labels{labels_suffix(image.geometry)}")
         value_range = work.settings(PAPERS_Q)["value_range"]

@@ -1,5 +1,6 @@
 """Who works on the bands: this process's threads, or a Dask cluster."""
 
+import os
 import sys
 from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -39,8 +40,8 @@ class Workers(NamedTuple):
                 first, *others = task.args
                 lazy = hasattr(first, "__dask_graph__")
                 call = partial(_finish, task.func, others) if lazy else partial(_run, 1, nullcontext, task)
-                graph = delayed(call, name=task.func.__name__.strip("_"), pure=False)(*[first] * lazy)
-                backlog.add(self.client.compute(graph, retries=0))
+                name = f"{task.func.__name__}-{os.urandom(16).hex()}"  # as the dashboard shows it
+                backlog.add(self.client.compute(delayed(call, pure=False)(*[first] * lazy, dask_key_name=name)))
                 yield from (future.result() for future in backlog.due(window - 1))
             yield from (future.result() for future in backlog.due())
         finally:
