@@ -9,6 +9,7 @@ from gpuseg.cli import options, terminal
 
 _SHAPES = ((384, 384), (16, 160, 160))  # large enough for every stage to run, and for "auto" to take a GPU
 _CHANNELS = (1, 2, 3, 4, 5)
+_BANDING_BYTES = 100  # for each pixel: too few for one band
 _TYPES = ("uint16", "int16", "int32", "float32", "float64")
 
 
@@ -42,14 +43,17 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: str) -> None:
         gpuseg.srm(pixels, q=256, delta=1, rule="srm", min_size=100, occlusion=True, **picture)
         tree = gpuseg.hierarchy(pixels, **picture)
         tree.contours()
+        gpuseg.metrics.scores(labels, tree.cut())
+        gpuseg.hierarchy(pixels, features=blocks[..., ::8, ::8, :], edges=pixels[..., 0], **picture)
         tree.cut(markers=labels)
         gpuseg.superpixels(pixels, 20, **picture)
-        gpuseg.srm(pixels, min_size=100, out=np.empty(shape, np.int32), **picture)
+        gpuseg.srm(pixels, q=256, min_size=100, memory=_BANDING_BYTES * labels.size, **picture)
         for model in ("iid", "markov"):
             gpuseg.hierarchy(pixels, criterion="kl", model=model, initial=labels, **picture).cut()
         list(gpuseg.follow([pixels, pixels], markers=labels, **picture))
         list(gpuseg.track([labels, tree.cut()]))
     gpuseg.srm(pixels, delta=100, volume=len(shape) == 3, **common)
+    gpuseg.hierarchy(pixels, volume=len(shape) == 3, **common).linkage()
     gpuseg.adjacency(labels, backend=backend)
     if len(shape) == 2 and find_spec("shapely"):
         gpuseg.polygons(labels, backend=backend)
