@@ -11,7 +11,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 
-from gpuseg.runtime import brevity, caching, interrupts, threads
+from gpuseg.runtime import brevity, caching, interrupts, memory, threads
+
+_LEAST_MEMORY = 1 << 30  # bytes; a second compiler must not push the job past a container's limit
 
 
 @contextmanager
@@ -19,7 +21,7 @@ def on_another_core() -> Iterator[Callable[[], None]]:
     """Give a function that starts the process. It does not outlive the block."""
 
     def start() -> None:
-        if threads.cores() > 1 and caching.folders().written:
+        if threads.cores() > 1 and caching.folders().written and memory.available() > _LEAST_MEMORY:
             environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
             with suppress(OSError):  # the job can do without it
                 command, quiet = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL

@@ -5,9 +5,11 @@ import os
 import shutil
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from PIL import Image
 
 from tests.commands import blocks, files_in, report_of, save_pictures
@@ -182,3 +184,30 @@ def test_no_command_takes_results_for_input(run, tmp_path, receipts):
     assert [line["input"] for line in report_of(Path("out/report.jsonl"))] == [f"in/{name}" for name in own]
     assert "4 frames in" in run("video", "in", "-o", "out").out
     assert run(*BENCH.split(), "in").out.count("\nin/") == len(own)
+
+
+def save_scientific(name):
+    """A picture whose labels keep its format or its position."""
+    pixels = blocks()[..., 0]
+    if name.endswith(".nii.gz"):
+        nibabel.save(nibabel.Nifti1Image(np.dstack([pixels] * 2), np.eye(4)), name)
+    elif name.endswith(".zarr"):
+        group, axes = zarr.create_group(name), [{"name": axis, "type": "space"} for axis in "yx"]
+        group.create_array("0", data=pixels)
+        level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [2.0, 2.0]}]}
+        group.attrs["ome"] = {"version": "0.5", "multiscales": [{"axes": axes, "datasets": [level]}]}
+    else:
+        tifffile.imwrite(name, pixels, metadata={"PhysicalSizeX": 2, "PhysicalSizeY": 2} if ".ome" in name else None)
+    if name.endswith("map.tif"):
+        Path(name).with_suffix(".tfw").write_text("1\n0\n0\n-1\n100\n200\n")
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.ome.zarr", "a.ome.tif", "map.tif"])
+def test_labels_of_every_format_need_no_receipt_and_are_not_input(run, name):
+    Path("in").mkdir()
+    save_scientific(f"in/{name}")
+    job = ["segment", "in", "-o", "in", "--resume", *["--polygons"] * (name == "map.tif")]
+    assert "1 picture in" in run(*job).out and "1 skipped" in run(*job).out
+    shutil.rmtree("in/.gpuseg")
+    ran = run(*job)
+    assert (ran.status, ran.errors) == (0, []) and "1 picture in" in ran.out and "1 done" in ran.out

@@ -7,7 +7,7 @@ import pytest
 
 import gpuseg
 from gpuseg.jobs import rehearsal
-from gpuseg.runtime import brevity, caching, jit, threads
+from gpuseg.runtime import brevity, caching, jit, memory, threads
 from tests import reference
 from tests.commands import blocks
 
@@ -64,6 +64,7 @@ def test_the_rehearsal_compiles_only_what_a_job_calls_and_most_of_that(general_o
 def test_the_second_process_does_not_outlive_the_job(monkeypatch):
     processes, start = [], subprocess.Popen
     monkeypatch.setattr(threads, "cores", lambda: 2)
+    monkeypatch.setattr(memory, "available", lambda: 1 << 40)
     monkeypatch.setattr(subprocess, "Popen", lambda *it, **named: processes.append(start(*it, **named)) or processes[0])
     with rehearsal.on_another_core() as begin:
         begin()
