@@ -88,7 +88,7 @@ def test_inputs_that_were_staged_anew_are_still_done(run, tmp_path):
     ("more", "status"),
     [
         *((more, "done") for more in ("-q 33", "--table", "--preview", "--channels 0", "--value-range 0,99")),
-        *((more, "skipped") for more in ("-q 32.0", "--workers 1", "--backend auto")),
+        *((more, "skipped") for more in ("-q auto", "--workers 1", "--backend auto")),
     ],
 )
 def test_only_options_that_change_the_outputs_redo_the_work(run, tmp_path, more, status):
@@ -113,6 +113,32 @@ def test_a_world_file_that_comes_changes_or_goes_redoes_the_work(run, tmp_path):
         if x:
             Path("in/a.pgw").write_text(f"1\n0\n0\n-1\n{x}\n200\n")
         run(*JOB)
+        assert statuses() == [status]
+
+
+@pytest.mark.parametrize("owner", ["a.png", "mask.png"])
+def test_a_changed_sidecar_redoes_the_work(run, tmp_path, owner):
+    save_pictures(tmp_path / "in", ["a.png", "mask.png"])
+    for note, status in [("one", "done"), ("one", "skipped"), ("two", "done")]:
+        Path("in", f"{owner}.aux.xml").write_text(f"<PAMDataset><!-- {note} --></PAMDataset>")
+        run(*JOB, "--mask", "in/mask.png")
+        assert statuses() == [status]
+
+
+def test_a_changed_ome_companion_redoes_the_work(run):
+    planes = "".join(
+        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="1"><UUID FileName="{c}.ome.tif">urn:uuid:{c}</UUID></TiffData>'
+        for c in range(2)
+    )
+    for seed, status in [(1, "done"), (1, "skipped"), (2, "done")]:
+        for c in range(2):
+            xml = (
+                f'<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
+                f'UUID="urn:uuid:{c}"><Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint8" '
+                f'SizeX="64" SizeY="48" SizeC="2" SizeZ="1" SizeT="1">{planes}</Pixels></Image></OME>'
+            )
+            tifffile.imwrite(f"{c}.ome.tif", blocks(seed * c)[..., 0], description=xml, metadata=None, ome=False)
+        run("segment", "0.ome.tif", *JOB[2:], "--report", "out/report.jsonl")
         assert statuses() == [status]
 
 
@@ -151,7 +177,7 @@ def test_a_kill_at_any_rename_never_passes_old_labels_off_as_new(run, tmp_path):
         if in_child(lambda fatal=fatal: die_at(fatal), *coarse) == 0:
             break
         run(*(coarse if fatal % 2 else JOB))
-        assert assert_whole(pictures, q=0.1 if fatal % 2 else 32) == 1
+        assert assert_whole(pictures, q=0.1 if fatal % 2 else "auto") == 1
     assert fatal >= 3
 
 
