@@ -20,7 +20,7 @@ from gpuseg.data.tones import (
     Survey,
 )
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import flat, inline, inner, jit, tight
+from gpuseg.runtime.jit import flat, inline, inner, jit, prefetch, tight
 
 BLOCK_SAMPLES = 1024
 
@@ -122,6 +122,17 @@ def _patch_pixel(keep: np.ndarray, geometry: tuple, origins: np.ndarray, patch: 
     return pixel if y < height and x < width and (len(keep) == 0 or keep[np.uint64(pixel)]) else -1
 
 
+@inline
+def _prefetch_patch(data: np.ndarray, size: int, geometry: tuple, origins: np.ndarray, patch: int) -> None:
+    """Its eight rows lie in as many pages, and waiting for each in turn would take most of the time."""
+    height, width, down, across = geometry
+    corner = (origins[3 * patch] * height + origins[3 * patch + 1]) * width + origins[3 * patch + 2]
+    for row in range(8):
+        start = (corner + ((row >> 1) * down + (row & 1)) * width) * size
+        for column in range(4):
+            prefetch(data, start + column * across * size)
+
+
 @tight
 def _classify(
     data: np.ndarray,
@@ -134,6 +145,8 @@ def _classify(
     stop: int,
 ) -> None:
     for patch in range(start, stop):
+        if patch + 8 < stop:
+            prefetch(data, _patch_pixel(keep[:0], geometry, origins, patch + 8, 0) * size)
         first, kind = -1, EMPTY
         for byte in range(size):  # outermost, since a loop over so few bytes is slow to enter
             for k in range(PATCH_PIXELS):
@@ -159,6 +172,8 @@ def _gather(
     seen: np.ndarray,
 ) -> None:
     for at in range(len(seen)):
+        if at % PATCH_PIXELS == 0 and at + 2 * PATCH_PIXELS < len(seen):
+            _prefetch_patch(data, size, geometry, origins, at // PATCH_PIXELS + 2)
         pixel = _patch_pixel(keep, geometry, origins, at // PATCH_PIXELS, at % PATCH_PIXELS)
         seen[at] = pixel >= 0
         for byte in range(size if pixel >= 0 else 0):
