@@ -52,14 +52,17 @@ def matching(side):
     return partial(gpuseg.metrics.symmetric_distance, *pair)
 
 
+def occluding(side):
+    return partial(srm, noise(side), 65536, occlusion=True)
+
+
 @pytest.mark.parametrize(
-    ("name", "call_for"),
-    [("occlusion", lambda side: partial(srm, noise(side), 65536, occlusion=True)), ("symmetric_distance", matching)],
+    ("name", "call_for", "sides"), [("occlusion", occluding, (256, 810)), ("symmetric_distance", matching, (810, 2560))]
 )
-def test_ten_times_the_regions(name, call_for, figure):
-    call_for(200)()
-    small, large = (timing.seconds(call_for(side)) for side in (256, 810))
-    figure(f"{name}, noise of 810 × 810", large, "s")
+def test_ten_times_the_regions(name, call_for, sides, figure):
+    call_for(sides[0])()  # compiles
+    small, large = (timing.seconds(call_for(side)) for side in sides)
+    figure(f"{name}, noise of {sides[1]} × {sides[1]}", large, "s")
     figure(f"{name}: time over that of a tenth", large / small, "×", at_most=25)
 
 

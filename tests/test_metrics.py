@@ -103,7 +103,7 @@ def test_bad_input(call, message):
         call()
 
 
-@pytest.mark.parametrize("budget", [1e-9, 16], ids=["a search after every round", "as usual"])
+@pytest.mark.parametrize("budget", [1e-9, auction.BIDS_A_SEARCH], ids=["a search after every round", "as usual"])
 def test_the_auction_finds_the_best_matching(monkeypatch, budget):
     monkeypatch.setattr(auction, "BIDS_A_SEARCH", budget)
     for seed in range(20):

@@ -14,7 +14,7 @@ import numpy as np
 from gpuseg.runtime.jit import jit, tight, wide
 
 FREE = -1
-BIDS_A_SEARCH = 16  # passes over the table that cost about as much
+BIDS_A_SEARCH = 4  # passes over the table that cost about as much
 
 
 class Entries(NamedTuple):
