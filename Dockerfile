@@ -10,7 +10,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends libexpat1 && rm
 COPY pyproject.toml README.md LICENSE /src/
 COPY gpuseg /src/gpuseg
 COPY kernels /src/kernels
-RUN python -m venv /opt/gpuseg && /opt/gpuseg/bin/pip install --no-cache-dir "/src[${CUDA},bio,cluster]"
+RUN python -m venv /opt/gpuseg && /opt/gpuseg/bin/pip install --no-cache-dir "/src[${CUDA},bio,cluster,geo]"
 
 COPY --chmod=755 <<'EOF' /usr/local/bin/gpuseg
 #!/bin/sh

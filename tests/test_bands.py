@@ -213,6 +213,18 @@ def test_scratch_space_is_checked_first(tmp_path, monkeypatch):
     assert caught.value.errno == errno.ENOSPC and image.most == 0 and not list(tmp_path.iterdir())
 
 
+def test_a_picture_that_barely_fits_is_tried_whole_where_bands_have_no_room(monkeypatch, scratch_seen):
+    monkeypatch.setattr("gpuseg.methods.srm.SURELY_ONE_BAND", 0)
+    monkeypatch.setattr(segmenting, "ALWAYS_FREE", 0)
+    monkeypatch.setattr(memory, "available", lambda: 18 * MASK.size)
+    labels = gpuseg.srm(IMAGE)
+    assert scratch_seen
+    scratch_seen.clear()
+    monkeypatch.setattr(segmenting, "_free_space", lambda _: 0)
+    assert_array_equal(gpuseg.srm(IMAGE), labels)
+    assert not scratch_seen
+
+
 @pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
 def test_scratch_goes_after_a_fault_and_after_a_kill(tmp_path, error):
     class Failing(Watched):

@@ -72,7 +72,7 @@ class Claim:
         inputs_beside: Collection[str] = (),
         check: Callable[[], None] = lambda: None,
     ) -> None:
-        self._stem, self._command, self._terms = stem, command, terms
+        self._stem, self._command, self._terms, self.folder = stem, command, terms, stem.parent
         self._inputs_beside, self._check = inputs_beside, check
         self._record, self._staging = receipts.location(stem, command), Staging(stem)
         self._checkpoint = self._record.with_name(f"{self._record.name}+")

@@ -31,7 +31,7 @@ class Segment:
     def __call__(self, work: Work) -> dict[str, Any]:
         room, needs = work.room, work.needs(self.options.delta)
         size, budget = needs.whole(room.stated is not None), room.stated or (lambda: room.budget)
-        whole = room.client is None and is_one_band(needs, size, budget, self.backend)
+        whole = room.client is None and is_one_band(needs, size, budget, self.backend, room.scratch or work.folder)
         if room.handed_back_from and work.image.in_parts and (not whole or needs.pixels >= room.handed_back_from):
             raise ForTheCluster
         path = work.output(f".labels{labels_suffix(work.image.geometry)}")

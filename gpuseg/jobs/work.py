@@ -115,6 +115,11 @@ class Work:
             self._claim.forewarn(suffix)
         return self._claim.path(suffix)
 
+    @property
+    def folder(self) -> Path:
+        """Where the outputs go."""
+        return self._claim.folder
+
     def scratch(self) -> Path:
         """A folder beside the outputs. It goes when the task ends or, after a kill, with the next run."""
         return self._claim.scratch()

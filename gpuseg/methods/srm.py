@@ -107,7 +107,9 @@ def srm(
     destination = None if out is None else Destination(out, source.shape)
     needs, client = Needs.of(source, options.delta), current_client() if source.is_dask else None
     size = needs.whole(budget is not None, source.is_loaded)
-    if client is None and segmenting.is_one_band(needs, size, budget or available, backend, source.device_array):
+    folder = Path(scratch) if scratch is not None else destination and destination.folder
+    whole = segmenting.is_one_band(needs, size, budget or available, backend, folder, source.device_array)
+    if whole and client is None:
         labels = segment(source.whole(), options, value_range, backend)
         if destination is None:
             return labels
@@ -115,7 +117,6 @@ def srm(
         destination.write(0, labels)
         return out
 
-    folder = Path(scratch) if scratch is not None else destination and destination.folder
     with segmenting.in_bands(
         *(source, options, value_range, backend, segmenting.Resources(budget, folder, client)),
         multiple=destination.chunk_height if destination else 1,

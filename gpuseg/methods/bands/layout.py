@@ -14,6 +14,7 @@ from gpuseg.sequential.contraction import Halo
 BAND_PIXELS = 1 << 24  # larger bands gain nothing, and their maps take memory from the walk
 GOOD_HEIGHT = 32  # rows; in lower bands the seams cost more than a worker gains
 BANDS_PER_WORKER = 4  # so that none waits long for the last
+WIDE_DELTA = {2: 24, 3: 5}  # by the number of axes: from here, averaging builds tables of sums
 HALO_SHARE = 0.4  # of the memory that a band's own row takes
 DEVICE_SHARE = 0.9  # of a GPU's free memory, since its pool rounds sizes up
 BANDS_ON_DEVICE = 2  # at once; the other workers pack and spill meanwhile
@@ -67,7 +68,8 @@ class Needs:
     @property
     def reading(self) -> int:
         """The samples, a contiguous copy, the masks, the tones and their averages."""
-        return 2 * self.stored + 3 + self.channels + (3 * self.channels + 32 * (self.delta > 8)) * (self.delta > 0)
+        wide = self.delta >= WIDE_DELTA[self.dims]
+        return 2 * self.stored + 3 + self.channels + 3 * self.channels * (self.delta > 0) + 36 * wide
 
     @property
     def usual(self) -> int:

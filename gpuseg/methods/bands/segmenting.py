@@ -33,11 +33,13 @@ from gpuseg.methods.merging import Options, clean_up, rule_for
 from gpuseg.runtime import memory, threads
 from gpuseg.runtime.memory import ALWAYS_FREE
 from gpuseg.runtime.stages import stage
+from gpuseg.sequential.windows import check_delta
 
 Result = TypeVar("Result")
 Progress = Callable[[str, float], None]  # a phase, and the share of it that is done
 
 FITS_ANY_DEVICE = 1 << 20  # pixels
+LEAN = 0.5  # of a photograph's usual memory, which a smooth one may get by with
 SPARE = 0.9  # of the memory that is free, since other processes and the allocator take some too
 
 
@@ -110,6 +112,7 @@ def in_bands(
     """
     if value_range is not None:
         checked_ranges(value_range, source.channels)
+    check_delta((1, *source.shape)[-3:], options.delta)
     needs, progress = Needs.of(source, options.delta), resources.progress
     own_memory = resources.memory or int(SPARE * memory.available())
     layout, workers = _arrange(needs, own_memory, reserved, resources, choice, device_array, multiple)
@@ -147,16 +150,29 @@ def in_bands(
 
 
 def is_one_band(
-    needs: Needs, size: int, budget: Callable[[], int] | int, choice: str, device_array: Array = None
+    needs: Needs,
+    size: int,
+    budget: Callable[[], int] | int,
+    choice: str,
+    scratch: Path | None,
+    device_array: Array = None,
 ) -> bool:
     """Whether a picture of `size` bytes fits in the budget, or in what `budget()` finds free, and on the GPU."""
-    on_host = needs.pixels <= MAX_PIXELS and (
-        (size <= ALWAYS_FREE or size <= budget()) if callable(budget) else size <= budget
-    )
-    if not on_host or needs.pixels < FITS_ANY_DEVICE:
-        return on_host
-    room = device_room(choice, needs.shape, device_array)
-    return room is None or needs.pixels * needs.on_device <= room or needs.height == 1
+
+    def has_scratch_room() -> bool:
+        return needs.pixels * needs.scratch <= _free_space(scratch)
+
+    if needs.pixels > MAX_PIXELS or (isinstance(budget, int) and size > budget):
+        return False
+    if callable(budget) and size > ALWAYS_FREE and size > budget():
+        return not has_scratch_room() and LEAN * size <= budget()  # where bands cannot work, it may yet fit
+    room = None if needs.pixels < FITS_ANY_DEVICE else device_room(choice, needs.shape, device_array)
+    return room is None or needs.pixels * needs.on_device <= room or needs.height == 1 or not has_scratch_room()
+
+
+def _free_space(folder: Path | None) -> int:
+    folder = Path(folder or tempfile.gettempdir()).absolute()
+    return shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free
 
 
 def device_room(choice: str, shape: tuple[int, ...], device_array: Array = None) -> int | None:
@@ -202,7 +218,7 @@ def _scratch(parent: Path | None, needs: Needs) -> Iterator[Path]:
     staging = Staging(parent / f"scratch-{os.urandom(6).hex()}")
     try:
         staging.take()
-        wanted, free = needs.pixels * needs.scratch, shutil.disk_usage(staging.folder).free
+        wanted, free = needs.pixels * needs.scratch, _free_space(parent)
         if wanted > free:
             problem = f"the scratch files may take {in_words(wanted)}, and {in_words(free)} is free"
             raise OSError(ENOSPC, f"{problem}; choose another scratch folder", str(parent))
