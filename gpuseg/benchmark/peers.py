@@ -46,6 +46,11 @@ def seeds(colour: np.ndarray, count: int = SUPERPIXELS) -> Any:
     return method.getLabels()
 
 
+def _suits_seeds(height: int, width: int) -> bool:
+    """On a small or a narrow picture SEEDS crashes, or never ends."""
+    return min(height, width) >= max(64, max(height, width) / 8)
+
+
 def slic(colour: np.ndarray, count: int = SUPERPIXELS) -> Any:
     """scikit-image's SLIC superpixels, with its defaults."""
     return import_module("skimage.segmentation").slic(np.atleast_3d(colour), count)
@@ -71,6 +76,7 @@ class Peer(NamedTuple):
     module: str
     rival_of: str  # our method that does the same job
     grey: bool = False  # it takes no colour
+    takes: Callable[[int, int], bool] = lambda _height, _width: True
 
     def installed(self) -> bool:
         try:
@@ -85,8 +91,8 @@ PEERS = {
     "opencv": Peer(opencv, "cv2.ximgproc", "srm"),
     "scikit-image": Peer(scikit_image, "skimage.segmentation", "srm"),
     "higra": Peer(higra, "higra", "hierarchy"),
-    "seeds": Peer(seeds, "cv2.ximgproc", "superpixels"),
-    "slic": Peer(slic, "skimage.segmentation", "superpixels"),
+    "seeds": Peer(seeds, "cv2.ximgproc", "superpixels", takes=_suits_seeds),
+    "slic": Peer(slic, "skimage.segmentation.slic_superpixels", "superpixels"),
     "regionprops": Peer(regionprops, "skimage.measure", "regions"),
     "cc3d": Peer(cc3d, "cc3d", "adjacency"),
     "rasterio": Peer(rasterio, "rasterio.features", "polygons"),

@@ -69,6 +69,8 @@ def run(plan: SweepPlan) -> Iterator[Row]:
 def _peer_row(peer: str, name: str, picture: np.ndarray, file: Path, pace: dict[str, float], plan: SweepPlan) -> Row:
     shape = picture.shape[:2]
     megapixels = math.prod(shape) / 1e6
+    if not PEERS[peer].takes(*shape):
+        return Row(name, shape, peer, "peer", None, "skipped: it cannot take this shape")
     if pace.get(peer, 0) * megapixels > SLOWEST_PEER:
         return Row(name, shape, peer, "peer", None, f"skipped: a call would take over {SLOWEST_PEER} s")
     with cases.stored(pictures.grey(picture)) if PEERS[peer].grey else nullcontext(file) as given:

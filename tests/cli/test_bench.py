@@ -67,6 +67,20 @@ def test_a_case_that_fails_keeps_the_others(tmp_path, monkeypatch, two_back_ends
     assert cpu["median_ms"] == 10 and "out of memory" in cuda["note"] and results(tmp_path)["labels_agree"] is None
 
 
+def test_superpixels_have_their_peers_where_those_can_run(tmp_path, monkeypatch):
+    def measure(case, file, _seconds):
+        if case.method == "superpixels":
+            counts.append(cases._segmenter(case)(np.load(file)).max())
+        return RESULT
+
+    counts = []
+    monkeypatch.setattr(Peer, "installed", lambda _: True)
+    monkeypatch.setattr(cases, "measure", measure)
+    assert bench(tmp_path, "--sizes", "8x8,64x64", "--methods", "superpixels", "--backend", "cpu") == 0
+    ran = [row["method"] for row in results(tmp_path)["results"] if not row.get("note")]
+    assert counts == [64, 200] and ran == ["superpixels", "slic", "superpixels", "seeds", "slic"]
+
+
 def test_a_slow_peer_is_spared_the_larger_sizes(tmp_path, monkeypatch):
     monkeypatch.setattr(Peer, "installed", lambda _: True)
     monkeypatch.setattr(cases, "measure", lambda *_: replace(RESULT, median=10.0))
