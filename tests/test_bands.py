@@ -7,6 +7,7 @@ import shutil
 import signal
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask.array
 import h5py
@@ -207,7 +208,7 @@ def test_sizes_as_users_write_them(text, size):
 
 def test_scratch_space_is_checked_first(tmp_path, monkeypatch):
     image = Watched(IMAGE)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _, usage=shutil.disk_usage("."): usage._replace(free=1000))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     with pytest.raises(OSError, match="scratch files may take") as caught:
         gpuseg.srm(image, memory="2MB", scratch=tmp_path)
     assert caught.value.errno == errno.ENOSPC and image.most == 0 and not list(tmp_path.iterdir())

@@ -64,10 +64,14 @@ class ArraySource:
 
     def rows(self, start: int, stop: int, for_cluster: bool = False) -> Rows:
         if not for_cluster:
-            return lambda: as_picture(*map(_loaded, self._cut(start, stop)), *self._layout)
+            return partial(self._read, start, stop)
         from dask import delayed
 
         return delayed(partial, pure=False)(as_picture, *self._cut(start, stop), *self._layout)
+
+    def _read(self, start: int, stop: int) -> Picture:
+        image, mask = map(_loaded, self._cut(start, stop))
+        return as_picture(image, mask, *self._layout)
 
     def _cut(self, start: int, stop: int) -> tuple[Any, Any]:
         mask = None if self._mask is None else self._mask[span(self._lead, start, stop)]

@@ -45,7 +45,7 @@ class FileSource:
         return partial(self._read, start, stop)
 
     def _read(self, start: int, stop: int) -> Picture:
-        frame = self.file.read(start, stop).within(self.mask and self.mask.read(start, stop))
+        frame = self.file.read(start, stop).within(self.mask.read(start, stop) if self.mask else None)
         return as_picture(frame.pixels, frame.mask, -1, len(self.shape) == 3)
 
 

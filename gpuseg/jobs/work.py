@@ -64,7 +64,7 @@ class Work:
     def read(self, time: int, start: int, stop: int) -> Frame:
         """Rows or slices of one time point, within the job's mask."""
         self._turns.check()
-        return self.image.read(time, start, stop).within(self.mask and self.mask.read(start, stop))
+        return self.image.read(time, start, stop).within(self.mask.read(start, stop) if self.mask else None)
 
     @cached_property
     def mask(self) -> MaskSource | None:

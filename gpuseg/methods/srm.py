@@ -107,7 +107,7 @@ def srm(
     destination = None if out is None else Destination(out, source.shape)
     needs, client = Needs.of(source, options.delta), current_client() if source.is_dask else None
     size = needs.whole(budget is not None, source.is_loaded)
-    folder = Path(scratch) if scratch is not None else destination and destination.folder
+    folder = Path(scratch) if scratch is not None else destination.folder if destination else None
     whole = segmenting.is_one_band(needs, size, budget or available, backend, folder, source.device_array)
     if whole and client is None:
         labels = segment(source.whole(), options, value_range, backend)

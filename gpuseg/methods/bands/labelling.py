@@ -69,8 +69,8 @@ class Labels:
     """The label of each region, in raster order once `number` has seen every band."""
 
     def __init__(self, spills: Sequence[Spilled], merged: Merged, tables: Tables) -> None:
-        if merged.count > MAX_LABELS:
-            raise InputError(f"there are {merged.count:,} regions, and int32 labels end at {MAX_LABELS:,}; lower q")
+        if merged.regions > MAX_LABELS:
+            raise InputError(f"there are {merged.regions:,} regions, and int32 labels end at {MAX_LABELS:,}; lower q")
         self._merged, self.tables = merged, tables
         moves = merged.walked.moves[merged.walked.moves[:, 0].argsort()]
         self._moves = np.split(moves, moves[:, 0].searchsorted([band.first_node for band in merged.bands[1:]]))

@@ -4,7 +4,7 @@ import mmap
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class Spilled(NamedTuple):
             file.seek(self.places[turn])
             for start in range(0, len(words), BLOCK_WORDS):
                 block = file.read(int.from_bytes(file.read(4), "little"))
-                imagecodecs.blosc_decode(block, numthreads=1, out=words[start : start + BLOCK_WORDS].view(np.uint8))
+                imagecodecs.blosc_decode(block, numthreads=1, out=words[start : start + BLOCK_WORDS].data.cast("B"))
         _accumulate(words, self.words[turn])
         return Turn._make(words[a:b].view(dtype) for a, b, dtype in zip([0, *ends], ends, TYPES, strict=False))
 
@@ -120,7 +120,7 @@ def spill(contraction: Contraction, maps: Maps, shape: tuple[int, ...], halo: Ha
         for number, turn in _turns(contraction, seams, own.start * len(contraction.steps)):
             parts = [np.append(part, np.uint16(0)) if part.nbytes % 4 else part for part in turn]
             lengths[number] = [part.nbytes // 4 for part in parts]
-            words = np.concatenate([part.view(np.uint32) for part in parts])
+            words: Any = np.concatenate([part.view(np.uint32) for part in parts])
             _differentiate(words, lengths[number])
             for start in range(0, len(words), BLOCK_WORDS):
                 block = imagecodecs.blosc_encode(words[start : start + BLOCK_WORDS], 5, compressor="lz4", numthreads=1)

@@ -29,7 +29,7 @@ class Merged(NamedTuple):
     bands: list[Band]
     walked: Walked
     totals: np.ndarray  # by region
-    count: int  # of regions
+    regions: int  # how many are left
 
 
 def buffer_bytes(spills: Sequence[Spilled]) -> int:
