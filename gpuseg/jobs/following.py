@@ -71,6 +71,7 @@ class FollowSeries:
 
         with (
             Measurements(work, self.table, self.polygons) as measurements,
+            work.held_whole("following"),
             work.computing(),
             closing(follower.in_order(pictures())) as results,
         ):

@@ -6,6 +6,9 @@ from numpy.testing import assert_array_equal
 from skimage import data
 
 import gpuseg
+from gpuseg.backends.cpu import BACKEND as CPU
+from gpuseg.data.tones import Tones
+from gpuseg.methods.following import motion
 from tests.clips import passing_disc
 
 ASTRONAUT, COFFEE = data.astronaut()[::2, ::2], data.coffee()[::2, ::2]
@@ -95,6 +98,14 @@ def test_a_border_comes_and_goes_with_the_evidence(fades):
 def test_a_cut_starts_afresh(after):
     ids = list(gpuseg.follow([*pan(ASTRONAUT, 3, 2), *after]))
     assert_array_equal(np.array(ids[3:]) - np.max(ids[:3]), followed(after))
+
+
+def test_a_change_of_exposure_is_no_motion():
+    frames = noisy(
+        np.linspace(60, 120, 200)[:, None] + np.arange(0, 24, 4)[:, None, None, None] + np.zeros((150, 1, 3)), 1
+    )
+    now, before = (motion.pyramid_of(Tones(frame[None], None, 30_000), CPU) for frame in frames[:2])
+    assert not motion.estimate(now, before, CPU)[..., :3].any()
 
 
 def test_a_flickering_lamp_is_no_cut():

@@ -31,8 +31,10 @@ def match(now: np.ndarray, before: np.ndarray, guide: np.ndarray, shift: int, ra
     that, at an extra cost of 1 for each cell. The earliest wins a tie.
     """
     field = np.empty((*(-(-length // BLOCK) for length in now.shape[:3]), 4), np.int32)
-    padded = (np.pad(cells.view(np.uint32)[..., 0], ((0, 0), (0, 0), (WINDOW,) * 2), "edge") for cells in (now, before))
-    _match(*map(flat, padded), now.shape[:3], guide, shift, radius, np.zeros((27, 3), np.int64), field)
+    own, other = (
+        np.pad(cells.view(np.uint32)[..., 0], ((0, 0), (0, 0), (WINDOW,) * 2), "edge") for cells in (now, before)
+    )
+    _match(flat(own), flat(other), now.shape[:3], guide, shift, radius, np.zeros((27, 3), np.int64), field)
     return field
 
 

@@ -59,7 +59,7 @@ def decoder_for(stream: VideoStream) -> VideoCodecContext:
 def margins(stream: VideoStream) -> Margins:
     """MP4's clean aperture, or Matroska's crop. PyAV shows a stream's side data only in FFmpeg's description."""
     with damage.verbose():
-        description = stream.container.dumps_format()
+        description = cast(Any, stream.container).dumps_format()
     own = "".join(part for part in description.split("\n  Stream #0:") if re.match(rf"{stream.index}\b", part))
     found = re.search(r"^ +Frame [cC]ropping: (\d+)/(\d+)/(\d+)/(\d+)$", own, re.MULTILINE)
     return Margins(*map(int, found.groups())) if found else Margins()

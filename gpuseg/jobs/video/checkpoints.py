@@ -57,7 +57,7 @@ class Checkpoint:
         """Note that the first `length` bytes of the stack hold this many frames."""
         start = thread_time()
         with atomic.writing(self._state) as temporary, temporary.open("wb") as file:
-            np.savez(file, **{"progress": [frames, length], **state})
+            np.savez(file, allow_pickle=False, progress=[frames, length], **state)
         self._pause = max(SECONDS_BETWEEN, (thread_time() - start) / GREATEST_SHARE)
 
     def restore(self) -> Resumed | None:

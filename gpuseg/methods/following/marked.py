@@ -14,7 +14,7 @@ from gpuseg.methods.trees.tree import Tree
 
 class Marked(NamedTuple):
     basins: Array  # split wherever two markers shared one
-    count: int
+    finest: int  # their number
     owners: np.ndarray  # by basin
     markers: np.ndarray  # by region
 

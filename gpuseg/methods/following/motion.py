@@ -16,6 +16,7 @@ MOST_CELLS, FEWEST_CELLS = 160_000, 5000  # in the finest sketch, and in any tha
 LARGEST_FACTOR = 32  # so that the sum of a cube of pixels fits 32 bits
 COMPARISONS = 200_000  # of windows in one sketch, so that the coarse ones can afford to search far
 FARTHEST = 12  # cells
+STRONGEST_LIGHT = 16  # tones in a frame; more is for `cuts` to judge
 
 
 class Pyramid(NamedTuple):
@@ -44,9 +45,11 @@ def pyramid_of(tones: Tones, backend: Backend) -> Pyramid:
 
 def estimate(now: Pyramid, before: Pyramid, backend: Backend) -> Array | None:
     """The field of the finest sketch, or None at a scene cut."""
-    field = backend.xp.zeros((1, 1, 1, 4), np.int32)
+    field, light = backend.xp.zeros((1, 1, 1, 4), np.int32), _change_of_light(now.coarsest, before.coarsest)
     for own, other in zip(now.sketches[::-1], before.sketches[::-1], strict=True):
         other = beside(other, own)  # a frame may have fallen back to the CPU
+        if light.any():
+            other = (other + backend.to_device(light)).clip(0, 255).astype(np.uint8)
         field = backend.motion.match(own, other, field, 1, _radius(own.shape))
         if own is now.sketches[-1] and cuts.is_cut(now.coarsest, before.coarsest, field, backend):
             return None
@@ -57,6 +60,15 @@ def estimate(now: Pyramid, before: Pyramid, backend: Backend) -> Array | None:
 def stillness(pyramid: Pyramid, backend: Backend) -> Array:
     """The field of a frame in which nothing moves."""
     return backend.xp.zeros((*(-(-length // BLOCK) for length in pyramid.sketches[0].shape[:3]), 4), np.int32)
+
+
+def _change_of_light(now: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """What most cells gain in each channel, if they agree. Matching would take it for motion along a soft gradient."""
+    gains = (now.astype(np.int16) - before)[(now[..., 3] & before[..., 3]) != 0]
+    if not len(gains):
+        return np.zeros(4, np.int16)
+    low, usual, high = np.sort(gains, axis=0)[np.array([1, 2, 3]) * len(gains) // 4]
+    return np.where((high - low <= np.abs(usual) + 1) & (np.abs(usual) <= STRONGEST_LIGHT), usual, 0).astype(np.int16)
 
 
 def _radius(shape: tuple[int, ...]) -> int:

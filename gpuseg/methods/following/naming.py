@@ -17,7 +17,7 @@ from gpuseg.methods.trees.tree import Tree
 
 WEIGHTS = Weights()
 MARKED_WEIGHTS = Weights(apart=3.0, speck=0.0)  # the user's borders are no mistakes to be forgotten
-LIKE_COLOUR = 10.0  # tones; a link between basins that differ by as much, noise aside, counts a quarter
+LIKE_COLOUR = 12.0  # tones; a link between basins that differ by as much, noise aside, counts a quarter
 FULL_VOTE = 16  # votes are whole numbers
 LEAST_SUPPORT = 0.05  # the votes, as a share of the smaller area, with which a region inherits an id
 HEIR = 0.4  # and those, as a share of its own area, with which it has come from that id

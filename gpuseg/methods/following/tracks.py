@@ -8,6 +8,7 @@ from gpuseg.methods.following.sightings import Patches
 
 LONGEST_UNSEEN = 25  # frames for which an id is kept with nothing of it in sight
 LONGEST_IN_PART = 50  # frames; whatever is then left of it counts as the whole
+LONGEST_SPLIT = 15  # frames for which a new border through it is taken for a passing shadow
 WHOLE = 0.9  # of the remembered area
 SHRINKING = 0.99  # the remembered area may fall by this factor in a frame
 ROOM = 1.3  # the pieces of an id together have at most this many times the remembered area
@@ -53,8 +54,9 @@ NO_TRACKS = _starting(Patches(np.zeros(0), *np.zeros((4, 0, 3))), np.zeros(0, in
 def claims(tracks: Tracks, regions: Patches, ids: np.ndarray, heirs: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """`ids`, where each region without one has that of a hidden thing if it may be a piece of it.
 
-    It must lie where that thing would be, fit into its missing area, not touch the part in sight, and either have its
-    colour or have come from it, as `heirs` says by region. `neighbours` holds pairs of regions that touch.
+    It must lie where that thing would be, fit into its missing area, and either have its colour or have come from it,
+    as `heirs` says by region. It may touch the part in sight only if it has just split from that. `neighbours` holds
+    pairs of regions that touch.
     """
     named = ids != 0
     in_sight = np.bincount(np.searchsorted(tracks.ids, ids[named]), regions.area[named], len(tracks.ids))
@@ -65,11 +67,13 @@ def claims(tracks: Tracks, regions: Patches, ids: np.ndarray, heirs: np.ndarray,
     doubt = 0.5 * hidden.in_part[:, None] * np.abs(np.nan_to_num(hidden.velocity))
     inside = (np.abs(regions.centre[new, None] - hidden.centre) <= 1.25 * hidden.reach + doubt).all(axis=-1)
     fits = regions.area[new, None] + in_sight[rows] <= ROOM * hidden.area
-    unlike = np.square(regions.colour[new, None] - hidden.colour).mean(axis=-1) * (heirs[new, None] != hidden.ids)
+    is_heir = heirs[new, None] == hidden.ids
+    unlike = np.square(regions.colour[new, None] - hidden.colour).mean(axis=-1) * ~is_heir
 
     own, other = np.concatenate([neighbours, neighbours[:, ::-1]]).T
     touching = (own.astype(np.int64) << 32 | ids[other])[~named[own]]
-    unlike[~(inside & fits) | np.isin(new[:, None] << 32 | hidden.ids, touching)] = np.inf
+    apart = ~np.isin(new[:, None] << 32 | hidden.ids, touching) | (is_heir & (hidden.in_part <= LONGEST_SPLIT))
+    unlike[~(inside & fits & apart)] = np.inf
     claimed = ids.copy()
     claimed[new] = np.where(unlike.min(axis=1) <= LIKE_COLOUR**2, hidden.ids[unlike.argmin(axis=1)], 0)
     return claimed

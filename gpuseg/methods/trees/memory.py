@@ -14,12 +14,12 @@ COLUMNS = MOTION + 3
 class Weights(NamedTuple):
     """In log odds of a border, unless noted. bench/score_following.py scores them."""
 
-    apart: float = 1.9  # for regions that had different ids
-    same: float = 1.7  # against, for those that had one id, unless they now part
-    trust: float = 1.5  # both count in full once a region has votes for one part in this many
-    parting: float = 1.0  # for regions that move differently
-    together: float = 2.0  # against, for those that move as one across the scene
-    least_motion: float = 1.5  # in cells a frame, at which those two count half
+    apart: float = 1.9  # for regions that had different ids,
+    parting: float = 1.0  # and again if they also move differently
+    same: float = 1.7  # against, for those that had one id, unless they move differently
+    trust: float = 1.5  # the ids count in full once a region has votes for one part in this many
+    together: float = 2.0  # against, for regions that move as one across the scene
+    least_motion: float = 1.5  # in cells a frame, at which motion counts half
     speck: float = 0.7  # against, for each factor of e by which a region is smaller than `small`
     small: float = 0.1  # of the objects' area
 
@@ -96,4 +96,4 @@ def log_odds(memory: Memory, one: int, other: int) -> float:
 
     speck = 2 * max(weights.small - smaller, 0.0) / (weights.small + smaller)  # near the logarithm of their ratio
     remembered = trust * (weights.apart * (1 - shared) - weights.same * shared * (1 - parting))
-    return remembered + weights.parting * parting - weights.together * together - weights.speck * speck
+    return remembered + weights.parting * parting * (1 - shared) - weights.together * together - weights.speck * speck
