@@ -10,6 +10,9 @@ from numpy.testing import assert_array_equal
 from skimage import data
 
 import gpuseg
+from gpuseg import backends
+from gpuseg.data.limits import MAX_PIXELS_IN_BANDS
+from gpuseg.data.tones import Tones
 from gpuseg.methods import merging
 from tests import reference
 from tests.emulator.modules import KernelFault, build
@@ -80,6 +83,21 @@ def test_wide_keys_and_sums(monkeypatch):
     for seed in range(20):
         image, options = random_case(seed, 3)
         assert_array_equal(gpuseg.srm(image, **options, backend="cuda"), reference.srm(image, **options))
+
+
+@pytest.mark.usefixtures("cupy")
+@pytest.mark.parametrize("pixels", [2**31, MAX_PIXELS_IN_BANDS])
+def test_a_band_takes_the_rule_of_a_huge_picture(pixels):
+    values, rule = data.astronaut()[None, ::9, ::7], merging.rule_for(merging.Options(), 2000, pixels, 3)
+
+    def labels_on(backend):
+        with backend.working_on(values):
+            tones = Tones(backend.to_device(values), None, pixels)
+            return backend.to_host(merging.merge(tones, merging.edge_map(tones, 0, backend), rule, True, backend)[0])
+
+    expected = labels_on(backends.load_cpu())
+    assert expected.max() > 1
+    assert_array_equal(labels_on(backends.load_cuda()), expected)
 
 
 @pytest.mark.usefixtures("emulator")

@@ -69,16 +69,17 @@ class Forest:
             block = cupy.empty(STRUCT_WORDS + SUMMARY_WORDS + BOUND_WORDS, np.int64)
             lane.kept[Forest] = block, block[STRUCT_WORDS:][:SUMMARY_WORDS].view(np.uint32)
         self.struct, self.summary = lane.kept[Forest]
+        bounds = rule.bounds[:BOUND_WORDS]  # those of a picture in bands go on, to sizes that no band has
         members = {name: 0 if array is None else array.data.ptr for name, array in self._arrays.items()} | {
-            **{"pixels": pixels, "width": width, "plane": height * width, "cells": len(rule.bounds)},
+            **{"pixels": pixels, "width": width, "plane": height * width, "cells": len(bounds)},
             **{"always": rule.always, "adds": rule.kind == PSIS, "zero_merges": zero_merges},
             **{"own_start": own.start, "own_stop": own.stop},
             "lengths": self.summary.data.ptr + 4 * (BINS + 1),
             "bounds": self.summary.data.ptr + self.summary.nbytes,
         }
-        block = np.zeros(STRUCT_WORDS + SUMMARY_WORDS + len(rule.bounds), np.int64)
+        block = np.zeros(STRUCT_WORDS + SUMMARY_WORDS + len(bounds), np.int64)
         block[: len(MEMBERS)] = [members[name] for name in MEMBERS]
-        _write_bounds(rule.bounds, block[STRUCT_WORDS + SUMMARY_WORDS :].view(np.float32))
+        _write_bounds(bounds, block[STRUCT_WORDS + SUMMARY_WORDS :].view(np.float32))
         self.struct[: len(block)].set(block)
         self.kernels.function("seed")  # compile now: a capture must be brief, as a device-wide wait elsewhere spoils it
         lane.run_graph((self.kernels, rounds), lambda: self._launch(lane.processors * BLOCKS_PER_PROCESSOR * BLOCK))
