@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from gpuseg.backends.diagnosis import INSTALL, Status, one_line
 from gpuseg.backends.interface import Backend
-from gpuseg.data.picture import Array, Picture, device_number, is_on_device, on_host
+from gpuseg.data.picture import Array, Picture, device_number, device_of, is_on_device, on_host
 from gpuseg.errors import BackendError, BackendWarning, InputError
 from gpuseg.runtime.stages import stage
 
@@ -120,7 +120,8 @@ def run(choice: str, picture: Picture, work: Callable[[Backend], Result]) -> Res
                 raise
             _warn_once(type(error.__cause__).__name__, str(error))
     note_used("cpu")
-    return work(load_cpu())
+    with device_of(picture.values):
+        return work(load_cpu())
 
 
 def deliver(result: Array, picture: Picture, backend: Backend) -> Array:
@@ -145,7 +146,16 @@ def beside(array: Array, other: Array) -> Array:
         return array
     cuda = load_cuda(other)
     with cuda.working_on(other):
-        return array.copy() if is_on_device(array) else cuda.to_device(array)
+        return cuda.to_device(on_host(array))  # a direct copy between GPUs would not wait for the source's stream
+
+
+def wait_for(array: Array | None) -> None:
+    """If `array` lies on a device, wait for this thread's stream there, so that any other stream may read it."""
+    if is_on_device(array):
+        with load_cuda(array).working_on(array):
+            from gpuseg.backends.cuda.runtime import synchronize
+
+            synchronize()
 
 
 def note_used(name: str) -> None:

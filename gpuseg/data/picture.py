@@ -60,4 +60,7 @@ def using_device(number: int) -> Iterator[None]:
 
 
 def on_host(array: Array) -> np.ndarray:
-    return array.get() if is_on_device(array) else array
+    if not is_on_device(array):
+        return array
+    with device_of(array):  # CuPy copies on the current device's stream, wherever the array lies
+        return array.get()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backends import beside
-from gpuseg.data.picture import Picture, device_of, on_host
+from gpuseg.data.picture import Picture, device_of, is_on_device, on_host
 from gpuseg.errors import InputError
 from gpuseg.inputs.pictures import as_array
 from gpuseg.inputs.spacing import as_spacing
@@ -45,6 +45,8 @@ def _as_edges(edges: Any, picture: Picture) -> tuple[Picture, float]:
     if array.shape != picture.shape:
         raise InputError(f"edges has shape {array.shape}, but the image's pixels have shape {picture.shape}")
     values = array.reshape(*picture.values.shape[:3], 1)
+    if is_on_device(values):
+        values = beside(values, picture.values)
     with device_of(values):
         seen = values if picture.mask is None else values[beside(picture.mask, values)]
         least, greatest = (float(seen.min()), float(seen.max())) if seen.size else (0.0, 0.0)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpuseg.backends import beside, holding
+from gpuseg.backends import beside, holding, wait_for
 from gpuseg.data.limits import check_size, check_size_in_bands
 from gpuseg.data.picture import Array, Picture, device_of, is_on_device
 from gpuseg.errors import InputError
@@ -45,6 +45,7 @@ class ArraySource:
         check_size_in_bands(math.prod(self.shape))
         if self._mask is not None:
             check_mask_shape(tuple(self._mask.shape), self.shape)
+            wait_for(self._mask)  # other threads read its bands
         self.dtype = self._image.dtype
         self._lead = lead_axis(self.shape)
         self.chunk_height = chunk_height(self._image, self._axes[self._lead])
@@ -108,6 +109,7 @@ class Destination:
         rows = labels.reshape(*self._shape[: self._lead], -1, *self._shape[self._lead + 1 :])
         with device_of(self._array):
             self._array[span(self._lead, start, start + rows.shape[self._lead])] = beside(rows, self._array)
+        wait_for(self._array)  # a tensor goes back to a library that knows nothing of CuPy's stream
         release_pages(self._array)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.data.picture import is_on_device
+from gpuseg.data.picture import on_host
 from gpuseg.errors import InputError
 from gpuseg.io import atomic
 from gpuseg.io.arrays import read_archive
@@ -22,7 +22,7 @@ def write_tree(path: str | os.PathLike[str], fields: dict[str, Any]) -> None:
     with atomic.writing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
         for name, value in {"format_version": FORMAT_VERSION, **fields}.items():
             with file.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, value.get() if is_on_device(value) else value, allow_pickle=False)
+                np.save(member, on_host(value), allow_pickle=False)
 
 
 def read_tree(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import gpuseg
 from gpuseg import backends
+from gpuseg.data.picture import on_host
 from tests.emulator import arrays
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (20, 30), np.uint8)
@@ -106,8 +107,27 @@ def test_work_on_gpu_1_leaves_gpu_0_alone(emulator, monkeypatch):
 
     labels = on_a_new_thread(lambda: [gpuseg.srm(image, 900), *gpuseg.track(gpuseg.stream([image] * 2, 900))])
     assert [result.device.id for result in labels] == [1, 1, 1]
-    assert_array_equal([result.get() for result in labels], on_a_new_thread(from_the_host))
+    assert_array_equal(on_a_new_thread(lambda: list(map(on_host, labels))), on_a_new_thread(from_the_host))
     assert arrays.contexts == {1}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda here, there: gpuseg.srm(here(IMAGE), 900, mask=there(IMAGE > 30)),
+        lambda _here, there: gpuseg.srm(IMAGE, 900, mask=there(IMAGE > 30)),
+        lambda _here, there: gpuseg.srm(there(IMAGE.astype(np.float16)), 900, backend="cpu"),
+        lambda here, there: gpuseg.hierarchy(here(IMAGE), initial=there(IMAGE // 64)).cut(2),
+        lambda here, there: gpuseg.hierarchy(here(IMAGE), edges=there(IMAGE)).cut(2),
+    ],
+    ids=["mask", "mask of a host picture", "on the CPU", "initial", "edges"],
+)
+def test_arrays_on_another_gpu_are_read_there(emulator, call):
+    def on_gpu_1(array):
+        with emulator.cuda.Device(1):
+            return emulator.asarray(array)
+
+    assert_array_equal(on_host(call(emulator.asarray, on_gpu_1)), call(np.asarray, np.asarray))
 
 
 def test_a_full_gpu_0_does_not_disable_gpu_1(emulator, monkeypatch):
@@ -121,7 +141,7 @@ def test_a_full_gpu_0_does_not_disable_gpu_1(emulator, monkeypatch):
     monkeypatch.setattr("gpuseg.backends.cuda.runtime._modules", {})
     monkeypatch.setattr(emulator, "RawModule", kernels)
     assert not backends.status().usable and "CUDA_VISIBLE_DEVICES" in backends.status().reason
-    assert_array_equal(gpuseg.srm(image, 900, backend="cuda").get(), gpuseg.srm(IMAGE, 900, backend="cpu"))
+    assert_array_equal(on_host(gpuseg.srm(image, 900, backend="cuda")), gpuseg.srm(IMAGE, 900, backend="cpu"))
     assert emulator.cuda.runtime.getDevice() == 0
 
 

@@ -1,11 +1,15 @@
 import operator
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import gpuseg
+from gpuseg import backends
+from gpuseg.inputs.sources import ArraySource
 from tests.emulator.modules import Kernel
 
 
@@ -35,14 +39,18 @@ def test_results_past_the_pinned_allowance_are_pageable(cupy, monkeypatch):
 @pytest.fixture
 def queue(emulator, monkeypatch):
     """Work that this thread has queued and the device has not begun. It runs when the thread waits."""
-    waiting, thread, wait = [], threading.current_thread(), emulator.Stream.synchronize
+    waiting, thread = [], threading.current_thread()
 
-    def synchronize(stream):
-        while waiting and threading.current_thread() is thread:
-            waiting.pop(0)()
-        wait(stream)
+    def waits(call):
+        def after_the_queue(*arguments, **options):
+            while waiting and threading.current_thread() is thread and options.get("blocking", True):
+                waiting.pop(0)()
+            return call(*arguments, **options)
 
-    monkeypatch.setattr(emulator.Stream, "synchronize", synchronize)
+        return after_the_queue
+
+    monkeypatch.setattr(emulator.Stream, "synchronize", waits(emulator.Stream.synchronize))
+    monkeypatch.setattr(emulator.ndarray, "get", waits(emulator.ndarray.get))
     return waiting
 
 
@@ -76,3 +84,33 @@ def test_track_has_read_a_frame_before_the_source_refills(emulator, queue, monke
     (ids,) = gpuseg.track(refilled(emulator, frames))
     emulator.Stream().synchronize()
     assert_array_equal(ids.get(), frames[0])
+
+
+def still_being_written(emulator, queue, array):
+    backends.load_cuda()  # its first use waits
+    tensor = emulator.zeros(array.shape, array.dtype)
+    queue.append(partial(tensor.set, array))
+    return tensor
+
+
+def test_a_host_pictures_own_stream_waits_for_initial(emulator, queue):
+    image = np.random.default_rng(0).integers(0, 256, (9, 9), np.uint8)
+    tree = gpuseg.hierarchy(image, initial=still_being_written(emulator, queue, image // 64), scale=4, backend="cuda")
+    assert_array_equal(tree.basins, gpuseg.hierarchy(image, initial=image // 64, backend="cpu").basins)
+
+
+def test_the_threads_of_bands_wait_for_a_mask(emulator, queue):
+    image = np.random.default_rng(0).integers(0, 256, (90, 40), np.uint8)
+    source = ArraySource(image, still_being_written(emulator, queue, image > 30), None, False)
+    with ThreadPoolExecutor(1) as pool:
+        assert_array_equal(pool.submit(source.rows(0, 16)).result().mask[0], image[:16] > 30)
+
+
+def test_out_is_complete_for_a_stream_that_cupy_does_not_know(emulator, queue, monkeypatch):
+    def write_later(*arguments, now=emulator.ndarray.__setitem__):
+        queue.append(partial(now, *arguments))
+
+    monkeypatch.setattr(emulator.ndarray, "__setitem__", write_later)
+    image, out = np.uint8([[0, 0, 255, 255]]), emulator.zeros((1, 4), np.int32)
+    gpuseg.srm(image, out=out)
+    assert out.tolist() == [[1, 1, 2, 2]]

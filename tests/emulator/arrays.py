@@ -80,16 +80,23 @@ class ndarray:
         return partial(on_device(getattr(np.ndarray, name)), self) if callable(member) else self.placed(wrap(member))
 
     def placed(self, view):
-        """A view lies where its base does, and anything new on the current device."""
+        """A view lies where its base does. Anything new is computed, which takes the array's own device."""
         if isinstance(view, ndarray) and np.may_share_memory(view._memory, self._memory):
             view.device = self.device
+        elif isinstance(view, ndarray) and view.size:
+            self.check_device()
         return view
+
+    def check_device(self):
+        """Even where CuPy allows work from another device, it queues it on a stream that does not wait for this one."""
+        assert self.device.id == get_device(), f"an array of GPU {self.device.id} is used on GPU {get_device()}"
 
     def set(self, source):
         assert source.shape == self.shape and source.dtype == self.dtype and self.flags.c_contiguous
         self._memory[...] = source
 
     def get(self, out=None, blocking=True):
+        self.check_device()
         if out is None:
             out = np.empty(self.shape, self.dtype)
         assert out.shape == self.shape and out.dtype == self.dtype and out.flags.c_contiguous

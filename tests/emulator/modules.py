@@ -113,6 +113,7 @@ def marshal(argument, parameter, spans, where):
         assert chr(parameter.kind) == "p", f"{where} is no pointer"
         if argument is None:
             return np.zeros(1, np.uint64)
+        argument.check_device()
         assert argument.flags.c_contiguous, f"{where} is not contiguous"
         assert parameter.target_size in (0, argument.itemsize), f"{where} points to another type than {argument.dtype}"
         spans.append((argument.data.ptr, argument.data.ptr + argument.nbytes))

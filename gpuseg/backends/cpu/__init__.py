@@ -21,24 +21,20 @@ from gpuseg.backends.cpu import (
     tracking,
 )
 from gpuseg.backends.interface import Backend
-from gpuseg.data.picture import Array
+from gpuseg.data.picture import Array, on_host
 
 
 def working_on(values: Array) -> AbstractContextManager[None]:
     return nullcontext()
 
 
-def to_host(array: Array) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
-
-
 def all_to_host(arrays: list[Array]) -> list[np.ndarray]:
-    return [to_host(array) for array in arrays]
+    return [on_host(array) for array in arrays]
 
 
 def to_device(array: Array) -> np.ndarray:
     """`array` as this back end's stages take it: contiguous, aligned, and in its memory."""
-    array = to_host(array)
+    array = on_host(array)
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
@@ -47,7 +43,7 @@ BACKEND = Backend(
     xp=np,
     working_on=working_on,
     to_device=to_device,
-    to_host=to_host,
+    to_host=on_host,
     all_to_host=all_to_host,
     tones=tones,
     edges=edges,

@@ -7,7 +7,7 @@ import numpy as np
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
 from gpuseg.data.limits import check_basins, least_basin
-from gpuseg.data.picture import Array, Picture, device_of
+from gpuseg.data.picture import Array, Picture, device_of, is_on_device
 from gpuseg.data.tones import Tones
 from gpuseg.inputs.guides import Guides, as_guides
 from gpuseg.inputs.labels import as_label_image
@@ -194,4 +194,6 @@ def _as_names(initial: Any, picture: Picture) -> tuple[Array, Picture]:
     """`initial` as unsigned integers that are equal where its values are, and the picture less what it hides."""
     values, keep = as_label_image(initial, "initial", shape=picture.shape, mask=picture.mask, names="whole")
     names = values.view(f"u{values.dtype.itemsize}").reshape(picture.values.shape[:3])
+    if is_on_device(names):  # the work runs on the picture's device, and for a host picture on a stream of its own
+        names = backends.beside(names, picture.values)
     return names, picture if keep is None else within(picture, keep)
