@@ -72,6 +72,8 @@ def nuclei(samples) -> Iterator[Example]:
     for source, (_, image, truths) in enumerate(samples):
         yield from example(source, "nuclei", image, truths)
         yield from example(source, "nuclei, altered", *mirrored(image, truths, 0.9), rng.uniform(0.7, 1.5))
+        if truths[0].size < LARGEST_VARIANT:
+            yield from example(source, "nuclei, unevenly lit", unevenly_lit(image, rng), truths)
         other = grey(image) if image.ndim == 3 else image
         if source % 3 == 0:
             other = 255 - other
@@ -81,6 +83,19 @@ def nuclei(samples) -> Iterator[Example]:
             yield from example(source, "nuclei, stained", stained(image, rng), truths)
         times = min(rng.uniform(0.8, 2.2), np.sqrt(LARGEST_VARIANT / truths[0].size))
         yield from example(source, "nuclei, altered", *mirrored(other, truths, times))
+
+
+def shading(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Uneven light, from −1 to 1: a few long waves."""
+    places = np.ogrid[tuple(slice(length) for length in shape)]
+    phases = (sum(rng.normal(0, 3) * place / max(shape) for place in places) for _ in range(3))
+    return sum(np.cos(phase + rng.uniform(0, 7)) for phase in phases) / 3
+
+
+def unevenly_lit(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    light = np.ptp(image) * rng.uniform(0.1, 0.4) * (1 + shading(rng, image.shape[:2]))
+    lit = image + (light if image.ndim == 2 else light[..., None]) + rng.normal(0, 0.7, image.shape)
+    return np.uint8(np.clip(lit * min(255 / lit.max(), 1), 0, 255))
 
 
 def stained(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -111,35 +126,48 @@ def shapes(rng: np.random.Generator, axes: int, many: bool) -> np.ndarray:
 
 
 def painted(rng: np.random.Generator, truth: np.ndarray, many: bool = False) -> np.ndarray:
-    """In flat colours, under some blur and noise."""
+    """In flat colours, under some blur and noise. Some have uneven light, or a grain in their shapes."""
     colours = rng.uniform(30, 225, (truth.max() + 1, rng.choice([1, 1, 3, 3, 6])))
     if many:  # all unlike their background
         colours[1:] = 128 + (colours[1:] - 128) / 3 - 50 * np.sign(colours[0] - 128)
     image = ndimage.gaussian_filter(np.float32(colours)[truth], rng.choice([0, 0, 0.7, 1]), axes=range(truth.ndim))
+    image += rng.choice([0, 20, 50] if many else [0, 0, 15]) * shading(rng, truth.shape)[..., None]
+    if many and rng.random() < 0.4:
+        grain = ndimage.gaussian_filter(rng.normal(size=truth.shape), 1)
+        image += (rng.uniform(5, 20) / grain.std() * grain * (truth > 0))[..., None]
     image += rng.normal(0, rng.choice([0, 2, 5, 10, 20] if truth.any() else [1, 5, 30]), image.shape)
     return np.clip(image, 0, 255).astype(np.uint8)
 
 
 def drawings() -> Iterator[Example]:
-    """Photographs have no edges as clean as these, and never show noise alone, or thick slices."""
+    """Photographs have no edges as clean as these, and no thick slices."""
     rng = np.random.default_rng(2)
     for source in range(DRAWINGS):
-        axes, many = (3, rng.random() < 0.6) if source % 3 == 0 else (2, rng.random() < 0.25)
+        axes, many = (3, rng.random() < 0.6) if source % 3 == 0 else (2, rng.random() < 0.35)
         truth = shapes(rng, axes, many) * (source % 11 > 0)
         image, step = painted(rng, truth, many), int(rng.choice([1, 1, 2, 3, 4, 5])) if axes == 3 else 1
         yield from example(source, "drawings", image[::step], [truth[::step]], spacing=(step, 1, 1)[-axes:])
 
 
+def noise() -> Iterator[Example]:
+    rng = np.random.default_rng(7)
+    for source in range(DRAWINGS // 6):
+        shape = (*(int(rng.choice([48, 64, 100, 200, 400, 1000])),) * 2, rng.choice([1, 3, 3]))
+        values = rng.integers(0, 256, shape) if source % 3 else rng.poisson(rng.choice([0.5, 5, 50]), shape)
+        yield from example(source, "drawings, of noise", np.uint8(values), [np.zeros(shape[:2], int)])
+
+
 def hidden_cells(seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Pictures that show few of their cells' borders or none, so that only a network's output can."""
+    """Pictures that hide their cells' borders, and may show others, so that only a network's output can tell."""
     rng = np.random.default_rng(seed)
     for source in range(DRAWINGS // 4):
         shape = (int(rng.choice([32, 48])),) * 3 if source % 6 == 0 else (int(rng.choice([64, 128, 256])),) * 2
         apart = np.ones(shape, bool)
-        apart.flat[rng.integers(0, apart.size, rng.choice([2, 4, 10, 30]))] = False
+        apart.flat[rng.integers(0, apart.size, rng.choice([2, 2, 4, 10, 30]))] = False
         nearest = np.ravel_multi_index(ndimage.distance_transform_edt(apart, None, False, True), shape)
         truth = np.unique(nearest, return_inverse=True)[1].reshape(shape)
-        yield painted(rng, truth % rng.choice([1, 1, 2])), truth
+        stripes = np.indices(shape)[source % 2] * rng.choice([1, 1, 3, 5]) // shape[0]
+        yield painted(rng, truth % rng.choice([1, 2]) + 2 * stripes), truth
 
 
 def with_features(photographs, nuclei, features_of) -> Iterator[Example]:

@@ -29,7 +29,7 @@ START = {
     "edges": {"probability": 3},
 }
 ROUNDS, CUTS, FOLDS = 3, 12, 4
-ROWS = 400  # that an example gives in a round, at most
+ROWS, PHOTOGRAPHS_ROWS = 400, 700  # that an example gives in a round, at most
 STEPS, BATCH, RATE = 5000, 1024, 0.01
 DECAY = {"picture": 3e-5, "features": 5e-4, "edges": 5e-4}
 # For each kind of picture: the power of its size that a row counts as, since large mistakes cost more; and what
@@ -81,7 +81,7 @@ def observations(example: Example, weights: Networks, name: str, rng: np.random.
         emphasis = np.exp(power * measured[:, NAMES[name].index("size")])
         rows.append(np.column_stack([emphasis, np.full(len(one), leaning), split, measured]))
     found = np.concatenate(rows, dtype=np.float32)
-    found[:, 0] *= ROWS / found[:, 0].sum()
+    found[:, 0] *= (PHOTOGRAPHS_ROWS if example.kind.startswith("photo") else ROWS) / found[:, 0].sum()
     found = found[rng.random(len(found)) < found[:, 0]]  # light rows stand in for each other
     found[:, 0] = np.maximum(found[:, 0], 1)
     return found
@@ -161,7 +161,7 @@ def main() -> None:
     )
     make = contour_examples
     sets = {
-        "picture": [*make.photographs(photographs), *make.nuclei(nuclei), *make.drawings()],
+        "picture": [*make.photographs(photographs), *make.nuclei(nuclei), *make.drawings(), *make.noise()],
         "features": list(make.with_features(photographs, nuclei, dinov2)),
         "edges": list(make.with_edges(photographs, nuclei)),
     }

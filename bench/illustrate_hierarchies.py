@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/hierarchies.md from scikit-image's samples.
+"""Draw the pictures of docs/hierarchies.md and docs/computer-vision.md from scikit-image's samples.
 
 python -m bench.illustrate_hierarchies docs/images
 """
@@ -65,3 +65,10 @@ if __name__ == "__main__":
         for x in (0.2, 0.5, 0.8)
     }
     draw(folder / "levels.jpg", [{"contours()": -tree.contours(), **cuts}])
+    learned = gpuseg.hierarchy(data.astronaut(), features="dinov2").cut()
+    titled = {"cut()": tree.cut(), 'features="dinov2"': learned}
+    row = {
+        f"{title}: {labels.max()} regions": gpuseg.render(labels, data.astronaut()) for title, labels in titled.items()
+    }
+    row["one click"] = np.where((learned == learned[350, 100])[..., None], data.astronaut(), np.uint8(255))
+    draw(folder / "computer-vision.jpg", [row])

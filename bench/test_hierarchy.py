@@ -1,12 +1,16 @@
 """`hierarchy` and one cut, from host memory to host memory."""
 
 from functools import partial
+from time import perf_counter
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import gpuseg
 from gpuseg.benchmark import cases, peers, pictures, timing
+from gpuseg.methods.trees import contour
+from gpuseg.runtime import threads
 
 UHD = (2160, 3840)
 ROUNDS = {"cpu": 3, "cuda": 9}
@@ -23,6 +27,58 @@ def test_default(backend, photos, timed, figure):
     runs = [timing.by_stage(partial(call, photo)) for photo in photos.values()]
     for name in runs[0]:
         figure(f"hierarchy, {backend}, stage: {name}", [run.get(name, 0) * 1e3 for run in runs], "ms")
+
+
+def test_the_serial_part(photos, figure, monkeypatch):
+    """What no further core shortens: the agglomeration's time outside the calls that threads share."""
+    if threads.cores() < 2:
+        pytest.skip("one core shares nothing")
+    each, agglomerate, seconds = threads.each, contour.agglomerate, []
+
+    def shared(*arguments):
+        start, results = perf_counter(), each(*arguments)
+        seconds[-1] -= perf_counter() - start
+        return results
+
+    def measured(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(threads, "each", shared)
+            seconds.append(-perf_counter())
+            merges = agglomerate(*arguments)
+            seconds[-1] += perf_counter()
+        return merges
+
+    monkeypatch.setattr(contour, "agglomerate", measured)
+    for photo in photos.values():
+        for _ in range(5):
+            gpuseg.hierarchy(photo, backend="cpu")
+    figure("hierarchy, 4K: the serial part", np.median(np.reshape(seconds, (-1, 5)), axis=1) * 1e3, "ms", at_most=13)
+
+
+@pytest.mark.parametrize("size", [(321, 481), UHD], ids=["481x321", "4k"])
+@pytest.mark.parametrize("guide", ["features", "edges", "scale"])
+def test_guides(guide, size, backend, photos, timed, figure):
+    """Features of DINOv2's shape, the network aside; a map of the picture's own gradient; and small objects."""
+    cropped = [
+        photo[:: UHD[0] // size[0], :: UHD[0] // size[0]][: size[0], : size[1]].copy() for photo in photos.values()
+    ]
+    features = np.random.default_rng(0).normal(size=(23, 34, 384)).astype(np.float32)
+    maps = [np.uint8(ndimage.morphological_gradient(photo[..., 1], 3)) for photo in cropped]
+    given = {"features": [features] * len(maps), "edges": maps, "scale": [20] * len(maps)}[guide]
+    rounds = ROUNDS[backend] * (1 if size == UHD else 5)
+    pairs = [pair for photo, one in zip(cropped, given, strict=True) for pair in ((photo, one), (photo, None))]
+    times = timed(lambda pair: tree_and_cut(pair[0], backend=backend, **{guide: pair[1]}), pairs, rounds)
+    guided, plain = times[::2], times[1::2]
+    name = f"hierarchy, {backend}, {size[1]} × {size[0]}, with {guide}"
+    figure(name, guided * 1e3, "ms")
+    figure(f"{name}: time over the default's", guided / plain, "×", at_most=1.5 if guide == "features" else None)
+
+
+def test_a_volume_of_thick_slices(backend, timed, figure):
+    balls = ((np.indices((256, 256, 256), np.int16)[:, ::4] % 32 - 16) ** 2).sum(0) < 100
+    volume = np.uint8(60 + 100 * balls + np.random.default_rng(0).integers(0, 30, balls.shape))
+    seconds = timed(partial(tree_and_cut, volume=True, spacing=(4, 1, 1), backend=backend), [volume])
+    figure(f"hierarchy, {backend}, 64 × 256 × 256, with spacing", seconds * 1e3, "ms")
 
 
 def test_against_higra_at_4k(photos, peer_seconds, timed, figure):

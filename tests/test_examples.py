@@ -39,6 +39,14 @@ def run_page(name, **names):
     return names
 
 
+def test_the_page_on_photographs():
+    pytest.importorskip("torch")
+    pytest.importorskip("transformers")
+    names = run_page("computer-vision.md")
+    assert 0.05 < names["suit"].mean() < 0.45 and not names["suit"][120, 220]  # not her face
+    assert names["guided"].max() == 20
+
+
 def test_the_page_on_measurements():
     image = data.astronaut()[::4, ::4]
     names = run_page("regions.md", gpuseg=gpuseg, image=image, labels=2 * gpuseg.srm(image, 256))

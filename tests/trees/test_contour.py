@@ -59,6 +59,7 @@ def test_a_speck_outlasts_the_automatic_cut_but_not_a_large_region():
 
 def test_noise_is_one_region():
     assert gpuseg.hierarchy(noisy(np.full((150, 150, 3), 128), 30)).cut().max() == 1
+    assert gpuseg.hierarchy(np.random.default_rng(0).integers(0, 256, (600, 800, 3), np.uint8)).cut().max() == 1
 
 
 def test_a_level_means_the_same_at_any_size():

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit
+from gpuseg.runtime.simd import lowest_bit, marked_bits
 
 SPREAD = np.uint64(0x2545F4914F6CDD1D)  # unsigned, since the compiler assumes that signed products never wrap
 
@@ -65,6 +66,7 @@ def _borders(
     depth, height, width = shape
     table, used = np.zeros((slots, 4), np.int64), 0
     columns, found = np.empty(width, np.uint32), np.empty(width + 1, np.uint32)
+    unlike = np.empty(width + 64, np.uint16)
     for x in range(width):
         columns[x] = x // factor
     for row in range(start, stop):
@@ -74,10 +76,7 @@ def _borders(
                 continue
             own, others = labels[row * width :], labels[(row + dz * height + dy) * width + dx :]
             own_cues, other_cues = cues[z // factor, y // factor], cues[(z + dz) // factor, (y + dy) // factor]
-            edges = 0
-            for x in range(width - dx):  # without a branch, which would be mispredicted at every border
-                found[np.uint64(edges)] = x
-                edges += own[x] != others[x]
+            edges = _differences(own[: width - dx], others, unlike, found)
             while 2 * (used + edges) > len(table):
                 table = _rebuilt(table, 2 * len(table))
             face = faces[2 - dy - 2 * dz]
@@ -89,6 +88,22 @@ def _borders(
             table[used, column] = table[slot, column]
         used += table[used, 1] != 0
     return table[:used]
+
+
+@inline
+def _differences(labels: np.ndarray, others: np.ndarray, unlike: np.ndarray, found: np.ndarray) -> int:
+    """List the places where the two differ, 64 at a time, and count them. `unlike` is scratch, 64 longer."""
+    for x in range(len(labels)):
+        unlike[x] = labels[x] != others[x]
+    for x in range(64):
+        unlike[len(labels) + x] = 0
+    count = 0
+    for start in range(0, len(labels), 64):
+        bits = marked_bits(unlike, start, np.uint16(1))
+        while bits:
+            found[np.uint64(count)] = start + lowest_bit(bits)
+            bits, count = bits & bits - np.uint64(1), count + 1  # without its lowest bit
+    return count
 
 
 @inline

@@ -1,5 +1,6 @@
 """A picture's contrast and gradients, on a grid that is reduced until a window has a reference width."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -90,10 +91,14 @@ def gradient_cues(planes: Array, grid: Grid, weights: np.ndarray, gain: float, b
 def _blurred(planes: Array, sigmas: np.ndarray, backend: Backend, smooth: bool) -> Array:
     for axis in (3, 2, 1):
         if planes.shape[axis] > 1:
-            sigma = float(sigmas[axis - 1])
-            apart = 2 if smooth and sigma > 2.5 else 1  # on planes that are already smooth, every other tap will do
-            radius = apart * max(round(2.5 * sigma / apart), 1)
-            offsets = np.arange(-radius, radius + 1)
-            bell = np.exp(-0.5 * (offsets / sigma) ** 2) * (offsets % apart == 0)
-            planes = backend.gradients.blur(planes, np.rint(bell / bell.sum() * TAP_SUM).astype(np.int32), axis)
+            planes = backend.gradients.blur(planes, _taps(float(sigmas[axis - 1]), smooth), axis)
     return planes
+
+
+@lru_cache(maxsize=16)
+def _taps(sigma: float, smooth: bool) -> np.ndarray:
+    apart = 2 if smooth and sigma > 2.5 else 1  # on planes that are already smooth, every other tap will do
+    radius = apart * max(round(2.5 * sigma / apart), 1)
+    offsets = np.arange(-radius, radius + 1)
+    bell = np.exp(-0.5 * (offsets / sigma) ** 2) * (offsets % apart == 0)
+    return np.rint(bell / bell.sum() * TAP_SUM).astype(np.int32)

@@ -21,6 +21,8 @@ COARSEST_STEP = 64.0  # slices that lie further apart have as little in common
 FIRST_CELL = 4  # pixels; distances start at two cells, and double
 HALVING_TAPS = np.array([1024, 2048, 1024], np.int32)
 DYING_OUT = np.array([0.7, 0.6, 0.5])  # of the peak; several, so that a shallow dip counts in part
+# Noise is no field of objects. Its variation falls by 2 to the number of axes at each distance: these are the limits.
+NOISE_FALL = 0.7, 0.35  # the first over that power
 SIZE_PER_DISTANCE = 0.75
 SMALLEST_SCALE = 10.0  # that the first distance can tell
 OBJECTS_ACROSS = 3.5  # the width of the window that stands for "the picture"
@@ -60,16 +62,20 @@ def basin_for(scale: float, axes: int = 2, spacing: Spacing = EVEN) -> int:
 
 def measure(tones: Tones, backend: Backend, spacing: Spacing = EVEN) -> float:
     """The objects' size. It is greatest in a picture that is one scene, which then is one window wide."""
-    whole = (max(tones.count, 1) * math.prod(spacing)) ** (1 / axes_of(tones.values.shape)) / OBJECTS_ACROSS
+    axes = axes_of(tones.values.shape)
+    whole = (max(tones.count, 1) * math.prod(spacing)) ** (1 / axes) / OBJECTS_ACROSS
     with stage("scale"):
         variations = _variations(tones, spacing, backend)
+    falls = variations[1:] / np.maximum(variations[:-1], 1e-9)
+    first = int(np.cumprod((NOISE_FALL[0] / 2**axes < falls) & (falls < NOISE_FALL[1])).sum())
+    variations = variations[first:]
     if not variations.any():
         return max(whole, SMALLEST_SCALE)
     variations += 1e-6 * variations.max()
     # A dip that the next distances make up for is only a fine texture.
     ahead = np.array([variations[octave : octave + 3].max() for octave in range(len(variations))])
     left = np.minimum.accumulate(np.minimum(ahead / np.maximum.accumulate(variations), 1))
-    octaves = np.interp(-np.log(DYING_OUT), -np.log(left), np.arange(len(left)), right=np.inf)
+    octaves = np.interp(-np.log(DYING_OUT), -np.log(left), first + np.arange(len(left)), right=np.inf)
     sizes = np.minimum(SIZE_PER_DISTANCE * 2 * FIRST_CELL * 2**octaves, whole)
     return max(float(f"{np.exp(np.log(sizes).mean()):.3g}"), SMALLEST_SCALE)  # rounded, so that C libraries agree
 
