@@ -88,10 +88,10 @@ class Hierarchy:
         if self.options.criterion == "ward" and self.options.basin is None and self.initial is None:
             unmasked = int(np.count_nonzero(tree.basins))
             wanted = max([1, *self.regions, *(regions_of_size(size, unmasked) for size in self.sizes)])
-            basin = 2 * max(unmasked // (8 * wanted), 1)
-            while tree.finest < wanted <= unmasked and basin > 1:
-                basin //= 2
-                tree = hierarchy(pixels, **keywords | {"basin": basin})
+            finer: dict[str, Any] = {**keywords, "basin": 2 * max(unmasked // (8 * wanted), 1)}
+            while tree.finest < wanted <= unmasked and finer["basin"] > 1:
+                finer["basin"] //= 2
+                tree = hierarchy(pixels, **finer)
         return tree
 
     def _color_space(self, work: Work) -> str:

@@ -25,7 +25,8 @@ class RegionsWidget(Container):
         self.volume = CheckBox(text="whole volume", value=True, tooltip="Otherwise, only the slice in view")
         self.method = ComboBox(label="method", choices=["hierarchy", "srm"])
         self.level = FloatSlider(label="level", value=0.5, min=0, max=1, step=0.01, tooltip="Higher is coarser")
-        self.q = LogSlider(label="Q", value=32, min=1, max=4096, tooltip="Higher is finer")
+        self.q = LogSlider(label="Q", min=1, max=4096, tooltip="Higher is finer")
+        self.q.value = 32
         self.seeds = ComboBox(label="seeds", nullable=True, choices=lambda _: self._layers(Labels))
         self.new_seeds = PushButton(text="Paint seeds", tooltip="One value joins regions, and two split one")
         self.status = Label(value="Choose a layer")
