@@ -1,4 +1,4 @@
-"""Compile the later phases of merging in a second process, while a brief job compiles the first.
+"""Compile half of what merging needs in a second process, while a brief job compiles the tiles.
 
 A process compiles on one core only. The job finds this code in the folder of compiled code, or waits for it there.
 """
@@ -36,9 +36,10 @@ def on_another_core() -> Iterator[Callable[[], None]]:
 
 
 def rehearse() -> None:
-    """Take over two pixels, each an atom, as the tiles would leave them."""
-    from gpuseg.backends.cpu import phases
+    """All but the tiles, on two pixels, which the tiles would leave as two atoms."""
+    from gpuseg.backends.cpu import edges, phases
     from gpuseg.backends.cpu.tiles import Tables
+    from gpuseg.data.tones import Tones
     from gpuseg.sequential.contraction import BETWEEN_ATOMS, MISSING
     from gpuseg.sequential.rule import statistical_rule
     from gpuseg.sequential.walk import walk
@@ -47,6 +48,7 @@ def rehearse() -> None:
     canvas = phases.Canvas(np.array([[[0, 1]]], np.int32), Tables(both, both, totals.astype(np.uint16), totals))
     marked = np.array([BETWEEN_ATOMS, MISSING, MISSING, MISSING], np.uint16)
     with brevity.expecting(1):
+        edges.edge_map(Tones(np.zeros((1, 1, 2, 1), np.uint8), None, 2), 0)
         rule = statistical_rule("psis", 32.0, 2, 1)
         phases.paint(canvas, walk(phases.listed(canvas, marked, rule.channels), rule))
 

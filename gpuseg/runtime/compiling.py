@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
@@ -76,12 +77,14 @@ class _Library(JITCodeLibrary):
         return _WithoutAddresses(self._codegen) if self._is_put_off else self._codegen
 
     def _optimize_functions(self, ll_module: Any) -> None:
-        """Just enough to keep the text short."""
+        """Just enough to keep the code short, and to drop the counting of references that would hinder the rest."""
         ll_module.data_layout = self._codegen._data_layout
-        for function in ll_module.functions:
-            if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager(opt=1)
-                passes.run(function, builder)
+        passes, builder = llvm.create_new_module_pass_manager(), self._codegen._pass_builder()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_refprune_pass()
+        passes.run(ll_module, builder)
 
 
 class _WithoutAddresses:

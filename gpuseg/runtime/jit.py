@@ -17,7 +17,7 @@ from gpuseg.runtime.caching import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Numba compiles a helper anew for each integer type, and for each constant, that it is called with.
+# Numba compiles a helper anew for each integer type that it is called with.
 wide = cast(Callable[[Any], int], np.int64)
 
 
@@ -62,6 +62,10 @@ class _CompiledOnly(CPUDispatcher):
 
     def __call__(self, *_arguments: Any, **_keywords: Any) -> NoReturn:
         raise TypeError(f"only compiled code can call {self.py_func.__name__}")
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Numba would compile it anew for each constant that it is called with. LLVM folds those in anyway."""
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
 
 
 def _compile(function: Function, **options: bool) -> Function:
