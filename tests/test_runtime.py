@@ -7,8 +7,8 @@ from gpuseg.runtime import caching, jit, pipeline
 
 
 def test_python_cannot_call_what_has_no_entry_for_it():
-    with pytest.raises(TypeError, match="only compiled code can call choose"):
-        jit.choose(True, 1, 2)
+    with pytest.raises(TypeError, match="only compiled code can call <lambda>"):
+        jit.inline(lambda: 1)()
 
 
 def test_the_stamp_follows_imports(tmp_path, monkeypatch):
