@@ -164,4 +164,4 @@ def test_a_large_frame_has_larger_basins_and_still_follows():
     frames = frames + np.random.default_rng(0).integers(0, 5, frames.shape, np.uint8)
     ids = followed(frames)
     assert overlap(ids == commonest(ids[0][discs[0]]), discs) > 0.9
-    assert np.bincount(next(gpuseg.follow(frames[:1], 0)).ravel())[1:].min() >= frames[0, ..., 0].size // 20_000 > 64
+    assert np.bincount(next(gpuseg.follow(frames[:1], 0)).ravel())[1:].min() >= frames[0, ..., 0].size // 15_000 > 64

@@ -49,7 +49,7 @@ def follow(
     scale, color_space, spacing
         As for `hierarchy`. A scale that is measured holds through a shot.
     basin : int, optional
-        As for `hierarchy`, but the default is 24, or a 20,000th of a large frame, and less for small objects.
+        As for `hierarchy`, but the default is 24, or a 15,000th of a large frame, and less for small objects.
     mask, channel_axis, volume, value_range, backend
         As for `srm`. A range that is measured holds through a shot.
 

@@ -26,10 +26,11 @@ from gpuseg.methods.trees.scales import View
 from gpuseg.runtime.stages import stage
 
 USUAL_BASIN = 24  # pixels
-PARTS_OF_A_FRAME = 20_000  # a large frame's least basin is one of these,
+PARTS_OF_A_FRAME = 15_000  # a large frame's least basin is one of these,
 PARTS_OF_AN_OBJECT = 24  # unless that is more than one of these
 STEADY = 2.0  # a shot keeps its range and its scale until a frame's own differ by this factor,
 CLIPPED = 0.1  # or until its samples overrun the range by this share
+CHECK_EVERY = 8  # frames, for the scale
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Shot(NamedTuple):
 
     ranges: np.ndarray
     scale: float
+    unchecked: int  # frames since the scale was measured
 
 
 class Baton:
@@ -77,10 +79,10 @@ def label(options: Options, before: Baton, baton: Baton, markers: Array | None, 
 
     def work(backend: Backend) -> Array:
         tones, ranges, pyramid, field = _look(picture, options, before, baton, backend)
-        view = scales.view_of(tones, options.tree.scale, backend, as_spacing(options.spacing, len(picture.shape)))
-        if field is not None and 1 / STEADY < view.scale / before.shot.result().scale < STEADY:
-            view = view._replace(scale=before.shot.result().scale)
-        give(baton.shot, Shot(ranges, view.scale))
+        view, unchecked = _view(
+            tones, len(picture.shape), options, None if field is None else before.shot.result(), backend
+        )
+        give(baton.shot, Shot(ranges, view.scale, unchecked))
 
         size = options.tree.basin or basin_for(view, tones.count)
         with stage("basins"):
@@ -147,6 +149,15 @@ def _look(
         ranges, (tones, pyramid) = own, toned(own)
     give(baton.pyramid, pyramid)
     return tones, ranges, pyramid, field
+
+
+def _view(tones: Tones, axes: int, options: Options, shot: Shot | None, backend: Backend) -> tuple[View, int]:
+    """How to look at a frame that goes on with the `shot`, if any, and the frames since the scale was measured."""
+    spacing = as_spacing(options.spacing, axes)
+    if shot and shot.unchecked + 1 < CHECK_EVERY:
+        return scales.view_of(tones, shot.scale, backend, spacing), shot.unchecked + 1
+    view = scales.view_of(tones, options.tree.scale, backend, spacing)
+    return view._replace(scale=shot.scale) if shot and 1 / STEADY < view.scale / shot.scale < STEADY else view, 0
 
 
 def _has_drifted(held: np.ndarray, own: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from gpuseg.data.picture import Array
 from gpuseg.data.tones import Tones
 from gpuseg.methods.following import cuts
 
-MOST_CELLS, FEWEST_CELLS = 160_000, 5000  # in the finest sketch, and in any that is halved again
+MOST_CELLS, FEWEST_CELLS = 105_000, 5000  # in the finest sketch, and in any that is halved again
 LARGEST_FACTOR = 32  # so that the sum of a cube of pixels fits 32 bits
 COMPARISONS = 200_000  # of windows in one sketch, so that the coarse ones can afford to search far
 FARTHEST = 12  # cells

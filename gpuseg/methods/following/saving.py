@@ -14,7 +14,7 @@ from gpuseg.methods.following.tracks import Tracks
 
 def to_arrays(baton: Baton) -> dict[str, np.ndarray]:
     pyramid, shot, basins, names = (part.result() for part in baton.parts)
-    numbers = [baton.kind, shot.scale, names.last_id, names.background]
+    numbers = [baton.kind, shot.scale, shot.unchecked, names.last_id, names.background]
     return {
         "numbers": np.array(json.dumps(numbers)),
         **{f"sketch {level}": on_host(sketch) for level, sketch in enumerate(pyramid.sketches)},
@@ -27,12 +27,12 @@ def to_arrays(baton: Baton) -> dict[str, np.ndarray]:
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> Baton:
-    kind, scale, last_id, background = json.loads(str(arrays["numbers"]))
+    kind, scale, unchecked, last_id, background = json.loads(str(arrays["numbers"]))
     sketches = [arrays[name] for name in arrays if name.startswith("sketch ")]
     tracks = Tracks(*(arrays[f"track {name}"] for name in Tracks._fields))
     baton = Baton(kind)
     baton.pyramid.set_result(Pyramid(sketches, sketches[-1]))
-    baton.shot.set_result(Shot(arrays["ranges"], scale))
+    baton.shot.set_result(Shot(arrays["ranges"], scale, unchecked))
     baton.basins.set_result(arrays["basins"])
     baton.names.set_result(Names(arrays["ids"], arrays["colours"], tracks, last_id, background))
     return baton

@@ -14,8 +14,8 @@ from gpuseg.data.tones import Tones
 from gpuseg.methods.following import motion
 from gpuseg.methods.trees.scales import axes_of
 
-PROBES_IN_A_BASIN = 6  # at least, in the smallest
-SMALL_FRAME = 1 << 17  # pixels; up to here, every one is a probe
+PROBES_IN_A_BASIN = 3  # at least, in the smallest
+SMALL_FRAME = 1 << 16  # pixels; up to here, every one is a probe
 
 
 class Patches(NamedTuple):
