@@ -43,7 +43,7 @@ def clips(request, tmp_path_factory):
 
 def test_command(backend, clips, tmp_path, benchmark, figure):
     def command(path):
-        assert main(["video", str(path), "-o", str(tmp_path), "--backend", backend]) == 0
+        assert main(["video", str(path), "-o", str(tmp_path), "--q", "32", "--backend", backend]) == 0
 
     def read(path):
         from gpuseg.io.video import open_clip

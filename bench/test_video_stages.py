@@ -43,7 +43,7 @@ def time_stages(path, label_frames, folder, monkeypatch):
     """Each stage's median milliseconds of one core for a frame."""
     from gpuseg.io.video.clip import ClipFrame
     from gpuseg.io.video.pixels import Converter, Margins
-    from gpuseg.io.video.previews import preview_writer
+    from gpuseg.io.video.previews import for_encoder, preview_writer
     from gpuseg.io.video.stacks import stack_writer
 
     times = defaultdict(lambda: np.zeros(FRAMES))
@@ -86,7 +86,7 @@ def time_stages(path, label_frames, folder, monkeypatch):
             with timing("writing the table, in turn"):
                 add_rows(rows)
             with timing("drawing, by frames"):
-                picture = gpuseg.render(ids, style="random")
+                picture = for_encoder(gpuseg.render(ids, style="random"))
             with timing("handing the preview to the encoder's threads, in turn"):
                 add_picture(frame, picture)
     times["tracking, in turn"] -= times["tracking, by rows"]

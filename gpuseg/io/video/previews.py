@@ -1,5 +1,6 @@
 """Write a preview one frame at a time, holding none of them."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -12,15 +13,30 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 from gpuseg.errors import InputError
 from gpuseg.io.video.clip import ClipFrame
 
-Writer = Callable[[ClipFrame, np.ndarray], None]
+Writer = Callable[[ClipFrame, av.VideoFrame], None]
 
 _TICK = Fraction(1, 90_000)  # MPEG's clock, which the usual frame rates divide
 _BT709 = 1  # as a stream's colour space
 
+_thread = threading.local()
+
+
+def for_encoder(rgb: np.ndarray) -> av.VideoFrame:
+    """The picture as the encoder takes it. Several threads may convert at once."""
+    if not hasattr(_thread, "scaler"):
+        _thread.scaler = VideoReformatter()
+    height, width = rgb.shape[:2]
+    if height % 2 or width % 2:  # 4:2:0 needs even sides
+        rgb = np.pad(rgb, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
+    picture = av.VideoFrame.from_ndarray(rgb, "rgb24")
+    return _thread.scaler.reformat(
+        picture, format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG, threads=1
+    )
+
 
 @contextmanager
 def preview_writer(path: Path) -> Iterator[Writer]:
-    """RGB pictures as H.264 in MP4, 8-bit 4:2:0, which every player opens. The first frame sets the size."""
+    """Pictures from `for_encoder` as H.264 in MP4, 8-bit 4:2:0, which every player opens. The first frame sets the size."""
     with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart"}) as container:
         preview = _Preview(container)
         yield preview.write
@@ -29,27 +45,18 @@ def preview_writer(path: Path) -> Iterator[Writer]:
 
 class _Preview:
     def __init__(self, container: av.container.OutputContainer) -> None:
-        self._container, self._scaler = container, VideoReformatter()
+        self._container = container
         self._stream = container.add_stream("libx264", time_base=_TICK, options={"preset": "veryfast", "bf": "0"})
         self._start: Fraction | None = None
         self._last_tick = -1
         self._durations: dict[int, int] = {}  # of the frames inside the encoder, which forgets them
 
-    def write(self, frame: ClipFrame, rgb: np.ndarray) -> None:
-        height, width = rgb.shape[:2]
-        if height % 2 or width % 2:  # 4:2:0 needs even sides
-            rgb = np.pad(rgb, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
+    def write(self, frame: ClipFrame, picture: av.VideoFrame) -> None:
+        codec = self._stream.codec_context
         if self._start is None:
             self._start = frame.time
-            self._describe(frame, *rgb.shape[:2])
-        picture = self._scaler.reformat(
-            av.VideoFrame.from_ndarray(rgb, "rgb24"),
-            self._stream.codec_context.width,
-            self._stream.codec_context.height,
-            "yuv420p",
-            dst_colorspace=Colorspace.ITU709,
-            dst_color_range=ColorRange.MPEG,
-        )
+            self._describe(frame, picture.height, picture.width)
+        picture = picture.reformat(codec.width, codec.height)
         tick = round((frame.time - self._start) / _TICK)
         if tick <= self._last_tick:  # the clock jumped back, as it does where recordings were joined
             tick = self._last_tick + max(round(frame.duration / _TICK), 1)

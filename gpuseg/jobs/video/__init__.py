@@ -15,7 +15,7 @@ from gpuseg.errors import InputError
 from gpuseg.io import tables
 from gpuseg.io.labels.tiff import Page, compress_page
 from gpuseg.io.video.clip import Clip, ClipFrame, readers
-from gpuseg.io.video.previews import preview_writer
+from gpuseg.io.video.previews import for_encoder, preview_writer
 from gpuseg.io.video.stacks import read_pages, stack_writer
 from gpuseg.jobs.claims import Claim
 from gpuseg.jobs.video.checkpoints import Checkpoint, Resumed, State
@@ -91,7 +91,7 @@ def segment_clip(job: Job, claim: Claim, progress: Progress) -> Ending:
         with job.open(job.chosen[skipped:]) as clip, ExitStack() as stack:
             settings = job.method.settings(clip, job.value_range)
             results = stack.enter_context(closing(_labelled(job, clip, settings, checkpoint, resumed, skipped)))
-            prepared = partial(prepare, job.outputs, settings["value_range"])
+            prepared = partial(_prepare, job.outputs, settings["value_range"])
             ready = stack.enter_context(closing(ahead(prepared, results, readers())))
             if (first := next(ready, None)) is None:
                 raise InputError("there are no frames in the chosen range")
@@ -130,16 +130,15 @@ def _labelled(
             yield Labelled(waiting.popleft(), labels, state)
 
 
-def prepare(outputs: Outputs, value_range: Any, item: Labelled) -> Ready:
+def _prepare(outputs: Outputs, value_range: Any, item: Labelled) -> Ready:
     frame, labels, rows, picture = item.frame, item.labels, None, None
     with threads.limit(threads.cores() // readers()):
         if outputs.table:
             regions = gpuseg.regions(labels, frame.pixels, channel_axis=-1)
             rows = {"frame": frame.number, "time": round(float(frame.time), 6), **regions}
         if outputs.preview:
-            picture = gpuseg.render(
-                labels, frame.pixels, style=outputs.preview, channel_axis=-1, value_range=value_range
-            )
+            rgb = gpuseg.render(labels, frame.pixels, style=outputs.preview, channel_axis=-1, value_range=value_range)
+            picture = for_encoder(rgb)
         return Ready(frame, item.state, compress_page(labels) if item.is_new else None, rows, picture)
 
 
