@@ -10,10 +10,25 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.extending import models, register_model
 
 from gpuseg.runtime.jit import instruction
 
 LONGEST_VECTOR = 4
+
+
+class Held(numba.types.Type):
+    """A vector of float64 that stays in a register."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Held({count})")
+
+
+@register_model(Held)
+class _HeldModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Held) -> None:
+        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.count))
 
 
 def lanes_for(channels: int) -> Any:
@@ -64,6 +79,33 @@ def add_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, lanes: A
         builder.store(add(builder.load(address, align=1), addend), address, align=1)
 
     return numba.void(target, numba.int64, source, numba.int64, lanes), generate
+
+
+@instruction
+def nothing_held(_context: Any, lanes: Any) -> Any:
+    return Held(_count(lanes))(lanes), lambda *_: ir.VectorType(ir.DoubleType(), _count(lanes))(None)
+
+
+@instruction
+def add_held(_context: Any, target: Any, i: Any, source: Any, j: Any, held: Any, is_held: Any) -> Any:
+    """target[i:] += source[j:], in float64, and return the sum. If `is_held`, then `held` is target[i:].
+
+    Loading that again would wait for the last store, and a branch would often be mispredicted. So it loads zeros.
+    """
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, target, arguments[0], arguments[1], held.count)
+        addend = _load(context, builder, source, arguments[2], arguments[3], held.count, numba.float64)
+        zeros = cgutils.global_constant(builder.module, f"zeros{held.count}", addend.type(None))
+        rest = builder.select(arguments[5], zeros, address)
+        rest.set_metadata("unpredictable", builder.module.add_metadata([]))
+        mask = _broadcast(builder, builder.sext(arguments[5], cgutils.intp_t), held.count)
+        kept = builder.bitcast(builder.and_(builder.bitcast(arguments[4], mask.type), mask), addend.type)
+        total = builder.fadd(kept, builder.fadd(addend, builder.load(rest, align=1)))
+        builder.store(total, address, align=1)
+        return total
+
+    return held(target, numba.int64, source, numba.int64, held, numba.boolean), generate
 
 
 @instruction

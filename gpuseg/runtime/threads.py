@@ -87,7 +87,10 @@ def split(work: Callable[[int, int], Result], length: int, pixels: int) -> list[
 
 def deal(work: Callable[[int], object], count: int, pixels: int) -> None:
     """Call `work` on each of `range(count)`. Threads take the next as they come free, which suits uneven work."""
-    numbers = iter(range(count))
+    numbers, workers = iter(range(count)), min(available(pixels), count)
+    if workers < 2:
+        deque(map(work, numbers), 0)
+        return
 
     def take(_thread: int) -> None:
         try:
@@ -96,7 +99,7 @@ def deal(work: Callable[[int], object], count: int, pixels: int) -> None:
         finally:
             deque(numbers, 0)  # after an error or an interrupt, the other threads find nothing left
 
-    each(take, range(min(available(pixels), count)))
+    each(take, range(workers))
 
 
 def copy(source: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ A restored edge waits in a list for its *turn*: its weight, and within that its 
 whose ends have not merged meanwhile go onto a heap by id.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +49,9 @@ class Restored(NamedTuple):
     flooded: np.ndarray
 
 
+@lru_cache(maxsize=1)
 def nothing_restored(bands: int, index: DTypeLike) -> Restored:
-    """With no room yet. `index` holds any atom or node."""
+    """With no room yet, so nothing writes to it. `index` holds any atom or node."""
     return Restored(
         records=np.empty((0, 5), index),
         heads=np.zeros(bands * WEIGHTS, np.uint32),
@@ -57,13 +59,15 @@ def nothing_restored(bands: int, index: DTypeLike) -> Restored:
         moves=np.empty((0, 2), index),
         moved=np.zeros(1, np.uint32),
         counts=np.array([1, 0, 0]),
-        flooded=np.empty(LARGEST_PIECE, np.int64),
+        flooded=np.empty(0, np.int64),
     )
 
 
 def with_room(restored: Restored, allocate: Allocate) -> Restored:
     """With room for another repair."""
-    records, _, heap, moves, moved, counts, _ = restored
+    records, heads, heap, moves, moved, counts, flooded = restored
+    if not len(records):
+        heads, counts, flooded = heads.copy(), counts.copy(), np.empty(LARGEST_PIECE, np.int64)
     if counts[RECORDS] + MOST_EDGES_AROUND > len(records):
         if len(records) == MOST_RECORDS:
             raise MemoryError(f"the repairs have restored {MOST_RECORDS:,} edges, which is the limit; use a lower q")
@@ -75,7 +79,7 @@ def with_room(restored: Restored, allocate: Allocate) -> Restored:
         moved = allocate(2 * len(moves), np.uint32)
         moved.fill(0)
         _index_moves(moves, moved, counts[MOVES])
-    return restored._replace(records=records, heap=heap, moves=moves, moved=moved)
+    return Restored(records, heads, heap, moves, moved, counts, flooded)
 
 
 @inline

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from gpuseg.runtime.arrays import Allocate, aligned, enlarged
 from gpuseg.runtime.jit import inline, inner, prefetch, tight, wide
-from gpuseg.runtime.simd import lanes_for
+from gpuseg.runtime.simd import add_held, lanes_for, nothing_held, vector_length
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential import repairs, unions
 from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps, Walked
@@ -25,8 +25,8 @@ from gpuseg.sequential.unions import ATOMS, Unions, try_merge
 # The places in a cursor. EDGE is the first not yet screened; of those that the screen kept, TAKEN are done.
 WEIGHT, LAST_WEIGHT, EDGE, PIECE, TAKEN, KEPT = range(6)
 FINISHED, WANTS_MAPS, WANTS_ATOMS, WANTS_REGIONS, WANTS_RECORDS = range(5)  # why a walk stops
-BATCH = 256  # edges screened at once
-PIECES_AHEAD = 256
+BATCH = 96  # edges screened at once; with more, too many merge before their turn
+EDGES_AHEAD, PIECES_AHEAD = 512, 256  # how far ahead the lists are fetched
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
 WHOLE_PICTURE = Band()
 
@@ -116,20 +116,28 @@ def _hook(lists: Lists, piece: int, stop: int) -> int:
 
 
 @inline
-def _add_piece(rule: Rule, lists: Lists, regions: np.ndarray, totals: np.ndarray, piece: int, lanes: Any) -> bool:
-    """Add a piece to its region, unless it fails the test."""
+def _add_pieces(
+    rule: Rule, lists: Lists, regions: np.ndarray, totals: np.ndarray, piece: int, stop: int, before: int, lanes: Any
+) -> int:
+    """Add pieces with ids below `before`, and return the first that is later or fails."""
     own, width = lists.piece_totals, len(lanes)
-    row = wide(regions[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
-    size = own[np.uint64(piece * width)]
-    prefetch(lists.piece_ids, piece + PIECES_AHEAD)
-    prefetch(lists.piece_atoms, piece + PIECES_AHEAD)
-    prefetch(own, (piece + PIECES_AHEAD) * width)
-    if size > rule.always:
-        near = width > 1 and within(rough_bound(rule, size) ** 2, totals, row, own, piece * width, lanes)
-        if not (near or passes(rule, totals, row, own, piece * width, lanes)):
-            return False
-    add_totals(totals, row, own, piece * width, lanes)
-    return True
+    held, held_row = nothing_held(lanes), -1  # most pieces join the same region as the last
+    while _hook(lists, piece, stop) < before:
+        prefetch(lists.piece_ids, piece + PIECES_AHEAD)
+        prefetch(lists.piece_atoms, piece + PIECES_AHEAD)
+        prefetch(own, (piece + PIECES_AHEAD) * width)
+        row = wide(regions[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
+        size = own[np.uint64(piece * width)]
+        if size > rule.always:
+            near = width > 1 and within(rough_bound(rule, size) ** 2, totals, row, own, piece * width, lanes)
+            if not (near or passes(rule, totals, row, own, piece * width, lanes)):
+                break
+        if vector_length(lanes) == width:
+            held, held_row = add_held(totals, row, own, piece * width, held, row == held_row), row
+        else:
+            add_totals(totals, row, own, piece * width, lanes)
+        piece += 1
+    return piece
 
 
 @inline
@@ -152,7 +160,7 @@ def _screen(
             region = wide(regions[atom])
             prefetch(state.totals, region * width)
             prefetch(state.members, 2 * region)
-    for ahead in range(start + 2 * BATCH, stop + 2 * BATCH, 16):
+    for ahead in range(start + EDGES_AHEAD, stop + EDGES_AHEAD, 16):
         prefetch(lists.edge_ids, ahead)
         prefetch(ends, 2 * ahead)
         prefetch(ends, 2 * ahead + 16)
@@ -203,8 +211,8 @@ def _walk_lists(
             stop = edge + 1 if past > edge else min(edge + BATCH, edge_stop)
             kept, cursor[EDGE] = _screen(lists, regions, state, edge, stop, apart, len(lanes)), max(past, stop)
         now = min(wide(apart[np.uint64(3 * taken)]), until)
-        while hook < now and _add_piece(rule, lists, regions, state.totals, piece, lanes):
-            piece += 1
+        if hook < now:
+            piece = _add_pieces(rule, lists, regions, state.totals, piece, piece_stop, now, lanes)
             hook = _hook(lists, piece, piece_stop)
         if (hook < now) | (now == until):
             cursor[PIECE], cursor[TAKEN], cursor[KEPT] = piece, taken, kept
@@ -243,8 +251,14 @@ def _walk_from(
     """Go on from `cursor`, to the end or until a repair wants something, and say which."""
     regions, own_regions = state.regions, state.regions[band.first_atom :]
     for weight in range(cursor[WEIGHT], cursor[LAST_WEIGHT] + 1):
-        cursor[WEIGHT] = weight
-        repairs.open_turn(restored, band.number * WEIGHTS + weight, regions)
+        cursor[WEIGHT], turn = weight, band.number * WEIGHTS + weight
+        if restored.heads[turn]:
+            repairs.open_turn(restored, turn, regions)
+        elif (lists.starts[0, weight], lists.starts[1, weight]) == (
+            lists.starts[0, weight + 1],
+            lists.starts[1, weight + 1],
+        ):
+            continue
         while True:
             due = repairs.next_due(restored)
             hook = _walk_lists(rule, lists, own_regions, state, cursor, due, apart, lanes)
@@ -264,7 +278,10 @@ def _walk_from(
                 # Either the piece failed, or it hooks onto a repaired node, and `near` is that node's atom.
                 home = band.first_atom + wide(lists.piece_atoms[piece] & (SECOND_END - 1))
                 fits = due == now and regions[near] == regions[home]
-                if not (fits and _add_piece(rule, lists, own_regions, state.totals, piece, lanes)):
+                if (
+                    not fits
+                    or _add_pieces(rule, lists, own_regions, state.totals, piece, piece + 1, now + 1, lanes) == piece
+                ):
                     atom = state.counts[ATOMS]
                     state.counts[ATOMS] += 1
                     unions.found_region(state, atom, lists.piece_totals, piece, len(lanes))

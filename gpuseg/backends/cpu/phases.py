@@ -55,10 +55,11 @@ def listed(canvas: Canvas, marked: np.ndarray, channels: int) -> Contraction:
 
 def paint(canvas: Canvas, walked: Walked) -> tuple[np.ndarray, int]:
     nodes, tables = canvas
-    tables.node_atoms[walked.moves[:, 0]] = walked.moves[:, 1]
+    if len(walked.moves):
+        tables.node_atoms[walked.moves[:, 0]] = walked.moves[:, 1]
     firsts, flat_nodes = np.full(len(walked.regions), NO_PIXEL, np.uint32), nodes.reshape(-1)
     threads.split(
-        lambda *span: _first_pixels(walked.regions, tables, firsts, *span), len(tables.node_atoms), nodes.size // 8
+        lambda *span: _first_pixels(walked.regions, *tables[:2], firsts, *span), len(tables.node_atoms), nodes.size // 8
     )
     atom_labels, count = rank_regions(walked.regions, firsts)
     threads.split(lambda *span: _paint(flat_nodes, tables.node_atoms, atom_labels, *span), nodes.size, nodes.size // 8)
@@ -206,11 +207,13 @@ def _take_places(marked: np.ndarray, found: np.ndarray, count: int, places: np.n
 
 
 @tight
-def _first_pixels(regions: np.ndarray, tables: Tables, firsts: np.ndarray, start: int, stop: int) -> None:
+def _first_pixels(
+    regions: np.ndarray, node_atoms: np.ndarray, node_firsts: np.ndarray, firsts: np.ndarray, start: int, stop: int
+) -> None:
     for node in range(np.uint64(start), np.uint64(stop)):
-        region = regions[tables.node_atoms[node]]
-        if tables.node_firsts[node] < firsts[region]:
-            lower_to(firsts, region, tables.node_firsts[node])
+        region = regions[node_atoms[node]]
+        if node_firsts[node] < firsts[region]:
+            lower_to(firsts, region, node_firsts[node])
 
 
 @tight

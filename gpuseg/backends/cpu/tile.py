@@ -19,8 +19,8 @@ from gpuseg.sequential.rule import BY_SIZE, CELL_SLACK, TONES, Rule, add_totals,
 ROOM = 1 << 14  # pixels, so that an entry fits 16 bits
 NOBODY = 2 * ROOM  # an empty region, whose joining changes nothing
 FOUNDED = LEAVES  # a core's hook
-BOLDNESS = 0.5  # guess that a piece merges if the atom's mean lies within this share of its bound
-TRUST = 0.7  # a large piece costs more to repair, so its share is at most this over the root of its size
+BOLDNESS = 0.6  # guess that a piece merges if the atom's mean lies within this share of its bound
+TRUST = 0.8  # a large piece costs more to repair, so its share is at most this over the root of its size
 FEW_ALWAYS = 8  # if only smaller regions always pass, checking every join costs less than telling which ones need it
 
 

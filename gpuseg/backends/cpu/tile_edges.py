@@ -49,8 +49,14 @@ def order_for(pixels: int) -> Order:
 
 
 @inline
+def _plane_and_row(place: Place, line: int) -> tuple[int, int]:
+    return (0, line) if len(place.steps) == 2 else divmod(line, place.size[1])  # a picture needs no division
+
+
+@inline
 def line_start(place: Place, line: int) -> int:
-    return place.origin + line // place.size[1] * place.steps[-1] + line % place.size[1] * place.steps[1]
+    plane, row = _plane_and_row(place, line)
+    return place.origin + plane * place.steps[-1] + row * place.steps[1]
 
 
 @inline
@@ -65,7 +71,8 @@ def fetch_ahead(array: np.ndarray, place: Place, line: int, per_pixel: int) -> N
 def _leaving(place: Place, line: int, direction: int) -> int:
     """The first x in this line from which edges in this direction leave the tile."""
     depth, height, length = place.size
-    last = line % height == height - 1 if direction == 1 else line // height == depth - 1
+    plane, row = _plane_and_row(place, line)
+    last = row == height - 1 if direction == 1 else plane == depth - 1
     return length - 1 if direction == 0 else 0 if last else length
 
 
@@ -120,7 +127,7 @@ def _list_visits(order: Order, edges: np.ndarray, place: Place, zero_merges: boo
     for line in range(depth * height):
         start, first = line_start(place, line), line * length
         from_behind = height * length if line == 0 and place.corner[0] else 0
-        from_above = length if line % height == 0 and place.corner[1] else 0
+        from_above = length if _plane_and_row(place, line)[1] == 0 and place.corner[1] else 0
         for direction, arrivals in ((dims - 1, from_behind), (1, from_above), (0, min(place.corner[2], 1))):
             for i in range(arrivals):
                 outside = start + i // length * steps[1] + i % length - steps[direction]

@@ -64,7 +64,7 @@ def contract_tiles(
         _contract(*source, spare, counters, tables, nodes)
 
     ghosts = _ghosts(keep, own_pixels(shape, halo), nodes) if any(halo) else 0
-    tables = _allocate(pixels // 3 + ghosts + spare, pixels // 16 + ghosts + spare, width)
+    tables = _allocate(pixels // 3 + ghosts + spare, pixels // 12 + ghosts + spare, width)
     if ghosts:
         tables.node_atoms[:ghosts], counters[NODES], counters[ATOMS] = np.arange(ghosts), ghosts, ghosts
     while True:
