@@ -4,6 +4,7 @@ import itertools
 from contextlib import nullcontext
 from functools import cache, partial
 from statistics import median
+from time import perf_counter
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import gpuseg
 from gpuseg import backends
 from gpuseg.benchmark import pictures, timing
 from gpuseg.methods import merging
-from gpuseg.runtime import stages
+from gpuseg.runtime import stages, threads
 from gpuseg.sequential.walk import walk
 
 UHD = (2160, 3840)
@@ -54,14 +55,42 @@ def test_the_settings(backend, photos, dtype, figure):
     figure(f"{name}, of the call", 100 * seconds / whole, "%", at_most=3 if backend == "cpu" else None)
 
 
-@pytest.mark.parametrize("options", [{}, {"rule": "srm", "q": 250}], ids=["default", "fiji"])
-def test_grey_against_dpm_srm(options, greys, peer_seconds, timed, figure):
+FIJI = {"rule": "srm", "q": 250}
+
+
+@pytest.mark.parametrize(("options", "speed"), [({"q": 32}, 12), (FIJI, 9)], ids=["q=32", "fiji"])
+def test_grey_against_dpm_srm(options, speed, greys, peer_seconds, timed, figure):
     theirs, ours = peer_seconds("dpm_srm"), timed(on("cpu", **options), greys.values())
-    name = "grey, rule='srm', q=250" if options else "grey"
+    name = "grey, rule='srm', q=250" if options is FIJI else "grey, q=32"
     figure(f"srm, cpu, {name}", ours * 1e3, "ms")
-    figure(f"srm, cpu, {name}: speed over dpm_srm", theirs / ours, "×", at_least=5)
-    if not options:
+    figure(f"srm, cpu, {name}: speed over dpm_srm", theirs / ours, "×", at_least=speed)
+    figure(f"srm, cpu, {name}: least speed over dpm_srm", min(theirs / ours), "×", at_least=6)
+    if options is not FIJI:
         figure("dpm_srm, Q = 25", theirs * 1e3, "ms")
+
+
+@pytest.mark.parametrize(("options", "share"), [({"q": 4096}, 39), (FIJI, 52)], ids=["q=4096", "fiji"])
+def test_serial_part(options, share, photos, peer_seconds, monkeypatch, figure):
+    """What a call in colour leaves to one thread. The targets are half of what version 0.1.0 left."""
+    if threads.cores() == 1:
+        pytest.skip("needs two cores")
+    each, parallel = threads.each, []
+
+    def watched(work, items):
+        start = perf_counter()
+        results = each(work, items)
+        parallel.append((perf_counter() - start) * (len(items) > 1))
+        return results
+
+    def serial(photo):
+        parallel.clear()
+        return timing.seconds(lambda: on("cpu", **options)(photo)) - sum(parallel)
+
+    monkeypatch.setattr(threads, "each", watched)
+    seconds = np.array([median([serial(photo) for _ in range(4)][1:]) for photo in photos.values()])
+    name = "the serial part, " + ("rule='srm', q=250" if options is FIJI else "q=4096")
+    figure(name, seconds * 1e3, "ms")
+    figure(f"{name}: speed over dpm_srm", peer_seconds("dpm_srm") / seconds, "×", at_least=share)
 
 
 def test_colour_against_opencv(photos, peer_seconds, timed, figure):
@@ -121,7 +150,7 @@ def test_any_picture(backend, name, default_seconds, timed, figure):
         figure(f"srm, cpu, generated {name}: time over a photograph's", ratio, "×", at_most=limit)
 
 
-@pytest.mark.parametrize(("q", "share"), [(32, 150), (256, 30)], ids=["cuda-default", "cuda-q=256"])
+@pytest.mark.parametrize(("q", "share"), [(32, 220), (256, 110)], ids=["cuda-default", "cuda-q=256"])
 def test_host_share(q, share, request, photos, monkeypatch, figure):
     """What the CUDA path leaves to the host. The lists are the same under emulation, which takes minutes."""
     emulated = request.config.getoption("--emulate")

@@ -59,8 +59,10 @@ def test_guessing_always_changes_no_label(tmp_path, monkeypatch):
         assert_array_equal(gpuseg.srm(image, **options, backend="cuda"), gpuseg.srm(image, **options, backend="cpu"))
 
 
-def test_long_straight_borders(backend):
-    """Whole batches of edges then lie between the same two regions."""
+@pytest.mark.parametrize("tile", [400, 1 << 14])
+def test_long_straight_borders(backend, tile, monkeypatch):
+    """Whole batches of edges then lie between the same two regions, which small tiles cut into many atoms."""
+    monkeypatch.setattr("gpuseg.backends.cpu.tiles.TILE_PIXELS", tile)
     image = np.repeat(np.uint8([[60], [100], [140], [120], [100], [80]]), 700, axis=1)
     image[3:, ::50] += 20
     for q in (60, 150, 400, 900):
