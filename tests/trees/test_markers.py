@@ -38,7 +38,7 @@ def assert_as_defined(labels, tree, markers):
     eases = np.zeros(len(starts))
     for (kept, gone), cost in zip(tree.merges, tree.costs, strict=True):
         starts[starts == gone], ends[ends == gone] = kept, kept
-        eases[(starts == ends) & (eases == 0)] = 1 / max(cost, 1e-4)
+        eases[(starts == ends) & (eases == 0)] = 1 / max(cost, 1e-4) ** 2
 
     for kept, gone in tree.merges:
         for bare, other in ((regions == kept, regions == gone), (regions == gone, regions == kept)):
@@ -46,7 +46,7 @@ def assert_as_defined(labels, tree, markers):
                 (winner,), held = np.unique(labels[bare]), set(markers[other]) - {0}
                 inside, voters = edge_ends(bare)[0], edge_ends(expected)[1]
                 votes = {
-                    name: eases[inside & (voters == name)].sum() * (1 + gains[name] / max(marked[name], 1)) ** 0.5
+                    name: eases[inside & (voters == name)].sum() * (1 + gains[name] / max(marked[name], 1))
                     for name in set(voters[inside]) - {0}
                 }
                 assert held == {winner} if len(held) == 1 else votes[winner] == pytest.approx(max(votes.values()))

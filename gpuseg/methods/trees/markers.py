@@ -3,7 +3,7 @@
 A basin with one marker takes it, and a basin with several is split between them by distance. The merges are then
 walked in order. When an unmarked region joins a marked one, it is *captured*. If that one holds a single marker, it
 takes it. Otherwise its neighbours that already have a marker vote, each by the *ease* of their border. A marker's
-votes are weighed by √(1 + basins captured / basins marked), since a click that has not spread so far seldom owns the
+votes are weighed by 1 + basins captured / basins marked, since a click that has not spread so far seldom owns the
 large area beside it.
 """
 
@@ -30,7 +30,7 @@ LEAST_COST = 1e-4
 
 class Contacts(NamedTuple):
     ends: np.ndarray  # (2, borders)
-    eases: np.ndarray  # a border's length, over the cost of the merge that removes it
+    eases: np.ndarray  # a border's length, over the squared cost of the merge that removes it
 
 
 class Layout(NamedTuple):
@@ -38,7 +38,7 @@ class Layout(NamedTuple):
 
     merges: np.ndarray
     forest: tuple[np.ndarray, np.ndarray]  # each basin's parent, and the step at which it joins it
-    per_cost: np.ndarray  # by step, and then 0 for NEVER
+    unit_eases: np.ndarray  # of a border of length 1: by step, and then 0 for NEVER
     contacts: Contacts
 
 
@@ -46,8 +46,8 @@ def lay_out(basins: Array, count: int, merges: np.ndarray, costs: np.ndarray, ba
     forest = forests.balanced(merges, np.arange(len(merges), dtype=np.float64), count)
     no_cues = backend.to_device(np.zeros((1, 1, 1, 3), np.uint8))
     pairs, sums = borders.between(basins, count, no_cues, max(basins.shape), backend)[:2]
-    ends, per_cost = pairs.T.astype(np.int64, "C"), np.append(1 / np.maximum(costs, LEAST_COST), 0)
-    return Layout(merges, forest, per_cost, Contacts(ends, sums[:, 0] * per_cost[_joining_steps(ends, *forest)]))
+    ends, unit_eases = pairs.T.astype(np.int64, "C"), np.append(np.maximum(costs, LEAST_COST) ** -2, 0)
+    return Layout(merges, forest, unit_eases, Contacts(ends, sums[:, 0] * unit_eases[_joining_steps(ends, *forest)]))
 
 
 def as_markers(data: Any, basins: Array) -> Array:
@@ -66,7 +66,7 @@ def cut(basins: Array, markers: Array, layout: Layout, backend: Backend) -> Arra
         shares = nearest_markers(places, _at(markers, pixels, backend), homes)
         rim, neighbours = _rim(basins, pixels, places, marked, backend)
         # Each pixel on a rim stands in for its basin, as one more marked region with a border of length 1.
-        eases = layout.per_cost[_joining_steps(np.stack([homes[rim], neighbours]), *layout.forest)]
+        eases = layout.unit_eases[_joining_steps(np.stack([homes[rim], neighbours]), *layout.forest)]
         ends = np.stack([np.arange(len(rim)) + len(own), neighbours])
         contacts = Contacts(np.append(contacts.ends, ends, axis=1), np.append(contacts.eases, eases))
         own = np.append(np.where(contested, SEVERAL, own), shares[rim])
@@ -200,7 +200,7 @@ def _elect(
                 votes[voted[cast]] += contacts.eases[border]
                 border, cast = following[border], cast + 1
             for rank in voted[:cast]:
-                score, votes[rank] = votes[rank] * np.sqrt(1 + gains[rank] / marked[rank]), 0
+                score, votes[rank] = votes[rank] * (1 + gains[rank] / marked[rank]), 0
                 if rank and (score > best or (score == best and rank < winners[step])):
                     best, winners[step] = score, rank
         gains[winners[step]] += sizes[step]
