@@ -51,7 +51,9 @@ def report(title: str, samples: list[datasets.Sample], score: Callable[..., floa
 
 def main(bsds500: Path, nuclei: Path, split: str = "val") -> None:
     report("nuclei, F1", list(datasets.nuclei(nuclei, split)), f1, basin=12)
-    report("BSDS500, covering", list(datasets.bsds500(bsds500, split)), metrics.covering)
+    photographs = list(datasets.bsds500(bsds500, split))
+    report("BSDS500, covering", photographs, metrics.covering)
+    report("BSDS500, covering with basin=12", photographs, metrics.covering, basin=12)
 
 
 if __name__ == "__main__":
