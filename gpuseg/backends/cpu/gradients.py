@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import flat, inline, jit
+from gpuseg.runtime.jit import flat, inline, jit, wide
 
 NO_MASK = flat(np.empty(0, np.bool_))
 
@@ -155,7 +155,7 @@ def _variation(planes: np.ndarray, start: int, stop: int) -> np.ndarray:
                 own, others, squares, pairs = planes[channel, z, y], planes[channel, z + dz, y + dy, dx:], 0, 0
                 for x in range(len(others)):
                     paired, difference = (own[x] != 0) & (others[x] != 0), np.int32(others[x]) - np.int32(own[x])
-                    squares, pairs = squares + np.int32(paired * difference * difference), pairs + paired
+                    squares, pairs = squares + wide(np.int32(paired * difference * difference)), pairs + paired
                 sums[axis, 0] += squares
                 sums[axis, 1] += pairs * (channel == 0)
     return sums

@@ -1,6 +1,7 @@
 """The borders between regions, and what becomes of them when many regions merge at once."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from gpuseg.runtime.stages import stage
 LENGTH, FINE, COARSE, FEATURE_STEP, MAPPED = range(5)
 FEATURE_STEP_UNIT = 256
 PIXELS_PER_BORDER = 16  # as much work, to `threads`
+
+unsigned = cast(Callable[[Any], int], np.uint32)  # such an index needs no test for being negative
 
 
 class Borders(NamedTuple):
@@ -43,12 +46,12 @@ def sorted_by_first(rows: np.ndarray, least: int, stop: int) -> np.ndarray:
     """A stable counting sort of rows of three. The key moves to the end, so that another call sorts by the next."""
     places, result = np.zeros(stop - least + 1, np.int32), np.empty_like(rows)
     for row in range(len(rows)):
-        places[np.uint32(rows[row, 0] - least + 1)] += 1
+        places[unsigned(rows[row, 0] - least + 1)] += 1
     for key in range(stop - least):
         places[key + 1] += places[key]
     for row in range(len(rows)):
-        key = np.uint32(rows[row, 0] - least)
-        place = np.uint32(places[key])
+        key = unsigned(rows[row, 0] - least)
+        place = unsigned(places[key])
         result[place, 0], result[place, 1], result[place, 2] = rows[row, 1], rows[row, 2], rows[row, 0]
         places[key] += 1
     return result
@@ -61,16 +64,16 @@ def _join(
     """Those whose lower owner lies in the span."""
     rows, count = np.empty((len(pairs) + 1, 3), np.int32), 0
     for border in range(len(pairs)):  # without a branch, which would be mispredicted
-        one, other = owners[np.uint32(pairs[border, 0])], owners[np.uint32(pairs[border, 1])]
-        lower, row = min(one, other), np.uint64(count)
-        rows[row, 0], rows[row, 1], rows[row, 2] = max(one, other), lower, border
+        one, other = owners[unsigned(pairs[border, 0])], owners[unsigned(pairs[border, 1])]
+        lower, free = min(one, other), np.uint64(count)
+        rows[free, 0], rows[free, 1], rows[free, 2] = max(one, other), lower, border
         count += (one != other) & (start <= lower) & (lower < stop)
     rows = sorted_by_first(sorted_by_first(rows[:count], start, len(owners)), start, stop)
 
     new_pairs, new_sums = np.empty((count, 2), np.int32), np.zeros((count, columns), np.int64)
     last, previous, skipped = -1, -1, sums.shape[1] - columns
     for row in range(count):
-        border, higher, lower = np.uint32(rows[row, 0]), rows[row, 1], rows[row, 2]
+        border, higher, lower = unsigned(rows[row, 0]), rows[row, 1], rows[row, 2]
         key = np.int64(lower) << 32 | higher
         last, previous = last + (key != previous), key
         new_pairs[np.uint64(last), 0], new_pairs[np.uint64(last), 1] = lower, higher

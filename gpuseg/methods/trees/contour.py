@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.methods.trees import cues, graphs, lists, memory, networks
-from gpuseg.methods.trees.borders import Borders, sorted_by_first
+from gpuseg.methods.trees.borders import Borders, sorted_by_first, unsigned
 from gpuseg.methods.trees.graphs import Graph, Merges
 from gpuseg.methods.trees.lists import NONE, Chains
 from gpuseg.methods.trees.memory import NO_MEMORY, Memory
@@ -135,12 +135,12 @@ def _choose(
     # A step above a border's number, so that one minimum finds both. The first border wins a tie.
     cheapest, owners = np.full(count, _step(limit) << 32), np.arange(count, dtype=np.int32)
     for edge in range(len(pairs)):
-        key, one, other = _step(log_odds[edge]) << 32 | edge, np.uint32(pairs[edge, 0]), np.uint32(pairs[edge, 1])
+        key, one, other = _step(log_odds[edge]) << 32 | edge, unsigned(pairs[edge, 0]), unsigned(pairs[edge, 1])
         cheapest[one], cheapest[other] = min(cheapest[one], key), min(cheapest[other], key)
     merge = done
     for region in range(count):
         if cheapest[region] >> 32 < _step(limit):
-            edge = np.uint32(cheapest[region])
+            edge = unsigned(cheapest[region])
             small, large = cues.in_order(regions, pairs[edge, 0], pairs[edge, 1])
             if small == region:
                 owners[region] = large
@@ -182,8 +182,8 @@ def _merge_in_turn(
         kept, gone, waiting = graphs.contract(graph, edge, pair, moved, stale)
         _note(record, done, wide(gone), wide(kept), log_odds[edge])
         record.heights[kept], done = record.rows[done, 0], done + 1
-        absorb(regions, np.uint32(kept), np.uint32(gone))
-        erase_border(regions, np.uint32(kept), sums[edge])
+        absorb(regions, unsigned(kept), unsigned(gone))
+        erase_border(regions, unsigned(kept), sums[edge])
         for position in range(waiting):
             if moved[position] != stale[position]:
                 lists.discard(queue, wide(moved[position]))

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gpuseg.methods.trees.borders import COARSE, FEATURE_STEP, FEATURE_STEP_UNIT, FINE, LENGTH, MAPPED
+from gpuseg.methods.trees.borders import COARSE, FEATURE_STEP, FEATURE_STEP_UNIT, FINE, LENGTH, MAPPED, unsigned
 from gpuseg.methods.trees.regions import (
     BLUENESS,
     BUSYNESS,
@@ -82,15 +82,15 @@ def _brightness(luma: float) -> float:
 
 
 @inline
-def in_order(regions: Regions, one: int, other: int) -> tuple[np.uint32, np.uint32]:
+def in_order(regions: Regions, one: int, other: int) -> tuple[int, int]:
     """The smaller region and the larger. Of two alike, the later is the smaller."""
-    size, other_size = regions.traits[np.uint32(one), SIZE], regions.traits[np.uint32(other), SIZE]
+    size, other_size = regions.traits[unsigned(one), SIZE], regions.traits[unsigned(other), SIZE]
     swap = (other_size < size) | ((other_size == size) & (other > one))
-    return np.uint32(other if swap else one), np.uint32(one if swap else other)
+    return unsigned(other if swap else one), unsigned(one if swap else other)
 
 
 @inline
-def size_of(regions: Regions, small: np.uint32, large: np.uint32) -> float:
+def size_of(regions: Regions, small: int, large: int) -> float:
     """The size cue, before it is held to `SMALLEST_SIZE`. The power makes a volume's sizes comparable with areas."""
     window = regions.context.window
     one, other = min(regions.traits[small, SIZE], window), min(regions.traits[large, SIZE], window)
@@ -113,7 +113,7 @@ def _of_region(context: Context, traits: np.ndarray, length: float) -> tuple[flo
 
 
 @inline
-def of_picture(regions: Regions, small: np.uint32, large: np.uint32, sums: np.ndarray) -> tuple[float, ...]:
+def of_picture(regions: Regions, small: int, large: int, sums: np.ndarray) -> tuple[float, ...]:
     """The cues `OF_PICTURE`, for a border with these `sums`."""
     context, own, other = regions.context, regions.traits[small], regions.traits[large]
     ratio = 2 / context.axes * _log(min(other[SIZE], context.window) / min(own[SIZE], context.window))
@@ -151,14 +151,14 @@ def of_picture(regions: Regions, small: np.uint32, large: np.uint32, sums: np.nd
 
 @inline
 def of_features(
-    regions: Regions, small: np.uint32, large: np.uint32, sums: np.ndarray, so_far: tuple[float, ...]
+    regions: Regions, small: int, large: int, sums: np.ndarray, so_far: tuple[float, ...]
 ) -> tuple[float, ...]:
     """The cues `OF_FEATURES`, which begin with `so_far`. The features have a mean of 0 and a total variance of 1."""
     own, other, last = regions.features[small], regions.features[large], regions.features.shape[1] - 1
-    square = other_square = np.float32(0)
+    square = other_square = 0.0
     for column in range(last):
         square, other_square = square + own[column] * own[column], other_square + other[column] * other[column]
-    gap = squared_gap(own, other)
+    gap = float(squared_gap(own, other))
     cosine = (square + other_square - gap) / (2 * math.sqrt(square * other_square) + 0.01)
     across = _log(sums[FEATURE_STEP] / (FEATURE_STEP_UNIT * sums[LENGTH]) + 0.05) + 1
     each = _log(own[last] + 0.01) + 3, _log(square + 0.05), _log(other[last] + 0.01) + 3, _log(other_square + 0.05)

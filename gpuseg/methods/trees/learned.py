@@ -14,7 +14,7 @@ MODELS = {"dinov2": "facebook/dinov2-small"}
 PIXELS = 481 * 321  # the network sees every picture at about this size
 GREATEST_ENLARGEMENT = 4
 MOST_SLICES = 32
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])  # ImageNet's, as in training
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # ImageNet's, as in training
 
 
 def features_of(tones: np.ndarray, rgb: bool, model: Any) -> np.ndarray:
@@ -31,7 +31,8 @@ def features_of(tones: np.ndarray, rgb: bool, model: Any) -> np.ndarray:
     slices, found = min(depth, MOST_SLICES), []
     for plane in (tones[(2 * number + 1) * depth // (2 * slices)] for number in range(slices)):
         image = Image.fromarray(plane if rgb and channels == 3 else np.rint(plane.mean(axis=2)).astype(np.uint8))
-        pixels = np.float32(image.resize((patch * columns, patch * rows), Image.Resampling.BICUBIC).convert("RGB"))
+        resized = image.resize((patch * columns, patch * rows), Image.Resampling.BICUBIC)
+        pixels = np.asarray(resized.convert("RGB"), np.float32)
         batch = torch.from_numpy((pixels / 255 - MEAN) / DEVIATION).permute(2, 0, 1)[None].to(model.device, model.dtype)
         with torch.inference_mode():
             patches = model(pixel_values=batch).last_hidden_state[0, -rows * columns :]

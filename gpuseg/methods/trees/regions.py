@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.methods.trees import borders, grids, memory
-from gpuseg.methods.trees.borders import FINE, LENGTH, Borders
+from gpuseg.methods.trees.borders import FINE, LENGTH, Borders, unsigned
 from gpuseg.methods.trees.grids import LOW, MEDIAN, PER_TONE
 from gpuseg.methods.trees.memory import NO_MEMORY, Memory
 from gpuseg.methods.trees.tallies import TEXTURE_BINS, BasinTallies
@@ -125,19 +125,19 @@ def _sum_outlines(traits: np.ndarray, pairs: np.ndarray, sums: np.ndarray) -> No
         traits[region, OUTLINE] = traits[region, OUTLINE_FINE] = 0
     for border in range(len(pairs)):
         for side in range(2):
-            traits[np.uint32(pairs[border, side]), OUTLINE] += sums[border, LENGTH]
-            traits[np.uint32(pairs[border, side]), OUTLINE_FINE] += sums[border, FINE]
+            traits[unsigned(pairs[border, side]), OUTLINE] += sums[border, LENGTH]
+            traits[unsigned(pairs[border, side]), OUTLINE_FINE] += sums[border, FINE]
 
 
 @tight
 def _absorb_all(regions: Regions, gone: np.ndarray, owners: np.ndarray, start: int, stop: int) -> None:
     for region in gone:
         if start <= owners[region] < stop:
-            absorb(regions, np.uint32(owners[region]), np.uint32(region))
+            absorb(regions, unsigned(owners[region]), unsigned(region))
 
 
 @inline
-def absorb(regions: Regions, kept: np.uint32, gone: np.uint32) -> None:
+def absorb(regions: Regions, kept: int, gone: int) -> None:
     """The outline still includes the border between the two."""
     memory.absorb(regions.memory, kept, gone)
     own, other = regions.traits[kept], regions.traits[gone]
@@ -170,7 +170,7 @@ def squared_gap(features: np.ndarray, others: np.ndarray) -> np.float32:
 
 
 @inline
-def erase_border(regions: Regions, region: np.uint32, sums: np.ndarray) -> None:
+def erase_border(regions: Regions, region: int, sums: np.ndarray) -> None:
     """Take a border that has become interior, and so was counted twice, out of the outline."""
     regions.traits[region, OUTLINE] -= 2 * sums[LENGTH]
     regions.traits[region, OUTLINE_FINE] -= 2 * sums[FINE]
