@@ -24,14 +24,15 @@ _operators: dict[Any, Any] = {}
 
 
 @contextmanager
-def economically(context: Any) -> Iterator[None]:
+def economically(context: Any, lightly: bool) -> Iterator[None]:
     """Applies to what the block compiles. The lock keeps out other threads' functions, which are not ours to change."""
     with global_compiler_lock:
         rtsys.initialize(context)
         codegen, function = context.codegen(), types.Function
+        library = _LightLibrary if lightly else _Library
         usual, collecting = (codegen._library_class, function.get_call_type), gc.isenabled()
         try:
-            codegen._library_class, function.get_call_type = _Library, _call_type  # type: ignore[method-assign]
+            codegen._library_class, function.get_call_type = library, _call_type  # type: ignore[method-assign]
             gc.disable()
             yield
         finally:
@@ -85,6 +86,18 @@ class _Library(JITCodeLibrary):
         passes.add_instruction_combine_pass()
         passes.add_refprune_pass()
         passes.run(ll_module, builder)
+
+
+class _LightLibrary(_Library):
+    """For general code, whose compiling takes longer than all its runs."""
+
+    def _optimize_final_module(self) -> None:
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_vectorization, tuning.loop_unrolling, tuning.loop_interleaving = True, False, False
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
 
 
 class _WithoutAddresses:

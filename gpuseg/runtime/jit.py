@@ -20,6 +20,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba compiles a helper anew for each integer type that it is called with.
 wide = cast(Callable[[Any], int], np.int64)
 
+# The arrays that general code takes. No other `lanes` are signed, so its signatures are its own.
+_GENERAL = {"lanes": np.int8, "steps": np.int64}
+
 
 class _Entry(CPUDispatcher):
     """A function that Python calls."""
@@ -47,14 +50,15 @@ class _Entry(CPUDispatcher):
         return super()._compile_for_args(*arguments)  # type: ignore[misc]
 
     def compile(self, signature: Any) -> Any:
-        with compiling.economically(self.targetctx), self._cache.turn(signature, self.targetctx):
+        lanes = dict(zip(self.py_func.__code__.co_varnames, signature, strict=False)).get("lanes")
+        is_general = lanes == numba.typeof(np.empty(0, _GENERAL["lanes"]))
+        with compiling.economically(self.targetctx, is_general), self._cache.turn(signature, self.targetctx):
             return super().compile(signature)
 
 
 def _general(name: str, value: Any) -> Any:
     """A tuple's length is part of its type, and an array's is not. A function of `lanes` must take either."""
-    kind = {"lanes": np.uint8, "steps": np.int64}.get(name)
-    return np.array(value, kind) if kind and isinstance(value, tuple) else value
+    return np.asarray(value, _GENERAL[name]) if name in _GENERAL else value
 
 
 class _CompiledOnly(CPUDispatcher):
