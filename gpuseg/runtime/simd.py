@@ -126,7 +126,9 @@ def crosses_within(_context: Any, left: Any, i: Any, right: Any, j: Any, sizes: 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         count, (left_size, right_size) = _count(lanes), cgutils.unpack_tuple(builder, arguments[4])
         products = [
-            builder.fmul(_load(context, builder, kind, *row, count, numba.float64), _broadcast(builder, size, count))
+            builder.fmul(
+                _load(context, builder, kind, row[0], row[1], count, numba.float64), _broadcast(builder, size, count)
+            )
             for kind, row, size in ((left, arguments[:2], right_size), (right, arguments[2:4], left_size))
         ]
         cross = builder.fsub(*products)
