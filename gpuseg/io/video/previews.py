@@ -36,7 +36,7 @@ def for_encoder(rgb: np.ndarray) -> av.VideoFrame:
 
 @contextmanager
 def preview_writer(path: Path) -> Iterator[Writer]:
-    """Pictures from `for_encoder` as H.264 in MP4, 8-bit 4:2:0, which every player opens. The first frame sets the size."""
+    """Pictures from `for_encoder` as H.264 in MP4, which every player opens. The first frame sets the size."""
     with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart"}) as container:
         preview = _Preview(container)
         yield preview.write

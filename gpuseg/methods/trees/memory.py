@@ -14,14 +14,14 @@ COLUMNS = MOTION + 3
 class Weights(NamedTuple):
     """In log odds of a border, unless noted. bench/score_following.py scores them."""
 
-    apart: float = 1.9  # for regions that had different ids,
+    apart: float = 1.6  # for regions that had different ids,
     parting: float = 1.0  # and again if they also move differently
     same: float = 1.7  # against, for those that had one id, unless they move differently
     trust: float = 1.5  # the ids count in full once a region has votes for one part in this many
-    together: float = 2.0  # against, for regions that move as one across the scene
+    together: float = 1.0  # against, for regions that move as one across the scene
     least_motion: float = 1.5  # in cells a frame, at which motion counts half
     speck: float = 0.7  # against, for each factor of e by which a region is smaller than `small`
-    small: float = 0.1  # of the objects' area
+    small: float = 0.15  # of the objects' area
 
 
 class Memory(NamedTuple):
