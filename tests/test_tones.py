@@ -12,15 +12,15 @@ from tests import reference
 SMALL = data.astronaut()[::8, ::8]
 
 
-def levels_of(image, backend, mask=None, volume=False, value_range=None):
+def tones_of(image, backend, mask=None, volume=False, value_range=None):
     picture = as_picture(image, mask, -1, volume)
 
     def work(chosen):
-        levels = to_tones(picture, value_range, chosen)
-        keep = np.ones(picture.shape, bool) if levels.mask is None else chosen.to_host(levels.mask)
-        assert levels.count == keep.sum()
+        tones = to_tones(picture, value_range, chosen)
+        keep = np.ones(picture.shape, bool) if tones.mask is None else chosen.to_host(tones.mask)
+        assert tones.count == keep.sum()
         keep = keep.reshape(picture.shape)
-        return chosen.to_host(levels.values).reshape(image.shape) * keep[..., None], keep
+        return chosen.to_host(tones.values).reshape(image.shape) * keep[..., None], keep
 
     return backends.run(backend, picture, work)
 
@@ -39,22 +39,22 @@ def test_random_samples_equal_the_reference(backend, dtype, monkeypatch):
             image.flat[rng.integers(0, image.size, 3)] = [np.nan, np.inf, -np.inf]
         mask = rng.random(shape) < rng.choice([0.3, 0.9, 1])
         value_range = (0.25, 77) if seed % 5 == 1 else None
-        expected = reference.levels(image.astype("f8") if floats else image, mask, value_range)
-        for got, wanted in zip(levels_of(image, backend, mask, volume, value_range), expected, strict=True):
+        expected = reference.as_tones(image.astype("f8") if floats else image, mask, value_range)
+        for got, wanted in zip(tones_of(image, backend, mask, volume, value_range), expected, strict=True):
             assert_array_equal(got, wanted, f"seed {seed}")
 
 
 @pytest.mark.parametrize("image", [SMALL // 2 + 20, SMALL[..., :1] // 2 + 20], ids=["colour", "grey"])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_floats_from_bytes_give_the_bytes(backend, image, dtype):
-    assert_array_equal(levels_of((image / 255).astype(dtype), backend)[0], image)
+    assert_array_equal(tones_of((image / 255).astype(dtype), backend)[0], image)
 
 
 def test_a_hot_pixel_does_not_stretch_the_range(backend):
     image = SMALL[..., :1].astype(np.uint16)
     hot = image.copy()
     hot[30, 30] = 65535
-    assert (levels_of(hot, backend)[0] != levels_of(image, backend)[0]).sum() == 1
+    assert (tones_of(hot, backend)[0] != tones_of(image, backend)[0]).sum() == 1
 
 
 @pytest.mark.parametrize(
@@ -68,9 +68,9 @@ def test_a_hot_pixel_does_not_stretch_the_range(backend):
     ids=["huge", "very negative", "near overflow", "denormal"],
 )
 def test_extreme_values_keep_their_differences(backend, image):
-    assert_array_equal(levels_of(image, backend)[0], levels_of(SMALL.astype(np.uint16), backend)[0])
+    assert_array_equal(tones_of(image, backend)[0], tones_of(SMALL.astype(np.uint16), backend)[0])
 
 
 def test_a_range_for_each_channel_rounds_half_up_and_clips(backend):
     image = np.array([[[1, 7], [3, 7], [600, 9]]], np.uint16)
-    assert levels_of(image, backend, value_range=[(0, 510), (7, 7)])[0].tolist() == [[[1, 0], [2, 0], [255, 0]]]
+    assert tones_of(image, backend, value_range=[(0, 510), (7, 7)])[0].tolist() == [[[1, 0], [2, 0], [255, 0]]]

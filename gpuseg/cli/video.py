@@ -75,7 +75,7 @@ def command(
     from gpuseg.jobs.results import pictures_in
     from gpuseg.jobs.running import require_backend
     from gpuseg.jobs.sources import Source, with_companions
-    from gpuseg.jobs.video import Job, Outputs, segment_clip
+    from gpuseg.jobs.video import ClipJob, Outputs, segment_clip
     from gpuseg.jobs.video.methods import Follow, Srm
     from gpuseg.methods.merging import Options
 
@@ -94,7 +94,7 @@ def command(
     require_backend(backend)
     frames = pictures_in(source) if source.is_dir() else None
     opener = partial(open_clip, source, rate=rate, skip=[] if frames is None else {*source.iterdir()} - {*frames})
-    job = Job(opener, chosen, labeller, outputs, visible, given_range, backend, resume)
+    job = ClipJob(opener, chosen, labeller, outputs, visible, given_range, backend, resume)
     choices = {"method": labeller, "range": given_range, "frames": chosen, "rate": rate, "outputs": outputs}
     also_read = [each for path in (mask, markers) if path for each in with_companions(path)]
     terms = Terms(Source(source, files=frames), also_read, recipe({**choices, "masked": bool(mask)}), overwrite)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.io.images import Frame, Source, open_picture, read_image
+from gpuseg.io.images import Frame, ImageSource, open_picture, read_image
 
 
 def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> np.ndarray:
@@ -25,7 +25,7 @@ class MaskSource:
 
     path: Path
     shape: tuple[int, ...]
-    parts: Source | None  # None for a file that each process must decode whole
+    parts: ImageSource | None  # None for a file that each process must decode whole
 
     def read(self, start: int, stop: int) -> np.ndarray:
         if self.parts is None:

@@ -15,7 +15,7 @@ from gpuseg.errors import InputError
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.sources import ArraySource, Rows, RowSource
 from gpuseg.inputs.tones import as_value_range
-from gpuseg.io.images import Source
+from gpuseg.io.images import ImageSource
 from gpuseg.io.labels import labels_writer, writer_bytes
 from gpuseg.io.masks import MaskSource
 from gpuseg.jobs.measuring import Measurements, write_preview
@@ -33,7 +33,7 @@ GDAL_CACHE = 1 << 26  # bytes
 class FileSource:
     """A time point of a file that can be read in parts, within the job's mask."""
 
-    file: Source
+    file: ImageSource
     mask: MaskSource | None
     may_hide: bool = True
 

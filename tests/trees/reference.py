@@ -36,12 +36,12 @@ def neighbours(pixel, labels):
             yield other if 0 <= other[axis] < labels.shape[axis] and labels[other] else pixel
 
 
-def models(levels, labels, model, bins):
+def models(tones, labels, model, bins):
     """Label → counts (channels, cells)."""
-    levels = levels.astype(int)
-    low, high = levels[labels > 0].min(0), levels[labels > 0].max(0)
-    cells = np.minimum((levels - low) * bins // np.maximum(high - low, 1), bins - 1)
-    channels, counts = np.arange(levels.shape[-1]), {}
+    tones = tones.astype(int)
+    low, high = tones[labels > 0].min(0), tones[labels > 0].max(0)
+    cells = np.minimum((tones - low) * bins // np.maximum(high - low, 1), bins - 1)
+    channels, counts = np.arange(tones.shape[-1]), {}
     for pixel in map(tuple, np.argwhere(labels)):
         table = counts.setdefault(int(labels[pixel]), np.zeros((len(channels), bins, bins)))
         for other in neighbours(pixel, labels) if model == "markov" else [pixel]:
@@ -59,9 +59,9 @@ def cost(counts, other_counts, size, other_size, criterion, weighted):
     return size * divergences[0] + other_size * divergences[1] if weighted else sum(divergences)
 
 
-def merges(levels, labels, criterion, model="iid", weighted=True, bins=10, alpha=0.15):
-    """(lower label, higher label, cost, forced) for each merge. `levels` has its channels last."""
-    counts = models(levels, labels, model, bins)
+def merges(tones, labels, criterion, model="iid", weighted=True, bins=10, alpha=0.15):
+    """(lower label, higher label, cost, forced) for each merge. `tones` has its channels last."""
+    counts = models(tones, labels, model, bins)
     sizes = {label: int((labels == label).sum()) for label in counts}
     pixels = map(tuple, np.argwhere(labels))
     touching = {(int(labels[pixel]), int(labels[other])) for pixel in pixels for other in neighbours(pixel, labels)}

@@ -127,8 +127,8 @@ def test_kernels_tally_what_the_cpu_does(cupy, scale, spacing):
         case = pictures.random_case(rng)
         picture, results = as_picture(case["image"], case["mask"], -1, case["volume"]), []
         for stages in (cpu, backends.load_cuda()):
-            levels = to_tones(picture, None, stages)
-            basins, count = merging.basins(levels, 3, stages)
-            view = scales.view_of(levels, scale, stages, spacing)
-            results.append(tallies.for_contours(levels, basins, int(count), TreeOptions(), stages, view))
+            tones = to_tones(picture, None, stages)
+            basins, count = merging.basins(tones, 3, stages)
+            view = scales.view_of(tones, scale, stages, spacing)
+            results.append(tallies.for_contours(tones, basins, int(count), TreeOptions(), stages, view))
         np.testing.assert_equal(*results)

@@ -11,9 +11,9 @@ from gpuseg.io.images.choices import Choices
 from gpuseg.io.images.file import ImageFile
 from gpuseg.io.images.frame import Frame
 from gpuseg.io.images.readers import dependencies, described
-from gpuseg.io.images.source import Origin, Source, stamp
+from gpuseg.io.images.source import ImageSource, Opener, stamp
 
-__all__ = ["Frame", "ImageFile", "Source", "dependencies", "open_image", "open_picture", "read_image"]
+__all__ = ["Frame", "ImageFile", "ImageSource", "dependencies", "open_image", "open_picture", "read_image"]
 
 
 @contextmanager
@@ -50,9 +50,9 @@ def open_image(
     """
     choices = Choices(axes, channels, series, nodata, palette_indices)
     place = path.absolute()
-    origin = Origin(place, stamp(path), partial(open_image, place, **choices._asdict()))
+    opener = Opener(place, stamp(path), partial(open_image, place, **choices._asdict()))
     with described(path, choices) as layout:
-        yield ImageFile(layout, choices, origin)
+        yield ImageFile(layout, choices, opener)
 
 
 @contextmanager

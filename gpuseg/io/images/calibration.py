@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from gpuseg.io.images.layout import Layout, Samples, Window
+from gpuseg.io.images.layout import FileLayout, StoredSamples, Window
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
 
-def calibrated(layout: Layout, curve: Curve) -> Layout:
+def calibrated(layout: FileLayout, curve: Curve) -> FileLayout:
     """The layout with `curve` applied to its samples. Whole numbers stay integers, as in a CT scan."""
     stored = layout.dtype
     assert stored is not None
@@ -19,7 +19,7 @@ def calibrated(layout: Layout, curve: Curve) -> Layout:
     if stored.kind in "iu" and stored.itemsize <= 2:
         apply = _tabulated(curve, stored)
 
-    def read(window: Window) -> Samples:
+    def read(window: Window) -> StoredSamples:
         samples = layout.read(window)
         return samples._replace(values=apply(samples.values))
 

@@ -4,21 +4,21 @@ from functools import reduce
 
 import numpy as np
 
-from gpuseg.io.images.layout import Layout
+from gpuseg.io.images.layout import FileLayout
 
 _STORED_SAMPLES = {"grey": 1, "inverted": 1, "palette": 1, "rgb": 3, "cmyk": 4}
 
 
-def is_rgb(layout: Layout) -> bool:
+def is_rgb(layout: FileLayout) -> bool:
     return layout.colour in ("palette", "rgb", "cmyk")
 
 
-def added_channels(layout: Layout) -> int:
+def added_channels(layout: FileLayout) -> int:
     """How many more channels `shown` gives than the file stores."""
     return 3 - _STORED_SAMPLES[layout.colour] if is_rgb(layout) else 0
 
 
-def shown(values: np.ndarray, layout: Layout) -> np.ndarray:
+def shown(values: np.ndarray, layout: FileLayout) -> np.ndarray:
     """Resolve the colour samples of (..., C) values. Samples past them, such as alpha, stay at the end."""
     count = values.shape[-1] if layout.alpha is None and not is_rgb(layout) else _STORED_SAMPLES[layout.colour]
     stored, extra = values[..., :count], values[..., count:]
@@ -36,7 +36,7 @@ def shown(values: np.ndarray, layout: Layout) -> np.ndarray:
     return np.concatenate([colours, extra], axis=-1) if extra.size else colours
 
 
-def _white(values: np.ndarray, layout: Layout) -> int:
+def _white(values: np.ndarray, layout: FileLayout) -> int:
     return 1 if values.dtype.kind == "f" else (1 << layout.bits) - 1 if values.dtype.kind == "u" else -1
 
 
@@ -48,7 +48,7 @@ def _cmyk_to_rgb(inks: np.ndarray, white: int) -> np.ndarray:
     return ((paper[..., :3] * paper[..., 3:] + white // 2) // white).astype(inks.dtype)
 
 
-def is_on_or_off(alpha: np.ndarray, layout: Layout) -> bool:
+def is_on_or_off(alpha: np.ndarray, layout: FileLayout) -> bool:
     """Whether each sample is 0, or one of the numbers that programs write for opaque."""
     opaque = {1, 255, (1 << layout.bits) - 1, np.iinfo(alpha.dtype).max if alpha.dtype.kind in "iu" else 65535}
     return bool(reduce(np.logical_or, (alpha == value for value in opaque), alpha == 0).all())

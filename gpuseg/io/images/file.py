@@ -14,8 +14,8 @@ from gpuseg.io.damage import decoding
 from gpuseg.io.images import axes, colours, units
 from gpuseg.io.images.choices import Choices
 from gpuseg.io.images.frame import Frame
-from gpuseg.io.images.layout import Layout, Samples, Window
-from gpuseg.io.images.source import Origin, Source
+from gpuseg.io.images.layout import FileLayout, StoredSamples, Window
+from gpuseg.io.images.source import ImageSource, Opener
 
 _PROBES, _PROBED_PIXELS = 8, 1 << 22  # a larger picture's alpha is judged by so many of its chunks' rows
 
@@ -43,11 +43,11 @@ class ImageFile:
         The voxel size and georeferencing.
     """
 
-    def __init__(self, layout: Layout, choices: Choices | None = None, origin: Origin | None = None):
+    def __init__(self, layout: FileLayout, choices: Choices | None = None, opener: Opener | None = None):
         choices = choices or Choices()
         self._roles = axes.assign(layout.shape, layout.axes, choices.axes)
         self._layout = layout = _as_named(layout, self._roles, choices.palette_indices)
-        self._origin = origin
+        self._opener = opener
         self._nodata = layout.nodata if choices.nodata is None else nodata.parse(choices.nodata)
         self.axes = "".join(dict.fromkeys(self._roles.replace("-", "")))
         self.times, depth, height, width, stored = (axes.length(layout.shape, self._roles, role) for role in axes.ORDER)
@@ -101,10 +101,10 @@ class ImageFile:
         for time in range(self.times):
             yield self.read(time, 0, self.shape[0])
 
-    def source(self, time: int = 0) -> Source:
+    def source(self, time: int = 0) -> ImageSource:
         """One time point, for other threads and processes. It outlives this object."""
-        assert self._origin is not None
-        return Source(self._origin, time, self.shape, len(self.channels), self.dtype, self.rgb, self.chunk_height)
+        assert self._opener is not None
+        return ImageSource(self._opener, time, self.shape, len(self.channels), self.dtype, self.rgb, self.chunk_height)
 
     def read(self, time: int, start: int, stop: int) -> Frame:
         """Rows `start` to `stop` of one time point, or those slices of a volume."""
@@ -122,12 +122,12 @@ class ImageFile:
         mask = self._upright(reduce(np.logical_and, hiding)) if hiding else None
         return Frame(self._upright(_pick(shown, self._picked)), mask, self.rgb)
 
-    def _samples(self, time: int, start: int, stop: int) -> Samples:
+    def _samples(self, time: int, start: int, stop: int) -> StoredSamples:
         """As (Z, Y, X, C), and not yet upright."""
         with decoding():
             values, *masks = self._layout.read(self._window(time, start, stop))
         keep, valid = (None if mask is None else axes.arranged(mask, self._roles) for mask in masks)
-        return Samples(_native(axes.arranged(values, self._roles)), keep, valid)
+        return StoredSamples(_native(axes.arranged(values, self._roles)), keep, valid)
 
     def _window(self, time: int, start: int, stop: int) -> Window:
         window = [slice(0, size) for size in self._layout.shape]
@@ -186,7 +186,7 @@ class ImageFile:
         return values if len(self.shape) == 3 else values[0]
 
 
-def _as_named(layout: Layout, roles: str, palette_indices: bool) -> Layout:
+def _as_named(layout: FileLayout, roles: str, palette_indices: bool) -> FileLayout:
     """A file's colour model holds only while its samples, and nothing else, are the channels."""
     if palette_indices and layout.colour == "palette":
         return replace(layout, colour="grey", bits=8)
@@ -197,7 +197,7 @@ def _as_named(layout: Layout, roles: str, palette_indices: bool) -> Layout:
     return replace(layout, colour="inverted" if layout.colour == "inverted" else "grey", alpha=None)
 
 
-def _upright_geometry(layout: Layout, roles: str, spatial: str) -> Geometry:
+def _upright_geometry(layout: FileLayout, roles: str, spatial: str) -> Geometry:
     geometry = layout.geometry
     stored = "".join(layout.axes[roles.index(role)] for role in spatial).replace("Q", "Z")
     if (geometry.is_georeferenced or geometry.nifti or (geometry.ome_zarr and layout.steps)) and stored[-2:] != "YX":

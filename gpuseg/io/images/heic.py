@@ -4,20 +4,20 @@ from typing import IO
 
 import numpy as np
 
-from gpuseg.io.images.layout import Layout, Samples, at_once
+from gpuseg.io.images.layout import FileLayout, StoredSamples, at_once
 
 
-def describe(file: IO[bytes]) -> Layout:
+def describe(file: IO[bytes]) -> FileLayout:
     """The file's primary picture. libheif turns it upright, and the EXIF orientation only repeats what it did."""
     import pillow_heif
 
     image = pillow_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)
     bands = image.mode.partition(";")[0]
-    return Layout(
+    return FileLayout(
         (*image.size[::-1], len(bands)),
         "YXS",
         np.dtype(np.uint16 if ";" in image.mode else np.uint8),
-        at_once(lambda: Samples(np.atleast_3d(np.asarray(image)))),
+        at_once(lambda: StoredSamples(np.atleast_3d(np.asarray(image)))),
         colour="rgb" if bands.startswith("RGB") else "grey",
         alpha=len(bands) - 1 if image.has_alpha else None,
     )

@@ -6,13 +6,13 @@ import numpy as np
 
 from gpuseg.data.limits import check_size
 from gpuseg.errors import InputError
-from gpuseg.io.images.layout import Layout, Samples, at_once
+from gpuseg.io.images.layout import FileLayout, StoredSamples, at_once
 
 _CODESTREAM = b"\xff\x0a"
 _ASPECTS = (None, (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
 
 
-def describe(file: IO[bytes]) -> Layout:
+def describe(file: IO[bytes]) -> FileLayout:
     from imagecodecs import jpegxl_decode
 
     data = file.read()
@@ -26,11 +26,11 @@ def describe(file: IO[bytes]) -> Layout:
     else:
         values = np.atleast_3d(values)
         axes, count = "YXS", values.shape[-1]
-    return Layout(
+    return FileLayout(
         values.shape,
         axes,
         values.dtype,
-        at_once(lambda: Samples(values)),
+        at_once(lambda: StoredSamples(values)),
         colour="rgb" if count >= 3 else "grey",
         alpha=count - 1 if count in (2, 4) else None,
     )

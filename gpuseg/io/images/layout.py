@@ -13,7 +13,7 @@ from gpuseg.data.geometry import Geometry
 Window: TypeAlias = tuple[slice, ...]  # a start and a stop along each of the file's axes
 
 
-class Samples(NamedTuple):
+class StoredSamples(NamedTuple):
     """Decoded pixels, in the file's own order of axes."""
 
     values: np.ndarray
@@ -38,7 +38,7 @@ class Directory(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """The samples that a file stores, and what they mean.
 
     `axes` has one letter for each entry of `shape`: T, Z, Y and X, C for channels, S for the samples of one pixel,
@@ -49,30 +49,30 @@ class Layout:
     shape: tuple[int, ...]
     axes: str
     dtype: np.dtype | None  # None where only decoding tells
-    read: Callable[[Window], Samples]
+    read: Callable[[Window], StoredSamples]
     chunks: tuple[int, ...] | None = None  # the least that `read` decodes, if that is not everything
     colour: str = "grey"  # or "inverted" (0 is white), "palette", "rgb", "cmyk"
     bits: int = 8
     palette: Callable[[], np.ndarray] | None = None  # gives (entries, 3); Pillow decodes the pixels to find it
     alpha: int | None = None  # which sample is tagged as alpha
     alpha_may_be_band: bool = False
-    nodata: Decimal | None = None  # for a reader that leaves `Samples.valid` to others
+    nodata: Decimal | None = None  # for a reader that leaves `StoredSamples.valid` to others
     orientation: int = 1  # as in EXIF
     steps: Mapping[str, Step] = field(default_factory=dict)  # by the axis's letter
     geometry: Geometry = field(default_factory=Geometry)
     directory: Directory | None = None
 
 
-def at_once(decode: Callable[[], Samples]) -> Callable[[Window], Samples]:
-    """A `Layout.read` for a file that can only be decoded whole. It keeps the samples for the next window."""
+def at_once(decode: Callable[[], StoredSamples]) -> Callable[[Window], StoredSamples]:
+    """A `FileLayout.read` for a file that can only be decoded whole. It keeps the samples for the next window."""
     whole = cache(decode)
 
     def cut(part: np.ndarray, window: Window) -> np.ndarray:
         return part[tuple(span if size > 1 else slice(None) for span, size in zip(window, part.shape, strict=True))]
 
-    def read(window: Window) -> Samples:
+    def read(window: Window) -> StoredSamples:
         values, keep, _ = whole()
-        return Samples(cut(values, window), None if keep is None else cut(keep, window))
+        return StoredSamples(cut(values, window), None if keep is None else cut(keep, window))
 
     return read
 

@@ -16,7 +16,7 @@ from gpuseg.io.damage import BEST_DEFLATE_RATIO, check_claim
 from gpuseg.io.images import formats, units
 from gpuseg.io.images.calibration import calibrated
 from gpuseg.io.images.extras import bio
-from gpuseg.io.images.layout import Layout, Samples, Window
+from gpuseg.io.images.layout import FileLayout, StoredSamples, Window
 
 _AXES = "XYZTCQQ"  # the fifth holds the parts of a vector
 
@@ -34,7 +34,7 @@ def parse_header(start: bytes) -> Any:
 
 
 @contextmanager
-def opened(path: Path, gzipped: bool) -> Iterator[Layout]:
+def opened(path: Path, gzipped: bool) -> Iterator[FileLayout]:
     with ExitStack() as stack:
         file = stack.enter_context(path.open("rb"))
         stored_bytes = os.fstat(file.fileno()).st_size
@@ -53,22 +53,22 @@ def opened(path: Path, gzipped: bool) -> Iterator[Layout]:
         yield _describe(file, header, offset)
 
 
-def _describe(file: Any, header: Any, offset: int) -> Layout:
+def _describe(file: Any, header: Any, offset: int) -> FileLayout:
     from nibabel.fileslice import fileslice
 
     shape, dtype = header.get_data_shape(), header.get_data_dtype()
     samples = len(dtype.names or "S")  # a colour is a record of bytes
     sample_type = np.dtype(np.uint8) if dtype.names else dtype.newbyteorder("=")
 
-    def read(window: Window) -> Samples:
+    def read(window: Window) -> StoredSamples:
         values = fileslice(file, window[-2::-1], shape, dtype, offset, order="F").T
         if all(span.stop == size for span, size in zip(window[-2::-1], shape, strict=True)):
             file.read(1)  # a gzip's checksum is only tested at its end
         values = np.ascontiguousarray(values)[..., None]
-        return Samples((values.view(np.uint8) if dtype.names else values)[..., window[-1]])
+        return StoredSamples((values.view(np.uint8) if dtype.names else values)[..., window[-1]])
 
     unit = {1: "meter", 2: "millimeter", 3: "micrometer"}.get(int(header["xyzt_units"]) % 8)
-    layout = Layout(
+    layout = FileLayout(
         (*shape[::-1], samples),
         _AXES[: len(shape)][::-1] + "S",
         sample_type,

@@ -12,13 +12,13 @@ from gpuseg.data.geometry import Geometry
 from gpuseg.errors import InputError
 from gpuseg.io.images import axes, units
 from gpuseg.io.images.extras import bio
-from gpuseg.io.images.layout import Layout, Samples
+from gpuseg.io.images.layout import FileLayout, StoredSamples
 
 _LETTERS = {"time": "T", "channel": "C"}
 _LARGEST_CHUNK = 1 << 32  # bytes
 
 
-def describe(path: Path, series: int | None) -> Layout:
+def describe(path: Path, series: int | None) -> FileLayout:
     zarr = bio("zarr", "OME-Zarr")
     root = zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
     if isinstance(root, zarr.Array):
@@ -55,7 +55,7 @@ def _pictures(root: Any) -> Iterator[str]:
         yield from takewhile(root.__contains__, map(str, count()))
 
 
-def _picture(group: Any) -> Layout:
+def _picture(group: Any) -> FileLayout:
     scales = _ome(group)["multiscales"][0]
     dataset = scales["datasets"][0]
     array = group[dataset["path"]]
@@ -83,7 +83,7 @@ def _letter(axis: Mapping[str, Any]) -> str:
     return _LETTERS.get(axis.get("type", name)) or (name.upper() if name in tuple("tzyxc") else "Q")
 
 
-def _layout(array: Any, letters: str, placed: Mapping[str, Mapping[str, Any]]) -> Layout:
+def _layout(array: Any, letters: str, placed: Mapping[str, Mapping[str, Any]]) -> FileLayout:
     if array.dtype.kind not in "buifc" or array.ndim < 2:
         raise InputError(f"this is not a picture: it is an array of {array.dtype} with shape {array.shape}")
     header = array.metadata.to_dict()
@@ -91,11 +91,11 @@ def _layout(array: Any, letters: str, placed: Mapping[str, Mapping[str, Any]]) -
         raise InputError("its chunks are pickles, and reading those would run the code in them")
     if np.prod(array.chunks, dtype=float) * array.dtype.itemsize > _LARGEST_CHUNK:
         raise InputError(f"its chunks, of shape {array.chunks}, are too large to decode")
-    return Layout(
+    return FileLayout(
         array.shape,
         letters,
         array.dtype,
-        lambda window: Samples(array[window]),
+        lambda window: StoredSamples(array[window]),
         chunks=array.chunks,
         colour="rgb" if "S" in letters else "grey",
         steps=units.known(**{letter: units.step(axis["scale"], axis["unit"]) for letter, axis in placed.items()}),

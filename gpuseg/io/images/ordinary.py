@@ -14,7 +14,7 @@ from gpuseg.data.limits import check_size
 from gpuseg.errors import InputError
 from gpuseg.io.damage import BEST_DEFLATE_RATIO, check_claim
 from gpuseg.io.images import formats
-from gpuseg.io.images.layout import Layout, Samples, at_once
+from gpuseg.io.images.layout import FileLayout, StoredSamples, at_once
 
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")  # a JPEG's other frames are previews, and a PSD's are layers
 # imagecodecs would fill a cut-off JPEG with grey. Second starts make it fail, however far its last segment reaches.
@@ -33,7 +33,7 @@ _MOST_PIXELS_PER_BYTE = {
 }
 
 
-def describe(file: IO[bytes]) -> Layout:
+def describe(file: IO[bytes]) -> FileLayout:
     image = _identify(file)
     if image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False):
         raise InputError("the file is an animation, not a still picture; `gpuseg video` segments each of its frames")
@@ -45,17 +45,17 @@ def describe(file: IO[bytes]) -> Layout:
     # The base class reads what the header holds, where PNG's own method would decode the pixels to get past them.
     layout = _header(image, Image.Image.getexif(image))
     if image.format == "JPEG" and image.mode in ("L", "RGB"):
-        return replace(layout, read=at_once(lambda: Samples(np.atleast_3d(_jpeg_pixels(file, image)))))
+        return replace(layout, read=at_once(lambda: StoredSamples(np.atleast_3d(_jpeg_pixels(file, image)))))
     decode = _exact_decoder(image)
     if decode is None:
         return layout
 
-    def read() -> Samples:
+    def read() -> StoredSamples:
         file.seek(0)
         values = np.atleast_3d(decode(file.read()))
         if values.shape[-1] < layout.shape[-1]:  # Pillow announces RGBA for an AVIF of grey and alpha
             values = values[..., [0, 0, 0, 1][: layout.shape[-1]]]
-        return Samples(values)
+        return StoredSamples(values)
 
     if image.tile[0].args == "LA;16B":  # which Pillow calls RGBA
         layout = replace(layout, shape=(image.height, image.width, 2), colour="grey", alpha=1)
@@ -63,7 +63,7 @@ def describe(file: IO[bytes]) -> Layout:
     return replace(layout, dtype=dtype, read=at_once(read))
 
 
-def describe_image(image: Image.Image) -> Layout:
+def describe_image(image: Image.Image) -> FileLayout:
     """The layout of the pixels that a Pillow image holds."""
     check_size(image.width * image.height, 1)
     image.load()  # which turns a TIFF upright, and drops its orientation
@@ -84,11 +84,11 @@ def _trailing_exif(png: IO[bytes]) -> dict[str, bytes]:
     return {}
 
 
-def _header(image: Image.Image, exif: Image.Exif) -> Layout:
+def _header(image: Image.Image, exif: Image.Exif) -> FileLayout:
     orientation = exif.get(ExifTags.Base.Orientation, 1)
     if image.mode == "P":
         shape, read = (image.height, image.width, 1), at_once(lambda: _indices(image))
-        return Layout(
+        return FileLayout(
             shape,
             "YXS",
             np.dtype(np.uint8),
@@ -99,20 +99,20 @@ def _header(image: Image.Image, exif: Image.Exif) -> Layout:
         )
     grey, alpha = image.mode in _GREY_MODES, image.has_transparency_data
     count = (1 if grey else 3) + alpha
-    return Layout(
+    return FileLayout(
         (image.height, image.width, count),
         "YXS",
         np.dtype(ImageMode.getmode(image.mode).typestr if image.mode.startswith(("I", "F")) else np.uint8),
-        at_once(lambda: Samples(np.atleast_3d(_pixels(image, grey, alpha)))),
+        at_once(lambda: StoredSamples(np.atleast_3d(_pixels(image, grey, alpha)))),
         colour="grey" if grey else "rgb",
         alpha=count - 1 if alpha else None,
         orientation=orientation,
     )
 
 
-def _indices(image: Image.Image) -> Samples:
+def _indices(image: Image.Image) -> StoredSamples:
     indices = np.asarray(image)[..., None]
-    return Samples(indices, (_palette(image)[:, 3] != 0)[indices] if image.has_transparency_data else None)
+    return StoredSamples(indices, (_palette(image)[:, 3] != 0)[indices] if image.has_transparency_data else None)
 
 
 def _palette(image: Image.Image) -> np.ndarray:

@@ -10,20 +10,20 @@ from gpuseg.io.images import axes, formats, heic, jpegxl, nifti, ome_zarr, ordin
 from gpuseg.io.images.choices import Choices
 from gpuseg.io.images.geo import sidecars
 from gpuseg.io.images.geo.reach import reach
-from gpuseg.io.images.layout import Layout
+from gpuseg.io.images.layout import FileLayout
 
 _ONLY_GDAL_READS = ("VRT", "HFA", "AAIGrid")
 
 
 @contextmanager
-def described(path: Path, choices: Choices) -> Iterator[Layout]:
+def described(path: Path, choices: Choices) -> Iterator[FileLayout]:
     with ExitStack() as stack:
         with decoding():
             layout = _describe(path, choices, stack)
         yield layout
 
 
-def _describe(path: Path, choices: Choices, stack: ExitStack) -> Layout:
+def _describe(path: Path, choices: Choices, stack: ExitStack) -> FileLayout:
     if formats.is_picture_folder(path):
         return ome_zarr.describe(path, choices.series)
     start = formats.first_bytes(path)
@@ -45,7 +45,7 @@ def _describe(path: Path, choices: Choices, stack: ExitStack) -> Layout:
     return stack.enter_context(with_gdal(plain, path, start))
 
 
-def with_gdal(plain: Layout | None, source: Path | bytes, start: bytes) -> AbstractContextManager[Layout]:
+def with_gdal(plain: FileLayout | None, source: Path | bytes, start: bytes) -> AbstractContextManager[FileLayout]:
     """What another reader made of a file, after GDAL has had its say, if anything suggests that it has one."""
     path = source if isinstance(source, Path) else None
     driver = formats.gdal_driver(path, start)

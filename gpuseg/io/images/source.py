@@ -21,7 +21,7 @@ class Readable(Protocol):
 
 
 @dataclass(frozen=True)
-class Origin:
+class Opener:
     """How to open a file again, in any process."""
 
     path: Path
@@ -38,23 +38,23 @@ def stamp(path: Path) -> tuple[int, int]:
 class _Readers:
     """Open copies of one file. Each is lent to one thread at a time, since neither GDAL nor tifffile shares one."""
 
-    def __init__(self, origin: Origin) -> None:
-        self._origin = origin
+    def __init__(self, opener: Opener) -> None:
+        self._opener = opener
         self._idle: list[Readable] = []
         self._lock, self._open = threading.Lock(), ExitStack()
         self._process = os.getpid()
         weakref.finalize(self, self._open.close)
 
-    def __reduce__(self) -> tuple[Callable[[Origin], "_Readers"], tuple[Origin]]:
-        return _shared_readers, (self._origin,)
+    def __reduce__(self) -> tuple[Callable[[Opener], "_Readers"], tuple[Opener]]:
+        return _shared_readers, (self._opener,)
 
     def read(self, time: int, start: int, stop: int) -> Frame:
-        if stamp(self._origin.path) != self._origin.stamp:
+        if stamp(self._opener.path) != self._opener.stamp:
             raise InputError("the file changed while it was being read")
         with self._lock:
             if self._process != os.getpid():  # a forked child would share its parent's positions in the files
                 self._process, self._idle = os.getpid(), []
-            reader = self._idle.pop() if self._idle else self._open.enter_context(self._origin.open())
+            reader = self._idle.pop() if self._idle else self._open.enter_context(self._opener.open())
         try:
             return reader.read(time, start, stop)
         finally:
@@ -67,12 +67,12 @@ class _Readers:
 
 
 @lru_cache(maxsize=2)
-def _shared_readers(origin: Origin) -> _Readers:
+def _shared_readers(opener: Opener) -> _Readers:
     """A worker unpickles a source for every band, and opening a mosaic can take longer than reading one."""
-    return _Readers(origin)
+    return _Readers(opener)
 
 
-class Source:
+class ImageSource:
     """Rows of a picture, or slices of a volume, with exactly the values and the mask that a whole read gives.
 
     It can be pickled, since it opens its file by path, and several threads may read at once.
@@ -91,7 +91,7 @@ class Source:
 
     def __init__(
         self,
-        origin: Origin,
+        opener: Opener,
         time: int,
         shape: tuple[int, ...],
         channels: int,
@@ -99,7 +99,7 @@ class Source:
         rgb: bool,
         chunk_height: int,
     ) -> None:
-        self._readers, self._time = _Readers(origin), time
+        self._readers, self._time = _Readers(opener), time
         self.shape, self.channels, self.dtype, self.rgb, self.chunk_height = shape, channels, dtype, rgb, chunk_height
 
     def read(self, start: int, stop: int) -> Frame:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from gpuseg.data.geometry import Geometry
 from gpuseg.io import atomic
 from gpuseg.io.labels import nifti, ome_zarr, tiff
-from gpuseg.io.labels.bands import Sink, Stack
+from gpuseg.io.labels.bands import LabelStack, Sink
 
 __all__ = ["SUFFIXES", "LabelsWriter", "labels_suffix", "labels_writer", "write_labels", "writer_bytes"]
 
@@ -36,7 +36,7 @@ def writer_bytes(shape: tuple[int, ...], geometry: Geometry | None = None) -> in
 class LabelsWriter:
     """Takes labels band by band: whole rows of a picture or whole slices of a volume, in order, time after time."""
 
-    def __init__(self, stack: Stack, sink: Sink) -> None:
+    def __init__(self, stack: LabelStack, sink: Sink) -> None:
         self.shape, self.dtype, self.ndim = stack.shape, stack.dtype, len(stack.shape)
         self._sink, self._total, self._done = sink, stack.times * stack.shape[0], 0
 
@@ -79,7 +79,7 @@ def labels_writer(
     position. Maps other than labels may have another `dtype`. A large TIFF gets tiles and overviews, and `pyramid`
     asks for them in one that would be small enough to do without.
     """
-    stack = Stack(times, tuple(shape), np.dtype(dtype), geometry or Geometry(), pyramid)
+    stack = LabelStack(times, tuple(shape), np.dtype(dtype), geometry or Geometry(), pyramid)
     if not times * prod(shape):
         raise ValueError("there are no labels to write")
     with atomic.writing(path) as temporary, _format(geometry).writing(temporary, stack) as sink:

@@ -10,7 +10,7 @@ from gpuseg.data.geometry import Geometry
 Sink: TypeAlias = Callable[[np.ndarray, int], None]  # takes a band, and the row of its time point at which it starts
 
 
-class Stack(NamedTuple):
+class LabelStack(NamedTuple):
     """All that is to be written."""
 
     times: int

@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 
 from gpuseg.io.images.nifti import parse_header
-from gpuseg.io.labels.bands import Sink, Stack
+from gpuseg.io.labels.bands import LabelStack, Sink
 from gpuseg.runtime import threads
 
 SUFFIX = ".nii.gz"
@@ -24,7 +24,7 @@ def held_bytes(_shape: tuple[int, ...]) -> int:
 
 
 @contextmanager
-def writing(path: Path, stack: Stack) -> Iterator[Sink]:
+def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
     with path.open("wb") as file:
         stream = _Gzip(file)
         stream.write(np.frombuffer(_header(stack), np.uint8))
@@ -32,7 +32,7 @@ def writing(path: Path, stack: Stack) -> Iterator[Sink]:
         stream.finish()
 
 
-def _header(stack: Stack) -> bytes:
+def _header(stack: LabelStack) -> bytes:
     assert stack.geometry.nifti is not None
     header = parse_header(stack.geometry.nifti).as_byteswapped("=")
     stored, sizes = header.get_data_shape(), header["pixdim"].copy()

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.io.labels.bands import Overview, Sink, Stack, factors
+from gpuseg.io.labels.bands import LabelStack, Overview, Sink, factors
 from gpuseg.runtime import threads
 
 SUFFIX = ".ome.zarr"
@@ -31,7 +31,7 @@ def held_bytes(shape: tuple[int, ...]) -> int:
 
 
 @contextmanager
-def writing(path: Path, stack: Stack) -> Iterator[Sink]:
+def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
     import zarr
 
     assert stack.geometry.ome_zarr is not None
@@ -85,7 +85,7 @@ class _Chunks:
             raise error
 
 
-def _attributes(stack: Stack, zarr_format: int, reductions: list[int]) -> dict[str, Any]:
+def _attributes(stack: LabelStack, zarr_format: int, reductions: list[int]) -> dict[str, Any]:
     assert stack.geometry.ome_zarr is not None
     known = [stack.geometry.ome_zarr["axes"].get(letter, {}) for letter in stack.axes]
     axes = [

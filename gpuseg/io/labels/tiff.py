@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 
 from gpuseg.io.labels import tiff_tags
-from gpuseg.io.labels.bands import Overview, Sink, Stack, factors
+from gpuseg.io.labels.bands import LabelStack, Overview, Sink, factors
 from gpuseg.runtime import threads
 
 SUFFIX = ".tif"
@@ -32,7 +32,7 @@ def held_bytes(shape: tuple[int, ...]) -> int:
 
 
 @contextmanager
-def writing(path: Path, stack: Stack) -> Iterator[Sink]:
+def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
     """A TIFF holds one size after another, so each is compressed into a nameless file, to be joined at the end."""
     plane = stack.shape[-2:]
     largest = LARGEST_STRIPED_MAP if stack.geometry.is_georeferenced else LARGEST_STRIPED
@@ -56,7 +56,7 @@ def writing(path: Path, stack: Stack) -> Iterator[Sink]:
         _join(path, stack, spools, {"tile": segment} if tiled else {"rowsperstrip": segment[0]})
 
 
-def _join(path: Path, stack: Stack, spools: dict[int, "_Spool"], cutting: dict[str, Any]) -> None:
+def _join(path: Path, stack: LabelStack, spools: dict[int, "_Spool"], cutting: dict[str, Any]) -> None:
     # GDAL's overviews follow their picture. OME's hang from each page, where QuPath looks for them.
     is_flat_map = stack.geometry.is_georeferenced and len(stack.axes) == 2
     is_ome = not is_flat_map and (stack.geometry.ome is not None or len(spools) > 1)

@@ -10,10 +10,10 @@ import tifffile
 from gpuseg.data.geometry import Geometry
 from gpuseg.io.images.tiff.tags import gdal_tags
 from gpuseg.io.images.units import OME_SYMBOLS
-from gpuseg.io.labels.bands import Stack
+from gpuseg.io.labels.bands import LabelStack
 
 
-def of_picture(stack: Stack, is_ome: bool) -> dict[str, Any]:
+def of_picture(stack: LabelStack, is_ome: bool) -> dict[str, Any]:
     """Keywords for `TiffWriter.write`."""
     geometry, axes = stack.geometry, stack.axes
     tags: dict[str, Any] = {"metadata": None}
@@ -44,7 +44,7 @@ def _ome_sizes(geometry: Geometry) -> dict[str, Any]:
     return sizes
 
 
-def _position(stack: Stack) -> list[Any]:
+def _position(stack: LabelStack) -> list[Any]:
     """rasterio writes a GeoTIFF of one pixel at the labels' position, and the labels take its tags.
 
     It does not write their tiles too, as it reports no full disk on closing a file, and would have to read the

@@ -39,7 +39,7 @@ class Outputs:
         return [*compress((LABELS, PREVIEW, TABLE), (self.labels, self.preview, self.table))]
 
 
-class Job(NamedTuple):
+class ClipJob(NamedTuple):
     open: Callable[[range], AbstractContextManager[Clip]]
     chosen: range
     method: Srm | Follow
@@ -78,7 +78,7 @@ class Ready(NamedTuple):
 Progress = Callable[[int, int | None], AbstractContextManager[Callable[[], None]]]
 
 
-def segment_clip(job: Job, claim: Claim, progress: Progress) -> Ending:
+def segment_clip(job: ClipJob, claim: Claim, progress: Progress) -> Ending:
     """Write the outputs, for the caller to commit. `progress(done, total)` gives a function to call after each frame.
 
     A fault in the input after the first frame is returned, and the frames before it are kept. Any other is raised.
@@ -112,7 +112,7 @@ def segment_clip(job: Job, claim: Claim, progress: Progress) -> Ending:
 
 
 def _labelled(
-    job: Job, clip: Clip, settings: dict[str, Any], checkpoint: Checkpoint, resumed: Resumed | None, skipped: int
+    job: ClipJob, clip: Clip, settings: dict[str, Any], checkpoint: Checkpoint, resumed: Resumed | None, skipped: int
 ) -> Generator[Labelled, None, None]:
     waiting: deque[ClipFrame] = deque()
 

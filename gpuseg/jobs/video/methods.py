@@ -18,7 +18,7 @@ from gpuseg.methods.frames import pictures_of
 from gpuseg.methods.merging import Options
 from gpuseg.runtime.pipeline import prefetched
 
-Labelled = Generator[tuple[np.ndarray, State | None], None, None]
+LabelsAndStates = Generator[tuple[np.ndarray, State | None], None, None]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Srm:
         keywords: dict[str, Any],
         is_due: Callable[[], bool],
         resumed: Resumed | None,
-    ) -> Labelled:
+    ) -> LabelsAndStates:
         tracker = Tracker()
         if resumed:
             tracker.go_on_from(resumed.labels, int(resumed.state["last id"]))
@@ -66,7 +66,7 @@ class Follow:
         keywords: dict[str, Any],
         is_due: Callable[[], bool],
         resumed: Resumed | None,
-    ) -> Labelled:
+    ) -> LabelsAndStates:
         mask = keywords.pop("mask")
         follower = Follower(self.level, self.markers, self.scale, **keywords)
         if resumed:

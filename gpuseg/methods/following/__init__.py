@@ -10,7 +10,7 @@ from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_label_image
 from gpuseg.inputs.samples import plain_type
 from gpuseg.methods.following import frame
-from gpuseg.methods.following.frame import Baton, Options
+from gpuseg.methods.following.frame import Baton, FollowOptions
 from gpuseg.methods.following.naming import NO_NAMES
 from gpuseg.methods.frames import Frames, pictures_of
 from gpuseg.methods.trees.options import TreeOptions, check_level
@@ -87,7 +87,7 @@ class Follower(Frames):
     ) -> None:
         tree = check_options(level, scale, basin, color_space)
         super().__init__(backend)
-        self._options = Options(float(level), tree, spacing, value_range, backend, markers is not None)
+        self._options = FollowOptions(float(level), tree, spacing, value_range, backend, markers is not None)
         self._markers = None if markers is None else _own_copy(markers)
         self._batons: deque[Baton] = deque()
         self.last = Baton()

@@ -34,7 +34,7 @@ CHECK_EVERY = 8  # frames, for the scale
 
 
 @dataclass(frozen=True)
-class Options:
+class FollowOptions:
     level: float
     tree: TreeOptions
     spacing: Any
@@ -74,7 +74,7 @@ def give(part: Future[Any], value: Any) -> None:
         part.set_result(value)
 
 
-def label(options: Options, before: Baton, baton: Baton, markers: Array | None, picture: Picture) -> list[Array]:
+def label(options: FollowOptions, before: Baton, baton: Baton, markers: Array | None, picture: Picture) -> list[Array]:
     """The frame's ids. Only the first frame has `markers`."""
 
     def work(backend: Backend) -> Array:
@@ -126,7 +126,7 @@ def _in_object(view: View) -> float:
 
 
 def _look(
-    picture: Picture, options: Options, before: Baton, baton: Baton, backend: Backend
+    picture: Picture, options: FollowOptions, before: Baton, baton: Baton, backend: Backend
 ) -> tuple[Tones, np.ndarray, Pyramid, Array | None]:
     """The frame's tones, their ranges, their pyramid, and the field of motion unless the frame starts a shot."""
 
@@ -151,7 +151,7 @@ def _look(
     return tones, ranges, pyramid, field
 
 
-def _view(tones: Tones, axes: int, options: Options, shot: Shot | None, backend: Backend) -> tuple[View, int]:
+def _view(tones: Tones, axes: int, options: FollowOptions, shot: Shot | None, backend: Backend) -> tuple[View, int]:
     """How to look at a frame that goes on with the `shot`, if any, and the frames since the scale was measured."""
     spacing = as_spacing(options.spacing, axes)
     if shot and shot.unchecked + 1 < CHECK_EVERY:

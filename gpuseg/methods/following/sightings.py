@@ -18,7 +18,7 @@ PROBES_IN_A_BASIN = 3  # at least, in the smallest
 SMALL_FRAME = 1 << 16  # pixels; up to here, every one is a probe
 
 
-class Patches(NamedTuple):
+class Footprints(NamedTuple):
     """Basins or regions, a row for each label from 0. Places are along z, y and x, in pixels."""
 
     area: np.ndarray  # in probes
@@ -27,7 +27,7 @@ class Patches(NamedTuple):
     low: np.ndarray
     high: np.ndarray
 
-    def pooled(self, owners: np.ndarray) -> "Patches":
+    def pooled(self, owners: np.ndarray) -> "Footprints":
         """The unions of the rows that have one owner."""
         area = np.bincount(owners, self.area)
         sums = np.stack([np.bincount(owners, self.area * column) for column in (*self.centre.T, *self.colour.T)], 1)
@@ -36,11 +36,11 @@ class Patches(NamedTuple):
         for axis in range(3):  # NumPy is fast at this only for flat arrays
             np.minimum.at(low[axis], owners, self.low[:, axis])
             np.maximum.at(high[axis], owners, self.high[:, axis])
-        return Patches(area, means[:, :3], means[:, 3:], low.T, high.T)
+        return Footprints(area, means[:, :3], means[:, 3:], low.T, high.T)
 
 
 class Sighting(NamedTuple):
-    basins: Patches
+    basins: Footprints
     steps: np.ndarray  # by basin: its mean motion less that of the scene, in cells of the finest sketch
     links: tuple[np.ndarray, np.ndarray, np.ndarray]  # a basin, one of the frame before, and the probes that they share
     probe: float  # the area that one stands for, as a share of an object's
@@ -69,5 +69,5 @@ def sight(
         steps -= np.quantile(steps, 0.5, axis=0, weights=area, method="inverted_cdf")
     own, earlier, shared = summed(probes.keys, probes.counts)
     both = (own != 0) & (earlier != 0)
-    patches = Patches(area, means[:, :3], means[:, 3:6], low, high)
-    return Sighting(patches, steps, (own[both], earlier[both], shared[both]), side**axes / in_object)
+    footprints = Footprints(area, means[:, :3], means[:, 3:6], low, high)
+    return Sighting(footprints, steps, (own[both], earlier[both], shared[both]), side**axes / in_object)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.methods.following.sightings import Patches
+from gpuseg.methods.following.sightings import Footprints
 
 LONGEST_UNSEEN = 25  # frames for which an id is kept with nothing of it in sight
 LONGEST_IN_PART = 50  # frames; whatever is then left of it counts as the whole
@@ -39,7 +39,7 @@ class Tracks(NamedTuple):
         return self._replace(centre=centre, in_part=self.in_part + 1, unseen=self.unseen + 1)
 
 
-def _starting(regions: Patches, chosen: np.ndarray, ids: np.ndarray, markers: np.ndarray) -> Tracks:
+def _starting(regions: Footprints, chosen: np.ndarray, ids: np.ndarray, markers: np.ndarray) -> Tracks:
     centre, never = regions.centre[chosen], np.zeros(len(chosen), np.int64)
     reach = np.maximum(np.maximum(regions.high[chosen] - centre, centre - regions.low[chosen]), 0)
     unknown = np.full((len(chosen), 3), np.nan)
@@ -48,10 +48,12 @@ def _starting(regions: Patches, chosen: np.ndarray, ids: np.ndarray, markers: np
     )
 
 
-NO_TRACKS = _starting(Patches(np.zeros(0), *np.zeros((4, 0, 3))), np.zeros(0, int), *np.zeros((2, 0), np.int32))
+NO_TRACKS = _starting(Footprints(np.zeros(0), *np.zeros((4, 0, 3))), np.zeros(0, int), *np.zeros((2, 0), np.int32))
 
 
-def claims(tracks: Tracks, regions: Patches, ids: np.ndarray, heirs: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+def claims(
+    tracks: Tracks, regions: Footprints, ids: np.ndarray, heirs: np.ndarray, neighbours: np.ndarray
+) -> np.ndarray:
     """`ids`, where each region without one has that of a hidden thing if it may be a piece of it.
 
     It must lie where that thing would be, fit into its missing area, and either have its colour or have come from it,
@@ -79,7 +81,7 @@ def claims(tracks: Tracks, regions: Patches, ids: np.ndarray, heirs: np.ndarray,
     return claimed
 
 
-def updated(tracks: Tracks, regions: Patches, ids: np.ndarray, markers: np.ndarray) -> Tracks:
+def updated(tracks: Tracks, regions: Footprints, ids: np.ndarray, markers: np.ndarray) -> Tracks:
     """With a frame's regions, by their `ids` and `markers`. An id in several pieces is judged by the largest."""
     largest_first = 1 + np.argsort(-regions.area[1:], kind="stable")
     names, first = np.unique(ids[largest_first], return_index=True)

@@ -16,7 +16,7 @@ from gpuseg.data import nodata
 from gpuseg.errors import InputError
 from gpuseg.io.images import units
 from gpuseg.io.images.geo import gdal, sidecars
-from gpuseg.io.images.layout import Layout, Samples, Window, extent
+from gpuseg.io.images.layout import FileLayout, StoredSamples, Window, extent
 from gpuseg.runtime import threads
 
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
@@ -24,7 +24,7 @@ _VRT_ROWS = (128, 1024)  # the least and the most that are read together
 
 
 @contextmanager
-def opened(source: Path | bytes, driver: str | None, plain: Layout | None = None) -> Iterator[Layout]:
+def opened(source: Path | bytes, driver: str | None, plain: FileLayout | None = None) -> Iterator[FileLayout]:
     """Describe a file as GDAL sees it. `plain` is what another reader made of it, if one could.
 
     That reader keeps the pixels of an ordinary picture or of a stack, and GDAL adds their position and masks.
@@ -51,7 +51,7 @@ def opened(source: Path | bytes, driver: str | None, plain: Layout | None = None
         yield layout
 
 
-def _combined(dataset: DatasetReader, vrt_rows: int, plain: Layout | None, path: Path | None) -> Layout:
+def _combined(dataset: DatasetReader, vrt_rows: int, plain: FileLayout | None, path: Path | None) -> FileLayout:
     if plain is None:
         return _placed(_describe(dataset, vrt_rows), dataset, path)
     placed = _placed(plain, dataset, path)
@@ -71,7 +71,7 @@ def _combined(dataset: DatasetReader, vrt_rows: int, plain: Layout | None, path:
     return _placed(replace(own, alpha_may_be_band=plain.alpha_may_be_band), dataset, path)
 
 
-def _describe(dataset: DatasetReader, vrt_rows: int) -> Layout:
+def _describe(dataset: DatasetReader, vrt_rows: int) -> FileLayout:
     if not dataset.count:
         raise InputError("the picture has no bands")
     dtype = np.result_type(*(name.replace("complex_int16", "complex64") for name in dataset.dtypes))
@@ -87,7 +87,7 @@ def _describe(dataset: DatasetReader, vrt_rows: int) -> Layout:
     def in_order(bands: int, height: int, width: int) -> tuple[int, ...]:
         return (bands, height, width) if letters == "SYX" else (height, width, bands)
 
-    def read(window: Window) -> Samples:
+    def read(window: Window) -> StoredSamples:
         bands, down, across = (window[letters.index(letter)] for letter in "SYX")
         indexes = list(range(bands.start + 1, bands.stop + 1))
         start, stop, step = down.start, down.stop, down.stop - down.start
@@ -112,10 +112,10 @@ def _describe(dataset: DatasetReader, vrt_rows: int) -> Layout:
         def cut(part: np.ndarray) -> np.ndarray:
             return part[:, down.start - start : down.stop - start, across].transpose(in_order(0, 1, 2))
 
-        return Samples(cut(values), *(None if mask is None else cut(mask) for mask in (keep, valid)))
+        return StoredSamples(cut(values), *(None if mask is None else cut(mask) for mask in (keep, valid)))
 
     is_palette = meanings[0] == ColorInterp.palette and dtype.kind in "iu"
-    return Layout(
+    return FileLayout(
         in_order(dataset.count, dataset.height, dataset.width),
         letters,
         dtype,
@@ -144,13 +144,13 @@ def _has_mask(dataset: DatasetReader) -> bool:
     return MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
 
 
-def _with_masks(layout: Layout, dataset: DatasetReader) -> Layout:
+def _with_masks(layout: FileLayout, dataset: DatasetReader) -> FileLayout:
     """GDAL's no-data and mask, on pixels that another reader decodes."""
     if not _has_mask(dataset):
         return replace(layout, nodata=None if dataset.nodata is None else nodata.parse(dataset.nodata))
     y, x = layout.axes.index("Y"), layout.axes.index("X")
 
-    def read(window: Window) -> Samples:
+    def read(window: Window) -> StoredSamples:
         samples = layout.read(window)
         with gdal.environment():
             keep = dataset.read_masks(1, window=tuple((window[axis].start, window[axis].stop) for axis in (y, x))) != 0
@@ -160,7 +160,7 @@ def _with_masks(layout: Layout, dataset: DatasetReader) -> Layout:
     return replace(layout, read=read)
 
 
-def _placed(layout: Layout, dataset: DatasetReader | None, path: Path | None) -> Layout:
+def _placed(layout: FileLayout, dataset: DatasetReader | None, path: Path | None) -> FileLayout:
     """The layout with its position, if it has one. A map is never turned, and its alpha is often infrared."""
     transform = None if dataset is None or dataset.transform.is_identity else dataset.transform
     points, crs = ([], None) if dataset is None else dataset.gcps

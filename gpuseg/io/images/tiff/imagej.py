@@ -9,7 +9,7 @@ from numpy.polynomial.polynomial import polyval
 
 from gpuseg.errors import InputError
 from gpuseg.io.images.calibration import calibrated
-from gpuseg.io.images.layout import Layout
+from gpuseg.io.images.layout import FileLayout
 
 _NONE = 20
 # By the numbers in ImageJ's Calibration class.
@@ -28,7 +28,7 @@ _FUNCTIONS: dict[int, Callable[..., np.ndarray]] = {
 }
 
 
-def with_calibration(layout: Layout, metadata: Mapping[str, Any]) -> Layout:
+def with_calibration(layout: FileLayout, metadata: Mapping[str, Any]) -> FileLayout:
     number = metadata.get("cf", _NONE)
     coefficients = [float(metadata[key]) for key in takewhile(metadata.__contains__, (f"c{n}" for n in count()))]
     applies = layout.colour == "grey" and layout.dtype in (np.uint8, np.uint16)  # as in ImageJ

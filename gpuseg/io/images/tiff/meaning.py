@@ -13,7 +13,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFi
 
 from gpuseg.errors import InputError
 from gpuseg.io.images import axes
-from gpuseg.io.images.layout import Directory, Layout, Samples, Window, at_once, extent
+from gpuseg.io.images.layout import Directory, FileLayout, StoredSamples, Window, at_once, extent
 from gpuseg.io.images.ordinary import describe_image
 from gpuseg.io.images.tiff import damage, imagej, sizes, windows
 from gpuseg.io.images.tiff.choosing import Choice, choose, window_of
@@ -36,7 +36,7 @@ _MICROSCOPES = ("imagej", "ome", "mmstack", "ndtiff", "lsm", "stk", "fluoview", 
 @contextmanager
 def opened(
     source: Path | IO[bytes], series: int | None = None, page: int | None = None, split_positions: bool = True
-) -> Iterator[Layout]:
+) -> Iterator[FileLayout]:
     """Describe one of the file's pictures, or one page of it."""
     with open_set(source) as tiff:
         with damage.refusing_losses():
@@ -60,7 +60,7 @@ def _check_extent(choice: Choice) -> None:
     damage.check_pages(windows.find_page(series, number) for number in windows.page_numbers(series, window_of(choice)))
 
 
-def _describe(tiff: TiffFile, choice: Choice) -> Layout:
+def _describe(tiff: TiffFile, choice: Choice) -> FileLayout:
     series, page = choice.series, choice.series.keyframe
     geometry = sizes.read_geometry(tiff, series)
     compressed_as_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.APERIO_JP2000_YCBC)
@@ -72,25 +72,25 @@ def _describe(tiff: TiffFile, choice: Choice) -> Layout:
     return imagej.with_calibration(layout, tiff.imagej_metadata or {})
 
 
-def _samples(tiff: TiffFile, choice: Choice) -> Layout:
+def _samples(tiff: TiffFile, choice: Choice) -> FileLayout:
     series, chosen = choice.series, window_of(choice)
     if len(series.shape) == 1:
-        return Layout((1, *series.shape), "YX", series.dtype, _whole(series, (1, *series.shape)))
+        return FileLayout((1, *series.shape), "YX", series.dtype, _whole(series, (1, *series.shape)))
     outer = windows.outer_axes(series)
     reader = None if outer is None or series.transform else windows.Windows(series, outer)
-    read_series = _whole(series, series.shape) if reader is None else lambda window: Samples(reader.read(window))
+    read_series = _whole(series, series.shape) if reader is None else lambda window: StoredSamples(reader.read(window))
 
-    def read(window: Window) -> Samples:
+    def read(window: Window) -> StoredSamples:
         pairs = zip(window, chosen, strict=True)
         with damage.refusing_losses():
             return read_series(tuple(slice(span.start + part.start, span.stop + part.start) for span, part in pairs))
 
     dtype = None if series.transform else series.dtype
-    return Layout(extent(chosen), _axes(tiff, series), dtype, read, None if reader is None else reader.chunks)
+    return FileLayout(extent(chosen), _axes(tiff, series), dtype, read, None if reader is None else reader.chunks)
 
 
-def _whole(series: TiffPageSeries, shape: tuple[int, ...]) -> Callable[[Window], Samples]:
-    return at_once(lambda: Samples(series.asarray().reshape(shape)))
+def _whole(series: TiffPageSeries, shape: tuple[int, ...]) -> Callable[[Window], StoredSamples]:
+    return at_once(lambda: StoredSamples(series.asarray().reshape(shape)))
 
 
 def _axes(tiff: TiffFile, series: TiffPageSeries) -> str:
@@ -104,7 +104,7 @@ def _axes(tiff: TiffFile, series: TiffPageSeries) -> str:
     return letters
 
 
-def _with_colours(layout: Layout, tiff: TiffFile, series: TiffPageSeries) -> Layout:
+def _with_colours(layout: FileLayout, tiff: TiffFile, series: TiffPageSeries) -> FileLayout:
     page = series.keyframe
     colour = _COLOURS[PHOTOMETRIC(page.photometric)]
     colour_samples = page.samplesperpixel - len(page.extrasamples)
@@ -129,7 +129,7 @@ def _with_colours(layout: Layout, tiff: TiffFile, series: TiffPageSeries) -> Lay
     )
 
 
-def _directory(tiff: TiffFile, series: TiffPageSeries, layout: Layout) -> Directory:
+def _directory(tiff: TiffFile, series: TiffPageSeries, layout: FileLayout) -> Directory:
     page = series.keyframe
     letters = "".join(letter for letter, size in zip(layout.axes, layout.shape, strict=True) if size > 1)
     is_one_page = series.size == page.size and set(letters) <= set("YXS") and not tiff.is_imagej
@@ -149,7 +149,7 @@ def _palette(page: TiffPage) -> np.ndarray:
     return (entries >> 8 if entries.max() > 255 else entries).astype(np.uint8)  # some writers store 8 bits, not 16
 
 
-def _through_pillow(tiff: TiffFile, series: TiffPageSeries) -> Layout:
+def _through_pillow(tiff: TiffFile, series: TiffPageSeries) -> FileLayout:
     """Pillow converts the rarer colour spaces."""
     from PIL.TiffImagePlugin import TiffImageFile
 
