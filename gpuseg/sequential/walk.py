@@ -62,7 +62,7 @@ class Walker:
         self._rule, self._allocate, self._width = rule, allocate, rule.channels + 1
         self._steps = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
         self._lanes, self._apart = lanes_for(rule.channels), np.empty(3 * BATCH, np.uint32)
-        self._restored = repairs.nothing_restored(bands, index)
+        self._restored = repairs.nothing_restored(bands, np.dtype(index))
         self.unions = Unions(
             regions=allocate(atom_room, index),
             following=allocate(atom_room, index),
@@ -254,10 +254,7 @@ def _walk_from(
         cursor[WEIGHT], turn = weight, band.number * WEIGHTS + weight
         if restored.heads[turn]:
             repairs.open_turn(restored, turn, regions)
-        elif (lists.starts[0, weight], lists.starts[1, weight]) == (
-            lists.starts[0, weight + 1],
-            lists.starts[1, weight + 1],
-        ):
+        elif cursor[EDGE] == lists.starts[0, weight + 1] and cursor[PIECE] == lists.starts[1, weight + 1]:
             continue
         while True:
             due = repairs.next_due(restored)

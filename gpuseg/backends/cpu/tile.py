@@ -6,7 +6,6 @@ becomes a piece of the atom if it is likely to merge, and else a new atom. Regio
 A tile's pixels are numbered from 0 and its atoms from ROOM.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,12 +144,15 @@ def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, lanes: Any) -> int:
 @inner
 def tabulate_allowances(scratch: Scratch, rule: Rule) -> None:
     """For each size, the squared gap that lets a region join another for certain, or an atom as a guess."""
-    scratch.allowances[:] = -1
-    for size in range(1, LARGEST_PIECE + 1 if rule.kind != BY_SIZE else 0):
-        certain = rough_bound(rule, size) * CELL_SLACK
-        scratch.allowances[2 * size] = certain**2
-        scratch.allowances[2 * size + 1] = (certain * min(BOLDNESS, TRUST / math.sqrt(size))) ** 2
-    scratch.allowances[: 2 * min(rule.always, LARGEST_PIECE) + 2] = TONES**2
+    for size in range(LARGEST_PIECE + 2):
+        if size <= min(rule.always, LARGEST_PIECE):
+            certain = guessed = TONES**2.0
+        elif size > LARGEST_PIECE or rule.kind == BY_SIZE:
+            certain = guessed = -1.0
+        else:
+            certain = (rough_bound(rule, size) * CELL_SLACK) ** 2
+            guessed = certain * min(BOLDNESS**2, TRUST**2 / size)
+        scratch.allowances[2 * size], scratch.allowances[2 * size + 1] = certain, guessed
 
 
 @inline

@@ -102,21 +102,15 @@ def arrange(order: Order, edges: np.ndarray, place: Place, zero_merges: bool) ->
 @inner
 def _spare_latest(order: Order, across: int, down: int, right: int, below: int, pixels: int) -> None:
     """In the squares of two directions. Between equal ranks, the order is top, left, right, bottom."""
-    count = max(pixels - below - right, 0)
-    tops, lefts = order.ranks[across][:count], order.ranks[down][:count]
-    rights, bottoms = order.ranks[down][right:], order.ranks[across][below:]
-    needed = order.needed[across]
-    for i in range(len(tops)):
-        needed[i] &= (tops[i] <= lefts[i]) | (tops[i] <= rights[i]) | (tops[i] <= bottoms[i])
-    needed = order.needed[down]
-    for i in range(len(tops)):
-        needed[i] &= (lefts[i] < tops[i]) | (lefts[i] <= rights[i]) | (lefts[i] <= bottoms[i])
-    needed = order.needed[down][right:]
-    for i in range(len(tops)):
-        needed[i] &= (rights[i] < tops[i]) | (rights[i] < lefts[i]) | (rights[i] <= bottoms[i])
-    needed = order.needed[across][below:]
-    for i in range(len(tops)):
-        needed[i] &= (bottoms[i] < tops[i]) | (bottoms[i] < lefts[i]) | (bottoms[i] < rights[i])
+    directions, shifts = (across, down, down, across), (wide(0), wide(0), right, below)
+    for side in range(4):
+        own, needed = order.ranks[directions[side]][shifts[side] :], order.needed[directions[side]][shifts[side] :]
+        a = order.ranks[directions[(side + 1) % 4]][shifts[(side + 1) % 4] :]
+        b = order.ranks[directions[(side + 2) % 4]][shifts[(side + 2) % 4] :]
+        c = order.ranks[directions[(side + 3) % 4]][shifts[(side + 3) % 4] :]
+        for i in range(pixels - below - right):
+            latest = max(np.uint16(a[i] + (side < 3)), np.uint16(b[i] + (side < 2)), np.uint16(c[i] + (side < 1)))
+            needed[i] &= own[i] < latest
 
 
 @inner
@@ -158,7 +152,8 @@ def _add_crossing(visits: np.ndarray, count: int, edge: int, pixel: int) -> int:
 def _sort(order: Order, count: int) -> int:
     """A stable counting sort. Each quarter has its own cursors, so that equal ranks do not wait for one another."""
     visits, cursors, share, last = order.visits, order.cursors, count // SORT_LANES, SORT_LANES - 1
-    cursors[:] = 0
+    for i in range(len(cursors)):
+        cursors[i] = 0
     for i in range(share):
         for lane in range(SORT_LANES):
             cursors[(visits[np.uint64(i + lane * share)] >> 16) * SORT_LANES + lane] += 1
