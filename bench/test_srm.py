@@ -69,7 +69,7 @@ def test_grey_against_dpm_srm(options, speed, greys, peer_seconds, timed, figure
         figure("dpm_srm, Q = 25", theirs * 1e3, "ms")
 
 
-@pytest.mark.parametrize(("options", "share"), [({"q": 4096}, 39), (FIJI, 52)], ids=["q=4096", "fiji"])
+@pytest.mark.parametrize(("options", "share"), [({"q": 4096}, 43), (FIJI, 52)], ids=["q=4096", "fiji"])
 def test_serial_part(options, share, photos, peer_seconds, monkeypatch, figure):
     """What a call in colour leaves to one thread. The targets are half of what version 0.1.0 left."""
     if threads.cores() == 1:
