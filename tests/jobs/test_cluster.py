@@ -15,7 +15,7 @@ import gpuseg
 from gpuseg import backends
 from gpuseg.jobs.job import Reading, make_job
 from gpuseg.jobs.plan import plan
-from gpuseg.methods.streaming import GPU_WORKERS
+from gpuseg.methods.frames import GPU_WORKERS
 from tests.commands import files_in, report_of, save_pictures
 
 distributed = pytest.importorskip("distributed")
