@@ -1,1 +1,1 @@
-"""What is built on labels: tables, pictures and ids that persist."""
+"""What is built on labels: tables, polygons, pictures and ids that persist."""

@@ -14,9 +14,7 @@ from gpuseg.io import atomic
 from gpuseg.io.labels import nifti, ome_zarr, tiff
 from gpuseg.io.labels.bands import LabelStack, Sink
 
-__all__ = ["SUFFIXES", "LabelsWriter", "labels_suffix", "labels_writer", "write_labels", "writer_bytes"]
-
-SUFFIXES = (tiff.SUFFIX, nifti.SUFFIX, ome_zarr.SUFFIX)
+__all__ = ["LabelsWriter", "labels_suffix", "labels_writer", "write_labels", "writer_bytes"]
 
 
 def _format(geometry: Geometry | None) -> Any:

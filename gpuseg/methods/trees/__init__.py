@@ -1,7 +1,7 @@
 """Merging hierarchies.
 
-A back end reduces the picture to `tallies` of its basins. The host then merges them by the `contour` criterion or
-by the paper's `statistical` ones, into a `Tree`.
+A back end reduces the picture to `tallies` of its basins. The host then merges them by the `contour` criterion,
+by `ward`'s or by the paper's `statistical` ones, into a `Tree`.
 """
 
 from gpuseg.methods.trees.building import hierarchy
