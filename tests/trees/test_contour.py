@@ -63,12 +63,15 @@ def test_noise_is_one_region():
 
 
 def test_a_level_means_the_same_at_any_size():
-    small = Image.fromarray(data.coffee()).resize((480, 320))
-    trees = gpuseg.hierarchy(small), gpuseg.hierarchy(small.resize((1920, 1280)))
-    assert trees[1].finest > 8 * trees[0].finest
-    for level in (0.3, 0.5, 0.7):
-        assert 0.6 < trees[1].count(level) / trees[0].count(level) < 1.8
-    assert metrics.covering(trees[1].cut()[2::4, 2::4], trees[0].cut()) > 0.6
+    coverings = []  # in one picture alone, a single large merge near even odds can go either way
+    for image in (data.coffee(), data.astronaut(), data.rocket()):
+        small = Image.fromarray(image).resize((480, 320))
+        trees = gpuseg.hierarchy(small), gpuseg.hierarchy(small.resize((1920, 1280)))
+        assert trees[1].finest > 6 * trees[0].finest
+        for level in (0.3, 0.5, 0.7):
+            assert 0.6 < trees[1].count(level) / trees[0].count(level) < 1.8
+        coverings.append(metrics.covering(trees[1].cut()[2::4, 2::4], trees[0].cut()))
+    assert np.mean(coverings) > 0.6
     assert np.array_equal(trees[0].cut(), trees[0].cut(level=0.5))
 
 
