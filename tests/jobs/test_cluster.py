@@ -79,11 +79,13 @@ def test_a_worker_of_many_threads_limits_the_files_on_its_gpu(monkeypatch, backe
     from gpuseg.jobs import cluster
 
     monkeypatch.setattr(backends, "status", lambda: SimpleNamespace(usable=True))
-    monkeypatch.setattr(cluster, "get_worker", lambda: SimpleNamespace(state=SimpleNamespace(nthreads=64)))
-    monkeypatch.setattr(cluster, "Turns", lambda _cores, _side_by_side, computing: computing)
+    worker = SimpleNamespace(state=SimpleNamespace(nthreads=64), memory_manager=SimpleNamespace(memory_limit=None))
+    monkeypatch.setattr(cluster, "get_worker", lambda: worker)
+    monkeypatch.setattr(cluster, "Turns", lambda _cores, _side_by_side, computing, _room: computing)
     monkeypatch.setattr(cluster, "_turns", cluster._turns.__wrapped__)
     monkeypatch.setattr(cluster, "process", lambda _job, _item, turns: turns)
-    assert cluster.segment_file(make_job(Lethal(backend), Reading(), False), None) == most
+    share = cluster.Share(None, None, cluster.SHARED_FROM)
+    assert cluster.segment_file(make_job(Lethal(backend), Reading(), False), None, share) == most
 
 
 @dataclass(frozen=True)
