@@ -192,13 +192,13 @@ def blurred_borders(truths: list[np.ndarray], sigma: float) -> np.ndarray:
 
 
 def with_edges(photographs, nuclei) -> Iterator[Example]:
-    """Maps as a good network might give them: the true borders, blurred, and in most with gaps and clutter."""
+    """Maps as a good network might give them: the true borders, blurred, and in some with gaps and clutter."""
     rng, hidden = np.random.default_rng(3), [("", image, [truth]) for image, truth in hidden_cells(6)]
-    for kind, samples in (("edges", photographs), ("nuclei", nuclei), ("drawings", hidden)):
+    for kind, samples in (("edges", 2 * photographs), ("nuclei", nuclei), ("drawings", hidden)):
         for source, (_, image, truths) in enumerate(samples):
-            edges, faults = blurred_borders(truths, rng.uniform(0.7, 2.5)), rng.choice([0, 0.15, 0.3])
+            edges, faults = blurred_borders(truths, rng.uniform(0.7, 2.5)), rng.choice([0, 0, 0, 0.08, 0.2])
             gaps, haze = (ndimage.gaussian_filter(rng.normal(size=edges.shape), 4) for _ in range(2))
             clutter = ndimage.gaussian_gradient_magnitude(image.reshape(*edges.shape, -1).mean(-1), 1.5)
             clutter = clutter / (clutter.max() + 1) + abs(haze) / (4 * haze.std())
             edges = edges / (edges.max() or 1) * (1 + faults * gaps / gaps.std()) + faults * clutter
-            yield from example(source, kind, image, truths, edges=edges.clip(0, 1))
+            yield from example(source % len(photographs), kind, image, truths, edges=edges.clip(0, 1))

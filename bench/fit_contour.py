@@ -39,7 +39,7 @@ KINDS = {
     "nuclei": (0.6, 0.2),
     "drawings": (0.6, 0.0),
     "features": (0.85, 0.4),
-    "edges": (0.7, 0.2),
+    "edges": (0.7, 0.7),
 }
 SIZE_DISCOUNT = 0.1  # taken off the size's weight: a small, distinct region is cheap to keep, and users want it
 ODDS = np.linspace(-1.5, 1.5, 7)  # the log odds at which to report
