@@ -23,7 +23,7 @@ def tree_and_cut(picture, **options):
 def test_default(backend, photos, timed, figure):
     call = partial(tree_and_cut, backend=backend)
     seconds = timed(call, photos.values(), ROUNDS[backend])
-    figure(f"hierarchy, {backend}", seconds * 1e3, "ms", at_most=100 if backend == "cuda" else None)
+    figure(f"hierarchy, {backend}", seconds * 1e3, "ms", at_most=25 if backend == "cuda" else None)
     runs = [timing.by_stage(partial(call, photo)) for photo in photos.values()]
     for name in runs[0]:
         figure(f"hierarchy, {backend}, stage: {name}", [run.get(name, 0) * 1e3 for run in runs], "ms")

@@ -36,7 +36,7 @@ def default_seconds(photos):
 
 def test_default(backend, photos, timed, figure):
     seconds = timed(on(backend), photos.values(), ROUNDS[backend])
-    figure(f"srm, {backend}", seconds * 1e3, "ms", at_most=15 if backend == "cuda" else None)
+    figure(f"srm, {backend}", seconds * 1e3, "ms", at_most=12 if backend == "cuda" else None)
     runs = [timing.by_stage(partial(on(backend), photo)) for photo in photos.values()]
     for name in runs[0]:
         figure(f"srm, {backend}, stage: {name}", [run.get(name, 0) * 1e3 for run in runs], "ms")
@@ -119,7 +119,7 @@ OPTIONS = {
 def test_option(backend, name, photos, default_seconds, timed, figure):
     inputs = [photo / np.float32(255) for photo in photos.values()] if name == "float32" else photos.values()
     seconds = timed(on(backend, **OPTIONS[name]()), inputs)
-    figure(f"srm, {backend}, {name}", seconds * 1e3, "ms", at_most=50 if (backend, name) == ("cuda", "q=256") else None)
+    figure(f"srm, {backend}, {name}", seconds * 1e3, "ms", at_most=20 if (backend, name) == ("cuda", "q=256") else None)
     if backend == "cpu":
         figure(f"srm, cpu, {name}: time over the default's", seconds / default_seconds("cpu"), "×", at_most=2)
 

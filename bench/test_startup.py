@@ -16,7 +16,7 @@ def launch(arguments):
 
 
 def test_help(timed, figure):
-    figure("`gpuseg --help`", timed(launch, [["--help"]], rounds=9), "s", at_most=0.3)
+    figure("`gpuseg --help`", timed(launch, [["--help"]], rounds=9), "s", at_most=0.12)
 
 
 def test_the_first_runs(photos, benchmark, figure, tmp_path, monkeypatch):
@@ -41,4 +41,4 @@ def test_the_first_runs(photos, benchmark, figure, tmp_path, monkeypatch):
 def test_a_second_run_on_a_small_file(timed, figure, tmp_path):
     Image.fromarray(pictures.photograph(256, 256)).save(tmp_path / "small.png")
     seconds = timed(launch, [["segment", tmp_path / "small.png", "-o", tmp_path / "out"]], rounds=5)
-    figure("`gpuseg segment`, 256 × 256, second run", seconds, "s", at_most=1.5)
+    figure("`gpuseg segment`, 256 × 256, second run", seconds, "s", at_most=1.1)

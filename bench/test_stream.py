@@ -24,7 +24,7 @@ def one_thread_loop(frames):
         yield from (gpuseg.srm(frame, 32, backend="cpu") for frame in frames)
 
 
-@pytest.mark.parametrize(("size", "gpu_target"), [("4K", 250), ("1080p", 800)])
+@pytest.mark.parametrize(("size", "gpu_target"), [("4K", 350), ("1080p", 1200)])
 def test_rate(backend, size, gpu_target, photos, benchmark, figure):
     frames, stream = frames_at(size, photos), partial(gpuseg.stream, backend=backend)
     count = 2 * gpu_target if backend == "cuda" else 10 * threads.cores()
@@ -37,9 +37,9 @@ def test_rate(backend, size, gpu_target, photos, benchmark, figure):
 
 
 def growth(backend):
-    """Megabytes of host and of device memory gained between frames 1,000 and 5,000."""
+    """Megabytes of host and of device memory gained between frames 1,000 and 30,000."""
     wide = pictures.photograph(180, 640)
-    frames = islice(cycle(wide[:, left : left + 320] for left in range(0, 320, 5)), 5000)
+    frames = islice(cycle(wide[:, left : left + 320] for left in range(0, 320, 5)), 30_000)
     results = gpuseg.track(gpuseg.stream(frames, backend=backend))
 
     def after(count):
@@ -47,12 +47,12 @@ def growth(backend):
         return np.array([memory.resident_bytes(), memory.device_bytes() if backend == "cuda" else 0]) / 1e6
 
     early = after(1000)
-    return after(3999) - early
+    return after(28_999) - early
 
 
 def test_memory_is_flat(backend, figure):
     host, device = memory.in_fresh_process(growth, backend)
-    name = f"stream and track, {backend}, frames 1,000 to 5,000"
+    name = f"stream and track, {backend}, frames 1,000 to 30,000"
     figure(f"{name}: growth in memory", host, "MB", at_most=FLAT_MEMORY)
     if backend == "cuda":
         figure(f"{name}: growth in device memory", device, "MB", at_most=FLAT_MEMORY)

@@ -25,7 +25,8 @@ def command() -> None:
         "cores": threads.cores(),
         "compiled": caching.folders().written
         or "anew by each run; set NUMBA_CACHE_DIR to a folder that can be written",
-        "limits": f"{limits.MAX_PIXELS:,} pixels a picture or volume, {limits.MAX_CHANNELS:,} channels",
+        "limits": f"{limits.MAX_PIXELS:,} pixels a picture or volume, or {limits.MAX_PIXELS_IN_BANDS:,} in bands; "
+        f"{limits.MAX_CHANNELS:,} channels",
         "versions": f"{libraries}, Python {platform.python_version()}",
     }
     for name, fact in facts.items():

@@ -18,6 +18,7 @@ from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.jobs.measuring import Measurements, spacing_of, write_preview
 from gpuseg.jobs.work import Work
 from gpuseg.methods.following import Follower, check_options
+from gpuseg.runtime import threads
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class FollowSeries:
         check_options(self.level, self.scale)
 
     def __call__(self, work: Work) -> dict[str, Any]:
-        with work.held_whole("following"):
+        with work.held_whole("following", frames=min(work.image.times, threads.allowed() + 2)):
             return self._follow(work)
 
     def _follow(self, work: Work) -> dict[str, Any]:
@@ -71,7 +72,6 @@ class FollowSeries:
 
         with (
             Measurements(work, self.table, self.polygons) as measurements,
-            work.held_whole("following"),
             work.computing(),
             closing(follower.in_order(pictures())) as results,
         ):

@@ -19,6 +19,9 @@ from gpuseg.methods.trees.options import TreeOptions
 from gpuseg.methods.trees.sheet import contact_sheet
 from gpuseg.methods.trees.tree import regions_of_size
 
+BASIN_BYTES, USUAL_BASIN = 300, 64  # for each `basin` pixels, of which a basin has several times as many
+CONTOUR_BYTES = 12  # a pixel, for the map in float64 and in float32
+
 
 @dataclass(frozen=True)
 class Hierarchy:
@@ -42,7 +45,8 @@ class Hierarchy:
     edges: Path | None = None
 
     def __call__(self, work: Work) -> dict[str, Any]:
-        with work.held_whole("a hierarchy"):
+        basins = BASIN_BYTES / (self.options.basin or USUAL_BASIN) * (self.initial is None)
+        with work.held_whole("a hierarchy", extra=basins + CONTOUR_BYTES * self.contours):
             return self._build(work)
 
     def _build(self, work: Work) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from gpuseg.io.images.formats import is_picture, without_suffix
 from gpuseg.jobs import receipts
@@ -58,7 +59,7 @@ def _is_in_colour(path: Path) -> bool:
 
 
 def _header(path: Path) -> tuple[str, int]:
-    """The program that wrote a TIFF or a PNG, and a TIFF's samples a pixel."""
+    """The program that wrote a file, and a TIFF's samples a pixel."""
     import tifffile
     from PIL.PngImagePlugin import PngImageFile
 
@@ -69,6 +70,16 @@ def _header(path: Path) -> tuple[str, int]:
         if path.suffix == ".tif" and path.is_file():
             with tifffile.TiffFile(path) as tiff:
                 return tiff.pages.first.software, tiff.pages.first.samplesperpixel
+        if path.name.endswith(".nii.gz") and path.is_file():
+            import nibabel
+
+            header: Any = nibabel.load(path).header
+            return header["descrip"].item().decode(), 1
+        if path.suffix == ".zarr":
+            import zarr
+
+            attributes: Any = zarr.open_group(path, mode="r").attrs
+            return attributes.get("ome", attributes)["multiscales"][0]["name"], 1
     except Exception:  # whoever reads the file reports its damage
         pass
     return "", 1

@@ -85,10 +85,14 @@ class Work:
         image = self.image
         return Needs(image.shape, len(image.channels), image.sample_bytes, delta, image.chunk_height)
 
-    def held_whole(self, method: str) -> AbstractContextManager[None]:
-        """Room for a method that cannot work in bands, or a refusal before any pixel is read."""
+    def held_whole(self, method: str, frames: int = 1, extra: float = 0) -> AbstractContextManager[None]:
+        """Room for a method that cannot work in bands, or a refusal before any pixel is read.
+
+        It holds so many `frames` at once, and `extra` bytes a pixel more than merging does.
+        """
         needs = self.needs()
-        size, remedy = needs.whole(is_promise=False), "crop or reduce it, or use `gpuseg segment`, which works in bands"
+        size = frames * needs.whole(is_promise=False) + int(extra * needs.pixels)
+        remedy = "crop or reduce it, or use `gpuseg segment`, which works in bands"
         if needs.pixels > MAX_PIXELS:
             raise InputError(f"it has {needs.pixels:,} pixels, and the limit for {method} is {MAX_PIXELS:,}; {remedy}")
         if (self.room.stated or size > ALWAYS_FREE) and size > self.room.budget:

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import distributed
@@ -10,6 +12,7 @@ import nibabel
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
@@ -17,11 +20,14 @@ from skimage import data
 
 from gpuseg.io.images import read_image
 from gpuseg.jobs import bands
+from gpuseg.jobs.results import pictures_in
 from gpuseg.methods.bands import tasks
-from tests.commands import files_in, report_of
+from tests.commands import COMMAND, files_in, report_of
+from tests.io.images.test_volumes import ome_zarr
 
 IMAGE = data.astronaut()[:330, 100:400]
 PLACE = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 500_000, 0, -10, 4_000_000)}
+COG = {"driver": "COG", "blocksize": 128}
 SMALL = ["--memory", "9MB"]
 
 
@@ -42,6 +48,10 @@ def save(name):
         values = np.where(np.tri(330, 300, 250, bool), IMAGE.transpose(2, 0, 1) * np.uint16(20), 65535)
         with rasterio.open(name, "w", "GTiff", 300, 330, 3, dtype="uint16", nodata=65535, **PLACE) as file:
             file.write(values)
+    elif name in ("mosaic.vrt", "cloud.tif"):
+        rasterio.shutil.copy(save("map.tif"), name, **({"driver": "VRT"} if "vrt" in name else COG))
+    elif name == "cells.ome.zarr":
+        ome_zarr(Path(name), IMAGE.transpose(2, 0, 1)[:2], "cyx", chunks=(1, 32, 100))
     elif name == "scan.nii":
         nibabel.save(nibabel.Nifti1Image(IMAGE[..., 0].reshape(50, 60, 33), np.diag([1, 1, 2, 1])), name)
     else:
@@ -49,15 +59,17 @@ def save(name):
     return name
 
 
-@pytest.mark.parametrize("name", ["tiled.tif", "series.tif", "map.tif", "scan.nii", "photo.png"])
+@pytest.mark.parametrize(
+    "name", ["tiled.tif", "series.tif", "mosaic.vrt", "cloud.tif", "cells.ome.zarr", "scan.nii", "photo.png"]
+)
 def test_bands_give_the_labels_the_table_and_the_report_of_the_whole(run, name):
     job = ["segment", save(name), "--delta", 1, "--min-size", 9, "--table", "--preview", "--backend", "cpu"]
     assert run(*job, "-o", "whole", "--report", "whole.jsonl").status == 0
     ran = run(*job, "-o", "bands", "--report", "bands.jsonl", *SMALL)
     assert (ran.status, ran.errors) == (0, [])
     assert all(f"{name}: {phase}\n" in ran.out for phase in ("measuring", "contracting", "walking", "painting"))
-    labels, preview, table = files_in(Path("whole"))
-    assert files_in(Path("bands")) == [labels, preview, table]
+    _, labels, preview, table = names = sorted(os.listdir("whole"))  # noqa: PTH208
+    assert sorted(os.listdir("bands")) == names  # noqa: PTH208
     assert Path("bands", table).read_bytes() == Path("whole", table).read_bytes()
     for file, read in ((labels, tifffile.imread if ".tif" in labels else read_image), (preview, read_image)):
         np.testing.assert_equal(*(getattr(it := read(Path(to, file)), "pixels", it) for to in ("bands", "whole")))
@@ -106,6 +118,30 @@ def test_a_full_disk_leaves_nothing(run, monkeypatch):
     monkeypatch.setattr(tasks, "spill", spill)
     ran = run("segment", save("tiled.tif"), "-o", "out", "--table", "--scratch", "fast", *SMALL)
     assert ran.status == 75 and "No space" in ran.errors[0] and files_in(Path()) == ["tiled.tif"]
+
+
+def test_a_signal_leaves_nothing(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.tile(IMAGE, (12, 10, 1)), tile=(64, 64))
+    job = [*COMMAND, "segment", "a.tif", "-o", "out", "--scratch", "fast", "--memory", "80MB", "--backend", "cpu"]
+    with subprocess.Popen(job, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        assert any("contracting" in line for line in process.stdout) and list((tmp_path / "fast").iterdir())
+        process.terminate()
+        assert process.wait(30) == 128 + signal.SIGTERM
+    assert files_in(tmp_path) == ["a.tif"]
+
+
+def test_following_takes_its_room_once(run):
+    job = ["segment", save("series.tif"), "-o", "out", "--method", "follow", "--backend", "cpu", "--memory"]
+    assert (run(*job, "1MB").status, run(*job, "5MB").status) == (2, 0)
+
+
+@pytest.mark.parametrize("name", ["scan.nii", "cells.ome.zarr"])
+def test_results_in_other_formats_are_known_without_receipts(run, name):
+    assert run("segment", save(name), "-o", "out", "--backend", "cpu").status == 0
+    shutil.rmtree("out/.gpuseg")
+    (labels,) = Path("out").iterdir()
+    labels.rename(labels.with_name(labels.name.replace("labels", "cut")))
+    assert pictures_in(Path("out")) == []
 
 
 def die_after_spilling(marker):
