@@ -23,7 +23,7 @@ from gpuseg.jobs import bands
 from gpuseg.jobs.results import pictures_in
 from gpuseg.methods.bands import tasks
 from tests.commands import COMMAND, files_in, report_of
-from tests.io.images.test_volumes import ome_zarr
+from tests.io.rasters import ome_zarr
 
 IMAGE = data.astronaut()[:330, 100:400]
 PLACE = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 500_000, 0, -10, 4_000_000)}
