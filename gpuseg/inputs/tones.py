@@ -59,6 +59,8 @@ def settle(samples: Samples, dtype: np.dtype, q: Any, value_range: Any, backend:
 
 def tones_and_q(picture: Picture, q: Any, value_range: Any, backend: Backend) -> tuple[Tones, float]:
     samples = load(picture, backend)
+    if value_range is None and picture.values.dtype == np.uint8 and not isinstance(q, str):  # nothing to choose
+        return Tones(samples.values, samples.mask, samples.count), q
     settings = settle(samples, picture.values.dtype, q, value_range, backend, colours=True)
     with stage("tones"):
         return Tones(convert(samples.values, settings.ranges, backend), samples.mask, samples.count), settings.q

@@ -46,6 +46,7 @@ def stream(
 
     Examples
     --------
+    >>> import numpy as np
     >>> [int(labels.max()) for labels in stream(np.zeros((2, 8, 8), np.uint8))]
     [1, 1]
     """

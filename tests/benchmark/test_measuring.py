@@ -65,5 +65,9 @@ def test_each_peer_segments(name):
     if not PEERS[name].installed():
         pytest.skip(f"{name} is not installed")
     picture = pictures.photograph(60, 80)
+    if PEERS[name].rival_of in ("regions", "adjacency", "polygons"):
+        quarters = np.kron(np.int32([[1, 2], [3, 4]]), np.ones((30, 40), np.int32))
+        assert len(PEERS[name].segment(quarters, picture)) >= 4
+        return
     result = PEERS[name].segment(pictures.grey(picture) if PEERS[name].grey else picture)
     assert result.shape == (60, 80) and np.unique(result).size > 1
