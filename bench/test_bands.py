@@ -3,6 +3,7 @@
 import filecmp
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from time import perf_counter
 
@@ -13,7 +14,7 @@ import tifffile
 
 import gpuseg
 from gpuseg.benchmark import pictures, timing
-from gpuseg.benchmark.memory import with_peak
+from gpuseg.benchmark.memory import resident_bytes
 from gpuseg.io.images import open_image
 
 HUGE = 50_000
@@ -105,7 +106,7 @@ def test_400_million_pixels_in_a_gigabyte(photos, tmp_path, figure):
         for top in range(0, 20_000, 2048):
             assert np.array_equal(one.read(0, top, top + 2048).pixels, other.read(0, top, top + 2048).pixels)
     figure("400 M pixels in 1 GB, file to file", seconds, "s")
-    figure("400 M pixels in 1 GB, over the whole picture's time", seconds / whole, "x", at_most=2)
+    figure("400 M pixels in 1 GB, over the whole picture's time", seconds / whole, "×", at_most=2)
     figure("400 M pixels in 1 GB: peak resident memory", peak / 1e9, "GB", at_most=1.3)
 
 
@@ -116,20 +117,17 @@ def test_50_000_squared_in_4_gigabytes(photos, tmp_path, figure, q):
     segment(next(iter(photos.values())), memory="200MB")  # compiles
     usual = np.mean([min(timing.seconds(partial(segment, it)) for _ in range(3)) for it in photos.values()])
 
-    class Source(Mosaic):
-        def __getitem__(self, key):
-            used.append(size_of(tmp_path))
-            return super().__getitem__(key)
-
-    out, start = Corner(np.zeros((1, 1), np.int32), HUGE), perf_counter()
-    _, peak = with_peak(partial(segment, Source(photos.values(), HUGE, HUGE), out=out, memory="4GB", scratch=tmp_path))
-    seconds, name = perf_counter() - start, f"50,000² in 4 GB, q={q}"
-    assert out.corner[0, 0] > 0
+    out, before, start = Corner(np.zeros((1, 1), np.int32), HUGE), resident_bytes(), perf_counter()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(segment, Mosaic(photos.values(), HUGE, HUGE), out=out, memory="4GB", scratch=tmp_path)
+        while not wait([running], 0.2).done:  # seldom, so as to take no time from the work
+            used.append((resident_bytes() - before, size_of(tmp_path)))
+    seconds, name, (memory, scratch) = perf_counter() - start, f"50,000² in 4 GB, q={q}", np.max(used, axis=0)
+    assert running.result().corner[0, 0] > 0
     figure(name, seconds, "s")
-    figure(f"{name}: time a pixel, over 4K's", seconds / HUGE**2 / (usual / (3840 * 2160)), "x", at_most=2.5)
-    figure(f"{name}: memory added", peak / 1e9, "GB", at_most=4)
-    # The last bands are still to be spilled when they are read.
-    figure(f"{name}: scratch", max(used) * len(used) / (len(used) - 3) / HUGE**2, "B a pixel", at_most=12)
+    figure(f"{name}: time a pixel, over 4K's", seconds / HUGE**2 / (usual / (3840 * 2160)), "×", at_most=2.5)
+    figure(f"{name}: memory added", memory / 1e9, "GB", at_most=4)
+    figure(f"{name}: scratch", scratch / HUGE**2, "B a pixel", at_most=12)
 
 
 @pytest.mark.usefixtures("huge")
@@ -157,7 +155,7 @@ def test_two_workers_over_one(photos, tmp_path, figure):
                 assert not main(["segment", str(file), "-o", str(tmp_path / str(workers)), *options])
                 seconds[workers] = perf_counter() - start
     figure("196 M pixels on two Dask workers, file to file", seconds[2], "s")
-    figure("two Dask workers over one", seconds[1] / seconds[2], "x", at_least=1.6)
+    figure("two Dask workers over one", seconds[1] / seconds[2], "×", at_least=1.6)
 
 
 @pytest.mark.usefixtures("huge")
@@ -176,4 +174,4 @@ def test_1024_cubed_in_8_gigabytes_of_device_memory(backend, tmp_path, figure):
     finally:
         cupy.get_default_memory_pool().set_limit(0)
     assert np.array_equal(*labels.values())
-    figure("1024³ in 8 GB of device memory, over the CPU's time", seconds[backend] / seconds["cpu"], "x", at_most=1 / 3)
+    figure("1024³ in 8 GB of device memory, over the CPU's time", seconds[backend] / seconds["cpu"], "×", at_most=1 / 3)

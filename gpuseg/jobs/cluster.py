@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from gpuseg.errors import InputError
 from gpuseg.jobs.job import Item, Job, Outcome
-from gpuseg.jobs.room import Room
+from gpuseg.jobs.room import ForTheCluster, Room
 from gpuseg.jobs.running import Feeder, Listener, most_computing, require_backend
 from gpuseg.jobs.turns import Turns
 from gpuseg.jobs.work import process
@@ -86,12 +86,15 @@ def _absolute(item: Item) -> Item:
     return replace(item, source=str(Path(item.source).absolute()), stem=str(Path(item.stem).absolute()))
 
 
-def segment_file(job: Job, item: Item, share: Share) -> Outcome | None:
+def segment_file(job: Job, item: Item, share: Share) -> Outcome | ForTheCluster | None:
     worker = get_worker()
     side_by_side, limit = worker.state.nthreads, worker.memory_manager.memory_limit
     with _making_turns:  # the first files arrive together, and must get the same
         turns = _turns(side_by_side, most_computing(job.task.backend, side_by_side), share, limit)
-    return process(job, item, turns)
+    try:
+        return process(job, item, turns)
+    except ForTheCluster:  # raised, it would be logged as a failure
+        return ForTheCluster()
 
 
 @cache

@@ -63,7 +63,7 @@ class Feeder:
 
     def __init__(self, heard: Listener) -> None:
         self._heard = heard
-        self._backlog = Backlog[Outcome | None](in_order=False)
+        self._backlog = Backlog[Outcome | ForTheCluster | None](in_order=False)
         self._items: dict[Any, Item] = {}
         self.handed_back: list[Item] = []
 
@@ -81,17 +81,17 @@ class Feeder:
         for future in list(self._items):
             self._collect(future)
 
-    def _collect(self, future: Future[Outcome | None]) -> bool:
+    def _collect(self, future: Future[Outcome | ForTheCluster | None]) -> bool:
         item = self._items.pop(future)
         try:
             outcome = future.result()
-        except ForTheCluster:
-            self.handed_back.append(item)
-            return True
         except CancelledError:
             raise  # the whole cluster is gone
         except Exception as error:  # the file's worker died, time after time
             outcome = failure(item, error)
+        if isinstance(outcome, ForTheCluster):
+            self.handed_back.append(item)
+            return True
         if outcome is not None:
             self._heard(outcome)
         return outcome is None or not outcome.disk_full

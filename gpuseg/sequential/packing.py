@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuseg.runtime.jit import flat, inline, inner, prefetch, tight, wide
 from gpuseg.sequential.contraction import MISSING, Maps, cut_up, steps_of
+from gpuseg.sequential.numbering import NO_PIXEL
 
 BLOCK_PIXELS = 256
 MASKED = 0xFFFFFFFF  # a node of -1
@@ -130,16 +131,15 @@ def _unpack(packed: Packed, maps: Maps, block: int) -> None:
                 maps.nodes[np.uint64(first + i)] = (
                     table[np.uint64(2 * choices[np.uint64(line + i)])] if count else MASKED
                 )
-            if len(maps.marked):
-                edges = maps.marked[first * dims :]
-                for i in range(length * dims):
-                    edges[i] = weights[np.uint64(line * dims + i)] if count else MISSING
-                if x + length == shape[2]:
-                    edges[(length - 1) * dims] = MISSING
-                for i in range(length if row + 1 == shape[1] else 0):
-                    edges[i * dims + 1] = MISSING
-                for i in range(length if dims == 3 and plane + 1 == shape[0] else 0):
-                    edges[i * dims + 2] = MISSING
+            edges = maps.marked[first * dims :]
+            for i in range(length * dims):
+                edges[i] = weights[np.uint64(line * dims + i)] if count else MISSING
+            if x + length == shape[2]:
+                edges[(length - 1) * dims] = MISSING
+            for i in range(length if row + 1 == shape[1] else 0):
+                edges[i * dims + 1] = MISSING
+            for i in range(length if dims == 3 and plane + 1 == shape[0] else 0):
+                edges[i * dims + 2] = MISSING
             line += length
     packed.unpacked[block] = True
 
@@ -160,6 +160,73 @@ def reveal(packed: Packed, maps: Maps, pixel: int) -> None:
 
 @tight
 def unpack_all(packed: Packed, maps: Maps) -> None:
-    """`maps.marked` may be empty, if the weights are not wanted."""
     for block in range(len(packed.unpacked)):
         _unpack(packed, maps, block)
+
+
+class Repaired(NamedTuple):
+    """Each repaired node is one more atom, after the band's own. Masked pixels count as one after those."""
+
+    nodes: np.ndarray  # rising
+    is_one: np.ndarray  # bool, by node
+    first_atom: int
+
+
+@inline
+def _atoms_in(packed: Packed, block: int, repaired: Repaired, atoms: np.ndarray) -> int:
+    """Fill in the atom of each of the block's choices, and count them. An empty block has none."""
+    _, _, _, depth, height, length = _box(packed.shape, packed.sides, packed.grid, block)
+    at, dims = wide(packed.starts[block]), 2 if packed.shape[0] == 1 else 3
+    count = wide(packed.words[at]) if at < packed.starts[block + 1] else 0
+    table = packed.words[at + 1 + (depth * height * length * (1 + dims) + 3) // 4 :]
+    for place in range(count):
+        node, atoms[place] = table[2 * place], table[2 * place + 1]
+        if node == MASKED or repaired.is_one[node]:
+            low, high = 0, len(repaired.nodes)
+            while low < high:
+                middle = (low + high) >> 1
+                low, high = (middle + 1, high) if repaired.nodes[middle] < node else (low, middle)
+            atoms[place] = repaired.first_atom + low
+    return count
+
+
+@tight
+def paint(packed: Packed, repaired: Repaired, atom_labels: np.ndarray, spare: np.ndarray, labels: np.ndarray) -> None:
+    """`spare` has room for a block's pixels."""
+    shape = packed.shape
+    for block in range(len(packed.unpacked)):
+        z, y, x, depth, height, length = _box(shape, packed.sides, packed.grid, block)
+        count, choices = (
+            _atoms_in(packed, block, repaired, spare),
+            packed.octets[4 * (wide(packed.starts[block]) + 1) :],
+        )
+        for place in range(count):
+            spare[place] = atom_labels[spare[place]]
+        for line in range(depth * height):
+            first = ((z + line // height) * shape[1] + y + line % height) * shape[2] + x
+            prefetch(labels, first + 2 * length)
+            row, chosen = labels[first:], choices[line * length :]
+            for i in range(length):
+                row[i] = spare[chosen[i]] if count else 0
+
+
+@tight
+def first_pixels(
+    packed: Packed, repaired: Repaired, start: int, stop: int, spare: np.ndarray, firsts: np.ndarray
+) -> None:
+    """Lower each atom's entry to its first pixel from `start` to `stop`. `spare` has room for two blocks."""
+    shape, atoms, earliest = packed.shape, spare[:BLOCK_PIXELS], spare[BLOCK_PIXELS:]
+    for block in range(len(packed.unpacked)):
+        z, y, x, depth, height, length = _box(shape, packed.sides, packed.grid, block)
+        count, choices = (
+            _atoms_in(packed, block, repaired, atoms),
+            packed.octets[4 * (wide(packed.starts[block]) + 1) :],
+        )
+        for place in range(count):
+            earliest[place] = NO_PIXEL
+        for line in range(depth * height - 1 if count else -1, -1, -1):
+            first = ((z + line // height) * shape[1] + y + line % height) * shape[2] + x
+            for i in range(length - 1 if start <= first < stop else -1, -1, -1):
+                earliest[choices[np.uint64(line * length + i)]] = first + i
+        for place in range(count):
+            firsts[atoms[place]] = min(firsts[atoms[place]], earliest[place])

@@ -66,7 +66,11 @@ def test_what_gpuseg_did_not_write_stays(run, tmp_path, kind):
     }[kind]()
     before = table.lstat()
     assert run("segment", "a.png", "-o", ".", "--table").status == 2
-    assert table.lstat()[:7] == before[:7] and table.lstat().st_ctime_ns == before.st_ctime_ns and not Path("a.labels.tif").exists()
+    assert (
+        table.lstat()[:7] == before[:7]
+        and table.lstat().st_ctime_ns == before.st_ctime_ns
+        and not Path("a.labels.tif").exists()
+    )
     assert run("segment", "a.png", "-o", ".", "--table", "--overwrite").status == (2 if kind == "folder" else 0)
     assert Path("notes").read_text() == "mine"
 

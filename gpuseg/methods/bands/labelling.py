@@ -14,55 +14,60 @@ from gpuseg.data.limits import MAX_LABELS
 from gpuseg.errors import InputError
 from gpuseg.methods.bands.spill import Spilled, new_stem
 from gpuseg.methods.bands.walking import Merged
+from gpuseg.runtime.arrays import aligned
 from gpuseg.runtime.jit import tight
 from gpuseg.runtime.memory import Tables
+from gpuseg.sequential import packing
 from gpuseg.sequential.contraction import WEIGHTS, Maps, steps_of
-from gpuseg.sequential.packing import unpack_all
+from gpuseg.sequential.numbering import NO_PIXEL
 
 
 class Canvas(NamedTuple):
     """A band after the walk. Each repaired node is one more atom, after the band's own."""
 
     spilled: Spilled
-    repaired: np.ndarray  # nodes
+    repaired: np.ndarray  # nodes, rising
 
     def paint(self, atom_labels: np.ndarray) -> np.ndarray:
         """The labels of the band's own rows."""
-        spilled, labels = self.spilled, self._painted(atom_labels, weights=False)[0]
-        own = labels.ravel()[spilled.own.start : spilled.own.stop]
+        spilled = self.spilled
+        own = self._painted(atom_labels).ravel()[spilled.own.start : spilled.own.stop]
         return own.reshape((-1, *spilled.shape[1:]) if spilled.shape[0] > 1 else (1, -1, spilled.shape[2]))
 
     def atoms_in_order(self) -> np.ndarray:
         """Of their first pixels."""
-        (maps, node_atoms), own = self._unpacked(weights=False), self.spilled.own
-        order = np.empty(self.spilled.atoms + len(self.repaired) + 1, np.uint32)
-        seen = np.zeros(len(order), bool)
-        return order[: _order_atoms(maps.nodes[own.start : own.stop], node_atoms, seen, order)].copy()
+        own, spare = self.spilled.own, np.empty(2 * packing.BLOCK_PIXELS, np.uint32)
+        firsts = np.full(self.spilled.atoms + len(self.repaired) + 1, NO_PIXEL, np.uint32)
+        packing.first_pixels(self.spilled.packed(), self._repaired(), own.start, own.stop, spare, firsts)
+        atoms = np.flatnonzero(firsts[:-1] != NO_PIXEL)
+        return np.sort(firsts[atoms].astype(np.int64) << 32 | atoms).astype(np.uint32)
 
     def spill_borders(self, atom_labels: np.ndarray, atom_is_small: np.ndarray) -> tuple[Path, np.ndarray]:
         """A file of the pairs of labels across the borders of small regions, and where each weight starts in it."""
         labels, firsts, numbers = np.unique(atom_labels, return_index=True, return_inverse=True)
-        painted, edges = self._painted((numbers + 1).astype(np.int32), weights=True)
+        painted, edges = self._painted((numbers + 1).astype(np.int32)), self._edges()
         found = weighed_borders(painted, edges, np.append(False, atom_is_small[firsts]), self.spilled.own)
         path = new_stem(self.spilled.stem.parent).with_suffix(".borders")
         path.write_bytes(labels.take(found[:, :2] - 1).data)
         return path, found[:, 2].searchsorted(np.arange(WEIGHTS + 1))
 
-    def _painted(self, atom_labels: np.ndarray, weights: bool) -> tuple[np.ndarray, np.ndarray]:
-        maps, node_atoms = self._unpacked(weights)
-        table = np.zeros(len(node_atoms) + 1, np.int32)  # from the masked pixels' node, -1
-        if len(atom_labels):
-            atom_labels.take(node_atoms, out=table[1:], mode="clip")
-        return look_up(maps.nodes, table, in_place=True, lowest=-1).reshape(self.spilled.shape), maps.marked
+    def _painted(self, atom_labels: np.ndarray) -> np.ndarray:
+        labels, spare = aligned(math.prod(self.spilled.shape), np.int32), np.empty(packing.BLOCK_PIXELS, np.uint32)
+        packing.paint(self.spilled.packed(), self._repaired(), np.append(atom_labels, np.int32(0)), spare, labels)
+        return labels.reshape(self.spilled.shape)
 
-    def _unpacked(self, weights: bool) -> tuple[Maps, np.ndarray]:
-        """The maps, and each node's atom after the repairs."""
+    def _edges(self) -> np.ndarray:
         spilled, pixels = self.spilled, math.prod(self.spilled.shape)
-        edges = np.empty(pixels * len(steps_of(spilled.shape)) * weights, np.uint16)
-        maps = Maps(edges, np.empty(pixels, np.int32), np.zeros(spilled.nodes, np.uint32))
-        unpack_all(spilled.packed(), maps)
-        maps.node_atoms[self.repaired] = spilled.atoms + np.arange(len(self.repaired))
-        return maps, maps.node_atoms
+        edges = np.empty(pixels * len(steps_of(spilled.shape)), np.uint16)
+        packing.unpack_all(
+            spilled.packed(), Maps(edges, np.empty(pixels, np.int32), np.empty(spilled.nodes, np.uint32))
+        )
+        return edges
+
+    def _repaired(self) -> packing.Repaired:
+        is_one = np.zeros(self.spilled.nodes, bool)
+        is_one[self.repaired] = True
+        return packing.Repaired(self.repaired, is_one, self.spilled.atoms)
 
 
 class Labels:
@@ -75,7 +80,7 @@ class Labels:
         moves = merged.walked.moves[merged.walked.moves[:, 0].argsort()]
         self._moves = np.split(moves, moves[:, 0].searchsorted([band.first_node for band in merged.bands[1:]]))
         self.canvases = [
-            Canvas(spilled, moves[:, 0] - band.first_node)
+            Canvas(spilled, moves[:, 0].astype(np.int64) - band.first_node)
             for spilled, band, moves in zip(spills, merged.bands, self._moves, strict=True)
         ]
         self._labels, self.count = tables.allocate(len(merged.totals), np.int32), 0  # by region
@@ -115,17 +120,6 @@ class Labels:
         regions, first = self._merged.walked.regions, self._merged.bands[band].first_atom
         own = regions[first : first + self.canvases[band].spilled.atoms]
         return np.concatenate([own, regions[self._moves[band][:, 1]]])
-
-
-@tight
-def _order_atoms(nodes: np.ndarray, node_atoms: np.ndarray, seen: np.ndarray, order: np.ndarray) -> int:
-    count = 0
-    for node in nodes:
-        if node >= 0 and not seen[node_atoms[np.uint32(node)]]:
-            order[count] = node_atoms[node]
-            seen[order[count]] = True
-            count += 1
-    return count
 
 
 @tight
