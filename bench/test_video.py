@@ -18,7 +18,8 @@ from bench.test_stream import FLAT_MEMORY
 from gpuseg import backends
 from gpuseg.benchmark import pictures, timing
 from gpuseg.cli import main
-from tests.clips import decode, greedy_overlap, same_partition, write_clip
+from gpuseg.io.video import open_clip
+from tests.clips import greedy_overlap, same_partition, write_clip
 
 
 def pan(count, height, width):
@@ -30,6 +31,12 @@ def drain(results):
     deque(results, maxlen=0)
 
 
+def frames_of(path):
+    """As the command reads them, which for untagged HD is not as PyAV does."""
+    with open_clip(path, range(sys.maxsize)) as clip:
+        return [frame.pixels for frame in clip.frames]
+
+
 @pytest.fixture(scope="module")
 def clips(request, tmp_path_factory):
     """Path → decoded frames."""
@@ -38,7 +45,7 @@ def clips(request, tmp_path_factory):
     if folder is None:
         folder = tmp_path_factory.mktemp("clips")
         write_clip(folder / "pan.mp4", pan(100, 720, 1280))
-    return {path: decode(path)[1] for path in sorted(folder.iterdir())}
+    return {path: frames_of(path) for path in sorted(folder.iterdir())}
 
 
 def test_command(backend, clips, tmp_path, benchmark, figure):
@@ -46,8 +53,6 @@ def test_command(backend, clips, tmp_path, benchmark, figure):
         assert main(["video", str(path), "-o", str(tmp_path), "--q", "32", "--backend", backend]) == 0
 
     def read(path):
-        from gpuseg.io.video import open_clip
-
         with open_clip(path, range(sys.maxsize)) as clip:
             drain(clip.frames)
 

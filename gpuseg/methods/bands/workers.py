@@ -14,26 +14,26 @@ Result = TypeVar("Result")
 
 
 class Workers(NamedTuple):
-    count: int  # of tasks at once
+    slots: int  # for tasks at once
     client: Any = None  # Dask's
     setting: Callable[[], AbstractContextManager] = nullcontext  # what each local thread works in, such as a device
 
     def map(self, tasks: Iterable[partial[Result]]) -> Generator[Result, None, None]:
         """Each task's result, in order. On a cluster, a task's first argument may be a Dask task."""
         if self.client is None:
-            share = threads.allowed() // self.count
-            return ahead(partial(_run, share, self.setting), tasks, self.count)
+            share = threads.allowed() // self.slots
+            return ahead(partial(_run, share, self.setting), tasks, self.slots)
         return self._on_cluster(tasks)
 
     def local(self) -> "Workers":
-        return Workers(min(self.count, threads.allowed()), None, self.setting)
+        return Workers(min(self.slots, threads.allowed()), None, self.setting)
 
     def _on_cluster(self, tasks: Iterable[partial[Result]]) -> Generator[Result, None, None]:
         """The scheduler gives the task of a worker that dies to another."""
         from dask import delayed
 
         # Tasks wait at the workers only if the memory allows all of those to work at once.
-        window = self.count * (2 if self.count >= sum(self.client.nthreads().values()) else 1)
+        window = self.slots * (2 if self.slots >= sum(self.client.nthreads().values()) else 1)
         backlog = Backlog[Result]()
         try:
             for task in tasks:
