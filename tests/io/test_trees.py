@@ -1,12 +1,14 @@
-"""A damaged tree file is bad input, whichever byte is hit."""
+"""Tree files: the first release's open whole, and a damaged one is bad input, whichever byte is hit."""
 
 import zipfile
+import zlib
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from gpuseg import InputError
+from gpuseg import InputError, Tree
 from gpuseg.io.trees import read_tree, write_tree
 
 TREE = {
@@ -19,6 +21,17 @@ TREE = {
     "automatic": 2,
     "criterion": "contour",
 }
+
+
+def test_a_tree_that_the_first_release_saved_opens_whole():
+    """The checksums are of what be2836a gave for this tree."""
+    tree = Tree.load(Path(__file__).with_name("be2836a") / "picture.tree.npz")
+    assert (tree.finest, tree.coarsest, tree.automatic, tree.criterion) == (21, 2, 7, "contour")
+    given = tree.cut(), tree.cut(5), tree.contours(), tree.linkage()
+    assert list(map(zlib.crc32, given)) == [2847981070, 2959145326, 3765783578, 537861156]
+    markers = np.zeros(tree.basins.shape, int)
+    markers[0, 0], markers[0, -1] = 4, 9
+    assert np.array_equal(tree.cut(markers=markers), np.array([0, 4, 9])[tree.cut(2)])
 
 
 def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
