@@ -27,7 +27,7 @@ def one_thread_loop(frames):
 @pytest.mark.parametrize(("size", "gpu_target"), [("4K", 350), ("1080p", 1200)])
 def test_rate(backend, size, gpu_target, photos, benchmark, figure):
     frames, stream = frames_at(size, photos), partial(gpuseg.stream, backend=backend)
-    count = 2 * gpu_target if backend == "cuda" else 10 * threads.cores()
+    count = 2 * gpu_target if backend == "cuda" else 20 * threads.cores()
     deque(stream(frames), maxlen=0)  # compiles
     rate, _ = benchmark.pedantic(timing.throughput, (stream, frames, count, 0, timing.WARM_UP_FRAMES[backend]))
     figure(f"stream, {backend}, {size}", rate, "frames/s", at_least=gpu_target if backend == "cuda" else None)
