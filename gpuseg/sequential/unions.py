@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.runtime.jit import inline, tight, wide
+from gpuseg.runtime.jit import inline, prefetch, tight, wide
 from gpuseg.sequential.rule import Rule, add_totals, passes
 
 ATOMS, NUMBERS, FREE, LAST_FREED = range(4)  # the counts: atoms, region numbers ever used, and those free again
@@ -68,6 +68,8 @@ def try_merge(rule: Rule, unions: Unions, a: int, b: int, lanes: Any) -> None:
     """Test two regions, and merge them if they pass."""
     regions, following, members, totals, counts = unions
     width = len(lanes)
+    prefetch(members, 2 * a)  # they arrive while the test runs
+    prefetch(members, 2 * b)
     if a == b or not passes(rule, totals, a * width, totals, b * width, lanes):
         return
     longer = members[np.uint64(a), LENGTH] >= members[np.uint64(b), LENGTH]

@@ -11,22 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import Allocate, aligned, enlarged
 from gpuseg.runtime.jit import inline, inner, prefetch, tight, wide
-from gpuseg.runtime.simd import add_held, lanes_for, nothing_held, vector_length
+from gpuseg.runtime.simd import add_held, lanes_for, lowest_bit, nothing_held, vector_length
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential import repairs, unions
 from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps, Walked
 from gpuseg.sequential.packing import NOT_PACKED, Packed
 from gpuseg.sequential.repairs import MOVES, NO_EDGE, Band, Restored
 from gpuseg.sequential.rule import Rule, add_totals, passes, rough_bound, within
-from gpuseg.sequential.unions import ATOMS, Unions, try_merge
+from gpuseg.sequential.unions import ATOMS, NUMBERS, Unions, try_merge
 
-# The places in a cursor. EDGE is the first not yet screened; of those that the screen kept, TAKEN are done.
-WEIGHT, LAST_WEIGHT, EDGE, PIECE, TAKEN, KEPT = range(6)
+# The places in a cursor. APART has a bit for each edge from BATCH_START on that the screen kept, and is not yet done.
+WEIGHT, LAST_WEIGHT, UNSCREENED, PIECE, BATCH_START, APART = range(6)
 FINISHED, WANTS_MAPS, WANTS_ATOMS, WANTS_REGIONS, WANTS_RECORDS = range(5)  # why a walk stops
-BATCH = 96  # edges screened at once; with more, too many merge before their turn
+BATCH = 64  # edges screened at once
 EDGES_AHEAD, PIECES_AHEAD = 512, 256  # how far ahead the lists are fetched
+PIXELS_AN_ATOM = 4  # admitting one takes as long as the work on so many
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
 WHOLE_PICTURE = Band()
 
@@ -34,13 +36,12 @@ WHOLE_PICTURE = Band()
 def walk(contraction: Contraction, rule: Rule) -> Walked:
     """Walk a picture that is one band."""
     steps, cores, lists, fetch_maps, _ = contraction
-    atoms = np.arange(len(cores), dtype=np.uint32)
     if not len(lists.edge_ids) + len(lists.piece_ids):
-        return Walked(atoms, np.empty((0, 2), np.uint32))
+        return Walked(np.arange(len(cores), dtype=np.uint32), np.empty((0, 2), np.uint32))
     with stage("host"):
-        room = len(atoms) + len(lists.piece_ids) // 16 + 1
-        walker = Walker(rule, steps, len(atoms), room, room)
-        walker.admit(WHOLE_PICTURE, atoms, cores.ravel())
+        room = len(cores) + len(lists.piece_ids) // 16 + 1
+        walker = Walker(rule, steps, len(cores), room, room)
+        walker.admit_all(cores)
         walker.walk(WHOLE_PICTURE, lists, range(WEIGHTS), lambda: (fetch_maps(), NOT_PACKED))
     return walker.walked()
 
@@ -61,7 +62,7 @@ class Walker:
     ) -> None:
         self._rule, self._allocate, self._width = rule, allocate, rule.channels + 1
         self._steps = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
-        self._lanes, self._apart = lanes_for(rule.channels), np.empty(3 * BATCH, np.uint32)
+        self._lanes = lanes_for(rule.channels)
         self._restored = repairs.nothing_restored(bands, np.dtype(index))
         self.unions = Unions(
             regions=allocate(atom_room, index),
@@ -76,6 +77,16 @@ class Walker:
         while not unions.admit(self.unions, band.first_atom, atoms, totals, self._width):
             self._add_regions()
 
+    def admit_all(self, cores: np.ndarray) -> None:
+        """Make each atom the region of its own number. Threads share this, as it is the first use of the memory."""
+
+        def admit(start: int, stop: int) -> None:
+            from_start = self.unions._replace(counts=np.array([len(cores), start, 0, 0]))
+            unions.admit(from_start, 0, np.arange(start, stop, dtype=np.uint32), cores[start:stop].ravel(), self._width)
+
+        threads.split(admit, len(cores), PIXELS_AN_ATOM * len(cores))
+        self.unions.counts[NUMBERS] = len(cores)
+
     def has_restored(self, band: Band, weight: int) -> bool:
         """Whether restored edges wait for this turn, which must then be walked even if its lists are empty."""
         return bool(self._restored.heads[band.number * WEIGHTS + weight])
@@ -85,7 +96,7 @@ class Walker:
         cursor, maps, packed = np.array([weights[0], weights[-1], 0, 0, 0, 0]), NO_MAPS, NOT_PACKED
         while stop := _walk_from(
             *(self._rule, band, lists, maps, packed, self._steps),
-            *(self.unions, self._restored, cursor, self._apart, self._lanes),
+            *(self.unions, self._restored, cursor, self._lanes),
         ):
             if stop == WANTS_MAPS:
                 maps, packed = fetch_maps()
@@ -141,30 +152,22 @@ def _add_pieces(
 
 
 @inline
-def _screen(
-    lists: Lists, regions: np.ndarray, state: Unions, start: int, stop: int, apart: np.ndarray, width: int
-) -> int:
-    """Keep the id and the atoms of each edge whose ends have not merged, and start loading their regions.
+def _screen(lists: Lists, regions: np.ndarray, totals: np.ndarray, start: int, stop: int, width: int) -> int:
+    """A bit for each edge whose ends have not merged. It starts loading their regions.
 
-    It has no branches, which would often be mispredicted, so its cache misses overlap.
+    It has no branches, which would often be mispredicted, and no stores, which later loads would wait for.
     """
-    ends, count = lists.edge_atoms, 0
-    for edge in range(np.uint64(start), np.uint64(stop)):
-        apart[np.uint64(3 * count)] = edge
-        count += regions[ends[np.uint64(2 * wide(edge))]] != regions[ends[np.uint64(2 * wide(edge) + 1)]]
-    for i in range(0, 3 * count, 3):
-        edge = apart[np.uint64(i)]
-        apart[np.uint64(i)] = lists.edge_ids[edge]
-        for end in range(2):
-            atom = apart[np.uint64(i + 1 + end)] = ends[np.uint64(2 * edge + end)]
-            region = wide(regions[atom])
-            prefetch(state.totals, region * width)
-            prefetch(state.members, 2 * region)
+    ends, apart = lists.edge_atoms, wide(0)
+    for edge in range(stop - 1, start - 1, -1):
+        a, b = wide(regions[ends[np.uint64(2 * edge)]]), wide(regions[ends[np.uint64(2 * edge + 1)]])
+        apart = 2 * apart + (a != b)
+        prefetch(totals, a * width)
+        prefetch(totals, b * width)
     for ahead in range(start + EDGES_AHEAD, stop + EDGES_AHEAD, 16):
         prefetch(lists.edge_ids, ahead)
         prefetch(ends, 2 * ahead)
         prefetch(ends, 2 * ahead + 16)
-    return count
+    return apart
 
 
 @inline
@@ -184,42 +187,35 @@ def _past_repeats(lists: Lists, regions: np.ndarray, start: int, stop: int, befo
 
 @inner
 def _walk_lists(
-    rule: Rule,
-    lists: Lists,
-    regions: np.ndarray,
-    state: Unions,
-    cursor: np.ndarray,
-    until: int,
-    apart: np.ndarray,
-    lanes: Any,
+    rule: Rule, lists: Lists, regions: np.ndarray, state: Unions, cursor: np.ndarray, until: int, lanes: Any
 ) -> int:
     """Walk one weight's edges and pieces, up to the id `until` or a piece that fails. Return the next piece's hook.
 
     `regions` are the band's.
     """
     edge_stop, piece_stop = lists.starts[0, cursor[WEIGHT] + 1], lists.starts[1, cursor[WEIGHT] + 1]
-    piece, taken, kept = cursor[PIECE], cursor[TAKEN], cursor[KEPT]
+    piece, start, apart = cursor[PIECE], cursor[BATCH_START], cursor[APART]
     hook = _hook(lists, piece, piece_stop)
     while True:
-        while taken == kept:
-            edge, taken = cursor[EDGE], 0
-            if edge == edge_stop:
-                apart[0], kept = NO_EDGE, 1
-                break
+        while not apart and cursor[UNSCREENED] < edge_stop:
             # Nothing changes between repeats of a test, so the first answers them all.
-            past = _past_repeats(lists, regions, edge, edge_stop, min(hook, until))
-            stop = edge + 1 if past > edge else min(edge + BATCH, edge_stop)
-            kept, cursor[EDGE] = _screen(lists, regions, state, edge, stop, apart, len(lanes)), max(past, stop)
-        now = min(wide(apart[np.uint64(3 * taken)]), until)
+            start = cursor[UNSCREENED]
+            past = _past_repeats(lists, regions, start, edge_stop, min(hook, until))
+            stop = start + 1 if past > start else min(start + BATCH, edge_stop)
+            apart, cursor[UNSCREENED] = _screen(lists, regions, state.totals, start, stop, len(lanes)), max(past, stop)
+        edge = start + lowest_bit(np.uint64(apart))
+        now = min(wide(lists.edge_ids[np.uint64(edge)]), until) if apart else until
         if hook < now:
             piece = _add_pieces(rule, lists, regions, state.totals, piece, piece_stop, now, lanes)
             hook = _hook(lists, piece, piece_stop)
         if (hook < now) | (now == until):
-            cursor[PIECE], cursor[TAKEN], cursor[KEPT] = piece, taken, kept
+            listed = apart != 0 and hook >= now and lists.edge_ids[edge] == until
+            # A restored edge that the list has too is left to the caller, as the list names its atoms as they were.
+            cursor[PIECE], cursor[BATCH_START], cursor[APART] = piece, start, apart & apart - listed
             return hook
-        a, b = regions[apart[np.uint64(3 * taken + 1)]], regions[apart[np.uint64(3 * taken + 2)]]
-        try_merge(rule, state, wide(a), wide(b), lanes)
-        taken += 1
+        a, b = lists.edge_atoms[np.uint64(2 * edge)], lists.edge_atoms[np.uint64(2 * edge + 1)]
+        try_merge(rule, state, wide(regions[a]), wide(regions[b]), lanes)
+        apart &= apart - 1
 
 
 @inline
@@ -245,7 +241,6 @@ def _walk_from(
     state: Unions,
     restored: Restored,
     cursor: np.ndarray,
-    apart: np.ndarray,
     lanes: Any,
 ) -> int:
     """Go on from `cursor`, to the end or until a repair wants something, and say which."""
@@ -254,14 +249,13 @@ def _walk_from(
         cursor[WEIGHT], turn = weight, band.number * WEIGHTS + weight
         if restored.heads[turn]:
             repairs.open_turn(restored, turn, regions)
-        elif cursor[EDGE] == lists.starts[0, weight + 1] and cursor[PIECE] == lists.starts[1, weight + 1]:
+        elif cursor[UNSCREENED] == lists.starts[0, weight + 1] and cursor[PIECE] == lists.starts[1, weight + 1]:
             continue
         while True:
             due = repairs.next_due(restored)
-            hook = _walk_lists(rule, lists, own_regions, state, cursor, due, apart, lanes)
+            hook = _walk_lists(rule, lists, own_regions, state, cursor, due, lanes)
             now, piece = min(due, hook), cursor[PIECE]
             if now == NO_EDGE:
-                cursor[TAKEN] = cursor[KEPT] = 0
                 break
             if hook == now and _wanted(maps, state, restored):
                 return _wanted(maps, state, restored)
@@ -269,8 +263,6 @@ def _walk_from(
             near = far = wide(0)
             if due == now:
                 near, far = repairs.take(restored)
-                # If the list has this edge too, it names the atoms as they were before the repair.
-                cursor[TAKEN] += apart[3 * cursor[TAKEN]] == now
             if hook == now:
                 # Either the piece failed, or it hooks onto a repaired node, and `near` is that node's atom.
                 home = band.first_atom + wide(lists.piece_atoms[piece] & (SECOND_END - 1))
