@@ -57,6 +57,10 @@ def command(
     ] = None,
     mask: options.Mask = None,
     value_range: options.ValueRange = None,
+    nodata: Annotated[
+        str | None,
+        Option(metavar="VALUE", help="Mask a folder's pixels of this value, in place of each file's no-data value."),
+    ] = None,
     backend: options.Backend = "auto",
     resume: Annotated[
         bool, Option("--resume", help="Go on from where a run with the same options was stopped.")
@@ -86,6 +90,7 @@ def command(
         labeller = Follow(level, scale, read_label_image(markers) if markers else None)
     visible, given_range = read_mask(mask) if mask else None, options.parse_value_range(value_range)
     chosen, rate = _parse_frames(start, stop, stride), _parse_rate(fps, source)
+    _check_nodata(nodata, source)
     name = (source.resolve().name if source.is_dir() else source.stem) or "clip"
     outputs = Outputs(labels, style or ("random" if preview else None), table)
     if not outputs.suffixes():
@@ -93,11 +98,12 @@ def command(
     options.check_output(output)
     require_backend(backend)
     frames = pictures_in(source) if source.is_dir() else None
-    opener = partial(open_clip, source, rate=rate, skip=[] if frames is None else {*source.iterdir()} - {*frames})
+    opener = partial(open_clip, source, rate=rate, files=frames, nodata=nodata)
     job = ClipJob(opener, chosen, labeller, outputs, visible, given_range, backend, resume)
     choices = {"method": labeller, "range": given_range, "frames": chosen, "rate": rate, "outputs": outputs}
+    choices |= {"masked": bool(mask), "nodata": nodata}
     also_read = [each for path in (mask, markers) if path for each in with_companions(path)]
-    terms = Terms(Source(source, files=frames), also_read, recipe({**choices, "masked": bool(mask)}), overwrite)
+    terms = Terms(Source(source, files=frames), also_read, recipe(choices), overwrite)
 
     begun = perf_counter()
     staging.tidy(output)
@@ -145,6 +151,16 @@ def _parse_rate(text: str | None, source: Path) -> Fraction:
     if not 1e-6 <= rate <= 1e9:
         raise InputError(f"--fps takes a number from 1e-6 to 1e9, such as 25 or 30000/1001, not {text!r}")
     return Fraction(rate).limit_denominator(10**9)
+
+
+def _check_nodata(text: str | None, source: Path) -> None:
+    from gpuseg.data.nodata import parse
+
+    if text is None:
+        return
+    if not source.is_dir():
+        raise InputError("--nodata is for a folder of frames; use --mask to leave out part of a video")
+    parse(text)
 
 
 @contextmanager

@@ -111,6 +111,23 @@ def test_a_mask_and_transparency_both_hide_pixels(tmp_path, out):
     assert np.array_equal(pages(out / "alpha.labels.tif")[0], expected)
 
 
+@pytest.mark.parametrize("method", ["follow", "srm"])
+def test_no_data_in_a_folder_is_masked_and_left_out_of_the_range(tmp_path, out, capsys, method):
+    folder, frames = tmp_path / "dem", np.array(moving_disc(4)[0])[..., 0].astype(np.int16) + 100
+    frames[0], frames[1, :9], frames[2, :, :9] = -9999, -9999, -9999
+    (folder / "old.tif").mkdir(parents=True)  # a subfolder is no frame, whatever it is called
+    for number, frame in enumerate(frames):
+        tifffile.imwrite(folder / f"{number}.tif", frame)
+    assert run(folder, out, "--nodata", "none") == 2 and "must be a number" in capsys.readouterr().err
+    assert run(folder, out, "--method", method) == 0 and np.all(pages(out / "dem.labels.tif")[0])
+    assert run(folder, out, "--method", method, "--nodata", -9999, "--resume", "--table", "--style", "mean") == 0
+    known = frames != -9999
+    assert np.array_equal(np.not_equal(pages(out / "dem.labels.tif")[0], 0), known)
+    assert f"range {frames[known].min()},{frames[known].max()} " in capsys.readouterr().out
+    assert run(folder, out, "--method", method, "--resume", "--table", "--style", "mean") == 0
+    assert np.all(pages(out / "dem.labels.tif")[0])
+
+
 def test_deep_video_does_not_stretch_a_dim_frame(tmp_path, out):
     bright = moving_disc(1, 96, 128)[0][0].astype(np.uint16) * 257
     source = write_clip(tmp_path / "deep.mkv", [bright, bright // 64], "ffv1", "gbrp10le", layout="rgb48le")
@@ -145,6 +162,7 @@ def test_a_cut_off_clip_keeps_its_frames_and_says_where(clip, out, capsys):
         (["--stride", "0"], "--stride"),
         (["--no-labels"], "nothing to write"),
         (["--fps", "30"], "its own times"),
+        (["--nodata", "0"], "--nodata is for a folder"),
         (["--value-range", "0,1", "--value-range", "0,2"], "value_range"),
         (["--mask", "absent.png"], "absent.png"),
     ],

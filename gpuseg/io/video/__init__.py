@@ -1,12 +1,13 @@
 """Read videos, animations and folders of frames; write label stacks and previews."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
 from gpuseg.errors import InputError
-from gpuseg.io.video.animations import SIGNATURE_LENGTH, is_animation, open_animation
+from gpuseg.io.images.formats import first_bytes
+from gpuseg.io.video.animations import is_animation, open_animation
 from gpuseg.io.video.clip import Clip, ClipFrame
 from gpuseg.io.video.folders import open_folder
 
@@ -15,7 +16,12 @@ __all__ = ["Clip", "ClipFrame", "open_clip"]
 
 @contextmanager
 def open_clip(
-    path: Path, chosen: range, *, rate: Fraction = Fraction(25), skip: Collection[Path] = ()
+    path: Path,
+    chosen: range,
+    *,
+    rate: Fraction = Fraction(25),
+    files: Iterable[Path] | None = None,
+    nodata: str | None = None,
 ) -> Iterator[Clip]:
     """Open a clip for reading once, from its start.
 
@@ -27,8 +33,10 @@ def open_clip(
         The numbers of the frames to read. It may run past the end.
     rate : Fraction
         A folder's frames a second.
-    skip : collection of Path
-        Files that are not frames even if they lie in the folder.
+    files : iterable of Path, optional
+        Those of a folder's files that may be frames, if not all.
+    nodata : str, optional
+        As for `open_image`, for a folder's pictures.
 
     Raises
     ------
@@ -38,18 +46,10 @@ def open_clip(
     from gpuseg.io.video.decoding import open_video  # FFmpeg loads slowly, and jobs on pictures use this package too
 
     if path.is_dir():
-        opening = open_folder(path, chosen, rate, skip)
+        opening = open_folder(path.iterdir() if files is None else files, chosen, rate, nodata)
+    elif start := first_bytes(path):
+        opening = open_animation(path, chosen) if is_animation(start) else open_video(path, chosen)
     else:
-        opening = open_animation(path, chosen) if is_animation(_first_bytes(path)) else open_video(path, chosen)
+        raise InputError("the file is empty")
     with opening as clip:
         yield clip
-
-
-def _first_bytes(path: Path) -> bytes:
-    if path.exists() and not path.is_file():
-        raise InputError("this is not an ordinary file")
-    with path.open("rb") as file:
-        start = file.read(SIGNATURE_LENGTH)
-    if not start:
-        raise InputError("the file is empty")
-    return start

@@ -16,7 +16,6 @@ from gpuseg.io.video.clip import Clip, ClipFrame, hide, sampled
 
 _SHORTEST_DELAY, _BROWSER_DELAY = 10, 100  # milliseconds; browsers play a delay up to the first as the second
 _PNG_DEPTH = 24  # the place of the bit depth
-SIGNATURE_LENGTH = _PNG_DEPTH + 1
 _GIF_END = b"\0;"
 
 

@@ -1,7 +1,7 @@
 """A folder of numbered pictures, as a clip."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from functools import partial
@@ -18,66 +18,63 @@ from gpuseg.runtime.pipeline import ahead
 
 
 @contextmanager
-def open_folder(folder: Path, chosen: range, rate: Fraction, skip: Collection[Path]) -> Iterator[Clip]:
-    outputs = {path.name for path in skip if path.parent.resolve() == folder.resolve()}
-    names = [path.name for path in folder.iterdir() if is_picture(path) and path.name not in outputs]
-    if not names:
+def open_folder(files: Iterable[Path], chosen: range, rate: Fraction, nodata: str | None) -> Iterator[Clip]:
+    """The pictures among a folder's `files`."""
+    paths = sorted((path for path in files if is_picture(path) and not path.is_dir()), key=_natural_order)
+    if not paths:
         raise InputError("the folder holds no pictures")
-    names.sort(key=natural_order)
-    reader = _Reader(folder, names)
-    workers = readers()
-    map_all = None if reader.model.pixels.dtype == np.uint8 else partial(reader.map, names, workers)
+    reader, count = _Reader(paths, nodata), count_chosen(chosen, len(paths))
+    map_all = None if reader.model.pixels.dtype == np.uint8 else partial(reader.map, paths)
 
     def frame(number: int) -> ClipFrame:
-        return ClipFrame(number, number / rate, 1 / rate, reader.read(names[number]))
+        return ClipFrame(number, number / rate, 1 / rate, reader.read(paths[number]))
 
     def sample() -> Iterator[np.ndarray]:
-        found = reader.map([names[number] for number in sampled(len(names))], workers, lambda pixels: pixels)
+        found = reader.map([paths[number] for number in sampled(len(paths))], lambda pixels: pixels)
         return (pixels for pixels in found if pixels is not None)
 
-    with closing(ahead(frame, chosen[: count_chosen(chosen, len(names))], workers)) as frames:
-        yield Clip(frames, count_chosen(chosen, len(names)), rgb=reader.model.rgb, map_all=map_all, sample=sample)
+    with closing(ahead(frame, chosen[:count], readers())) as frames:
+        yield Clip(frames, count, rgb=reader.model.rgb, map_all=map_all, sample=sample)
 
 
-def natural_order(name: str) -> tuple[list[str | int], str]:
+def _natural_order(path: Path) -> tuple[list[str | int], str]:
     """A key that puts 2.png before 10.png."""
-    parts = re.split(r"(\d+)", Path(name).stem.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+    parts = re.split(r"(\d+)", path.stem.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
 
 
 class _Reader:
-    def __init__(self, folder: Path, names: list[str]) -> None:
-        self._folder = folder
-        # PNG optimisers store a frame without colour as grey, and a fade from black starts with such frames.
-        samples = [images.read_image(folder / names[0])]
-        for name in (names[len(names) // 2], names[-1]):
-            with suppress(InputError):  # reported in its turn
-                samples.append(images.read_image(folder / name))
-        self.model = samples[0]
-        if self.model.pixels.shape[-1] == 1:
-            self.model = next(
-                (it for it in samples if it.rgb and it.pixels.dtype == self.model.pixels.dtype), self.model
-            )
+    """Gives every frame the channels and the type of one of them, the `model`."""
 
-    def read(self, name: str) -> np.ndarray:
-        picture = images.read_image(self._folder / name)
+    def __init__(self, paths: list[Path], nodata: str | None) -> None:
+        self._decode = partial(images.read_image, nodata=nodata)
+        # PNG optimisers store a frame without colour as grey, and a fade from black starts with such frames.
+        first, later = self._decode(paths[0]), []
+        for path in (paths[len(paths) // 2], paths[-1]):
+            with suppress(InputError):  # reported in its turn
+                later.append(self._decode(path))
+        in_colour = (other for other in later if other.rgb and other.pixels.dtype == first.pixels.dtype)
+        self.model = next(in_colour, first) if first.pixels.shape[-1] == 1 else first
+
+    def read(self, path: Path) -> np.ndarray:
+        picture = self._decode(path)
         pixels = picture.pixels
         if pixels.ndim == 4:
-            raise InputError(f"{name} is a volume, which `gpuseg segment` takes")
+            raise InputError(f"{path.name} is a volume, which `gpuseg segment` takes")
         if pixels.shape[-1] == 1 and self.model.rgb:
             pixels = np.repeat(pixels, 3, axis=-1)
         if _kind(pixels) != _kind(self.model.pixels):
-            raise InputError(f"{name} has {_kind(pixels)}, but other frames have {_kind(self.model.pixels)}")
+            raise InputError(f"{path.name} has {_kind(pixels)}, but other frames have {_kind(self.model.pixels)}")
         return hide(pixels, picture.mask)
 
-    def map(self, names: list[str], workers: int, work: Callable[[np.ndarray], Any]) -> Iterator[Any]:
-        def attempt(name: str) -> Any:
+    def map(self, paths: list[Path], work: Callable[[np.ndarray], Any]) -> Iterator[Any]:
+        def attempt(path: Path) -> Any:
             try:
-                return work(self.read(name))
+                return work(self.read(path))
             except InputError:
                 return None  # reported in its turn, after the frames before it
 
-        return ahead(attempt, names, workers)
+        return ahead(attempt, paths, readers())
 
 
 def _kind(pixels: np.ndarray) -> str:
