@@ -56,7 +56,7 @@ def run(
     also_read: tuple[Path, ...] = (),
 ) -> None:
     """Do `task` for each picture, and exit with the job's status. `also_read` are other files that the task reads."""
-    from gpuseg.cli.progress import showing
+    from gpuseg.cli.progress import showing_files
     from gpuseg.data.sizes import as_bytes
     from gpuseg.io import staging
     from gpuseg.jobs.job import make_job
@@ -81,7 +81,7 @@ def run(
     start = perf_counter()
     with (
         reporting(report, inputs, found.items, overwrite=overwrite, is_default=is_default) as record,
-        showing(len(items) if many else None) as (show, show_phase),
+        showing_files(len(items) if many else None) as (show, show_phase),
     ):
         for folder in {output, scratch or output, *(Path(item.stem).parent for item in items)}:
             staging.tidy(folder)

@@ -1,20 +1,23 @@
-"""Show how a job goes: a line for each file, and the phases of a picture in bands."""
+"""Show how a job goes: a line for each file, the phases of a picture in bands, and the frames of a clip."""
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
-from time import monotonic
+from time import perf_counter
 from typing import Any
 
 from gpuseg.cli import terminal
 from gpuseg.jobs.job import Outcome
 
-_SECONDS_BETWEEN_LINES = 10  # within a phase, where there is no terminal to draw a bar on
+# Between lines, where there is no terminal to draw a bar on.
+_SECONDS_IN_A_PHASE, _SECONDS_IN_A_CLIP = 10, 5
 
 
 @contextmanager
-def showing(total: int | None) -> Iterator[tuple[Callable[[Outcome, int], None], Callable[[str, str, float], None]]]:
+def showing_files(
+    total: int | None,
+) -> Iterator[tuple[Callable[[Outcome, int], None], Callable[[str, str, float], None]]]:
     """What to call with each outcome and the count so far; and with a file, a phase and the share that is done."""
     bars: dict[str | None, Any] = {}  # by file, and one for the whole job
     last_lines: dict[str, tuple[str, float]] = {}
@@ -22,12 +25,7 @@ def showing(total: int | None) -> Iterator[tuple[Callable[[Outcome, int], None],
 
     @cache
     def display() -> Any:
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-
-        columns = BarColumn(), TextColumn("{task.description}", markup=False), TimeRemainingColumn()
-        live = Progress(*columns, console=Console(), transient=True, redirect_stderr=sys.stderr.isatty())
-        return stack.enter_context(live)
+        return stack.enter_context(_new_bars())
 
     def draw(name: str | None, text: str, done: float) -> None:
         if name not in bars:
@@ -50,14 +48,45 @@ def showing(total: int | None) -> Iterator[tuple[Callable[[Outcome, int], None],
         last_phase, when = last_lines.get(name, ("", 0))
         if interactive:
             draw(name, f"{name}: {phase}", done)
-        elif phase != last_phase or monotonic() > when + _SECONDS_BETWEEN_LINES:
-            last_lines[name] = phase, monotonic()
+        elif phase != last_phase or perf_counter() > when + _SECONDS_IN_A_PHASE:
+            last_lines[name] = phase, perf_counter()
             terminal.say(f"{name}: {phase}" + f", {done:.0%}" * (phase == last_phase))
 
     with stack:
         if interactive and total:
             draw(None, f"0/{total}", 0)
         yield show, show_phase
+
+
+@contextmanager
+def showing_frames(skipped: int, total: int | None) -> Iterator[Callable[[], None]]:
+    """What to call after each frame. The first `skipped` of the `total` were done by an earlier run."""
+    bars, interactive = _new_bars(), terminal.is_interactive()
+    bar, done = bars.add_task("", total=total), skipped
+    begun = told = perf_counter()
+
+    def advance() -> None:
+        nonlocal done, told
+        done, now = done + 1, perf_counter()
+        rate = (done - skipped) / (now - begun)
+        line = f"frame {done:,}{f' of {max(total, done):,}' if total else ''}, {rate:.1f} frames/s"
+        if interactive:
+            bars.update(bar, completed=done, description=line)
+        elif now - told >= _SECONDS_IN_A_CLIP:
+            told = now
+            terminal.say(line)
+
+    with bars if interactive else nullcontext():
+        yield advance
+
+
+def _new_bars() -> Any:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = BarColumn(), TextColumn("{task.description}", markup=False), TimeRemainingColumn()
+    redirect = sys.stderr is not None and sys.stderr.isatty()  # warnings that go to a file must stay there
+    return Progress(*columns, console=Console(), transient=True, redirect_stderr=redirect)
 
 
 def _describe(outcome: Outcome) -> str:

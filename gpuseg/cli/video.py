@@ -1,8 +1,6 @@
 """`gpuseg video`"""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -16,8 +14,6 @@ from gpuseg.errors import InputError
 
 if TYPE_CHECKING:
     from gpuseg.jobs.video import Ending
-
-_SECONDS_BETWEEN_LINES = 5
 
 
 def command(
@@ -71,6 +67,7 @@ def command(
 
     If the clip is damaged, the frames before the damage are kept and the exit status is 2.
     """
+    from gpuseg.cli.progress import showing_frames
     from gpuseg.io import staging
     from gpuseg.io.label_images import read_label_image
     from gpuseg.io.masks import read_mask
@@ -113,7 +110,7 @@ def command(
             fault = earlier.details.get("fault")
         else:
             try:
-                ending = segment_clip(job, claim, _progress)
+                ending = segment_clip(job, claim, showing_frames)
             except InputError as error:
                 raise InputError(f"{source}: {error}") from error
             place = f"frame {ending.last.number}, at {float(ending.last.time):.3f} s"
@@ -161,29 +158,3 @@ def _check_nodata(text: str | None, source: Path) -> None:
     if not source.is_dir():
         raise InputError("--nodata is for a folder of frames; use --mask to leave out part of a video")
     parse(text)
-
-
-@contextmanager
-def _progress(skipped: int, total: int | None) -> Iterator[Callable[[], None]]:
-    """A bar on a terminal, and otherwise a line every few seconds."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-
-    columns = (BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
-    bar = Progress(*columns, console=Console(), transient=True)
-    task, drawn = bar.add_task("", total=total), terminal.is_interactive()
-    done, begun, told = skipped, perf_counter(), perf_counter()
-
-    def advance() -> None:
-        nonlocal done, told
-        done, now = done + 1, perf_counter()
-        rate = (done - skipped) / (now - begun)
-        line = f"frame {done:,}{f' of {max(total, done):,}' if total else ''}, {rate:.1f} frames/s"
-        if drawn:
-            bar.update(task, completed=done, description=line)
-        elif now - told >= _SECONDS_BETWEEN_LINES:
-            told = now
-            terminal.say(line)
-
-    with bar if drawn else nullcontext():
-        yield advance
