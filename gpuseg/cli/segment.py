@@ -58,14 +58,14 @@ def command(
 
     if polygons:
         check_polygons()
-    outputs, markers = (options.preview_style(preview, style), table, backend, polygons), markers and markers.absolute()
+    preview_style = options.preview_style(preview, style)
     task: Task
     if methods.choose(context, method, "srm") == "srm":
-        task = Segment(Options(q, delta, rule, min_size, occlusion), *outputs)
+        task = Segment(Options(q, delta, rule, min_size, occlusion), preview_style, table, backend, polygons)
     else:
         from gpuseg.jobs.following import FollowSeries
 
-        task = FollowSeries(level, scale, markers, *outputs)
+        task = FollowSeries(level, scale, markers, preview_style, table, backend, polygons)
     reading = batch.parse_reading(axes, channels, series, mask, value_range, nodata)
     batch.run(
         task,

@@ -46,11 +46,6 @@ def table_writer(path: Path) -> Iterator[Callable[[Columns], None]]:
         yield append
 
 
-def write_table(path: Path, columns: Columns) -> None:
-    with table_writer(path) as append:
-        append(columns)
-
-
 def _digits(column: np.ndarray) -> list[str]:
     """The shortest text that reads back exactly, several times faster than `repr` gives it."""
     return orjson.dumps(column.tolist())[1:-1].decode().split(",")

@@ -27,7 +27,7 @@ class FollowSeries:
 
     level: float
     scale: float | None
-    markers: Path | None  # absolute, for a cluster's workers
+    markers: Path | None
     preview: str | None = None  # the style of `render`
     table: bool = False
     backend: str = "auto"

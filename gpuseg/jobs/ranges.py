@@ -51,9 +51,9 @@ def clip_settings(clip: Clip, q: Any, value_range: Any = None) -> dict[str, Any]
 
 
 def clip_range(clip: Clip) -> Any:
-    """The clip's own range, or that which spans each frame's measured one, whichever frames are chosen."""
+    """The range that spans each frame's measured one, whichever frames are chosen. None for a clip of bytes."""
     if clip.map_all is None:
-        return clip.value_range
+        return None
 
     def own_range(pixels: np.ndarray) -> Any:
         with threads.limit(1):

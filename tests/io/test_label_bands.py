@@ -36,7 +36,7 @@ def write(path, frames, geometry, heights=(10**9,), pyramid=True):
             start, rng = 0, np.random.default_rng(len(heights))
             while start < len(frame):
                 band = frame[start : start + rng.choice(heights)].copy()
-                out[start : start + len(band)] = band
+                out.write(band)
                 start += len(band)
                 band[:] = -1
     return path
@@ -112,7 +112,7 @@ def test_memory_does_not_grow_with_the_height(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("fault", ["interrupt", "too few", "too many", "out of order"])
+@pytest.mark.parametrize("fault", ["interrupt", "too few", "too many", "too narrow"])
 def test_a_fault_leaves_nothing(tmp_path, kind, fault):
     band = labels(600, 20)
     with (
@@ -122,8 +122,8 @@ def test_a_fault_leaves_nothing(tmp_path, kind, fault):
         out.write(band)
         if fault == "interrupt":
             raise KeyboardInterrupt
-        if fault == "out of order":
-            out[:600] = band
+        if fault == "too narrow":
+            out.write(band[:, 1:])
         for _ in range(2 * (fault == "too many")):
             out.write(band)
     assert not list(tmp_path.iterdir())

@@ -2,7 +2,12 @@ import csv
 
 import numpy as np
 
-from gpuseg.io.tables import table_writer, write_table
+from gpuseg.io.tables import table_writer
+
+
+def write_table(path, columns):
+    with table_writer(path) as append:
+        append(columns)
 
 
 def rows(path):

@@ -60,7 +60,7 @@ def test_every_frame_comes_in_order_with_its_time(tmp_path, monkeypatch, name, c
     path = write_clip(tmp_path / name, grainy(30), codec, pix_fmt)
     monkeypatch.chdir(tmp_path)
     clip, frames, fault = read(path.relative_to(tmp_path))
-    assert fault is None and clip.value_range is None
+    assert fault is None and clip_range(clip) is None
     assert np.array_equal([frame.pixels for frame in frames], decode(path)[1])
     assert [(frame.number, frame.time - frames[0].time) for frame in frames] == [
         (n, Fraction(n, 25)) for n in range(30)

@@ -18,7 +18,9 @@ __all__ = ["LabelsWriter", "labels_suffix", "labels_writer", "write_labels", "wr
 
 
 def _format(geometry: Geometry | None) -> Any:
-    return tiff if geometry is None else nifti if geometry.nifti else ome_zarr if geometry.ome_zarr else tiff
+    if geometry and geometry.nifti:
+        return nifti
+    return ome_zarr if geometry and geometry.ome_zarr else tiff
 
 
 def labels_suffix(geometry: Geometry | None) -> str:
@@ -35,26 +37,16 @@ class LabelsWriter:
     """Takes labels band by band: whole rows of a picture or whole slices of a volume, in order, time after time."""
 
     def __init__(self, stack: LabelStack, sink: Sink) -> None:
-        self.shape, self.dtype, self.ndim = stack.shape, stack.dtype, len(stack.shape)
+        self._shape, self._dtype = stack.shape, stack.dtype
         self._sink, self._total, self._done = sink, stack.times * stack.shape[0], 0
 
     def write(self, band: np.ndarray) -> None:
         """The caller may reuse `band` afterwards."""
-        start = self._done % self.shape[0]
-        if band.shape[1:] != self.shape[1:] or start + len(band) > self.shape[0] or self._done >= self._total:
-            raise ValueError(
-                f"a band of shape {band.shape} does not fit at row {start} of labels of shape {self.shape}"
-            )
-        self._sink(np.asarray(band, self.dtype), start)
+        shape, start = self._shape, self._done % self._shape[0]
+        if band.shape[1:] != shape[1:] or start + len(band) > shape[0] or self._done >= self._total:
+            raise ValueError(f"a band of shape {band.shape} does not fit at row {start} of labels of shape {shape}")
+        self._sink(np.asarray(band, self._dtype), start)
         self._done += len(band)
-
-    def __setitem__(self, key: Any, band: np.ndarray) -> None:
-        """``writer[start:stop] = band``, for code that fills an array from top to bottom."""
-        rows = key[0] if isinstance(key, tuple) else key
-        start, stop, step = (slice(None) if rows is Ellipsis else rows).indices(self.shape[0])
-        if (start, stop - start, step) != (self._done % self.shape[0], len(band), 1):
-            raise ValueError(f"bands must come in order, and the next starts at row {self._done % self.shape[0]}")
-        self.write(band)
 
     def check_complete(self) -> None:
         if self._done < self._total:

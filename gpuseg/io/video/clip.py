@@ -7,7 +7,6 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpuseg.runtime import threads
 
@@ -30,7 +29,6 @@ class Clip:
 
     frames: Iterator[ClipFrame]
     count: int | None = None  # as the file declares it, so good only for showing progress
-    value_range: ArrayLike | None = None  # for all frames, so that tones do not flicker; None for `uint8`
     rgb: bool = True
     # Where the range must be measured: apply a function to every frame that can be read, chosen or not.
     map_all: Callable[[Callable[[np.ndarray], Any]], Iterable[Any]] | None = None
