@@ -69,6 +69,7 @@ def command(
     """
     from gpuseg.cli.progress import showing_frames
     from gpuseg.io import staging
+    from gpuseg.io.damage import naming
     from gpuseg.io.label_images import read_label_image
     from gpuseg.io.masks import read_mask
     from gpuseg.io.video import open_clip
@@ -109,10 +110,8 @@ def command(
             terminal.say(f"{source}: already done")
             fault = earlier.details.get("fault")
         else:
-            try:
+            with naming(source):
                 ending = segment_clip(job, claim, showing_frames)
-            except InputError as error:
-                raise InputError(f"{source}: {error}") from error
             place = f"frame {ending.last.number}, at {float(ending.last.time):.3f} s"
             fault = ending.fault and f"stopped after {place}: {ending.fault}; the frames up to there were kept"
             written = claim.commit({"fault": fault})

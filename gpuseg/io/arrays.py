@@ -3,6 +3,7 @@
 import zipfile
 from io import SEEK_END
 from math import prod
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -11,7 +12,12 @@ from numpy.lib import format as npy
 from gpuseg.io.damage import BEST_DEFLATE_RATIO
 
 
-def read_array(file: IO[bytes], most_bytes: int) -> np.ndarray:
+def read_npy(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        return _read_array(file, path.stat().st_size)
+
+
+def _read_array(file: IO[bytes], most_bytes: int) -> np.ndarray:
     """Raises ValueError for pickles, and for an array of more bytes than the file can hold."""
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(file)
@@ -26,7 +32,7 @@ def read_archive(file: IO[bytes]) -> dict[str, np.ndarray]:
     with zipfile.ZipFile(file) as archive:
         for entry in archive.infolist():
             with archive.open(entry) as member:
-                arrays[entry.filename.removesuffix(".npy")] = read_array(member, min(entry.file_size, most_bytes))
+                arrays[entry.filename.removesuffix(".npy")] = _read_array(member, min(entry.file_size, most_bytes))
                 if member.read(1):  # its checksum is only tested at its end
                     raise ValueError(f"{entry.filename} holds more than its header says")
     return arrays

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from gpuseg.errors import InputError
 
@@ -23,6 +24,15 @@ def decoding() -> Iterator[None]:
             raise
         cause = error.__cause__ if "previous exception" in str(error) else error  # as rasterio reports GDAL's
         raise InputError(f"the file is cut off, damaged or of a kind that cannot be decoded ({cause})") from error
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Start each refusal with the file's name, which the readers leave out."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def check_claim(claimed: int, stored: int, best_ratio: int) -> None:

@@ -5,23 +5,19 @@ from pathlib import Path
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.io.arrays import read_array
-from gpuseg.io.damage import decoding
+from gpuseg.io.arrays import read_npy
+from gpuseg.io.damage import decoding, naming
 from gpuseg.io.images import open_image
 
 
 def read_features(path: Path) -> np.ndarray:
     """An array as it was saved, or a picture with its channels last, and its time points first if it has several."""
-    try:
-        with decoding():
-            if path.suffix.lower() == ".npy":
-                with path.open("rb") as file:
-                    return read_array(file, path.stat().st_size)
-            with open_image(path) as image:
-                frames = [frame.pixels for frame in image.frames()]
-            return np.stack(frames) if len(frames) > 1 else frames[0]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+    with naming(path), decoding():
+        if path.suffix.lower() == ".npy":
+            return read_npy(path)
+        with open_image(path) as image:
+            frames = [frame.pixels for frame in image.frames()]
+        return np.stack(frames) if len(frames) > 1 else frames[0]
 
 
 def read_edges(path: Path) -> np.ndarray:

@@ -5,23 +5,21 @@ from pathlib import Path
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.io.arrays import read_array
-from gpuseg.io.damage import decoding
+from gpuseg.io.arrays import read_npy
+from gpuseg.io.damage import decoding, naming
 from gpuseg.io.images import formats, open_image
 
 
 def read_annotations(path: Path) -> list[np.ndarray]:
     """The one label image in a picture or .npy file, or those in a .mat file of the Berkeley data set."""
-    try:
+    with naming(path):
         start = b"" if formats.is_picture_folder(path) else formats.first_bytes(path)
         if start.startswith(b"\xff\xd8\xff"):
             raise InputError("JPEG changes values, so it cannot hold labels; save them as PNG or TIFF")
         with decoding():
             if start.startswith(b"MATLAB"):
                 return _berkeley(path)
-            return [_array(path) if start.startswith(b"\x93NUMPY") else _picture(path)]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+            return [read_npy(path) if start.startswith(b"\x93NUMPY") else _picture(path)]
 
 
 def read_label_image(path: Path) -> np.ndarray:
@@ -29,11 +27,6 @@ def read_label_image(path: Path) -> np.ndarray:
     if others:
         raise InputError(f"{path} holds {len(others) + 1} label images, where one is needed")
     return first
-
-
-def _array(path: Path) -> np.ndarray:
-    with path.open("rb") as file:
-        return read_array(file, path.stat().st_size)
 
 
 def _berkeley(path: Path) -> list[np.ndarray]:

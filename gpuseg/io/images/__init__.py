@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuseg.errors import InputError
+from gpuseg.io.damage import naming
 from gpuseg.io.images.choices import Choices
 from gpuseg.io.images.file import ImageFile
 from gpuseg.io.images.frame import Frame
@@ -58,13 +59,10 @@ def open_image(
 @contextmanager
 def open_picture(path: Path, **choices: Any) -> Iterator[ImageFile]:
     """`open_image` for a file that must hold one picture or volume. Errors within the block name the file."""
-    try:
-        with open_image(path, **choices) as image:
-            if image.times > 1:
-                raise InputError(f"it holds {image.times} time points, where one picture is needed")
-            yield image
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+    with naming(path), open_image(path, **choices) as image:
+        if image.times > 1:
+            raise InputError(f"it holds {image.times} time points, where one picture is needed")
+        yield image
 
 
 def read_image(path: Path, **choices: Any) -> Frame:
