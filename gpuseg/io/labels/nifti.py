@@ -9,6 +9,7 @@ from typing import IO
 
 import numpy as np
 
+from gpuseg.io.authorship import SOFTWARE
 from gpuseg.io.images.nifti import parse_header
 from gpuseg.io.labels.bands import LabelStack, Sink
 from gpuseg.runtime import threads
@@ -46,13 +47,8 @@ def _header(stack: LabelStack) -> bytes:
     header.set_slope_inter(1, 0)
     header.set_intent("label" if stack.are_labels else "none")
     header.set_data_offset(header.single_vox_offset)
-    header["pixdim"], header["descrip"], header["aux_file"], header["cal_min"], header["cal_max"] = (
-        sizes,
-        "gpuseg",
-        "",
-        0,
-        0,
-    )
+    header["pixdim"], header["descrip"], header["aux_file"] = sizes, SOFTWARE, ""
+    header["cal_min"] = header["cal_max"] = 0
     return header.binaryblock.ljust(header.single_vox_offset, b"\0")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.io.authorship import SOFTWARE
 from gpuseg.io.labels.bands import LabelStack, Overview, Sink, factors
 from gpuseg.runtime import threads
 
@@ -103,7 +104,7 @@ def _attributes(stack: LabelStack, zarr_format: int, reductions: list[int]) -> d
         changes = [{"type": "scale", "scale": scale}, {"type": "translation", "translation": translation}]
         return {"path": str(number), "coordinateTransformations": changes}
 
-    scales = {"name": "gpuseg", "axes": axes, "datasets": [dataset(*pair) for pair in enumerate(reductions)]}
+    scales = {"name": SOFTWARE, "axes": axes, "datasets": [dataset(*pair) for pair in enumerate(reductions)]}
     inner = {"version": "0.4"} if zarr_format == 2 else {}
     ome = {"multiscales": [scales | inner]} | ({"image-label": inner} if stack.are_labels else {})
     return ome if zarr_format == 2 else {"ome": {"version": "0.5", **ome}}

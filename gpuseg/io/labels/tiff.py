@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import tifffile
 
+from gpuseg.io.authorship import SOFTWARE
 from gpuseg.io.labels import tiff_tags
 from gpuseg.io.labels.bands import LabelStack, Overview, Sink, factors
 from gpuseg.runtime import threads
@@ -23,7 +24,7 @@ _STRIP_PIXELS = 1 << 18
 _PIXELS_AT_ONCE = 1 << 24
 _SPOOLED_BYTES = 1 << 22
 _CLASSIC_BYTES = 3_900_000_000  # past this, even labels that do not compress would fit only in a BigTIFF
-_COMMON_TAGS: dict[str, Any] = {"photometric": "minisblack", "compression": "zlib", "software": "gpuseg"}
+_COMMON_TAGS: dict[str, Any] = {"photometric": "minisblack", "compression": "zlib", "software": SOFTWARE}
 
 
 def held_bytes(shape: tuple[int, ...]) -> int:
