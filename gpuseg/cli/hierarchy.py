@@ -87,36 +87,44 @@ def command(
     Without --regions, --level, --size or --markers, the automatic cut is written, as NAME.cut.tif. Each cut's
     preview, table and polygons take its name, as in NAME.cut-12.regions.csv.
     """
-    from gpuseg.io.guides import read_edges, read_features
+    from gpuseg.io.guides import read_edges
     from gpuseg.io.label_images import read_label_image
     from gpuseg.jobs.hierarchies import Hierarchy
     from gpuseg.jobs.measuring import check_polygons
-    from gpuseg.methods.trees import learned
     from gpuseg.methods.trees.options import TreeOptions, check_level
 
     chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space or "ycbcr", scale, compactness)
     for level in levels or ():
         check_level(level)
-    label_files = tuple(path for path in (initial, markers) if path is not None)
-    for path in label_files:
+    for path in filter(None, (initial, markers)):
         read_label_image(path)  # so that a fault in it is told once, and not for every picture
-    source = Path(features) if features and Path(features).is_file() else features
-    guide_files = tuple(path for path in (source, edges) if isinstance(path, Path))
-    if source is not None or edges is not None:
-        chosen.check_contour("--edges" if source is None else "--features")
-    if isinstance(source, str):
-        learned.load(source, on_gpu=False)
-        source = str(Path(source).absolute()) if Path(source).is_dir() else source  # a worker may run elsewhere
-    elif source is not None:
-        read_features(source)
+    if features is not None or edges is not None:
+        chosen.check_contour("--edges" if features is None else "--features")
+    guide = None if features is None else _checked_features(features)
     if edges is not None:
         read_edges(edges)
     if polygons:
         check_polygons()
-    with_cuts = options.preview_style(preview, style), table, polygons
-    cuts = tuple(regions or ()), tuple(levels or ()), tuple(sizes or ()), markers
+    task = Hierarchy(
+        chosen,
+        initial=initial,
+        regions=tuple(regions or ()),
+        levels=tuple(levels or ()),
+        sizes=tuple(sizes or ()),
+        markers=markers,
+        contours=contours,
+        tree=tree,
+        sheet=sheet,
+        backend=backend,
+        preview=options.preview_style(preview, style),
+        table=table,
+        polygons=polygons,
+        color_space=color_space,
+        features=guide,
+        edges=edges,
+    )
     batch.run(
-        Hierarchy(chosen, initial, *cuts, contours, tree, sheet, backend, *with_cuts, color_space, source, edges),
+        task,
         inputs,
         output,
         batch.parse_reading(axes, channels, series, mask, value_range, nodata),
@@ -127,5 +135,18 @@ def command(
         scheduler=scheduler,
         report=report,
         overwrite=overwrite,
-        also_read=label_files + guide_files,
+        also_read=tuple(path for path in (initial, markers, guide, edges) if isinstance(path, Path)),
     )
+
+
+def _checked_features(text: str) -> Path | str:
+    """A file of features as a path, or a model as its name or its folder's."""
+    from gpuseg.io.guides import read_features
+    from gpuseg.methods.trees import learned
+
+    path = Path(text)
+    if path.is_file():
+        read_features(path)
+        return path
+    learned.load(text, on_gpu=False)
+    return str(path.absolute()) if path.is_dir() else text  # a worker may run elsewhere

@@ -12,13 +12,13 @@ from gpuseg import backends
 from gpuseg.data.picture import Picture
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
-from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.sources import ArraySource, Rows, RowSource
 from gpuseg.inputs.tones import as_value_range
 from gpuseg.io.images import ImageSource
 from gpuseg.io.labels import labels_writer, writer_bytes
 from gpuseg.io.masks import MaskSource
 from gpuseg.jobs.measuring import Measurements, write_preview
+from gpuseg.jobs.ranges import picture_of
 from gpuseg.jobs.work import Work
 from gpuseg.methods.bands.segmenting import in_bands
 from gpuseg.methods.merging import Options
@@ -45,8 +45,7 @@ class FileSource:
         return partial(self._read, start, stop)
 
     def _read(self, start: int, stop: int) -> Picture:
-        frame = self.file.read(start, stop).within(self.mask.read(start, stop) if self.mask else None)
-        return as_picture(frame.pixels, frame.mask, -1, len(self.shape) == 3)
+        return picture_of(self.file.read(start, stop).within(self.mask.read(start, stop) if self.mask else None))
 
 
 class Preview:

@@ -12,10 +12,10 @@ import numpy as np
 from gpuseg import backends
 from gpuseg.data.picture import Picture
 from gpuseg.inputs.complexity import PAPERS_Q
-from gpuseg.inputs.pictures import as_picture
 from gpuseg.io.label_images import read_label_image
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.jobs.measuring import Measurements, spacing_of, write_preview
+from gpuseg.jobs.ranges import picture_of
 from gpuseg.jobs.work import Work
 from gpuseg.methods.following import Follower, check_options
 from gpuseg.runtime import threads
@@ -56,10 +56,9 @@ class FollowSeries:
         )
 
         def pictures() -> Iterator[Picture]:
-            for time in range(image.times):
-                frame = work.read(time, 0, image.shape[0])
+            for frame in work.frames():
                 waiting.append(frame.pixels)
-                yield as_picture(frame.pixels, frame.mask, -1, len(image.shape) == 3)
+                yield picture_of(frame)
 
         def follow_each() -> Iterator[np.ndarray]:
             for time, ids in enumerate(results):

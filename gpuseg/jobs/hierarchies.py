@@ -13,13 +13,15 @@ from gpuseg.io.label_images import read_label_image
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.io.previews import write_png
 from gpuseg.jobs.measuring import Measurements, check_polygons, spacing_of, write_preview
+from gpuseg.jobs.ranges import frame_arguments
 from gpuseg.jobs.work import Work
 from gpuseg.methods.trees import Tree, hierarchy
 from gpuseg.methods.trees.options import TreeOptions
+from gpuseg.methods.trees.scales import LARGEST_BASIN
 from gpuseg.methods.trees.sheet import contact_sheet
 from gpuseg.methods.trees.tree import regions_of_size
 
-BASIN_BYTES, USUAL_BASIN = 300, 64  # for each `basin` pixels, of which a basin has several times as many
+BASIN_BYTES = 300  # for each `basin` pixels, of which a basin has several times as many
 CONTOUR_BYTES = 12  # a pixel, for the map in float64 and in float32
 
 
@@ -45,7 +47,7 @@ class Hierarchy:
     edges: Path | None = None
 
     def __call__(self, work: Work) -> dict[str, Any]:
-        basins = BASIN_BYTES / (self.options.basin or USUAL_BASIN) * (self.initial is None)
+        basins = BASIN_BYTES / (self.options.basin or LARGEST_BASIN) * (self.initial is None)
         with work.held_whole("a hierarchy", extra=basins + CONTOUR_BYTES * self.contours):
             return self._build(work)
 
@@ -58,7 +60,8 @@ class Hierarchy:
         if self.polygons:
             check_polygons(image.shape)
         found: dict[str, Any] = {"regions": 0, "basins": 0}
-        for time, (frame, arguments) in enumerate(work.frames()):
+        for time, frame in enumerate(work.frames()):
+            arguments = frame_arguments(frame, work.reading.value_range)
             with work.computing():
                 guides = {"initial": starts[time], "features": features[time], "edges": edges[time]}
                 tree = self._fine_enough(frame.pixels, keywords | guides | arguments)
@@ -99,7 +102,7 @@ class Hierarchy:
         return tree
 
     def _color_space(self, work: Work) -> str:
-        """The paper's criteria take any three channels of 8 bits for RGB, as they always have."""
+        """The paper's criteria take any three channels of 8 bits for RGB, whatever the file calls them."""
         as_published = self.options.criterion in ("kl", "bhattacharyya") and work.image.dtype == np.uint8
         return self.color_space or ("ycbcr" if work.image.rgb or as_published else "native")
 

@@ -23,16 +23,16 @@ def frame_arguments(frame: Frame, value_range: Any = None) -> dict[str, Any]:
     pixels, volume = frame.pixels, frame.pixels.ndim == 4
     if value_range is None and not frame.rgb and pixels.shape[-1] == 3 and pixels.dtype != np.uint8:
         # The library would take three channels for colours, and give them one range.
-        value_range = measured_range(_picture(frame), backends.load_cpu())
+        value_range = measured_range(picture_of(frame), backends.load_cpu())
     return {"mask": frame.mask, "channel_axis": -1, "volume": volume, "value_range": value_range}
 
 
 def frame_settings(frame: Frame, q: Any, value_range: Any) -> dict[str, Any]:
     """`q` and `value_range` for a lone frame: those that are given, and otherwise its own."""
     cpu = backends.load_cpu()
-    samples = load(_picture(frame), cpu)
+    samples = load(picture_of(frame), cpu)
     chosen = settle(samples, frame.pixels.dtype, q, value_range, cpu, frame.rgb)
-    return {"q": chosen.q, "value_range": value_range if samples.origin else as_value_range(chosen.ranges)}
+    return {"q": chosen.q, "value_range": value_range if samples.origin else chosen.value_range}
 
 
 def series_settings(
@@ -72,10 +72,10 @@ def shown_range(frame: Frame) -> np.ndarray:
 
 def frame_scan(frame: Frame, start: int = 0, shape: tuple[int, ...] | None = None) -> Scan:
     """The pass over a frame, which may be the band at `start` of a picture of `shape`."""
-    return _scan(_picture(frame), start, shape)
+    return _scan(picture_of(frame), start, shape)
 
 
-def _picture(frame: Frame) -> Picture:
+def picture_of(frame: Frame) -> Picture:
     return as_picture(frame.pixels, frame.mask, -1, frame.pixels.ndim == 4)
 
 

@@ -40,17 +40,15 @@ class Work:
         self.name, self.reading, self.room, self._claim, self._turns = name, reading, turns.room, claim, turns
         self.load = prod(image.shape) * ceil(len(image.channels) / 4)  # in pixels, of up to four channels
 
-    def frames(self) -> Iterator[tuple[Frame, dict[str, Any]]]:
-        """Each time point, and the keywords that pass its pixels to `srm` or `hierarchy`, with mask and range."""
+    def frames(self) -> Iterator[Frame]:
+        """Each time point, within the job's mask."""
         for time in range(self.image.times):
-            frame = self.read(time, 0, self.image.shape[0])
-            yield frame, frame_arguments(frame, self.reading.value_range)
+            yield self.read(time, 0, self.image.shape[0])
 
     def settled_frames(self, q: Any) -> Iterator[tuple[Frame, dict[str, Any]]]:
-        """As `frames`, with `q` too, and with both it and the range chosen. Time points share one choice."""
+        """Each time point, and the keywords that pass it to `srm`. All share one choice of `q` and the range."""
         chosen = self.settings(q) if self.image.times > 1 else {}
-        for time in range(self.image.times):
-            frame = self.read(time, 0, self.image.shape[0])
+        for frame in self.frames():
             if not chosen:
                 with self.computing():
                     chosen = frame_settings(frame, q, self.reading.value_range)
