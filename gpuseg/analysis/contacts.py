@@ -18,7 +18,7 @@ LARGEST_CACHE = 1 << 15
 SCATTER = np.uint64(0x2545F4914F6CDD1D)  # unsigned, since the compiler assumes that signed products never wrap
 
 
-class Contacts(NamedTuple):
+class RunContacts(NamedTuple):
     """A border may be listed several times, in parts."""
 
     pairs: np.ndarray  # the lower label << PAIR_SHIFT | the higher; neither is 0
@@ -26,7 +26,7 @@ class Contacts(NamedTuple):
     inside: np.ndarray  # (runs, axes - 1): a run's faces with earlier runs of its label, across each axis but x
 
 
-def contacts_in_turn(before: Runs, runs: Runs, layer: tuple[int, ...]) -> Iterator[tuple[Runs, Contacts]]:
+def contacts_in_turn(before: Runs, runs: Runs, layer: tuple[int, ...]) -> Iterator[tuple[Runs, RunContacts]]:
     """Some whole layers of `runs` at a time, and each run's contacts with earlier runs.
 
     A *layer* is a row of a picture or a slice of a volume. `layer` is its shape, and `before` is the previous one.
@@ -48,7 +48,7 @@ def sum_by_pair(pairs: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.nd
     return pairs.take(firsts), np.stack([np.add.reduceat(along[order], firsts) for along in faces.T])
 
 
-def _contacts(runs: Runs, axes: int, height: int) -> Contacts:
+def _contacts(runs: Runs, axes: int, height: int) -> RunContacts:
     """The contacts of all but the first layer."""
     inside = np.zeros((len(runs.labels), axes - 1), np.int32)
 
@@ -57,11 +57,11 @@ def _contacts(runs: Runs, axes: int, height: int) -> Contacts:
         # Two lines meet in fewer stretches than they have runs.
         most = (2 * axes - 1) * int(runs.lines[last] - runs.lines[first - height])
         pairs, faces = np.empty(most + 1, np.int64), np.empty((most + 1, axes), np.int64)
-        count = _list_contacts(runs, first, last, height, Contacts(pairs, faces, inside), _blank_cache(most))
+        count = _list_contacts(runs, first, last, height, RunContacts(pairs, faces, inside), _blank_cache(most))
         return pairs[1:count], faces[1:count]
 
     pairs, faces = zip(*threads.split(part, len(runs.labels), PIXELS_A_RUN * len(runs.labels)), strict=True)
-    return Contacts(np.concatenate(pairs), np.concatenate(faces), inside[runs.lines[height] :])
+    return RunContacts(np.concatenate(pairs), np.concatenate(faces), inside[runs.lines[height] :])
 
 
 def _blank_cache(pairs: int) -> np.ndarray:
@@ -69,7 +69,7 @@ def _blank_cache(pairs: int) -> np.ndarray:
 
 
 @jit
-def _list_contacts(runs: Runs, first: int, last: int, height: int, found: Contacts, cache: np.ndarray) -> int:
+def _list_contacts(runs: Runs, first: int, last: int, height: int, found: RunContacts, cache: np.ndarray) -> int:
     """List the contacts of some lines from row 1 of `found` on, and return where they end."""
     starts, labels, lines, width = runs
     x_axis, count = found.inside.shape[1], 1
@@ -94,7 +94,7 @@ def _list_contacts(runs: Runs, first: int, last: int, height: int, found: Contac
 
 
 @inline
-def _note(one: int, other: int, axis: int, faces: int, found: Contacts, count: int, cache: np.ndarray) -> int:
+def _note(one: int, other: int, axis: int, faces: int, found: RunContacts, count: int, cache: np.ndarray) -> int:
     """Add faces to the pair's row if the cache remembers it, and to a new row if not."""
     if one == 0 or other == 0:
         return count

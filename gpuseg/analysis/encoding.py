@@ -6,24 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.backends.interface import Backend
+from gpuseg.data.limits import MAX_LABELS
 from gpuseg.data.picture import Array
 from gpuseg.data.runs import Runs
 from gpuseg.errors import InputError
 from gpuseg.inputs.samples import plain_type
 
 LARGEST_LABEL = 2**63 - 1
-MOST_REGIONS = 2**31 - 1
 LABELS_A_RUN = 4  # up to this many, a table with a row for every possible label beats sorting
 
 
-class Band(NamedTuple):
+class EncodedBand(NamedTuple):
     """Whole rows of a picture, or slices of a volume, or all of it."""
 
     runs: Runs
     moments: Callable[[np.ndarray], np.ndarray]  # of the picture, over the runs between some `starts`
 
 
-def encode(labels: Array, values: Array | None, backend: Backend, mask: Array | None = None) -> Band:
+def encode(labels: Array, values: Array | None, backend: Backend, mask: Array | None = None) -> EncodedBand:
     """`values` has the labels' shape and then channels. Pixels that are masked or not finite get label 0."""
     labels = backend.to_device(plain_type(labels))
     mask = None if mask is None else backend.to_device(mask)
@@ -37,10 +37,10 @@ def encode(labels: Array, values: Array | None, backend: Backend, mask: Array | 
     width = labels.shape[-1]
     starts, names = backend.regions.runs(labels.reshape(-1, width))
     runs = Runs(starts, names, np.searchsorted(starts, np.arange(0, labels.size + 1, width)), width)
-    return Band(runs, lambda some: backend.regions.moments(values, some))
+    return EncodedBand(runs, lambda some: backend.regions.moments(values, some))
 
 
-def renumbered(band: Band) -> tuple[Band, np.ndarray]:
+def renumbered(band: EncodedBand) -> tuple[EncodedBand, np.ndarray]:
     """The band with its labels as 1..N, however large and sparse they were, and what 0..N stand for."""
     labels = band.runs.labels
     least, largest = int(labels.min()), int(labels.max())
@@ -54,6 +54,6 @@ def renumbered(band: Band) -> tuple[Band, np.ndarray]:
     else:
         names, numbers = np.unique(np.append(0, labels.astype(np.int64)), return_inverse=True)
         numbers = numbers[1:]
-    if len(names) > MOST_REGIONS:
-        raise InputError(f"the labels have {len(names) - 1:,} regions, and the limit is {MOST_REGIONS - 1:,}")
+    if len(names) > MAX_LABELS:
+        raise InputError(f"the labels have {len(names) - 1:,} regions, and the limit is {MAX_LABELS - 1:,}")
     return band._replace(runs=band.runs._replace(labels=numbers.astype(np.int32, copy=False))), names

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.analysis.contacts import HIGHER, PAIR_SHIFT, contacts_in_turn
-from gpuseg.analysis.encoding import Band
+from gpuseg.analysis.encoding import EncodedBand
 from gpuseg.data.runs import DIFFERENCES, MOMENTS, PIVOT, SQUARES, Runs
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import inline, tight
@@ -53,7 +53,7 @@ class RegionTable:
     def finished(self) -> bool:
         return self._layers == self._shape[0]
 
-    def add(self, band: Band) -> None:
+    def add(self, band: EncodedBand) -> None:
         if self._moments is not None:
             self._add_samples(band, self._moments)
         pairs, height = [], self._lines_a_layer
@@ -101,7 +101,7 @@ class RegionTable:
                 table[f"physical_centroid_{axis}"] = table[f"centroid_{axis}"] * step
         return table
 
-    def _add_samples(self, band: Band, moments: np.ndarray) -> None:
+    def _add_samples(self, band: EncodedBand, moments: np.ndarray) -> None:
         step = max(MOMENTS_AT_ONCE // moments.shape[-1], 1)
         for first in range(0, len(band.runs.labels), step):
             starts = band.runs.starts[first : first + step + 1]

@@ -18,8 +18,8 @@ from gpuseg.data.geometry import Geometry
 from gpuseg.data.rings import Rings
 from gpuseg.errors import InputError
 
-Columns = Mapping[str, np.ndarray]  # "label", perhaps the time point "t", and other numbers
-Append = Callable[[Rings, Columns], None]
+Attributes = Mapping[str, np.ndarray]  # "label", perhaps the time point "t", and other numbers
+Append = Callable[[Rings, Attributes], None]
 
 LAYER = "regions"
 MOST_COLUMNS = 1999  # SQLite's limit, less the features' ids
@@ -33,7 +33,7 @@ def geojson_writer(path: Path) -> Iterator[Append]:
         file.write(b'{"type":"FeatureCollection","features":[')
         separators = chain([b"\n"], repeat(b",\n"))
 
-        def append(rings: Rings, columns: Columns) -> None:
+        def append(rings: Rings, columns: Attributes) -> None:
             for feature in _features(rings, columns):
                 file.write(next(separators) + orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY))
 
@@ -41,7 +41,7 @@ def geojson_writer(path: Path) -> Iterator[Append]:
         file.write(b"\n]}\n")
 
 
-def _features(rings: Rings, columns: Columns) -> Iterator[dict[str, Any]]:
+def _features(rings: Rings, columns: Attributes) -> Iterator[dict[str, Any]]:
     nested: Any = rings.points
     for firsts in (rings.first_points, rings.first_rings, rings.first_parts):
         nested = [nested[start:stop] for start, stop in pairwise(firsts.tolist())]
@@ -62,7 +62,7 @@ def geopackage_writer(path: Path, geometry: Geometry) -> Iterator[Append]:
     beside = path.parent.absolute()
     plain = str(beside).isprintable() and not set(str(beside)) & set("!;?")
     with TemporaryDirectory(prefix=".gpuseg-", dir=beside if plain else None) as folder:
-        package, waiting, numbers = Path(folder, "polygons.gpkg"), list[Columns](), 0
+        package, waiting, numbers = Path(folder, "polygons.gpkg"), list[Attributes](), 0
 
         def flush() -> None:
             nonlocal numbers
@@ -71,7 +71,7 @@ def geopackage_writer(path: Path, geometry: Geometry) -> Iterator[Append]:
             _write(package, features, geometry.crs)
             numbers = 0
 
-        def append(rings: Rings, columns: Columns) -> None:
+        def append(rings: Rings, columns: Attributes) -> None:
             nonlocal numbers
             waiting.append({**columns, "geometry": shapely.to_wkb(rings.shapes(geometry.transform))})
             numbers += rings.points.size + len(columns) * len(rings.labels)
@@ -86,7 +86,7 @@ def geopackage_writer(path: Path, geometry: Geometry) -> Iterator[Append]:
         shutil.move(package, path)
 
 
-def _write(package: Path, features: Columns, crs: str | None) -> None:
+def _write(package: Path, features: Attributes, crs: str | None) -> None:
     from pyogrio import errors, raw
 
     if len(features) > MOST_COLUMNS:

@@ -48,7 +48,7 @@ class FileSource:
         return picture_of(self.file.read(start, stop).within(self.mask.read(start, stop) if self.mask else None))
 
 
-class Preview:
+class SampledPreview:
     """Every so many pixels of a picture, or of a volume's middle slice, gathered band by band."""
 
     def __init__(self, shape: tuple[int, ...], channels: int, dtype: np.dtype) -> None:
@@ -79,7 +79,7 @@ def segment_in_bands(
     reserved = writer_bytes(image.shape, image.geometry) + GDAL_CACHE * image.geometry.is_georeferenced
     if not image.in_parts:
         reserved += _check_decodable(work)
-    preview = None if style is None else Preview(image.shape, len(image.channels), image.dtype)
+    preview = None if style is None else SampledPreview(image.shape, len(image.channels), image.dtype)
     reserved += 0 if preview is None else 2 * (preview.labels.nbytes + preview.pixels.nbytes)
     chosen = work.settings(options.q) if image.times > 1 else {"q": options.q, "value_range": work.reading.value_range}
     options, regions = replace(options, q=chosen["q"]), 0

@@ -9,7 +9,7 @@ import numpy as np
 
 import gpuseg
 from gpuseg import backends
-from gpuseg.analysis.encoding import Band, encode, renumbered
+from gpuseg.analysis.encoding import EncodedBand, encode, renumbered
 from gpuseg.analysis.outlines import Outlines
 from gpuseg.analysis.region_table import RegionTable
 from gpuseg.data.geometry import Geometry
@@ -73,7 +73,7 @@ class Measurements(ExitStack):
 
     def _accumulator(
         self, count: int, connected: bool, time: int, zeros: Callable[..., np.ndarray], rename: Callable
-    ) -> Callable[[Band], None]:
+    ) -> Callable[[EncodedBand], None]:
         image, geometry = self._image, self._image.geometry
         table = RegionTable(image.shape, count, len(image.channels), spacing_of(geometry), connected, zeros)
         outlines = Outlines(image.shape, connected) if self._add_features else None
@@ -82,7 +82,7 @@ class Measurements(ExitStack):
             when = {"t": np.full(len(columns["label"]), time)} if image.times > 1 else {}
             return when | columns | {"label": rename(columns["label"])}
 
-        def add(band: Band) -> None:
+        def add(band: EncodedBand) -> None:
             table.add(band)
             if self._add_features and outlines and (rings := outlines.add(band.runs)):
                 for some in rings.in_turn():

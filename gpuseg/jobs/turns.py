@@ -23,18 +23,16 @@ class Turns:
         self, cores: int, side_by_side: int, most_computing: int | None = None, room: Room | None = None
     ) -> None:
         self.room = room or Room()
-        self._cores, self._lanes = cores, side_by_side
+        self._cores, self._side_by_side = cores, side_by_side
         self.in_hand = side_by_side + _SPARE
-        self._holding, self._computing = (
-            Places(self.in_hand),
-            Places(min(side_by_side, most_computing or side_by_side)),
-        )
+        self._holding = Places(self.in_hand)
+        self._computing = Places(min(side_by_side, most_computing or side_by_side))
         self.stopping = threading.Event()
 
     @contextmanager
     def holding(self, pixels: int) -> Iterator[None]:
         """Room for a picture, from before it is decoded until its outputs are written."""
-        cores = self._cores * min(self._places(pixels), self._lanes) // self._lanes
+        cores = self._cores * min(self._places(pixels), self._side_by_side) // self._side_by_side
         with self._holding.take(self._places(pixels)), threads.limit(cores):
             self.check()
             yield

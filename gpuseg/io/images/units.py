@@ -35,9 +35,8 @@ def step(size: object, unit: object) -> Step | None:
     except ValueError:
         return None
     spelling = str(unit or "").strip()
-    name = (
-        None if spelling.casefold() in ("", "unknown", "pixel", "pixels") else _NAMES.get(spelling.casefold(), spelling)
-    )
+    folded = spelling.casefold()
+    name = None if folded in ("", "unknown", "pixel", "pixels") else _NAMES.get(folded, spelling)
     return Step(length, name) if length and isfinite(length) else None
 
 

@@ -113,18 +113,18 @@ def _compressed(rows: np.ndarray, segment: tuple[int, int], padded: bool) -> lis
     return [data for share in shares for data in share]
 
 
-class Page(NamedTuple):
+class CompressedPage(NamedTuple):
     """A picture of `int32` labels, compressed."""
 
     shape: tuple[int, ...]
     strips: list[bytes]
 
 
-def compress_page(labels: np.ndarray) -> Page:
+def compress_page(labels: np.ndarray) -> CompressedPage:
     strip = _strip_rows(labels.shape), labels.shape[-1]
-    return Page(labels.shape, _compressed(np.asarray(labels, np.int32), strip, False))
+    return CompressedPage(labels.shape, _compressed(np.asarray(labels, np.int32), strip, False))
 
 
-def write_page(tiff: tifffile.TiffWriter, page: Page, **tags: Any) -> None:
+def write_page(tiff: tifffile.TiffWriter, page: CompressedPage, **tags: Any) -> None:
     rows = _strip_rows(page.shape)
     tiff.write(iter(page.strips), shape=page.shape, dtype=np.int32, rowsperstrip=rows, **_COMMON_TAGS, **tags)

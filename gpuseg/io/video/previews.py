@@ -38,12 +38,12 @@ def for_encoder(rgb: np.ndarray) -> av.VideoFrame:
 def preview_writer(path: Path) -> Iterator[Writer]:
     """Pictures from `for_encoder` as H.264 in MP4, which every player opens. The first frame sets the size."""
     with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart"}) as container:
-        preview = _Preview(container)
+        preview = _Encoder(container)
         yield preview.write
         preview.encode(None)
 
 
-class _Preview:
+class _Encoder:
     def __init__(self, container: av.container.OutputContainer) -> None:
         self._container = container
         self._stream = container.add_stream("libx264", time_base=_TICK, options={"preset": "veryfast", "bf": "0"})

@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from gpuseg.io.labels.tiff import Page, write_page
+from gpuseg.io.labels.tiff import CompressedPage, write_page
 from gpuseg.io.video.clip import ClipFrame
 
 _COUNT_BYTES, _TAG_BYTES, _LINK_BYTES = 8, 20, 8  # of a BigTIFF's directory
 
 
 @contextmanager
-def stack_writer(path: Path, append: bool = False) -> Iterator[Callable[[ClipFrame, Page], int]]:
+def stack_writer(path: Path, append: bool = False) -> Iterator[Callable[[ClipFrame, CompressedPage], int]]:
     """Give a function that writes a page, with its frame's number and time, and returns the length of the file."""
 
-    def write(frame: ClipFrame, page: Page) -> int:
+    def write(frame: ClipFrame, page: CompressedPage) -> int:
         description = json.dumps({"frame": frame.number, "time": float(frame.time)})
         write_page(tiff, page, description=description, metadata=None)
         tiff.filehandle.flush()

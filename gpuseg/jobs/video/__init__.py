@@ -13,7 +13,7 @@ import numpy as np
 import gpuseg
 from gpuseg.errors import InputError
 from gpuseg.io import tables
-from gpuseg.io.labels.tiff import Page, compress_page
+from gpuseg.io.labels.tiff import CompressedPage, compress_page
 from gpuseg.io.video.clip import Clip, ClipFrame, readers
 from gpuseg.io.video.previews import for_encoder, preview_writer
 from gpuseg.io.video.stacks import read_pages, stack_writer
@@ -70,15 +70,15 @@ class Ready(NamedTuple):
 
     frame: ClipFrame
     state: State | None
-    page: Page | None
+    page: CompressedPage | None
     rows: Any  # of the table, if there is one
     picture: Any  # of the preview, if there is one
 
 
-Progress = Callable[[int, int | None], AbstractContextManager[Callable[[], None]]]
+FrameProgress = Callable[[int, int | None], AbstractContextManager[Callable[[], None]]]
 
 
-def segment_clip(job: ClipJob, claim: Claim, progress: Progress) -> Ending:
+def segment_clip(job: ClipJob, claim: Claim, progress: FrameProgress) -> Ending:
     """Write the outputs, for the caller to commit. `progress(done, total)` gives a function to call after each frame.
 
     A fault in the input after the first frame is returned, and the frames before it are kept. Any other is raised.

@@ -84,7 +84,7 @@ def label(options: FollowOptions, before: Baton, baton: Baton, markers: Array | 
         )
         give(baton.shot, Shot(ranges, view.scale, unchecked))
 
-        size = options.tree.basin or basin_for(view, tones.count)
+        size = options.tree.basin or _basin_size(view, tones.count)
         with stage("basins"):
             basins, count = merging.basins(tones, int(size), backend)
         tallied = tallies.for_contours(tones, basins, count, options.tree, backend, view) if count > 1 else None
@@ -115,7 +115,7 @@ def label(options: FollowOptions, before: Baton, baton: Baton, markers: Array | 
     return [backends.run(options.choice, picture, work).reshape(picture.shape)]
 
 
-def basin_for(view: View, pixels: int) -> int:
+def _basin_size(view: View, pixels: int) -> int:
     """Small, so that borders can stay where they were; but larger in a large frame, to bound the part that waits."""
     grown = min(pixels / PARTS_OF_A_FRAME, _in_object(view) / PARTS_OF_AN_OBJECT)
     return max(min(scales.basin_for(*view), USUAL_BASIN), int(grown))

@@ -17,7 +17,7 @@ from gpuseg.methods.trees.tree import Tree
 
 WEIGHTS = Weights()
 MARKED_WEIGHTS = Weights(apart=3.0, speck=0.0)  # the user's borders are no mistakes to be forgotten
-LIKE_COLOUR = 12.0  # tones; a link between basins that differ by as much, noise aside, counts a quarter
+LINK_COLOUR = 12.0  # tones; a link between basins that differ by as much, noise aside, counts a quarter
 FULL_VOTE = 16  # votes are whole numbers
 LEAST_SUPPORT = 0.05  # the votes, as a share of the smaller area, with which a region inherits an id
 HEIR = 0.4  # and those, as a share of its own area, with which it has come from that id
@@ -111,12 +111,11 @@ def carried_on(before: Names, seen: Sighting, tallied: BasinTallies | None, leve
 def _votes(before: Names, seen: Sighting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The links, weighed by likeness of colour: what has just been uncovered, or has just arrived, has no past."""
     basin, earlier, shared = seen.links
-    unlike = np.square(seen.basins.colour.take(basin, axis=0) - before.colours.take(earlier, axis=0)) @ np.full(
-        3, 1 / 3
-    )
+    differences = seen.basins.colour.take(basin, axis=0) - before.colours.take(earlier, axis=0)
+    unlike = np.square(differences) @ np.full(3, 1 / 3)
     # Noise, or a change of light.
     usual = np.quantile(unlike, 0.5, weights=shared, method="inverted_cdf") if len(shared) else 0.0
-    votes = (FULL_VOTE * shared / np.square(1 + unlike / (LIKE_COLOUR**2 + 4 * usual))).astype(np.int64)
+    votes = (FULL_VOTE * shared / np.square(1 + unlike / (LINK_COLOUR**2 + 4 * usual))).astype(np.int64)
     return basin[votes > 0], earlier[votes > 0], votes[votes > 0]
 
 

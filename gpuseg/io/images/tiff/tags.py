@@ -13,9 +13,7 @@ def gdal_tags(page: TiffPage) -> list[tuple[int, int, int, Any, bool]]:
     copies = []
     for tag in (page.tags[code] for code in GDAL_TAGS if code in page.tags):
         value = tag.value
-        if isinstance(
-            value, str | bytes
-        ):  # the keys point into this text by byte, so it must not be decoded or trimmed
+        if isinstance(value, str | bytes):  # the keys point into it by byte, so it must not be decoded or trimmed
             page.parent.filehandle.seek(tag.valueoffset)
             value = page.parent.filehandle.read(tag.count)
         copies.append((tag.code, int(tag.dtype), tag.count, value, True))
