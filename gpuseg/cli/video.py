@@ -69,7 +69,7 @@ def command(
     """
     from gpuseg.cli.progress import showing_frames
     from gpuseg.io import staging
-    from gpuseg.io.damage import naming
+    from gpuseg.io.damage import naming_file
     from gpuseg.io.label_images import read_label_image
     from gpuseg.io.masks import read_mask
     from gpuseg.io.video import open_clip
@@ -98,8 +98,15 @@ def command(
     frames = pictures_in(source) if source.is_dir() else None
     opener = partial(open_clip, source, rate=rate, files=frames, nodata=nodata)
     job = ClipJob(opener, chosen, labeller, outputs, visible, given_range, backend, resume)
-    choices = {"method": labeller, "range": given_range, "frames": chosen, "rate": rate, "outputs": outputs}
-    choices |= {"masked": bool(mask), "nodata": nodata}
+    choices = {
+        "method": labeller,
+        "range": given_range,
+        "frames": chosen,
+        "rate": rate,
+        "outputs": outputs,
+        "masked": bool(mask),
+        "nodata": nodata,
+    }
     also_read = [each for path in (mask, markers) if path for each in with_companions(path)]
     terms = Terms(Source(source, files=frames), also_read, recipe(choices), overwrite)
 
@@ -110,7 +117,7 @@ def command(
             terminal.say(f"{source}: already done")
             fault = earlier.details.get("fault")
         else:
-            with naming(source):
+            with naming_file(source):
                 ending = segment_clip(job, claim, showing_frames)
             place = f"frame {ending.last.number}, at {float(ending.last.time):.3f} s"
             fault = ending.fault and f"stopped after {place}: {ending.fault}; the frames up to there were kept"

@@ -27,7 +27,7 @@ def decoding() -> Iterator[None]:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming_file(path: Path) -> Iterator[None]:
     """Start each refusal with the file's name, which the readers leave out."""
     try:
         yield

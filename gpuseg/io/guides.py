@@ -6,13 +6,13 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.io.arrays import read_npy
-from gpuseg.io.damage import decoding, naming
+from gpuseg.io.damage import decoding, naming_file
 from gpuseg.io.images import open_image
 
 
 def read_features(path: Path) -> np.ndarray:
     """An array as it was saved, or a picture with its channels last, and its time points first if it has several."""
-    with naming(path), decoding():
+    with naming_file(path), decoding():
         if path.suffix.lower() == ".npy":
             return read_npy(path)
         with open_image(path) as image:

@@ -6,13 +6,13 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.io.arrays import read_npy
-from gpuseg.io.damage import decoding, naming
+from gpuseg.io.damage import decoding, naming_file
 from gpuseg.io.images import formats, open_image
 
 
 def read_annotations(path: Path) -> list[np.ndarray]:
     """The one label image in a picture or .npy file, or those in a .mat file of the Berkeley data set."""
-    with naming(path):
+    with naming_file(path):
         start = b"" if formats.is_picture_folder(path) else formats.first_bytes(path)
         if start.startswith(b"\xff\xd8\xff"):
             raise InputError("JPEG changes values, so it cannot hold labels; save them as PNG or TIFF")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuseg.errors import InputError
-from gpuseg.io.damage import naming
+from gpuseg.io.damage import naming_file
 from gpuseg.io.images.choices import Choices
 from gpuseg.io.images.file import ImageFile
 from gpuseg.io.images.frame import Frame
@@ -59,7 +59,7 @@ def open_image(
 @contextmanager
 def open_picture(path: Path, **choices: Any) -> Iterator[ImageFile]:
     """`open_image` for a file that must hold one picture or volume. Errors within the block name the file."""
-    with naming(path), open_image(path, **choices) as image:
+    with naming_file(path), open_image(path, **choices) as image:
         if image.times > 1:
             raise InputError(f"it holds {image.times} time points, where one picture is needed")
         yield image

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from gpuseg.errors import InputError
-from gpuseg.io.damage import naming
+from gpuseg.io.damage import naming_file
 from gpuseg.io.images import formats
 from gpuseg.io.images.geo import sidecars, vrt
 
@@ -37,7 +37,7 @@ def _visit(path: Path, found: dict[Path, str | None], within: tuple[str, ...]) -
         raise InputError("this is not a raster that gpuseg lets GDAL open; convert it to GeoTIFF")
     named = vrt.named_by(path) if driver == "VRT" else []
     for other, is_raw in (*named, *((sidecar, not _is_raster(sidecar)) for sidecar in sidecars.beside(path))):
-        with naming(other):
+        with naming_file(other):
             if not os.path.isfile(other):  # noqa: PTH113, which unlike the method never raises
                 raise InputError("it is missing, or is not an ordinary file")
             if is_raw:
