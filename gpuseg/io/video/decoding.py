@@ -54,9 +54,8 @@ def _reading(path: Path, chosen: range, log: Log, share: float = 0) -> Iterator[
         check_size(stream.codec_context.width * stream.codec_context.height, 3)
         cut_off = damage.is_cut_off(path, stream, log)
         log.clear()
-        converter = Converter(
-            stored, containers.has_alpha_stream(stream), containers.margins(stream), stream.sample_aspect_ratio
-        )
+        aspect = _fraction(stream.sample_aspect_ratio or 1)
+        converter = Converter(stored, containers.has_alpha_stream(stream), containers.margins(stream), aspect)
 
         def convert(decoded: _Decoded) -> ClipFrame:
             return ClipFrame(decoded.number, decoded.time, decoded.duration, *converter.upright(decoded.frame))
@@ -179,7 +178,7 @@ def _sound(frames: Iterator[VideoFrame], log: Log) -> Iterator[VideoFrame]:
 
 def _numbered(frames: Iterator[VideoFrame], stream: VideoStream, chosen: range) -> Iterator[_Decoded]:
     tick = stream.time_base or Fraction(1, av.time_base)
-    usual = 1 / Fraction(stream.guessed_rate or 25)
+    usual = 1 / _fraction(stream.guessed_rate or 25)
     end = Fraction(0)
     for number, frame in enumerate(frames):
         time = end if frame.pts is None else frame.pts * tick  # a bare H.264 stream has no times
@@ -189,3 +188,8 @@ def _numbered(frames: Iterator[VideoFrame], stream: VideoStream, chosen: range) 
             yield _Decoded(number, time, duration, frame)
             if number == chosen[-1]:
                 return
+
+
+def _fraction(ratio: Any) -> Fraction:
+    """PyAV 19 gives ratios in a type of its own."""
+    return Fraction(ratio.numerator, ratio.denominator)

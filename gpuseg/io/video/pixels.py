@@ -3,7 +3,7 @@
 import errno
 import threading
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import av
 import numpy as np
@@ -42,7 +42,7 @@ class Converter:
         matrix = frame.side_data.get(Type.DISPLAYMATRIX)
         if matrix is not None:
             # The pixel at (x, y) is shown at (ax + cy, bx + dy). Front cameras mirror as well as turn.
-            a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+            a, b, _, c, d = np.frombuffer(cast(bytes, matrix), np.int32)[:5].tolist()
             if abs(b) > abs(a):
                 pixels, aspect, a, d = pixels.swapaxes(0, 1), 1 / aspect, c, b
             pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
