@@ -1,8 +1,6 @@
 """`gpuseg video`"""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -16,8 +14,6 @@ from gpuseg.errors import InputError
 
 if TYPE_CHECKING:
     from gpuseg.jobs.video import Ending
-
-_SECONDS_BETWEEN_LINES = 5
 
 
 def command(
@@ -57,6 +53,10 @@ def command(
     ] = None,
     mask: options.Mask = None,
     value_range: options.ValueRange = None,
+    nodata: Annotated[
+        str | None,
+        Option(metavar="VALUE", help="Mask a folder's pixels of this value, in place of each file's no-data value."),
+    ] = None,
     backend: options.Backend = "auto",
     resume: Annotated[
         bool, Option("--resume", help="Go on from where a run with the same options was stopped.")
@@ -67,7 +67,9 @@ def command(
 
     If the clip is damaged, the frames before the damage are kept and the exit status is 2.
     """
+    from gpuseg.cli.progress import showing_frames
     from gpuseg.io import staging
+    from gpuseg.io.damage import naming_file
     from gpuseg.io.label_images import read_label_image
     from gpuseg.io.masks import read_mask
     from gpuseg.io.video import open_clip
@@ -86,6 +88,7 @@ def command(
         labeller = Follow(level, scale, read_label_image(markers) if markers else None)
     visible, given_range = read_mask(mask) if mask else None, options.parse_value_range(value_range)
     chosen, rate = _parse_frames(start, stop, stride), _parse_rate(fps, source)
+    _check_nodata(nodata, source)
     name = (source.resolve().name if source.is_dir() else source.stem) or "clip"
     outputs = Outputs(labels, style or ("random" if preview else None), table)
     if not outputs.suffixes():
@@ -93,11 +96,19 @@ def command(
     options.check_output(output)
     require_backend(backend)
     frames = pictures_in(source) if source.is_dir() else None
-    opener = partial(open_clip, source, rate=rate, skip=[] if frames is None else {*source.iterdir()} - {*frames})
+    opener = partial(open_clip, source, rate=rate, files=frames, nodata=nodata)
     job = ClipJob(opener, chosen, labeller, outputs, visible, given_range, backend, resume)
-    choices = {"method": labeller, "range": given_range, "frames": chosen, "rate": rate, "outputs": outputs}
+    choices = {
+        "method": labeller,
+        "range": given_range,
+        "frames": chosen,
+        "rate": rate,
+        "outputs": outputs,
+        "masked": bool(mask),
+        "nodata": nodata,
+    }
     also_read = [each for path in (mask, markers) if path for each in with_companions(path)]
-    terms = Terms(Source(source, files=frames), also_read, recipe({**choices, "masked": bool(mask)}), overwrite)
+    terms = Terms(Source(source, files=frames), also_read, recipe(choices), overwrite)
 
     begun = perf_counter()
     staging.tidy(output)
@@ -106,10 +117,8 @@ def command(
             terminal.say(f"{source}: already done")
             fault = earlier.details.get("fault")
         else:
-            try:
-                ending = segment_clip(job, claim, _progress)
-            except InputError as error:
-                raise InputError(f"{source}: {error}") from error
+            with naming_file(source):
+                ending = segment_clip(job, claim, showing_frames)
             place = f"frame {ending.last.number}, at {float(ending.last.time):.3f} s"
             fault = ending.fault and f"stopped after {place}: {ending.fault}; the frames up to there were kept"
             written = claim.commit({"fault": fault})
@@ -147,27 +156,11 @@ def _parse_rate(text: str | None, source: Path) -> Fraction:
     return Fraction(rate).limit_denominator(10**9)
 
 
-@contextmanager
-def _progress(skipped: int, total: int | None) -> Iterator[Callable[[], None]]:
-    """A bar on a terminal, and otherwise a line every few seconds."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+def _check_nodata(text: str | None, source: Path) -> None:
+    from gpuseg.data.nodata import parse
 
-    columns = (BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
-    bar = Progress(*columns, console=Console(), transient=True)
-    task, drawn = bar.add_task("", total=total), terminal.is_interactive()
-    done, begun, told = skipped, perf_counter(), perf_counter()
-
-    def advance() -> None:
-        nonlocal done, told
-        done, now = done + 1, perf_counter()
-        rate = (done - skipped) / (now - begun)
-        line = f"frame {done:,}{f' of {max(total, done):,}' if total else ''}, {rate:.1f} frames/s"
-        if drawn:
-            bar.update(task, completed=done, description=line)
-        elif now - told >= _SECONDS_BETWEEN_LINES:
-            told = now
-            terminal.say(line)
-
-    with bar if drawn else nullcontext():
-        yield advance
+    if text is None:
+        return
+    if not source.is_dir():
+        raise InputError("--nodata is for a folder of frames; use --mask to leave out part of a video")
+    parse(text)

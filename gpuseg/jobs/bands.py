@@ -12,13 +12,13 @@ from gpuseg import backends
 from gpuseg.data.picture import Picture
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
-from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.sources import ArraySource, Rows, RowSource
 from gpuseg.inputs.tones import as_value_range
 from gpuseg.io.images import ImageSource
 from gpuseg.io.labels import labels_writer, writer_bytes
 from gpuseg.io.masks import MaskSource
 from gpuseg.jobs.measuring import Measurements, write_preview
+from gpuseg.jobs.ranges import picture_of
 from gpuseg.jobs.work import Work
 from gpuseg.methods.bands.segmenting import in_bands
 from gpuseg.methods.merging import Options
@@ -45,11 +45,10 @@ class FileSource:
         return partial(self._read, start, stop)
 
     def _read(self, start: int, stop: int) -> Picture:
-        frame = self.file.read(start, stop).within(self.mask.read(start, stop) if self.mask else None)
-        return as_picture(frame.pixels, frame.mask, -1, len(self.shape) == 3)
+        return picture_of(self.file.read(start, stop).within(self.mask.read(start, stop) if self.mask else None))
 
 
-class Preview:
+class SampledPreview:
     """Every so many pixels of a picture, or of a volume's middle slice, gathered band by band."""
 
     def __init__(self, shape: tuple[int, ...], channels: int, dtype: np.dtype) -> None:
@@ -80,7 +79,7 @@ def segment_in_bands(
     reserved = writer_bytes(image.shape, image.geometry) + GDAL_CACHE * image.geometry.is_georeferenced
     if not image.in_parts:
         reserved += _check_decodable(work)
-    preview = None if style is None else Preview(image.shape, len(image.channels), image.dtype)
+    preview = None if style is None else SampledPreview(image.shape, len(image.channels), image.dtype)
     reserved += 0 if preview is None else 2 * (preview.labels.nbytes + preview.pixels.nbytes)
     chosen = work.settings(options.q) if image.times > 1 else {"q": options.q, "value_range": work.reading.value_range}
     options, regions = replace(options, q=chosen["q"]), 0

@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import tifffile
 
+from gpuseg.io.authorship import SOFTWARE
 from gpuseg.io.labels import tiff_tags
 from gpuseg.io.labels.bands import LabelStack, Overview, Sink, factors
 from gpuseg.runtime import threads
@@ -23,7 +24,7 @@ _STRIP_PIXELS = 1 << 18
 _PIXELS_AT_ONCE = 1 << 24
 _SPOOLED_BYTES = 1 << 22
 _CLASSIC_BYTES = 3_900_000_000  # past this, even labels that do not compress would fit only in a BigTIFF
-_COMMON_TAGS: dict[str, Any] = {"photometric": "minisblack", "compression": "zlib", "software": "gpuseg"}
+_COMMON_TAGS: dict[str, Any] = {"photometric": "minisblack", "compression": "zlib", "software": SOFTWARE}
 
 
 def held_bytes(shape: tuple[int, ...]) -> int:
@@ -112,18 +113,18 @@ def _compressed(rows: np.ndarray, segment: tuple[int, int], padded: bool) -> lis
     return [data for share in shares for data in share]
 
 
-class Page(NamedTuple):
+class CompressedPage(NamedTuple):
     """A picture of `int32` labels, compressed."""
 
     shape: tuple[int, ...]
     strips: list[bytes]
 
 
-def compress_page(labels: np.ndarray) -> Page:
+def compress_page(labels: np.ndarray) -> CompressedPage:
     strip = _strip_rows(labels.shape), labels.shape[-1]
-    return Page(labels.shape, _compressed(np.asarray(labels, np.int32), strip, False))
+    return CompressedPage(labels.shape, _compressed(np.asarray(labels, np.int32), strip, False))
 
 
-def write_page(tiff: tifffile.TiffWriter, page: Page, **tags: Any) -> None:
+def write_page(tiff: tifffile.TiffWriter, page: CompressedPage, **tags: Any) -> None:
     rows = _strip_rows(page.shape)
     tiff.write(iter(page.strips), shape=page.shape, dtype=np.int32, rowsperstrip=rows, **_COMMON_TAGS, **tags)
