@@ -31,7 +31,9 @@ def test_wheels_from_the_checkout_and_from_the_sdist_hold_every_module_and_kerne
         sdist.extractall(tmp_path / "unpacked", filter="data")
     wanted = {f"gpuseg/kernels/{path.name}" for path in ROOT.glob("kernels/*.cu*")}
     assert wanted
-    wanted |= {path.relative_to(ROOT).as_posix() for path in ROOT.glob("gpuseg/**/*.py")}
+    wanted |= {
+        path.relative_to(ROOT).as_posix() for kind in ("py", "json") for path in ROOT.glob(f"gpuseg/**/*.{kind}")
+    }
     for number, source in enumerate([ROOT, *(tmp_path / "unpacked").iterdir()]):
         with zipfile.ZipFile(build("wheel", source, tmp_path / str(number))) as wheel:
             assert wanted <= set(wheel.namelist())

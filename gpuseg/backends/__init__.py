@@ -12,6 +12,7 @@ from gpuseg.backends.diagnosis import INSTALL, Status, one_line
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array, Picture, device_number, device_of, is_on_device, on_host
 from gpuseg.errors import BackendError, BackendWarning, InputError
+from gpuseg.runtime import rehearsal
 from gpuseg.runtime.stages import stage
 
 Result = TypeVar("Result")
@@ -107,9 +108,12 @@ def wants_gpu(choice: str, picture: Picture) -> bool:
     return found.usable
 
 
-def run(choice: str, picture: Picture, work: Callable[[Backend], Result]) -> Result:
-    """Call `work` with the chosen back end. Only "auto" falls back to the CPU."""
-    if wants_gpu(choice, picture):
+def run(choice: str, picture: Picture, work: Callable[[Backend], Result], method: str | None = None) -> Result:
+    """Call `work` with the chosen back end. Only "auto" falls back to the CPU. `method` names what it will compile."""
+    on_gpu = wants_gpu(choice, picture)
+    if method:
+        rehearsal.expect(method, len(picture.shape), picture.values.shape[-1], on_gpu)
+    if on_gpu:
         try:
             cuda = load_cuda(picture.values)
             with cuda.working_on(picture.values):

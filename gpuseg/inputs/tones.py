@@ -57,6 +57,13 @@ def settle(samples: Samples, dtype: np.dtype, q: Any, value_range: Any, backend:
         return choose(whole(samples, backend), dtype, channels, q, value_range, colours)
 
 
+def as_keywords(picture: Picture, q: Any, value_range: Any, backend: Backend, colours: bool = True) -> dict[str, Any]:
+    """`q` and `value_range` for `srm`: those that are given, and otherwise the picture's own."""
+    samples = load(picture, backend)
+    chosen = settle(samples, picture.values.dtype, q, value_range, backend, colours)
+    return {"q": chosen.q, "value_range": value_range if samples.origin else chosen.value_range}
+
+
 def tones_and_q(picture: Picture, q: Any, value_range: Any, backend: Backend) -> tuple[Tones, float]:
     samples = load(picture, backend)
     if value_range is None and picture.values.dtype == np.uint8 and not isinstance(q, str):  # nothing to choose

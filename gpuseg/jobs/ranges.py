@@ -10,9 +10,9 @@ from gpuseg.data.picture import Picture
 from gpuseg.data.tones import BODY
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.ranges import body_of
-from gpuseg.inputs.samples import load, load_band
+from gpuseg.inputs.samples import load_band
 from gpuseg.inputs.series import lowest_q, measure_frame, spanning_range
-from gpuseg.inputs.tones import Scan, as_value_range, measure, measured_range, settle, whole
+from gpuseg.inputs.tones import Scan, as_keywords, as_value_range, measure, measured_range, whole
 from gpuseg.io.images import Frame
 from gpuseg.io.video.clip import Clip, sampled
 from gpuseg.runtime import threads
@@ -29,10 +29,7 @@ def frame_arguments(frame: Frame, value_range: Any = None) -> dict[str, Any]:
 
 def frame_settings(frame: Frame, q: Any, value_range: Any) -> dict[str, Any]:
     """`q` and `value_range` for a lone frame: those that are given, and otherwise its own."""
-    cpu = backends.load_cpu()
-    samples = load(picture_of(frame), cpu)
-    chosen = settle(samples, frame.pixels.dtype, q, value_range, cpu, frame.rgb)
-    return {"q": chosen.q, "value_range": value_range if samples.origin else chosen.value_range}
+    return as_keywords(picture_of(frame), q, value_range, backends.load_cpu(), frame.rgb)
 
 
 def series_settings(

@@ -7,7 +7,6 @@ from typing import Any
 from gpuseg import backends
 from gpuseg.errors import BackendError
 from gpuseg.jobs.job import Item, Job, Outcome
-from gpuseg.jobs.rehearsal import on_another_core
 from gpuseg.jobs.room import ForTheCluster, Room
 from gpuseg.jobs.turns import Turns
 from gpuseg.jobs.work import failure, process
@@ -25,7 +24,7 @@ def run_here(job: Job, items: Sequence[Item], workers: int | None, heard: Listen
     If it is interrupted, files that are being written are completed,
     unless the process reaches its deadline first.
     """
-    with on_another_core() as rehearse, brevity.expecting(len(items), rehearse):
+    with brevity.expecting(len(items)):
         _run_on_threads(job, items, workers, heard, room)
 
 

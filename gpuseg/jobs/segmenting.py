@@ -16,6 +16,7 @@ from gpuseg.jobs.room import ForTheCluster
 from gpuseg.jobs.work import Work
 from gpuseg.methods.bands.segmenting import is_one_band
 from gpuseg.methods.merging import Options
+from gpuseg.runtime import rehearsal
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Segment:
 
     def _segment_whole(self, work: Work, path: Path, measurements: Measurements) -> dict[str, Any]:
         image, found = work.image, dict[str, Any](regions=0)
+        rehearsal.expect("srm", len(image.shape), len(image.channels))  # the settings are compiled first
 
         def segment_each() -> Iterator[np.ndarray]:
             for time, (frame, arguments) in enumerate(work.settled_frames(self.options.q)):

@@ -9,9 +9,9 @@ from gpuseg import backends
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Picture
 from gpuseg.inputs.patches import SCANNED_AT_ONCE, scanned_rows
-from gpuseg.inputs.samples import Samples, checked_ranges, extremes, load, load_band, may_be_huge, origin_of
+from gpuseg.inputs.samples import Samples, checked_ranges, extremes, load_band, may_be_huge, origin_of
 from gpuseg.inputs.sources import ArraySource
-from gpuseg.inputs.tones import choose, settle
+from gpuseg.inputs.tones import as_keywords, choose
 
 
 def settings(
@@ -55,13 +55,7 @@ def settings(
     if math.prod(source.shape) * source.channels > SCANNED_AT_ONCE:
         return _in_bands(source, value_range, choice)
     picture = source.whole()
-
-    def work(backend: Backend) -> dict[str, Any]:
-        samples = load(picture, backend)
-        chosen = settle(samples, picture.values.dtype, "auto", value_range, backend, colours=True)
-        return {"q": chosen.q, "value_range": value_range if samples.origin else chosen.value_range}
-
-    return backends.run(choice, picture, work)
+    return backends.run(choice, picture, partial(as_keywords, picture, "auto", value_range))
 
 
 def _in_bands(source: ArraySource, value_range: Any, choice: str) -> dict[str, Any]:

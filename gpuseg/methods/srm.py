@@ -136,7 +136,7 @@ def segment(picture: Picture, options: Options, value_range: Any, choice: str) -
         labels = _label(tones, edge_map(tones, options.delta, backend), q, options, backend)
         return backends.deliver(labels, picture, backend)
 
-    return backends.run(choice, picture, work).reshape(picture.shape)
+    return backends.run(choice, picture, work, "srm").reshape(picture.shape)
 
 
 def can_stack(picture: Picture, options: Options, value_range: Any) -> bool:
@@ -166,7 +166,7 @@ def segment_stack(stack: Picture, options: Options, value_range: Any, choice: st
             labels = labels - (labels[:, :1, :1] - 1)
         return backend.all_to_host([labels[k] for k in range(frames)])
 
-    return backends.run(choice, stack, work)
+    return backends.run(choice, stack, work, "srm")
 
 
 def _label(tones: Tones, edges: Array, q: float, options: Options, backend: Backend) -> Array:

@@ -95,7 +95,7 @@ def superpixels(
             raise InputError(f"cannot make {wanted:,} connected regions: the mask leaves {count:,} separate parts")
         return backends.deliver(labels, picture, chosen)
 
-    return backends.run(backend, picture, work).reshape(picture.shape)
+    return backends.run(backend, picture, work, "superpixels").reshape(picture.shape)
 
 
 def _divide(

@@ -26,11 +26,10 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.misc.appdirs import user_cache_dir
 
-from gpuseg.runtime import brevity
-
 config: Any = numba.config
 
 _PATIENCE_SECONDS = 60  # with another process, which may have been suspended
+_POLL_SECONDS = 0.01
 
 PACKAGE = Path(__file__).parents[1]
 IMPORT = re.compile(r"^from gpuseg\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -84,14 +83,26 @@ class Cache(NullCache):
     def turn(self, signature: Any, context: Any) -> Iterator[None]:
         """Wait for any process that is compiling this signature, as its code will come sooner than ours would."""
         with ExitStack() as stack:
-            if (folder := folders().written) and not self.has(signature, context):
-                from filelock import FileLock
+            with suppress(OSError):
+                stack.enter_context(self._lock(signature, context, _PATIENCE_SECONDS))
+            yield
 
-                brevity.note_compiling()
-                lock = folder / f".{self._name(signature, context.codegen())}.lock"
-                with suppress(OSError):
-                    stack.enter_context(FileLock(lock, timeout=_PATIENCE_SECONDS))
-                    stack.callback(_remove, lock)
+    def is_being_compiled(self, signature: Any, context: Any) -> bool:
+        try:
+            with self._lock(signature, context, 0):
+                return False
+        except OSError as error:
+            return isinstance(error, TimeoutError)
+
+    @contextmanager
+    def _lock(self, signature: Any, context: Any, seconds: float) -> Iterator[None]:
+        from filelock import FileLock
+
+        with ExitStack() as stack:
+            if folder := folders().written:
+                path = folder / f".{self._name(signature, context.codegen())}.lock"
+                stack.enter_context(FileLock(path, timeout=seconds, poll_interval=_POLL_SECONDS))
+                stack.callback(_remove, path)
             yield
 
     def load_overload(self, signature: Any, context: Any) -> Any:

@@ -3,6 +3,7 @@
 - It optimises and assembles every helper, links that into its caller, and does both again, at each depth of the calls.
   Here a helper waits until it is part of what Python calls.
 - It searches all its templates for every `+` and `[]`, several times over. Here each answer is kept.
+- It searches every function for closures and array expressions. One that allocates nothing has none.
 - It makes a great many objects, and the garbage collector would search them again and again.
 """
 
@@ -14,8 +15,11 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core import types
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 
 from gpuseg.runtime import brevity
 
@@ -49,6 +53,13 @@ def _call_type(self: Any, context: Any, args: Any, kws: Any) -> Any:
     if (key := (self, *args)) not in _operators:
         _operators[key] = _search_templates(self, context, args, kws)
     return _operators[key]
+
+
+class WithoutArrayPasses(Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in (InlineClosureLikes, NopythonRewrites)]
+        return [pipeline]
 
 
 class _Library(JITCodeLibrary):

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -12,7 +13,7 @@ from numba.core import cgutils
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
-from gpuseg.runtime import brevity, compiling
+from gpuseg.runtime import brevity, compiling, rehearsal, signatures
 from gpuseg.runtime.caching import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,45 +21,50 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba compiles a helper anew for each integer type that it is called with.
 wide = cast(Callable[[Any], int], np.int64)
 
-# The arrays that general code takes. No other `lanes` are signed, so its signatures are its own.
-_GENERAL = {"lanes": np.int8, "steps": np.int64}
-
 
 class _Entry(CPUDispatcher):
     """A function that Python calls."""
 
     _cache: Cache
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            return CPUDispatcher.__call__(self, *arguments, **keywords)
-        except SystemError as error:
-            # Ctrl-C during the call surfaces as the result is being boxed, and Numba does not expect it there.
-            cause: BaseException = error
-            while isinstance(cause, SystemError) and cause.__cause__:
-                cause = cause.__cause__
-            raise cause from None
-
     def _compile_for_args(self, *arguments: Any) -> Any:
         """Numba calls this for types that it has no code for, and then calls what this returns."""
-        names = self.py_func.__code__.co_varnames[: len(arguments)]
-        if brevity.is_brief() and "lanes" in names:
-            general = [_general(name, value) for name, value in zip(names, arguments, strict=True)]
+        if brevity.is_brief():
+            general = signatures.general_arguments(self.py_func, arguments)
             signature = tuple(map(self.typeof_pyval, arguments))
             if any(map(operator.is_not, general, arguments)) and not self._cache.has(signature, self.targetctx):
                 return lambda *_: self(*general)
         return super()._compile_for_args(*arguments)  # type: ignore[misc]
 
     def compile(self, signature: Any) -> Any:
-        lanes = dict(zip(self.py_func.__code__.co_varnames, signature, strict=False)).get("lanes")
-        is_general = lanes == numba.typeof(np.empty(0, _GENERAL["lanes"]))
-        with compiling.economically(self.targetctx, is_general), self._cache.turn(signature, self.targetctx):
-            return super().compile(signature)
+        with compiling.economically(self.targetctx, signatures.is_general(self.py_func, signature)):
+            if self._cache.has(signature, self.targetctx):
+                return super().compile(signature)
+            for other, its_signature in rehearsal.join((self, tuple(signature))):
+                if not self._cache.is_being_compiled(signature, self.targetctx):
+                    break
+                with suppress(Exception):  # if it is ever called with these types, that call will say why
+                    other.compile(its_signature)
+            with self._cache.turn(signature, self.targetctx):
+                return super().compile(signature)
+
+    def is_unclaimed(self, signature: Any) -> bool:
+        """Whether no process has compiled this signature, or is doing so."""
+        cache, context = self._cache, self.targetctx
+        return not (cache.has(signature, context) or cache.is_being_compiled(signature, context))
 
 
-def _general(name: str, value: Any) -> Any:
-    """A tuple's length is part of its type, and an array's is not. A function of `lanes` must take either."""
-    return np.asarray(value, _GENERAL[name]) if name in _GENERAL else value
+class _BoxingEntry(_Entry):
+    """Ctrl-C during a call surfaces as its arrays are handed to Python, and Numba does not expect it there."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return super().__call__(*arguments)
+        except SystemError as error:
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
 
 
 class _CompiledOnly(CPUDispatcher):
@@ -74,11 +80,14 @@ class _CompiledOnly(CPUDispatcher):
 
 def _compile(function: Function, **options: bool) -> Function:
     settings: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    if not options.get("_nrt", True):
+        settings["pipeline_class"] = compiling.WithoutArrayPasses
     compiled: Any = numba.njit(function, **settings)
     if options.get("no_cpython_wrapper"):
         compiled.__class__ = _CompiledOnly
     else:
-        compiled.__class__, compiled._cache = _Entry, Cache(function)
+        is_plain = function.__annotations__.get("return", object) in (None, bool, int, float)
+        compiled.__class__, compiled._cache = _Entry if is_plain else _BoxingEntry, Cache(function)
     return cast(Function, compiled)
 
 

@@ -112,7 +112,7 @@ def label(options: FollowOptions, before: Baton, baton: Baton, markers: Array | 
             ids = backend.painting.look_up(basins, names.shown(options.by_marker))
         return backends.deliver(ids, picture, backend)
 
-    return [backends.run(options.choice, picture, work).reshape(picture.shape)]
+    return [backends.run(options.choice, picture, work, "follow").reshape(picture.shape)]
 
 
 def _basin_size(view: View, pixels: int) -> int:

@@ -131,7 +131,7 @@ def hierarchy(
             merges = _merges(tones, basins, count, options, len(picture.shape), chosen)
         return backends.deliver(basins, picture, chosen), count, merges
 
-    basins, count, merges = backends.run(backend, picture, work)
+    basins, count, merges = backends.run(backend, picture, work, "hierarchy")
     return new_tree(basins.reshape(picture.shape), count, merges, criterion)
 
 

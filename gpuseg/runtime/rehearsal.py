@@ -1,0 +1,102 @@
+"""Compile on the other cores what a method is about to call. One process can compile on only one.
+
+`repertoire.json` lists the functions and the types that each method calls them with, the longest first. Helper
+processes take those that nobody has begun, and leave their code in the folder of compiled code. The list only saves
+time: what it lacks is compiled when it is called.
+"""
+
+import atexit
+import json
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from threading import Thread
+from typing import Any, NamedTuple
+
+from gpuseg.runtime import brevity, caching, interrupts, memory, signatures, threads
+
+REPERTOIRE = Path(__file__).with_name("repertoire.json")
+MOST_HELPERS = 4  # more would only wait for the longest function
+BYTES_A_HELPER = 1 << 30  # ample, as none may push the work past a container's limit
+
+
+class Scene(NamedTuple):
+    method: str
+    axes: int
+    channels: int
+    on_gpu: bool
+
+
+Part = tuple[Any, tuple[Any, ...]]  # a function, and its signature
+
+_expected: Scene | None = None
+
+
+def expect(method: str, axes: int, channels: int, on_gpu: bool = False) -> None:
+    global _expected
+    _expected = Scene(method, axes, channels, on_gpu)
+
+
+def join(part: Part) -> Iterator[Part]:
+    """Start helpers if `part`, which has no code yet, is expected. Give the parts to compile while waiting for it."""
+    scene, is_brief = _expected, brevity.is_brief()
+    if scene is None or part not in parts_of(scene, is_brief):
+        return iter(())
+    _start_helpers(scene, is_brief)
+    return _unclaimed(parts_of(scene, is_brief))
+
+
+@cache
+def parts_of(scene: Scene, is_brief: bool) -> list[Part]:
+    """For a kind of picture that is not listed, the parts that all the listed kinds share."""
+    parts: dict[Part, set[str]] = defaultdict(set)
+    for line in json.loads(REPERTOIRE.read_text()):
+        kinds = [kind for kind in line["scenes"] if kind.split()[0] == scene.method]
+        if kinds and not (scene.on_gpu and ".backends.cpu." in line["function"]):
+            with suppress(ImportError, AttributeError, ValueError):  # a checkout may have been edited since
+                function, signature = resolve_name(line["function"]), tuple(map(signatures.from_json, line["types"]))
+                parts[function, signatures.general(function.py_func, signature) if is_brief else signature] |= {*kinds}
+    listed = set[str]().union(*parts.values())
+    wanted = listed & {f"{scene.method} {scene.axes} {scene.channels}"} or listed
+    return [part for part, kinds in parts.items() if wanted <= kinds]
+
+
+def _unclaimed(parts: Iterable[Part]) -> Iterator[Part]:
+    return ((function, signature) for function, signature in parts if function.is_unclaimed(signature))
+
+
+@cache
+def _start_helpers(scene: Scene, is_brief: bool) -> None:
+    """Only one process at a time has helpers. Others that compile beside it share the parts anyway."""
+    from filelock import FileLock
+
+    work = len([*_unclaimed(parts_of(scene, is_brief))]) - 1
+    count = min(work, threads.cores() - 1, memory.available() // BYTES_A_HELPER, MOST_HELPERS)
+    folder = caching.folders().written
+    # In an application that embeds Python, the executable is that application.
+    if count < 1 or folder is None or not Path(sys.executable or "").name.lower().startswith("python"):
+        return
+    code = f"from {__name__} import *; help_with({scene!r}, {is_brief})"
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    held, quiet = ExitStack(), subprocess.DEVNULL
+    with suppress(OSError):  # the work can do without them
+        held.enter_context(FileLock(folder / ".helpers.lock", blocking=False, thread_local=False))
+        for _ in range(count):
+            command = [sys.executable, "-P", "-c", code]
+            helper = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment)
+            atexit.register(helper.kill)
+            interrupts.last_duties.add(helper.kill)
+            held.callback(helper.wait)
+    Thread(target=held.close, name="gpuseg-helpers", daemon=True).start()
+
+
+def help_with(scene: Scene, is_brief: bool) -> None:
+    with brevity.expecting(1):  # so that it keeps its garbage, as it ends within seconds
+        for function, signature in _unclaimed(parts_of(scene, is_brief)):
+            function.compile(signature)
