@@ -3,6 +3,8 @@
 It is exact for a region until an edge from outside the tile, or from an atom, reaches that region. The region then
 becomes a piece of the atom if it is likely to merge, and else a new atom. Regions that fail a test become atoms too.
 
+By size, the host needs neither what joins an atom that is large enough already, nor the edges between two such atoms.
+
 A tile's pixels are numbered from 0 and its atoms from ROOM.
 """
 
@@ -18,6 +20,7 @@ from gpuseg.sequential.rule import BY_SIZE, CELL_SLACK, TONES, Rule, add_totals,
 ROOM = 1 << 14  # pixels, so that an entry fits 16 bits
 NOBODY = 2 * ROOM  # an empty region, whose joining changes nothing
 FOUNDED = LEAVES  # a core's hook
+UNLISTED = 4 + LEAVES  # the hook of a piece that the host need not see
 BOLDNESS = 0.6  # guess that a piece merges if the atom's mean lies within this share of its bound
 TRUST = 0.8  # a large piece costs more to repair, so its share is at most this over the root of its size
 FEW_ALWAYS = 8  # if only smaller regions always pass, checking every join costs less than telling which ones need it
@@ -110,13 +113,13 @@ def _found_atom(scratch: Scratch, core: int, atoms: int, lanes: Any) -> int:
 
 
 @inner
-def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, lanes: Any) -> int:
-    """Run the merge order, and return how many atoms there are."""
+def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, lanes: Any) -> tuple[int, int]:
+    """Run the merge order, and count the atoms. By size, also count the edges for the host, put first in `entries`."""
     parents, totals, width = scratch.parents, scratch.totals, len(lanes)
     for lane in range(width):
         totals[NOBODY * width + lane] = 0
     unchecked = rule.always if rule.always >= FEW_ALWAYS else -1
-    atoms, lost, kept, hook = wide(0), wide(NOBODY), wide(NOBODY), wide(0)
+    atoms, listed, lost, kept, hook = wide(0), wide(0), wide(NOBODY), wide(NOBODY), wide(0)
     for i in range(len(entries)):
         entry = wide(entries[i])
         # A processor holds these loads back until it knows where all earlier stores go. So each join is stored late.
@@ -137,8 +140,12 @@ def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, lanes: Any) -> int:
             atoms, lost = _found_atom(scratch, lost, atoms, lanes), wide(NOBODY)
             if kept < ROOM:
                 atoms = _found_atom(scratch, kept, atoms, lanes)
+        if width == 1:
+            hook = choose(totals[np.uint64(kept)] > rule.always, 2 * UNLISTED, hook)
+            if (lost == NOBODY) & (a != b) & (min(totals[np.uint64(a)], totals[np.uint64(b)]) <= rule.always):
+                entries[np.uint64(listed)], listed = entry, listed + 1
     _join(scratch, lost, kept, hook, lanes)
-    return atoms
+    return atoms, listed
 
 
 @inner

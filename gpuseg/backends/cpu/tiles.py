@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backends.cpu import tile, tile_edges
-from gpuseg.backends.cpu.tile import FOUNDED, ROOM, Scratch
+from gpuseg.backends.cpu.tile import FOUNDED, ROOM, UNLISTED, Scratch
 from gpuseg.backends.cpu.tile_edges import Place, fetch_ahead, line_start
 from gpuseg.data.tones import Tones
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
-from gpuseg.runtime.jit import fetch_add, flat, inner, jit, wide
+from gpuseg.runtime.jit import fetch_add, flat, inline, inner, jit, wide
 from gpuseg.runtime.simd import lanes_for
-from gpuseg.sequential.contraction import HOOK, HOOK_FROM_SECOND, Halo, cut_up, own_pixels, steps_of
+from gpuseg.sequential.contraction import BETWEEN_ATOMS, HOOK, HOOK_FROM_SECOND, Halo, cut_up, own_pixels, steps_of
 from gpuseg.sequential.rule import Rule, copy_totals
 
 TILE_PIXELS = ROOM
@@ -132,12 +132,22 @@ def _contract(
 
         tile.load(scratch, values, edges, place, zero_merges, lanes)
         count = tile_edges.arrange(order, edges, place, zero_merges)
-        atoms = tile.merge(scratch, rule, order.entries[:count], lanes)
+        atoms, listed = tile.merge(scratch, rule, order.entries[:count], lanes)
         count, atoms = tile.find_nodes(scratch, keep, pixels, atoms, lanes)
         first_node, first_atom = fetch_add(counters, NODES, count), fetch_add(counters, ATOMS, atoms)
         _store_pixels(scratch, place, first_node, nodes)
+        if len(lanes) == 1:  # by size: mark only these edges, and those that leave the tile
+            for i in range(listed):
+                edges[_edge_of(scratch, wide(order.entries[i]), len(steps))] |= BETWEEN_ATOMS
+            for i in range(pixels):
+                scratch.pixel_atoms[i] = 0
         tile_edges.mark_between(edges, place, scratch.pixel_atoms)
         _store_nodes(scratch, edges, len(steps), count, first_node, first_atom, tables, lanes)
+
+
+@inline
+def _edge_of(scratch: Scratch, entry: int, dims: int) -> np.uint64:
+    return np.uint64(scratch.places[np.uint64(entry >> 2)] * dims + (entry & 3))
 
 
 @inner
@@ -174,6 +184,6 @@ def _store_nodes(
         tables.node_atoms[node], tables.node_firsts[node] = atom, places[first]
         if entry == FOUNDED:
             copy_totals(tables.cores, atom * width, totals, first * width, lanes)
-        else:
-            edges[np.uint64(places[np.uint64(entry >> 2)] * dims + (entry & 3))] |= HOOK + HOOK_FROM_SECOND * second
+        elif entry != UNLISTED:
+            edges[_edge_of(scratch, entry, dims)] |= HOOK + HOOK_FROM_SECOND * second
             copy_totals(tables.node_totals, (first_node + k) * width, totals, first * width, lanes)
