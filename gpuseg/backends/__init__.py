@@ -79,6 +79,7 @@ def load_cuda(array: Any = None) -> Backend:
     return cuda.BACKEND
 
 
+@cache
 def load_cpu() -> Backend:
     from gpuseg.backends import cpu
 

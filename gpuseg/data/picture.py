@@ -11,6 +11,7 @@ import numpy as np
 Array: TypeAlias = Any  # NumPy's or CuPy's
 
 DLPACK_CUDA_DEVICES = (2, 13)  # device memory and managed memory
+_ANYWHERE = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def is_on_device(array: Any) -> bool:
 
 def device_of(array: Array) -> AbstractContextManager:
     """CuPy computes on the current device, so make that the one which holds `array`."""
-    return nullcontext() if (number := device_number(array)) is None else using_device(number)
+    return _ANYWHERE if (number := device_number(array)) is None else using_device(number)
 
 
 @contextmanager

@@ -89,5 +89,5 @@ def plain_type(values: Array) -> Array:
     kind, size = values.dtype.kind, values.dtype.itemsize
     if kind == "b":
         return (values.view(np.uint8) != 0).view(np.uint8)
-    wanted = np.dtype(f"{kind}{min(max(size, 4), 8) if kind == 'f' else size}")
-    return values if values.dtype == wanted else values.astype(wanted)
+    wanted = min(max(size, 4), 8) if kind == "f" else size
+    return values if values.dtype.isnative and size == wanted else values.astype(f"{kind}{wanted}")

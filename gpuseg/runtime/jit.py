@@ -119,8 +119,16 @@ def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
 def flat(array: np.ndarray) -> np.ndarray:
     """A flat, read-only view. Numba compiles once for read-only input and once for writable, so offer only one."""
     view = array.reshape(-1)
-    view.flags.writeable = False
+    view.setflags(False)
     return view
+
+
+_NO_MASK = flat(np.empty(0, bool))
+
+
+def flat_mask(mask: np.ndarray | None) -> np.ndarray:
+    """As `flat`. Compiled code takes an empty mask for none."""
+    return _NO_MASK if mask is None else flat(mask)
 
 
 @instruction

@@ -35,17 +35,17 @@ class Scene(NamedTuple):
 
 Part = tuple[Any, tuple[Any, ...]]  # a function, and its signature
 
-_expected: Scene | None = None
+_expected: tuple[str, int, int, bool] | None = None
 
 
 def expect(method: str, axes: int, channels: int, on_gpu: bool = False) -> None:
     global _expected
-    _expected = Scene(method, axes, channels, on_gpu)
+    _expected = method, axes, channels, on_gpu
 
 
 def join(part: Part) -> Iterator[Part]:
     """Start helpers if `part`, which has no code yet, is expected. Give the parts to compile while waiting for it."""
-    scene, is_brief = _expected, brevity.is_brief()
+    scene, is_brief = None if _expected is None else Scene(*_expected), brevity.is_brief()
     if scene is None or part not in parts_of(scene, is_brief):
         return iter(())
     _start_helpers(scene, is_brief)

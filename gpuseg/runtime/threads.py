@@ -7,7 +7,6 @@ from concurrent.futures import wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -65,6 +64,8 @@ if hasattr(os, "register_at_fork"):
 
 def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Call `work` on all items at once, the first on this thread. `work` must not call `each` itself."""
+    if len(items) == 1:
+        return [work(items[0])]
     others = [_pool().submit(work, item) for item in items[1:]]
     try:
         return [work(items[0]), *(other.result() for other in others)]
@@ -76,7 +77,7 @@ def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
 def spans(length: int, parts: int) -> list[tuple[int, int]]:
     """Cut `range(length)` into at most `parts` even (start, stop) spans."""
     parts = max(min(parts, length), 1)
-    return list(pairwise(length * part // parts for part in range(parts + 1)))
+    return [(length * part // parts, length * (part + 1) // parts) for part in range(parts)]
 
 
 def split(work: Callable[[int, int], Result], length: int, pixels: int) -> list[Result]:
@@ -87,19 +88,17 @@ def split(work: Callable[[int, int], Result], length: int, pixels: int) -> list[
 
 def deal(work: Callable[[int], object], count: int, pixels: int) -> None:
     """Call `work` on each of `range(count)`. Threads take the next as they come free, which suits uneven work."""
-    numbers, workers = iter(range(count)), min(available(pixels), count)
-    if workers < 2:
-        deque(map(work, numbers), 0)
-        return
+    numbers = iter(range(count))
 
     def take(_thread: int) -> None:
         try:
             for number in numbers:
                 work(number)
-        finally:
-            deque(numbers, 0)  # after an error or an interrupt, the other threads find nothing left
+        except BaseException:
+            deque(numbers, 0)  # the other threads find nothing left
+            raise
 
-    each(take, range(workers))
+    each(take, range(max(min(available(pixels), count), 1)))
 
 
 def copy(source: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from gpuseg.runtime.jit import jit, wide
+from gpuseg.runtime.jit import jit, tight, wide
 
 NO_PIXEL = 0xFFFFFFFF
 
 
 def rank_regions(regions: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, int]:
     """Each atom's label, and the number of regions. `firsts` holds a region's first pixel under its number."""
-    keys = _keys(firsts)
+    keys, labels = np.empty(len(firsts), np.int64), np.empty(len(regions), np.int32)
+    keys = keys[: _list_keys(firsts, keys)]
     keys.sort()
-    return _labels(regions, keys), len(keys)
+    _label_atoms(regions, keys, np.empty_like(labels), labels)
+    return labels, len(keys)
 
 
 @jit
@@ -25,20 +27,18 @@ def renumber(parents: np.ndarray) -> np.ndarray:
     return table
 
 
-@jit
-def _keys(firsts: np.ndarray) -> np.ndarray:
-    keys, count = np.empty(len(firsts), np.int64), 0
+@tight
+def _list_keys(firsts: np.ndarray, keys: np.ndarray) -> int:
+    count = 0
     for region in range(len(firsts)):
         keys[count] = wide(firsts[region]) << 32 | region
         count += firsts[region] != NO_PIXEL
-    return keys[:count]
+    return count
 
 
-@jit
-def _labels(regions: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    ranks, labels = np.empty(len(regions), np.int32), np.empty(len(regions), np.int32)
+@tight
+def _label_atoms(regions: np.ndarray, keys: np.ndarray, ranks: np.ndarray, labels: np.ndarray) -> None:
     for rank in range(len(keys)):
         ranks[keys[rank] & NO_PIXEL] = rank + 1
     for atom in range(len(regions)):
         labels[atom] = ranks[regions[atom]]
-    return labels

@@ -79,13 +79,14 @@ class Walker:
 
     def admit_all(self, cores: np.ndarray) -> None:
         """Make each atom the region of its own number. Threads share this, as it is the first use of the memory."""
+        regions, following, members, totals, counts = self.unions
 
         def admit(start: int, stop: int) -> None:
-            from_start = self.unions._replace(counts=np.array([len(cores), start, 0, 0]))
+            from_start = Unions(regions, following, members, totals, np.array([0, start, 0, 0]))
             unions.admit(from_start, 0, np.arange(start, stop, dtype=np.uint32), cores[start:stop].ravel(), self._width)
 
         threads.split(admit, len(cores), PIXELS_AN_ATOM * len(cores))
-        self.unions.counts[NUMBERS] = len(cores)
+        counts[NUMBERS] = len(cores)
 
     def has_restored(self, band: Band, weight: int) -> bool:
         """Whether restored edges wait for this turn, which must then be walked even if its lists are empty."""
@@ -95,8 +96,7 @@ class Walker:
         """Take the band's turns at these weights, which `lists` start with."""
         cursor, maps, packed = np.array([weights[0], weights[-1], 0, 0, 0, 0]), NO_MAPS, NOT_PACKED
         while stop := _walk_from(
-            *(self._rule, band, lists, maps, packed, self._steps),
-            *(self.unions, self._restored, cursor, self._lanes),
+            self._rule, band, lists, maps, packed, self._steps, self.unions, self._restored, cursor, self._lanes
         ):
             if stop == WANTS_MAPS:
                 maps, packed = fetch_maps()

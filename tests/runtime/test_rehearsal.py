@@ -61,7 +61,7 @@ import sys
 from gpuseg.runtime import memory, rehearsal, threads
 threads.cores, memory.available = lambda: 3, lambda: {free}
 rehearsal.expect("srm", 2, 3, on_gpu=True)
-rehearsal.join(rehearsal.parts_of(rehearsal._expected, False)[-1])
+rehearsal.join(rehearsal.parts_of(rehearsal.Scene(*rehearsal._expected), False)[-1])
 print(flush=True)
 sys.stdin.read()
 """

@@ -1,5 +1,6 @@
 """The edge map: every edge's weight, from the tones or from their averages."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from gpuseg.data.tones import Tones
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
-from gpuseg.runtime.jit import flat, inline, inner, jit
+from gpuseg.runtime.jit import flat, flat_mask, inline, inner, jit
 from gpuseg.runtime.simd import lanes_for, vector_length
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import MISSING, steps_of
@@ -21,11 +22,11 @@ MOST_COLUMNS = 48  # in a window; past that, `wide_averages` is faster
 def edge_map(tones: Tones, delta: int) -> np.ndarray:
     shape, steps = tones.values.shape, steps_of(tones.values.shape)
     pixels = tones.values.size // shape[-1]
-    keep = flat(np.empty(0, bool) if tones.mask is None else tones.mask)
+    keep = flat_mask(tones.mask)
     guide = flat(averages(tones, delta) if delta else tones.values)
     with stage("weights"):
         edges, lanes = aligned(pixels * len(steps), np.uint16), lanes_for(shape[-1])
-        threads.split(lambda *span: _weigh(guide, keep, steps, edges, lanes, *span), pixels, pixels)
+        threads.split(partial(_weigh, guide, keep, steps, edges, lanes), pixels, pixels)
     return edges
 
 

@@ -8,9 +8,7 @@ import math
 import numpy as np
 
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import flat, inline, jit, wide
-
-NO_MASK = flat(np.empty(0, np.bool_))
+from gpuseg.runtime.jit import flat, flat_mask, inline, jit, wide
 
 
 def shrink(values: np.ndarray, mask: np.ndarray | None, factors: tuple[int, int, int]) -> np.ndarray:
@@ -19,7 +17,7 @@ def shrink(values: np.ndarray, mask: np.ndarray | None, factors: tuple[int, int,
     planes = np.empty(
         (channels, *(-(-length // factor) for length, factor in zip(shape, factors, strict=True))), np.uint16
     )
-    arguments = flat(values), NO_MASK if mask is None else flat(mask), values.shape, factors, planes
+    arguments = flat(values), flat_mask(mask), values.shape, factors, planes
     threads.split(lambda *span: _shrink(*arguments, *span), math.prod(planes.shape[1:3]), values.size)
     return planes
 

@@ -1,5 +1,6 @@
 """The CPU's phases of merging: tiles contract the picture, and a table paints it."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,14 +42,9 @@ class Canvas(NamedTuple):
 def contract(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO) -> Contraction:
     with stage("contraction"):
         nodes, tables = contract_tiles(tones, edges, rule, zero_merges, halo)
-    return listed(Canvas(nodes.reshape(tones.values.shape[:3]), tables), edges, rule.channels)
-
-
-def listed(canvas: Canvas, marked: np.ndarray, channels: int) -> Contraction:
-    """The contraction that the tiles have marked."""
-    nodes, tables, steps = canvas.nodes.ravel(), canvas.tables, steps_of(canvas.nodes.shape)
+    canvas, marked, steps = Canvas(nodes.reshape(tones.values.shape[:3]), tables), edges, steps_of(tones.values.shape)
     with stage("sort"):
-        lists = _list(marked, steps, nodes, tables, channels)
+        lists = _list(marked, steps, nodes, tables, rule.channels)
     maps = Maps(marked, nodes, tables.node_atoms)
     return Contraction(steps, tables.cores, lists, lambda: maps, canvas)
 
@@ -57,12 +53,12 @@ def paint(canvas: Canvas, walked: Walked) -> tuple[np.ndarray, int]:
     nodes, tables = canvas
     if len(walked.moves):
         tables.node_atoms[walked.moves[:, 0]] = walked.moves[:, 1]
-    firsts, flat_nodes = np.full(len(walked.regions), NO_PIXEL, np.uint32), nodes.reshape(-1)
-    threads.split(
-        lambda *span: _first_pixels(walked.regions, *tables[:2], firsts, *span), len(tables.node_atoms), nodes.size // 8
-    )
-    atom_labels, count = rank_regions(walked.regions, firsts)
-    threads.split(lambda *span: _paint(flat_nodes, tables.node_atoms, atom_labels, *span), nodes.size, nodes.size // 8)
+    firsts, flat_nodes = np.empty(len(walked.regions), np.uint32), nodes.ravel()
+    firsts.fill(NO_PIXEL)
+    regions, (node_atoms, node_firsts, *_), light = walked.regions, tables, nodes.size // 8
+    threads.split(partial(_first_pixels, regions, node_atoms, node_firsts, firsts), len(node_atoms), light)
+    atom_labels, count = rank_regions(regions, firsts)
+    threads.split(partial(_paint, flat_nodes, node_atoms, atom_labels), nodes.size, light)
     labels = nodes
     return labels, count
 
@@ -87,7 +83,8 @@ def _list(marked: np.ndarray, steps: tuple, nodes: np.ndarray, tables: Tables, c
     spans = threads.spans(len(marked), min(len(marked) // SPAN_EDGES, SPANS_A_THREAD * threads.available(len(nodes))))
     counts = np.zeros((len(spans), 2, WEIGHTS), np.int64)
     threads.deal(lambda span: _count(marked, counts[span], *spans[span]), len(spans), len(nodes))
-    starts = _to_places(counts)
+    starts = np.empty((2, WEIGHTS + 1), np.int64)
+    _to_places(counts, starts)
     between, pieces = starts[:, -1].tolist()
     lists = Lists(
         starts,
@@ -111,10 +108,9 @@ def _count(marked: np.ndarray, counts: np.ndarray, start: int, stop: int) -> Non
             flat_counts[np.uint64(edge % WEIGHTS + (edge & HOOK != 0) * WEIGHTS)] += 1
 
 
-@jit
-def _to_places(counts: np.ndarray) -> np.ndarray:
-    """Turn each span's counts into its places in the two lists, and return where each weight starts."""
-    starts = np.empty((2, WEIGHTS + 1), np.int64)
+@tight
+def _to_places(counts: np.ndarray, starts: np.ndarray) -> None:
+    """Turn each span's counts into its places in the two lists, and note where each weight starts."""
     for kind in range(2):
         total = 0
         for weight in range(WEIGHTS):
@@ -122,7 +118,6 @@ def _to_places(counts: np.ndarray) -> np.ndarray:
             for span in range(len(counts)):
                 counts[span, kind, weight], total = total, total + counts[span, kind, weight]
         starts[kind, WEIGHTS] = total
-    return starts
 
 
 @inline

@@ -1,6 +1,7 @@
 """Contract the picture tile by tile, on as many threads as there are cores."""
 
 import math
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from gpuseg.backends.cpu.tile_edges import Place, fetch_ahead, line_start
 from gpuseg.data.tones import Tones
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
-from gpuseg.runtime.jit import fetch_add, flat, inline, inner, jit, wide
+from gpuseg.runtime.jit import fetch_add, flat, flat_mask, inline, inner, jit, wide
 from gpuseg.runtime.simd import lanes_for
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, HOOK, HOOK_FROM_SECOND, Halo, cut_up, own_pixels, steps_of
 from gpuseg.sequential.rule import Rule, copy_totals
@@ -37,45 +38,35 @@ def contract_tiles(
     `zero_merges` says that an edge of weight 0 joins equal pixels. Those all merge, in whatever order.
     """
     shape = tones.values.shape[:3]
-    corner, end = [0, 0, 0], list(shape)
-    axis = 0 if shape[0] > 1 else 1
-    corner[axis], end[axis] = halo.before, shape[axis] - halo.after
-    sides, grid = cut_up(tuple(stop - start for start, stop in zip(corner, end, strict=True)), TILE_PIXELS)
-    pixels, width = math.prod(shape), rule.channels + 1
-    tiles, workers = math.prod(grid), threads.available(pixels)
+    tiling, pixels, width = _tiling(shape, halo, TILE_PIXELS), math.prod(shape), rule.channels + 1
+    keep, workers = flat_mask(tones.mask), threads.available(pixels)
     nodes, counters = aligned(pixels, np.int32), np.zeros(3, np.int64)
-    keep = flat(np.empty(0, bool) if tones.mask is None else tones.mask)
-    source = (
-        flat(tones.values),
-        keep,
-        edges,
-        steps_of(shape),
-        tuple(corner),
-        tuple(end),
-        sides,
-        grid,
-        rule,
-        zero_merges,
-        lanes_for(rule.channels),
-    )
+    source = flat(tones.values), keep, edges, steps_of(shape), *tiling, rule, zero_merges, lanes_for(rule.channels)
+    *_, sides, grid = tiling
     spare = workers * math.prod(sides)  # what the tiles in progress may add
-
-    def work(tables: Tables) -> None:
-        _contract(*source, spare, counters, tables, nodes)
-
     ghosts = _ghosts(keep, own_pixels(shape, halo), nodes) if any(halo) else 0
     tables = _allocate(pixels // 3 + ghosts + spare, pixels // 12 + ghosts + spare, width)
     if ghosts:
         tables.node_atoms[:ghosts], counters[NODES], counters[ATOMS] = np.arange(ghosts), ghosts, ghosts
     while True:
-        threads.each(work, [tables] * workers)
+        threads.each(partial(_contract, *source, spare, counters, nodes), [tables] * workers)
         taken, used, atoms = counters.tolist()
-        filled = Tables._make([*(part[:used] for part in tables[:3]), tables.cores[:atoms]])
-        if taken >= tiles:
+        node_atoms, node_firsts, node_totals, cores = tables
+        filled = Tables(node_atoms[:used], node_firsts[:used], node_totals[:used], cores[:atoms])
+        if taken >= math.prod(grid):
             return nodes, filled
         tables = _allocate(min(3 * used, pixels) + spare, min(3 * atoms, pixels) + spare, width)
         for part, old in zip(tables, filled, strict=True):
             part[: len(old)] = old
+
+
+@lru_cache(maxsize=64)
+def _tiling(shape: tuple[int, ...], halo: Halo, room: int) -> tuple[tuple[int, ...], ...]:
+    """The first and the last corner of the pixels that are not in a halo, the sides of a tile, and the grid."""
+    corner, end = [0, 0, 0], list(shape)
+    axis = 0 if shape[0] > 1 else 1
+    corner[axis], end[axis] = halo.before, shape[axis] - halo.after
+    return tuple(corner), tuple(end), *cut_up(tuple(b - a for a, b in zip(corner, end, strict=True)), room)
 
 
 def _ghosts(keep: np.ndarray, own: range, nodes: np.ndarray) -> int:
@@ -111,8 +102,8 @@ def _contract(
     lanes: Any,
     spare: int,
     counters: np.ndarray,
-    tables: Tables,
     nodes: np.ndarray,
+    tables: Tables,
 ) -> None:
     """Take tiles until none is left, or the tables are nearly full."""
     room = sides[0] * sides[1] * sides[2]

@@ -20,7 +20,7 @@ from gpuseg.data.tones import (
     Survey,
 )
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import flat, inline, inner, jit, prefetch, tight
+from gpuseg.runtime.jit import flat, flat_mask, inline, inner, jit, prefetch, tight
 
 BLOCK_SAMPLES = 1024
 
@@ -53,7 +53,7 @@ def gather(values: np.ndarray, mask: np.ndarray | None, lattice: Lattice) -> tup
 def survey(values: np.ndarray, mask: np.ndarray | None, fence: np.ndarray) -> Survey:
     """The extremes, with and without the strays."""
     width, channels = values.shape[2:]
-    samples, keep, pixels = flat(values), _flat_mask(mask), values.size // channels
+    samples, keep, pixels = flat(values), flat_mask(mask), values.size // channels
     limits = np.tile(_inside(fence[LIMIT], values.dtype), _block(channels))
     top = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max
     bottom = -np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).min
@@ -88,17 +88,13 @@ def _block(channels: int) -> int:
     return max(BLOCK_SAMPLES // channels, 1)
 
 
-def _flat_mask(mask: np.ndarray | None) -> np.ndarray:
-    return flat(np.empty(0, bool) if mask is None else mask)
-
-
 def _patch_arguments(
     values: np.ndarray, mask: np.ndarray | None, lattice: Lattice
 ) -> tuple[np.ndarray, int, np.ndarray, tuple, np.ndarray]:
     """Bytes, so that one compiled loop serves every type."""
     geometry = *values.shape[1:3], lattice.down, lattice.across
     size = values.shape[-1] * values.itemsize
-    return flat(values).view(np.uint8), size, _flat_mask(mask), geometry, flat(lattice.origins)
+    return flat(values).view(np.uint8), size, flat_mask(mask), geometry, flat(lattice.origins)
 
 
 def _inside(limits: np.ndarray, dtype: np.dtype) -> np.ndarray:
