@@ -73,6 +73,17 @@ def test_random_pictures_equal_the_reference(backend, channels, volume):
         assert_array_equal(labels, reference.srm(image, **options), f"seed {seed}")
 
 
+@pytest.mark.parametrize(("channels", "volume"), [(1, False), (3, False), (6, False), (1, True)])
+def test_pictures_of_one_tile_equal_the_reference(channels, volume):
+    for seed in range(30):
+        image, options = random_case(seed + 100 * channels, channels, volume)
+        labels = gpuseg.srm(image, **options, channel_axis=-1, backend="cpu")
+        assert_array_equal(labels, reference.srm(image, **options), f"seed {seed}")
+        if channels == 1:
+            size, where = [1, 2, 3, 17, 64, 300][seed % 6], {"mask": options["mask"], "volume": volume}
+            assert_array_equal(basins(image, size, "cpu", **where), reference.basins(image, size, **where), f"{seed}")
+
+
 @pytest.mark.usefixtures("small_tiles")
 @pytest.mark.parametrize("name", WORST_CASES)
 @pytest.mark.parametrize(

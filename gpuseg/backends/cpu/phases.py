@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.backends.cpu.tiles import Tables, contract_tiles
+from gpuseg.backends.cpu.tiles import Tables, contract_tiles, is_one_tile
 from gpuseg.data.tones import Tones
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
@@ -18,6 +18,7 @@ from gpuseg.sequential.contraction import (
     HOOK_FROM_SECOND,
     MISSING,
     NO_HALO,
+    NO_LISTS,
     SECOND_END,
     WEIGHTS,
     Contraction,
@@ -44,7 +45,9 @@ def contract(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool, hal
         nodes, tables = contract_tiles(tones, edges, rule, zero_merges, halo)
     canvas, marked, steps = Canvas(nodes.reshape(tones.values.shape[:3]), tables), edges, steps_of(tones.values.shape)
     with stage("sort"):
-        lists = _list(marked, steps, nodes, tables, rule.channels)
+        lists = (
+            NO_LISTS if is_one_tile(canvas.nodes.shape, halo) else _list(marked, steps, nodes, tables, rule.channels)
+        )
     maps = Maps(marked, nodes, tables.node_atoms)
     return Contraction(steps, tables.cores, lists, lambda: maps, canvas)
 

@@ -5,6 +5,8 @@ becomes a piece of the atom if it is likely to merge, and else a new atom. Regio
 
 By size, the host needs neither what joins an atom that is large enough already, nor the edges between two such atoms.
 
+A tile that is *alone* is the whole picture. It visits every edge, needs no atoms until the end, and leaves no lists.
+
 A tile's pixels are numbered from 0 and its atoms from ROOM.
 """
 
@@ -113,7 +115,7 @@ def _found_atom(scratch: Scratch, core: int, atoms: int, lanes: Any) -> int:
 
 
 @inner
-def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, lanes: Any) -> tuple[int, int]:
+def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, alone: bool, lanes: Any) -> tuple[int, int]:
     """Run the merge order, and count the atoms. By size, also count the edges for the host, put first in `entries`."""
     parents, totals, width = scratch.parents, scratch.totals, len(lanes)
     for lane in range(width):
@@ -137,9 +139,10 @@ def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, lanes: Any) -> tupl
         size = min(totals[np.uint64(lost * width)], totals[np.uint64(kept * width)] + (kept & ROOM))
         unsure = size > unchecked and not _likely(scratch, lost, kept, size, lanes)
         if unsure and (kept >= ROOM or not passes(rule, totals, lost * width, totals, kept * width, lanes)):
-            atoms, lost = _found_atom(scratch, lost, atoms, lanes), wide(NOBODY)
-            if kept < ROOM:
-                atoms = _found_atom(scratch, kept, atoms, lanes)
+            if not alone:
+                atoms = _found_atom(scratch, lost, atoms, lanes)
+                atoms = _found_atom(scratch, kept, atoms, lanes) if kept < ROOM else atoms
+            lost = wide(NOBODY)
         if width == 1:
             hook = choose(totals[np.uint64(kept)] > rule.always, 2 * UNLISTED, hook)
             if (lost == NOBODY) & (a != b) & (min(totals[np.uint64(a)], totals[np.uint64(b)]) <= rule.always):

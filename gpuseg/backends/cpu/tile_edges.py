@@ -1,7 +1,7 @@
 """A tile's edges: which to visit and in what order, and which to mark for the host.
 
 After an edge's visit, its ends lie in one region or both in atoms. So the latest edge of each unit square needs no
-visit, since the other three have settled its ends.
+visit, since the other three have settled its ends. That does not hold in a tile that is alone.
 
 An *entry* is an edge: a pixel of the tile times 4, plus a direction.
 """
@@ -77,7 +77,7 @@ def _leaving(place: Place, line: int, direction: int) -> int:
 
 
 @inner
-def arrange(order: Order, edges: np.ndarray, place: Place, zero_merges: bool) -> int:
+def arrange(order: Order, edges: np.ndarray, place: Place, zero_merges: bool, alone: bool) -> int:
     """Fill `order.entries`, and return their number. If `zero_merges`, runs of equal pixels are taken as joined."""
     depth, height, length = place.size
     dims, pixels, offsets = len(place.steps), depth * height * length, (1, length, height * length)
@@ -94,7 +94,7 @@ def arrange(order: Order, edges: np.ndarray, place: Place, zero_merges: bool) ->
         ranks, needed = order.ranks[direction], order.needed[direction]
         for pixel in range(pixels):
             needed[pixel] = (ranks[pixel] != 0) & (ranks[pixel] != ABSENT)
-        for other in range(direction):
+        for other in range(0 if alone else direction):
             _spare_latest(order, other, direction, offsets[other], offsets[direction], pixels)
     return _sort(order, _list_visits(order, edges, place, zero_merges))
 

@@ -41,7 +41,8 @@ def contract_tiles(
     tiling, pixels, width = _tiling(shape, halo, TILE_PIXELS), math.prod(shape), rule.channels + 1
     keep, workers = flat_mask(tones.mask), threads.available(pixels)
     nodes, counters = aligned(pixels, np.int32), np.zeros(3, np.int64)
-    source = flat(tones.values), keep, edges, steps_of(shape), *tiling, rule, zero_merges, lanes_for(rule.channels)
+    alone, lanes = is_one_tile(shape, halo), lanes_for(rule.channels)
+    source = flat(tones.values), keep, edges, steps_of(shape), *tiling, rule, zero_merges, alone, lanes
     *_, sides, grid = tiling
     spare = workers * math.prod(sides)  # what the tiles in progress may add
     ghosts = _ghosts(keep, own_pixels(shape, halo), nodes) if any(halo) else 0
@@ -58,6 +59,10 @@ def contract_tiles(
         tables = _allocate(min(3 * used, pixels) + spare, min(3 * atoms, pixels) + spare, width)
         for part, old in zip(tables, filled, strict=True):
             part[: len(old)] = old
+
+
+def is_one_tile(shape: tuple[int, ...], halo: Halo) -> bool:
+    return _tiling(shape, halo, TILE_PIXELS)[2] == shape
 
 
 @lru_cache(maxsize=64)
@@ -99,6 +104,7 @@ def _contract(
     grid: tuple,
     rule: Rule,
     zero_merges: bool,
+    alone: bool,
     lanes: Any,
     spare: int,
     counters: np.ndarray,
@@ -122,8 +128,8 @@ def _contract(
         place, pixels = Place(z * steps[-1] + y * steps[1] + x, (z, y, x), size, steps), size[0] * size[1] * size[2]
 
         tile.load(scratch, values, edges, place, zero_merges, lanes)
-        count = tile_edges.arrange(order, edges, place, zero_merges)
-        atoms, listed = tile.merge(scratch, rule, order.entries[:count], lanes)
+        count = tile_edges.arrange(order, edges, place, zero_merges, alone)
+        atoms, listed = tile.merge(scratch, rule, order.entries[:count], alone, lanes)
         count, atoms = tile.find_nodes(scratch, keep, pixels, atoms, lanes)
         first_node, first_atom = fetch_add(counters, NODES, count), fetch_add(counters, ATOMS, atoms)
         _store_pixels(scratch, place, first_node, nodes)
@@ -132,7 +138,8 @@ def _contract(
                 edges[_edge_of(scratch, wide(order.entries[i]), len(steps))] |= BETWEEN_ATOMS
             for i in range(pixels):
                 scratch.pixel_atoms[i] = 0
-        tile_edges.mark_between(edges, place, scratch.pixel_atoms)
+        if not alone:
+            tile_edges.mark_between(edges, place, scratch.pixel_atoms)
         _store_nodes(scratch, edges, len(steps), count, first_node, first_atom, tables, lanes)
 
 
