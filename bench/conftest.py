@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import Path
 from statistics import median
+from time import perf_counter
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from rich.table import Table
 
 from gpuseg import backends
 from gpuseg.benchmark import machine, peers, pictures, timing
+from gpuseg.runtime import threads
 
 UHD = (2160, 3840)
 FIGURES = []
@@ -75,6 +77,26 @@ def timed(benchmark):
         return np.median(times, axis=0)
 
     return measure
+
+
+@pytest.fixture
+def serial_seconds(monkeypatch):
+    """`serial_seconds(call)` gives its median time outside the work that threads share."""
+    if threads.cores() == 1:
+        pytest.skip("needs two cores")
+    each, shared = threads.each, []
+
+    def watched(work, items):
+        start, results = perf_counter(), each(work, items)
+        shared.append((perf_counter() - start) * (len(items) > 1))
+        return results
+
+    def once(call):
+        shared.clear()
+        return timing.seconds(call) - sum(shared)
+
+    monkeypatch.setattr(threads, "each", watched)
+    return lambda call: median([once(call) for _ in range(6)][1:])
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """`hierarchy` and one cut, from host memory to host memory."""
 
 from functools import partial
-from time import perf_counter
 
 import numpy as np
 import pytest
@@ -9,8 +8,6 @@ from scipy import ndimage
 
 import gpuseg
 from gpuseg.benchmark import cases, peers, pictures, timing
-from gpuseg.methods.trees import contour
-from gpuseg.runtime import threads
 
 UHD = (2160, 3840)
 ROUNDS = {"cpu": 3, "cuda": 9}
@@ -29,30 +26,11 @@ def test_default(backend, photos, timed, figure):
         figure(f"hierarchy, {backend}, stage: {name}", [run.get(name, 0) * 1e3 for run in runs], "ms")
 
 
-def test_the_serial_part(photos, figure, monkeypatch):
-    """What no further core shortens: the agglomeration's time outside the calls that threads share."""
-    if threads.cores() < 2:
-        pytest.skip("one core shares nothing")
-    each, agglomerate, seconds = threads.each, contour.agglomerate, []
-
-    def shared(*arguments):
-        start, results = perf_counter(), each(*arguments)
-        seconds[-1] -= perf_counter() - start
-        return results
-
-    def measured(*arguments):
-        with monkeypatch.context() as patch:
-            patch.setattr(threads, "each", shared)
-            seconds.append(-perf_counter())
-            merges = agglomerate(*arguments)
-            seconds[-1] += perf_counter()
-        return merges
-
-    monkeypatch.setattr(contour, "agglomerate", measured)
-    for photo in photos.values():
-        for _ in range(5):
-            gpuseg.hierarchy(photo, backend="cpu")
-    figure("hierarchy, 4K: the serial part", np.median(np.reshape(seconds, (-1, 5)), axis=1) * 1e3, "ms", at_most=13)
+def test_the_serial_part(photos, serial_seconds, peer_seconds, figure):
+    """The target is a third of what version 0.1.0 left."""
+    seconds = np.array([serial_seconds(partial(gpuseg.hierarchy, photo, backend="cpu")) for photo in photos.values()])
+    figure("hierarchy, 4K: the serial part", seconds * 1e3, "ms")
+    figure("hierarchy, 4K: the serial part's speed over dpm_srm", peer_seconds("dpm_srm") / seconds, "×", at_least=72)
 
 
 @pytest.mark.parametrize("size", [(321, 481), UHD], ids=["481x321", "4k"])

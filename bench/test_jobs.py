@@ -12,6 +12,7 @@ import tifffile
 from PIL import Image
 
 import gpuseg
+from bench.test_stream import gpu_file_rate
 from gpuseg.benchmark import memory, pictures
 from gpuseg.cli import main
 from gpuseg.io.images import read_image
@@ -43,7 +44,8 @@ def test_folder_rate(photos, backend, timed, figure, tmp_path, capsys, height, w
     whole, streamed, decoded = timed(lambda call: call(), [job, stream, decode])
     capsys.readouterr()
     name = f"folder of {width} × {height} JPEGs, {backend}"
-    figure(f"{name}, decoding included", len(files) / whole, "files/s")
+    target = gpu_file_rate(len(files) / decoded) if (backend, height) == ("cuda", 2160) else None
+    figure(f"{name}, decoding included", len(files) / whole, "files/s", at_least=target)
     # With a GPU the job may be nothing but decoding, and the difference is then noise.
     rest = max(whole - decoded, streamed / 2)
     figure(f"{name}, less decoding: share of `stream`'s rate", 100 * streamed / rest, "%", at_least=70)

@@ -4,7 +4,6 @@ import itertools
 from contextlib import nullcontext
 from functools import cache, partial
 from statistics import median
-from time import perf_counter
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ import gpuseg
 from gpuseg import backends
 from gpuseg.benchmark import pictures, timing
 from gpuseg.methods import merging
-from gpuseg.runtime import stages, threads
+from gpuseg.runtime import stages
 from gpuseg.sequential.walk import walk
 
 UHD = (2160, 3840)
@@ -70,24 +69,9 @@ def test_grey_against_dpm_srm(options, speed, greys, peer_seconds, timed, figure
 
 
 @pytest.mark.parametrize(("options", "share"), [({"q": 4096}, 43), (FIJI, 52)], ids=["q=4096", "fiji"])
-def test_serial_part(options, share, photos, peer_seconds, monkeypatch, figure):
+def test_serial_part(options, share, photos, peer_seconds, serial_seconds, figure):
     """What a call in colour leaves to one thread. The targets are half of what version 0.1.0 left."""
-    if threads.cores() == 1:
-        pytest.skip("needs two cores")
-    each, parallel = threads.each, []
-
-    def watched(work, items):
-        start = perf_counter()
-        results = each(work, items)
-        parallel.append((perf_counter() - start) * (len(items) > 1))
-        return results
-
-    def serial(photo):
-        parallel.clear()
-        return timing.seconds(lambda: on("cpu", **options)(photo)) - sum(parallel)
-
-    monkeypatch.setattr(threads, "each", watched)
-    seconds = np.array([median([serial(photo) for _ in range(4)][1:]) for photo in photos.values()])
+    seconds = np.array([serial_seconds(partial(on("cpu", **options), photo)) for photo in photos.values()])
     name = "the serial part, " + ("rule='srm', q=250" if options is FIJI else "q=4096")
     figure(name, seconds * 1e3, "ms")
     figure(f"{name}: speed over dpm_srm", peer_seconds("dpm_srm") / seconds, "×", at_least=share)

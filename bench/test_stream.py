@@ -15,6 +15,11 @@ from gpuseg.runtime import threads
 FLAT_MEMORY = 5  # MB, which 4,000 frames would pass by keeping 1.3 kB each
 
 
+def gpu_file_rate(decoded):
+    """The target at 4K from file to file, given how many frames a second the decoder alone gives."""
+    return min(150, 0.9 * decoded)
+
+
 def frames_at(size, photos):
     return [np.array(Image.fromarray(photo).reduce({"4K": 1, "1080p": 2}[size])) for photo in photos.values()]
 

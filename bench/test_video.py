@@ -14,7 +14,7 @@ import pytest
 import tifffile
 
 import gpuseg
-from bench.test_stream import FLAT_MEMORY
+from bench.test_stream import FLAT_MEMORY, gpu_file_rate
 from gpuseg import backends
 from gpuseg.benchmark import pictures, timing
 from gpuseg.cli import main
@@ -75,6 +75,24 @@ def test_command(backend, clips, tmp_path, benchmark, figure):
             assert all(
                 same_partition(page.asarray(), labels) for page, labels in zip(tiff.pages, expected, strict=True)
             )
+
+
+def test_command_at_4k(backend, photos, tmp_path, timed, figure):
+    photo, count = next(iter(photos.values())), 600 if backend == "cuda" else 30
+    wide = np.hstack([photo, photo[:, ::-1]])
+    clip = write_clip(tmp_path / "pan.mp4", [wide[:, 4 * step :][:, : photo.shape[1]] for step in range(count)])
+
+    def command():
+        assert main(["video", str(clip), "-o", str(tmp_path), "--method", "srm", "--backend", backend]) == 0
+
+    def read():
+        with open_clip(clip, range(sys.maxsize)) as opened:
+            drain(opened.frames)
+
+    rate, decoded = count / timed(lambda call: call(), [command, read], rounds=1)
+    target = gpu_file_rate(decoded) if backend == "cuda" else None
+    figure(f"gpuseg video --method srm, {backend}, 4K, file to file", rate, "frames/s", at_least=target)
+    figure("decoding that clip alone", decoded, "frames/s")
 
 
 def test_command_memory_is_flat(tmp_path, figure):

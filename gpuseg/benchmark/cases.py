@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 import gpuseg
-from gpuseg.benchmark import analyses, memory, pictures, timing
-from gpuseg.benchmark.peers import PEERS, SUPERPIXELS
+from gpuseg.benchmark import analyses, calls, memory, pictures, timing
+from gpuseg.benchmark.peers import PEERS
 from gpuseg.runtime import threads
 
 _FRAMES_A_CORE = 4  # in the shortest stream
@@ -24,7 +24,7 @@ _LOADING_PIXELS = 140_000  # enough to take the threaded paths, so that all code
 
 @dataclass(frozen=True)
 class Case:
-    method: str  # "srm", "stream", "follow", "hierarchy", "superpixels", or the name of a peer
+    method: str  # one of `gpuseg bench`'s, or the name of a peer
     backend: str
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -65,36 +65,22 @@ def bytes_per_pixel(method: str, picture: np.ndarray, **options: Any) -> float:
     """The peak memory of one call on the CPU, with its result and without its input."""
     with stored(picture) as file:
         peak = memory.in_fresh_process(_peak, Case(method, "cpu", options), file)
-    return peak / math.prod(picture.shape[: _spatial_axes(options)])
+    return peak / math.prod(calls.pixels_shape(picture, options))
 
 
-def _spatial_axes(options: dict[str, Any]) -> int:
-    return 3 if options.get("volume") else 2
-
-
-def _segmenter(case: Case) -> Callable[[np.ndarray], np.ndarray]:
-    options = {"backend": case.backend, **case.options}
-    if case.method == "hierarchy":
-        return lambda picture: gpuseg.hierarchy(picture, **options).cut()
-    if case.method == "superpixels":
-        axes = _spatial_axes(options)
-        return lambda picture: gpuseg.superpixels(picture, min(SUPERPIXELS, math.prod(picture.shape[:axes])), **options)
-    if case.method == "stream":
-        return lambda picture: next(gpuseg.stream([picture], **options))
-    if case.method == "follow":
-        return lambda picture: [*gpuseg.follow(pictures.sway(picture)[:2], **options)][-1]
-    return partial(gpuseg.srm, **options)
+def _call(case: Case, picture: np.ndarray) -> Callable[[], Any]:
+    return calls.prepared(case.method, picture, {"backend": case.backend, **case.options})
 
 
 def _load_code(case: Case, picture: np.ndarray) -> None:
-    axes = _spatial_axes(case.options)
-    _segmenter(case)(picture[(slice(round(_LOADING_PIXELS ** (1 / axes))),) * axes].copy())
+    axes = len(calls.pixels_shape(picture, case.options))
+    _call(case, picture[(slice(round(_LOADING_PIXELS ** (1 / axes))),) * axes].copy())()
 
 
 def _peak(case: Case, file: Path) -> int:
     picture = np.load(file)
     _load_code(case, picture)
-    return memory.with_peak(lambda: _segmenter(case)(picture))[1]
+    return memory.with_peak(_call(case, picture))[1]
 
 
 def _load(file: Path, launched: float) -> tuple[np.ndarray, float]:
@@ -106,7 +92,7 @@ def _load(file: Path, launched: float) -> tuple[np.ndarray, float]:
 def _measure(case: Case, file: Path, at_least: float, rounds: int, launched: float) -> Result:
     picture, launched = _load(file, launched)
     _load_code(case, picture)
-    call: Callable[[], Any] = partial(_segmenter(case), picture)
+    call = _call(case, picture)
     idle = memory.resident_bytes()
     labels, host_bytes = memory.with_peak(call)
     cold_start = time.time() - launched

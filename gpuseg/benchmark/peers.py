@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuseg.benchmark import pictures
+
 SUPERPIXELS = 200  # that each method is asked for
 
 
@@ -56,6 +58,12 @@ def slic(colour: np.ndarray, count: int = SUPERPIXELS) -> Any:
     return import_module("skimage.segmentation").slic(np.atleast_3d(colour), count)
 
 
+def watershed(colour: np.ndarray) -> Any:
+    """scikit-image's watershed of the Sobel gradient, from the seeds that `markers` gets."""
+    gradient = import_module("skimage.filters").sobel(pictures.grey(colour))
+    return import_module("skimage.segmentation").watershed(gradient, pictures.seeds(gradient.shape))
+
+
 def regionprops(labels: np.ndarray, picture: np.ndarray) -> Any:
     """scikit-image's table, less the perimeter and the neighbours."""
     properties = "label", "area", "intensity_mean", "intensity_std", "centroid", "bbox"
@@ -93,6 +101,7 @@ PEERS = {
     "higra": Peer(higra, "higra", "hierarchy"),
     "seeds": Peer(seeds, "cv2.ximgproc", "superpixels", takes=_suits_seeds),
     "slic": Peer(slic, "skimage.segmentation.slic_superpixels", "superpixels"),
+    "watershed": Peer(watershed, "skimage.segmentation._watershed", "markers"),
     "regionprops": Peer(regionprops, "skimage.measure", "regions"),
     "cc3d": Peer(cc3d, "cc3d", "adjacency"),
     "rasterio": Peer(rasterio, "rasterio.features", "polygons"),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
 
 from gpuseg.errors import InputError
 from gpuseg.io.images import read_image
@@ -168,6 +169,19 @@ def read_photographs(paths: Iterable[Path]) -> dict[str, np.ndarray]:
                 raise InputError(f"{file}: not an 8-bit grey or colour photograph")
             photographs[str(file)] = np.repeat(pixels, 3 // pixels.shape[2], axis=2)
     return photographs
+
+
+def seeds(shape: tuple[int, ...], count: int = 64) -> np.ndarray:
+    """Markers: single pixels, each with its own value."""
+    markers = np.zeros(shape, np.int32)
+    markers.flat[np.random.default_rng(0).integers(0, markers.size, count)] = np.arange(1, count + 1)
+    return markers
+
+
+def edge_strengths(picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A stand-in for a network's edge map, as `uint8`: the first channel's range around each pixel."""
+    spread = ndimage.morphological_gradient(picture.reshape(*shape, -1)[..., 0], 3)
+    return (spread * np.float32(255 / max(spread.max(), 1))).astype(np.uint8)
 
 
 def sway(picture: np.ndarray) -> list[np.ndarray]:

@@ -92,7 +92,7 @@ def write_plot(path: Path, rows: Sequence[Row], hardware: dict[str, Any]) -> Non
         for (method, backend), line in lines.items():
             speeds = [figures(row)["megapixels_per_second"] for row in line]
             marker, colour = divmod(methods.index(method), len(_COLOURS))
-            style = {"color": _COLOURS[colour], "linestyle": _LINES[backend], "marker": "os^"[marker]}
+            style = {"color": _COLOURS[colour], "linestyle": _LINES[backend], "marker": "os^D"[marker]}
             axes.loglog([row.megapixels for row in line], speeds, label=name_of(line[0]), **style)
         sizes = {row.megapixels: size_of(row) for line in lines.values() for row in line}
         axes.set_xticks(list(sizes), list(sizes.values()))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import gpuseg
-from gpuseg.benchmark import analyses, cases, pictures
+from gpuseg.benchmark import analyses, calls, cases, pictures
 from gpuseg.benchmark.cases import Case, Result
 from gpuseg.benchmark.peers import PEERS
 from gpuseg.errors import BackendError
@@ -50,7 +50,7 @@ def run(plan: SweepPlan) -> Iterator[Row]:
         pace: dict[str, float] = {}  # each peer's seconds a megapixel, at the last size that it ran
         for size in sorted(plan.sizes, key=math.prod):
             picture = make(*size)
-            shape = picture.shape[: 3 if layout.get("volume") else 2]
+            shape = calls.pixels_shape(picture, layout)
             with cases.stored(picture) as file:
                 if set(plan.methods) & set(analyses.ANALYSES):
                     np.save(
@@ -59,7 +59,7 @@ def run(plan: SweepPlan) -> Iterator[Row]:
                 for method in plan.methods:
                     if method == "polygons" and len(shape) == 3:
                         continue
-                    options = layout if method in ("hierarchy", "follow", "superpixels") else layout | plan.srm_options
+                    options = layout | plan.srm_options if method in calls.LIKE_SRM else layout
                     for backend in plan.backends:
                         yield Row(name, shape, method, backend, *_attempt(Case(method, backend, options), file, plan))
                 if picture.dtype == np.uint8 and not layout:
@@ -91,11 +91,12 @@ def _attempt(case: Case, file: Path, plan: SweepPlan) -> tuple[Result | None, st
 
 
 def comparisons(rows: Sequence[Row]) -> list[list[Row]]:
-    """The groups of two or more rows that must have the same result. `stream` must give what `srm` gives."""
+    """The groups of two or more rows that must have the same result."""
     groups: dict[tuple[str, tuple[int, ...], str], list[Row]] = {}
     for row in rows:
         if row.result and row.result.digest:
-            groups.setdefault((row.picture, row.shape, "srm" if row.method == "stream" else row.method), []).append(row)
+            job = "srm" if row.method in calls.LIKE_SRM else row.method
+            groups.setdefault((row.picture, row.shape, job), []).append(row)
     return [group for group in groups.values() if len(group) > 1]
 
 

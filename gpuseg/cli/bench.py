@@ -21,7 +21,11 @@ if TYPE_CHECKING:
     from gpuseg.benchmark.sweep import Row, SweepPlan
 
 SIZES = {"720p": (720, 1280), "1080p": (1080, 1920), "1440p": (1440, 2560), "4k": (2160, 3840), "8k": (4320, 7680)}
-METHODS = ("srm", "stream", "follow", "hierarchy", "superpixels", "regions", "adjacency", "polygons")
+METHODS = (
+    *("srm", "stream", "bands", "follow", "hierarchy", "features", "edges", "markers", "superpixels"),
+    *("regions", "adjacency", "polygons"),
+)
+_PEERS_OF = {"stream": "srm", "bands": "srm", "features": "hierarchy", "edges": "hierarchy"}
 LABELS_DIFFER = 1
 
 _SUFFIXES = (".csv", ".json", ".png")
@@ -30,7 +34,7 @@ _HEADINGS = ("cold s", "median ms", "p95 ms", "frames/s", "MP/s", "host MB", "GP
 
 def command(
     photographs: Annotated[
-        list[Path] | None, Argument(metavar="[INPUT]...", help="Your own photographs, or folders of them.")
+        list[Path] | None, Argument(metavar="INPUT", help="Your own photographs, or folders of them.")
     ] = None,
     output: options.Output = Path("gpuseg-bench"),
     sizes: Annotated[
@@ -75,7 +79,7 @@ def command(
     chosen = _parse_names("--methods", methods, METHODS)
     if "polygons" in chosen and not find_spec("shapely"):
         raise InputError("timing polygons needs Shapely: install gpuseg's geo extra")
-    jobs = {"srm" if method == "stream" else method for method in chosen}
+    jobs = {_PEERS_OF.get(method, method) for method in chosen}
     plan = sweep.SweepPlan(
         sizes=list(dict.fromkeys(map(_parse_size, sizes.split(",")))),
         methods=chosen,

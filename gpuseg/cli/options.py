@@ -13,7 +13,7 @@ from gpuseg.errors import InputError
 
 Range = tuple[float, float]
 
-Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Picture files, and folders to search for them.")]
+Inputs = Annotated[list[Path], Argument(metavar="INPUT", help="Picture files, and folders to search for them.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace outputs even if they were changed, or not written for this input.")
@@ -41,7 +41,9 @@ Rule = Annotated[Literal["psis", "srm"], Option(help="The merge test: the paper'
 MinSize = Annotated[int, Option(metavar="PIXELS", help="Merge smaller regions into a neighbour.")]
 Occlusion = Annotated[bool, Option("--occlusion", help="Also merge like regions that do not touch.")]
 
-Mask = Annotated[Path | None, Option(metavar="FILE", help="Segment only where this picture is not black.")]
+Mask = Annotated[
+    Path | None, Option(metavar="FILE", help="Segment only where this picture is neither black nor transparent.")
+]
 ValueRange = Annotated[
     list[str] | None,
     Option(metavar="LO,HI", help="The values that become tones 0 and 255. Repeat it to give one for each channel."),

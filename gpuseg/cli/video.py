@@ -76,7 +76,7 @@ def command(
     from gpuseg.jobs.claims import Claim, Terms, recipe
     from gpuseg.jobs.results import pictures_in
     from gpuseg.jobs.running import require_backend
-    from gpuseg.jobs.sources import Source, with_companions
+    from gpuseg.jobs.sources import Source, companions_of_frames, with_companions
     from gpuseg.jobs.video import ClipJob, Outputs, segment_clip
     from gpuseg.jobs.video.methods import Follow, Srm
     from gpuseg.methods.merging import Options
@@ -108,6 +108,7 @@ def command(
         "nodata": nodata,
     }
     also_read = [each for path in (mask, markers) if path for each in with_companions(path)]
+    also_read += companions_of_frames(frames or ())
     terms = Terms(Source(source, files=frames), also_read, recipe(choices), overwrite)
 
     begun = perf_counter()

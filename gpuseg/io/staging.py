@@ -4,7 +4,7 @@ import shutil
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain, takewhile
+from itertools import chain, count, takewhile
 from pathlib import Path
 from time import sleep
 
@@ -16,6 +16,7 @@ from gpuseg.runtime import interrupts
 _SUFFIX = ".gpuseg~"
 _LOCK = ".lock"
 _POLL_SECONDS = 0.05
+_QUIET_POLLS = 2  # another run's `tidy` holds a folder for a moment
 
 
 class Staging:
@@ -28,11 +29,13 @@ class Staging:
 
     def take(self, check: Callable[[], None] = lambda: None) -> None:
         """Wait for the folder, calling `check` meanwhile, and empty it."""
-        if self._lock is None and not self._try_to_take():
-            warnings.warn(f"waiting for another run, which is writing {self._stem}", stacklevel=1)
-            while not self._try_to_take():
-                check()
-                sleep(_POLL_SECONDS)
+        for polls in count():
+            if self._lock is not None or self._try_to_take():
+                return
+            if polls == _QUIET_POLLS:
+                warnings.warn(f"waiting for another run, which is writing {self._stem}", stacklevel=1)
+            check()
+            sleep(_POLL_SECONDS)
 
     def tidy(self) -> None:
         """Remove the folder if a killed run left it."""

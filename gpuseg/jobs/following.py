@@ -1,5 +1,6 @@
 """The task behind `gpuseg segment --method follow`."""
 
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
@@ -42,6 +43,8 @@ class FollowSeries:
 
     def _follow(self, work: Work) -> dict[str, Any]:
         image, waiting = work.image, deque[np.ndarray]()
+        if image.times == 1 and len(image.shape) == 3:
+            warnings.warn(f"{work.name} is one volume; if its pages are time points, pass --axes TYX", stacklevel=1)
         labels_path = work.output(f".labels{labels_suffix(image.geometry)}")
         value_range = work.settings(PAPERS_Q)["value_range"]
         found: dict[str, Any] = {"regions": 0, "value_range": value_range}

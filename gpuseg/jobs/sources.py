@@ -3,8 +3,11 @@
 import os
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from gpuseg.errors import InputError
 
 _BLOCK_BYTES = 1 << 20
 
@@ -85,6 +88,17 @@ def with_companions(picture: Path) -> list[Source]:
     if picture.is_dir():
         return [Source(picture, files=[file for file in files if file != picture])]
     return [Source(picture), *([Source(files=files[1:])] if files[1:] else ())]
+
+
+def companions_of_frames(frames: Sequence[Path]) -> list[Source]:
+    """The other files that a clip's frames depend on, as one source if there are any."""
+    from gpuseg.io.images import dependencies
+
+    files: list[Path] = []
+    for frame in filter(Path.is_file, frames):
+        with suppress(InputError, OSError):  # a damaged frame is reported in its turn
+            files += dependencies(frame)[1:]
+    return [Source(files=[*dict.fromkeys(files)])] if files else []
 
 
 def _crc(files: Sequence[Path]) -> int:

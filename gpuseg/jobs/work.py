@@ -90,7 +90,7 @@ class Work:
         """
         needs = self.needs()
         size = frames * needs.whole(is_promise=False) + int(extra * needs.pixels)
-        remedy = "crop or reduce it, or use `gpuseg segment`, which works in bands"
+        remedy = "crop or reduce it, or use `gpuseg segment --method srm`, which works in bands"
         if needs.pixels > MAX_PIXELS:
             raise InputError(f"it has {needs.pixels:,} pixels, and the limit for {method} is {MAX_PIXELS:,}; {remedy}")
         if (self.room.stated or size > ALWAYS_FREE) and size > self.room.budget:

@@ -77,7 +77,7 @@ def superpixels(
     array([[1, 1, 1, 1, 2, 2, 3, 3]], dtype=int32)
     """
     if (regions is None) == (size is None):
-        raise InputError("superpixels takes a number of regions or a size, and not both")
+        raise InputError("superpixels takes either a number of regions or a size")
     options = TreeOptions("ward", color_space=color_space, compactness=compactness)
     if regions is not None:
         check_whole("the number of regions", regions, 1, MAX_BASINS)

@@ -119,7 +119,7 @@ def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
 def flat(array: np.ndarray) -> np.ndarray:
     """A flat, read-only view. Numba compiles once for read-only input and once for writable, so offer only one."""
     view = array.reshape(-1)
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 import gpuseg
 from gpuseg import backends
-from gpuseg.benchmark import cases, pictures
+from gpuseg.benchmark import calls, cases, pictures
 from gpuseg.benchmark.peers import Peer
 from gpuseg.cli import main
 from tests.pictures import digest
@@ -70,7 +70,7 @@ def test_a_case_that_fails_keeps_the_others(tmp_path, monkeypatch, two_back_ends
 def test_superpixels_have_their_peers_where_those_can_run(tmp_path, monkeypatch):
     def measure(case, file, _seconds):
         if case.method == "superpixels":
-            counts.append(cases._segmenter(case)(np.load(file)).max())
+            counts.append(cases._call(case, np.load(file))().max())
         return RESULT
 
     counts = []
@@ -113,3 +113,15 @@ def test_the_methods_on_labels_and_their_peers(tmp_path, monkeypatch):
     assert [row["method"] for row in rows] == ["regions", "polygons", "regionprops", "rasterio"]
     assert rows[0]["regions"] == gpuseg.srm(pictures.photograph(64, 96), 99).max()
     assert rows[0]["digest"] != rows[1]["digest"]
+
+
+def test_bands_guides_and_markers(tmp_path, monkeypatch):
+    monkeypatch.setattr(cases.memory, "in_fresh_process", lambda work, *arguments: work(*arguments))
+    monkeypatch.setattr(calls, "LEAST_BUDGET", 12_000_000)
+    monkeypatch.setattr(Peer, "installed", lambda peer: peer.rival_of == "markers")
+    methods = ["srm", "bands", "hierarchy", "features", "edges", "markers"]
+    assert bench(tmp_path, "--sizes", "640x480", "--methods", ",".join(methods), "--backend", "cpu") == 0
+    rows = {row["method"]: row for row in results(tmp_path)["results"]}
+    assert [*rows] == [*methods, "watershed"] and results(tmp_path)["labels_agree"] is True
+    assert rows["bands"]["digest"] == rows["srm"]["digest"] and "sort" not in rows["bands"]["stages_ms"]  # not whole
+    assert len({rows[method]["digest"] for method in methods}) == 5 and rows["markers"]["regions"] == 64

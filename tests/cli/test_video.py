@@ -128,6 +128,17 @@ def test_no_data_in_a_folder_is_masked_and_left_out_of_the_range(tmp_path, out, 
     assert np.all(pages(out / "dem.labels.tif")[0])
 
 
+def test_resume_sees_a_frame_s_sidecar(tmp_path, out):
+    (folder := tmp_path / "dem").mkdir()
+    for number in range(2):
+        tifffile.imwrite(folder / f"{number}.tif", np.tile(np.uint8([7, 200]).repeat(8), (16, 1)))
+    assert run(folder, out, "--no-track") == 0 and np.all(pages(out / "dem.labels.tif")[0])
+    band = '<PAMRasterBand band="1"><NoDataValue>7</NoDataValue></PAMRasterBand>'
+    (folder / "1.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+    assert run(folder, out, "--no-track", "--resume") == 0
+    assert [np.count_nonzero(page) for page in pages(out / "dem.labels.tif")[0]] == [256, 128]
+
+
 def test_deep_video_does_not_stretch_a_dim_frame(tmp_path, out):
     bright = moving_disc(1, 96, 128)[0][0].astype(np.uint16) * 257
     source = write_clip(tmp_path / "deep.mkv", [bright, bright // 64], "ffv1", "gbrp10le", layout="rgb48le")

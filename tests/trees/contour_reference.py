@@ -1,4 +1,4 @@
-"""The contour criterion in plain NumPy, from its definitions in docs/hierarchies.md. It calls nothing in gpuseg."""
+"""The contour criterion in plain NumPy, as defined in docs/contour-criterion.md. It calls nothing in gpuseg."""
 
 import json
 from importlib.resources import files

@@ -38,19 +38,18 @@ def contract_tiles(
     `zero_merges` says that an edge of weight 0 joins equal pixels. Those all merge, in whatever order.
     """
     shape = tones.values.shape[:3]
-    tiling, pixels, width = _tiling(shape, halo, TILE_PIXELS), math.prod(shape), rule.channels + 1
-    keep, workers = flat_mask(tones.mask), threads.available(pixels)
+    (corner, end, sides, grid), pixels = _tiling(shape, halo, TILE_PIXELS), math.prod(shape)
+    keep, workers, width = flat_mask(tones.mask), threads.available(pixels), rule.channels + 1
     nodes, counters = aligned(pixels, np.int32), np.zeros(3, np.int64)
-    alone, lanes = is_one_tile(shape, halo), lanes_for(rule.channels)
-    source = flat(tones.values), keep, edges, steps_of(shape), *tiling, rule, zero_merges, alone, lanes
-    *_, sides, grid = tiling
     spare = workers * math.prod(sides)  # what the tiles in progress may add
+    source = flat(tones.values), keep, edges, steps_of(shape), corner, end, sides, grid
+    merging = rule, zero_merges, is_one_tile(shape, halo), lanes_for(rule.channels)
     ghosts = _ghosts(keep, own_pixels(shape, halo), nodes) if any(halo) else 0
     tables = _allocate(pixels // 3 + ghosts + spare, pixels // 12 + ghosts + spare, width)
     if ghosts:
         tables.node_atoms[:ghosts], counters[NODES], counters[ATOMS] = np.arange(ghosts), ghosts, ghosts
     while True:
-        threads.each(partial(_contract, *source, spare, counters, nodes), [tables] * workers)
+        threads.each(partial(_contract, *source, *merging, spare, counters, nodes), [tables] * workers)
         taken, used, atoms = counters.tolist()
         node_atoms, node_firsts, node_totals, cores = tables
         filled = Tables(node_atoms[:used], node_firsts[:used], node_totals[:used], cores[:atoms])

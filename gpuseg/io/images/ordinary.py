@@ -160,7 +160,8 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
                 continue
         if accepts(start) is True:
             return factory(file, "")
-    raise InputError(f"this is not a picture in a format that gpuseg reads ({', '.join(formats.NAMES)})")
+    names = ", ".join(formats.NAMES)
+    raise InputError(f"this is not a picture in a format that gpuseg reads ({names}); for a clip, use `gpuseg video`")
 
 
 def _exact_decoder(image: ImageFile.ImageFile) -> Callable[[bytes], np.ndarray] | None:

@@ -48,7 +48,7 @@ class TreeOptions:
         if self.compactness != 1 and self.criterion != "ward":
             raise InputError(f"compactness applies only to the ward criterion, not to {self.criterion!r}")
         if self.criterion in ("contour", "ward") and (self.model != "iid" or not self.weighted):
-            given = "weighted=False" if self.model == "iid" else f"model={self.model!r}"
+            given = "--unweighted or weighted=False" if self.model == "iid" else f"model={self.model!r}"
             raise InputError(f"{given} does not apply to {self.criterion!r}: choose 'kl' or 'bhattacharyya'")
 
     def counters(self, channels: int) -> int:

@@ -23,7 +23,7 @@ from gpuseg.runtime.stages import stage
 MOST_RANKED = 50
 LEAST_COST = 1e-12
 ROOT_LEVEL = 2.0  # in a linkage matrix, where the trees of a forest are joined
-FINER = "lower basin, or use superpixels, which chooses it"
+FINER = "lower basin (--basin), or use superpixels (--criterion ward), which chooses it"
 
 
 class Significant(NamedTuple):
@@ -76,7 +76,9 @@ class Tree:
         return self.finest - len(self.merges)
 
     def count(self, level: float | None = None, *, size: float | None = None) -> int:
-        """The number of regions in `cut(level=level)`, or in `cut(size=size)`."""
+        """The number of regions in `cut(level=level)`, in `cut(size=size)`, or with neither in `cut()`."""
+        if level is None and size is None:
+            return self.automatic
         if size is None:
             check_level(level)
             return self.finest - int(np.searchsorted(self.levels, np.float64(level), side="right"))
@@ -131,11 +133,7 @@ class Tree:
             with stage("cut"), self._working() as (backend, basins):
                 seeds = marking.as_markers(markers, self.basins).reshape(basins.shape)
                 return marking.cut(basins, seeds, self._layout, backend).reshape(self.basins.shape)
-        if size is not None:
-            regions = self.count(size=size)
-        elif regions is None:
-            regions = self.automatic if level is None else self.count(level)
-        table = self.owners(regions)
+        table = self.owners(self.count(level, size=size) if regions is None else regions)
         with stage("cut"), self._working() as (backend, basins):
             return backend.painting.look_up(basins, table).reshape(self.basins.shape)
 
