@@ -61,7 +61,8 @@ def parts_of(scene: Scene, is_brief: bool) -> list[Part]:
         if kinds and not (scene.on_gpu and ".backends.cpu." in line["function"]):
             with suppress(ImportError, AttributeError, ValueError):  # a checkout may have been edited since
                 function, signature = resolve_name(line["function"]), tuple(map(signatures.from_json, line["types"]))
-                parts[function, signatures.general(function.py_func, signature) if is_brief else signature] |= {*kinds}
+                general = signatures.general(function.py_func, signature)
+                parts[function, general if is_brief else signature] |= {*kinds}
     listed = set[str]().union(*parts.values())
     wanted = listed & {f"{scene.method} {scene.axes} {scene.channels}"} or listed
     return [part for part, kinds in parts.items() if wanted <= kinds]

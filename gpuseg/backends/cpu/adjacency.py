@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.backends.cpu.changes import differences
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit
-from gpuseg.runtime.simd import lowest_bit, marked_bits
 
 SPREAD = np.uint64(0x2545F4914F6CDD1D)  # unsigned, since the compiler assumes that signed products never wrap
 
@@ -76,7 +76,7 @@ def _borders(
                 continue
             own, others = labels[row * width :], labels[(row + dz * height + dy) * width + dx :]
             own_cues, other_cues = cues[z // factor, y // factor], cues[(z + dz) // factor, (y + dy) // factor]
-            edges = _differences(own[: width - dx], others, unlike, found)
+            edges = differences(own[: width - dx], others, unlike, found)
             while 2 * (used + edges) > len(table):
                 table = _rebuilt(table, 2 * len(table))
             face = faces[2 - dy - 2 * dz]
@@ -88,22 +88,6 @@ def _borders(
             table[used, column] = table[slot, column]
         used += table[used, 1] != 0
     return table[:used]
-
-
-@inline
-def _differences(labels: np.ndarray, others: np.ndarray, unlike: np.ndarray, found: np.ndarray) -> int:
-    """List the places where the two differ, 64 at a time, and count them. `unlike` is scratch, 64 longer."""
-    for x in range(len(labels)):
-        unlike[x] = labels[x] != others[x]
-    for x in range(64):
-        unlike[len(labels) + x] = 0
-    count = 0
-    for start in range(0, len(labels), 64):
-        bits = marked_bits(unlike, start, np.uint16(1))
-        while bits:
-            found[np.uint64(count)] = start + lowest_bit(bits)
-            bits, count = bits & bits - np.uint64(1), count + 1  # without its lowest bit
-    return count
 
 
 @inline

@@ -4,8 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpuseg.backends.cpu.changes import run_ends
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit
+
+BLOCK_PIXELS = 2048
+POWERS = np.arange(256, dtype=np.int64) ** 2 << 32 | np.arange(256)  # a tone's square, and itself
 
 
 def histograms(
@@ -64,31 +68,31 @@ def _histograms(
     start: int,
     stop: int,
 ) -> None:
+    """A run of one label and one cell is counted at once, as each addition would wait for the last."""
     _, height, width = shape
-    columns = np.empty(width, np.uint64)
+    columns, keys = np.empty(width, np.uint64), np.empty(width, np.uint32)
+    unlike, found = np.empty(width + 64, np.uint16), np.empty(width, np.uint32)
+    row_cells, last_line = np.empty((len(cells), width), np.uint8), -1
     for x in range(width):
         columns[x] = x // factor * grid[3]
     for row in range(start, stop):
-        own = labels[row * width : (row + 1) * width]
-        samples = values[(row // height // factor * grid[1] + row % height // factor) * grid[2] * grid[3] :]
-        # A constant count lets the compiler unroll the loop over the channels.
-        if len(cells) == 3:
-            _count_row(own, samples, columns, cells, 3, table)
-        elif len(cells) == 2:
-            _count_row(own, samples, columns, cells, 2, table)
-        else:
-            _count_row(own, samples, columns, cells, len(cells), table)
-
-
-@inline
-def _count_row(
-    labels: np.ndarray, samples: np.ndarray, columns: np.ndarray, cells: np.ndarray, channels: int, table: np.ndarray
-) -> None:
-    for x in range(len(labels)):
-        region, column = np.uint32(labels[x] - 1), columns[x]
-        if labels[x]:
-            for channel in range(channels):
-                table[region, channel, cells[channel, samples[column + np.uint64(channel)]]] += 1
+        own, line = labels[row * width :], row // height // factor * grid[1] + row % height // factor
+        for channel in range(len(cells)):
+            samples, cell_of, own_cells = (
+                values[line * grid[2] * grid[3] + channel :],
+                cells[channel],
+                row_cells[channel],
+            )
+            for x in range(width if line != last_line else 0):
+                own_cells[x] = cell_of[samples[columns[x]]]
+            for x in range(width):
+                keys[x] = own[x] << 8 | own_cells[x]
+            last = -1
+            for end in found[: run_ends(keys, unlike, found)]:
+                if keys[end] >> 8:
+                    table[np.uint32((keys[end] >> 8) - 1), channel, np.uint8(keys[end])] += end - last
+                last = end
+        last_line = line
 
 
 @jit
@@ -139,23 +143,21 @@ def _count_pairs(
 def _moments(
     labels: np.ndarray, shape: tuple[int, ...], values: np.ndarray, table: np.ndarray, start: int, stop: int
 ) -> None:
-    first, channels = start * shape[2], table.shape[1]
-    own, samples = labels[first : stop * shape[2]], values[first * channels :]
-    if channels == 3:
-        _sum_powers(own, samples, 3, table)
-    else:
-        _sum_powers(own, samples, channels, table)
-
-
-@inline
-def _sum_powers(labels: np.ndarray, samples: np.ndarray, channels: int, table: np.ndarray) -> None:
-    for pixel in range(len(labels)):
-        region = np.uint32(labels[pixel] - 1)
-        if labels[pixel]:
-            for channel in range(channels):
-                tone = np.int64(samples[np.uint64(pixel * channels + channel)])
-                table[region, channel, 0] += tone
-                table[region, channel, 1] += tone * tone
+    channels, end = table.shape[1], stop * shape[2]
+    unlike, found = np.empty(BLOCK_PIXELS + 64, np.uint16), np.empty(BLOCK_PIXELS, np.uint32)
+    running = np.empty(BLOCK_PIXELS, np.int64)  # the sums of POWERS from the start of the block
+    for first in range(start * shape[2], end, BLOCK_PIXELS):
+        own = labels[first : min(first + BLOCK_PIXELS, end)]
+        lasts = found[: run_ends(own, unlike, found)]
+        for channel in range(channels):
+            samples, total, before = values[first * channels + channel :], 0, 0
+            for x in range(len(own)):
+                running[x] = total = total + POWERS[samples[np.uint64(x * channels)]]
+            for last in lasts:
+                region, both, before = own[last], running[last] - before, running[last]
+                if region:
+                    table[np.uint32(region - 1), channel, 0] += both & 0xFFFFFFFF
+                    table[np.uint32(region - 1), channel, 1] += both >> 32
 
 
 @jit

@@ -114,8 +114,9 @@ def _drop(graph: Graph, edge: int) -> None:
 
 @inline
 def _bucket(graph: Graph, one: int, other: int) -> int:
-    mixed = np.uint64(wide(min(one, other)) << 32 | max(one, other)) * np.uint64(0x2545F4914F6CDD1D)  # which may wrap
-    return wide(mixed >> np.uint64(32)) & (len(graph.buckets) - 1)
+    """Near regions have near numbers, and their sum keeps their edges near in the table too, for the cache."""
+    mixed = np.uint64(abs(one - other)) * np.uint64(0x2545F4914F6CDD1D)  # which may wrap
+    return 2 * (wide(one) + other) + wide(mixed >> np.uint64(58)) & (len(graph.buckets) - 1)
 
 
 @inline

@@ -13,7 +13,7 @@ from gpuseg.data.tallies import AREA, COORDINATE_SUMS, Tallies
 from gpuseg.methods.trees import graphs, lists
 from gpuseg.methods.trees.graphs import Graph, Merges
 from gpuseg.methods.trees.lists import NONE, Chains
-from gpuseg.runtime.jit import inline, jit, wide
+from gpuseg.runtime.jit import inline, jit, prefetch, wide
 
 STEP_BITS = 4
 STEPS = 1 << STEP_BITS
@@ -103,6 +103,7 @@ def _agglomerate(regions: Regions, graph: Graph, queue: Chains, merges: Merges) 
         if edge == NONE:
             lowest += 1
             continue
+        _prepare(regions, graph, queue, wide(max(lists.following(queue, edge), 0)))
         cost = _cost(regions, graph, edge)
         if _step(cost) > lowest:
             lists.put(queue, edge, _step(cost))
@@ -126,9 +127,25 @@ def _agglomerate(regions: Regions, graph: Graph, queue: Chains, merges: Merges) 
                     lowest = min(lowest, _price(regions, graph, queue, heir))
         if grown:
             priced_sizes[kept] = sums[kept, SIZE]
-            for position in range(graphs.half_edges(graph, kept, moved)):
+            degree = graphs.half_edges(graph, kept, moved)
+            for position in range(degree):
+                _prepare(regions, graph, queue, wide(moved[position] >> 1))
+            for position in range(degree):
                 lowest = min(lowest, _price(regions, graph, queue, wide(moved[position] >> 1)))
     return count
+
+
+@inline
+def _prepare(regions: Regions, graph: Graph, queue: Chains, edge: int) -> None:
+    """Start loading what pricing the edge will read. A large picture's tables outgrow the caches."""
+    prefetch(regions.borders, 2 * edge)
+    prefetch(queue.links, 3 * edge)
+    for half in range(2 * edge, 2 * edge + 2):
+        region = wide(graph.ends[half])
+        prefetch(regions.sums, region * regions.sums.shape[1])
+        prefetch(regions.traits, region * regions.traits.shape[1])
+        prefetch(regions.traits, (region + 1) * regions.traits.shape[1] - 1)
+        prefetch(graph.first, region)
 
 
 @inline
