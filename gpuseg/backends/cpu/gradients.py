@@ -27,7 +27,8 @@ def blur(planes: np.ndarray, taps: np.ndarray, axis: int) -> np.ndarray:
     blurred = np.empty_like(planes)
     rows, target = planes.reshape(-1, planes.shape[3]), blurred.reshape(-1, planes.shape[3])
     step = 0 if axis == 3 else math.prod(planes.shape[axis + 1 : 3])
-    threads.split(lambda *span: _blur(rows, taps, step, planes.shape[axis], target, *span), len(rows), planes.size // 4)
+    work = planes.size * (8 + np.count_nonzero(taps)) // 32
+    threads.split(lambda *span: _blur(rows, taps, step, planes.shape[axis], target, *span), len(rows), int(work))
     return blurred
 
 
@@ -47,7 +48,7 @@ def describe(
     """
     cues = np.empty((*fine.shape[1:], 3), np.uint8)
     rows = math.prod(fine.shape[1:3])
-    threads.split(lambda *span: _describe(fine, coarse, weights, stretches, gains, cues, *span), rows, fine.size // 4)
+    threads.split(lambda *span: _describe(fine, coarse, weights, stretches, gains, cues, *span), rows, fine.size)
     return cues
 
 
