@@ -133,7 +133,7 @@ def test_size_counts_the_unmasked_pixels():
     ("options", "complaint"),
     [
         ({}, "regions or a size"),
-        ({"regions": 2, "size": 2}, "not both"),
+        ({"regions": 2, "size": 2}, "either"),
         ({"regions": 0}, "whole number"),
         ({"regions": 2.5}, "whole number"),
         ({"regions": 7}, "7 regions of 6"),

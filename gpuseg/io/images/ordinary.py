@@ -2,9 +2,11 @@
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from io import SEEK_END
+from threading import Lock
 from typing import IO, Any
 
 import numpy as np
@@ -31,6 +33,7 @@ _MOST_PIXELS_PER_BYTE = {
     "PSD": 512,
     "BMP": 256,
 }
+_limit_lock = Lock()
 
 
 def describe(file: IO[bytes]) -> FileLayout:
@@ -57,7 +60,7 @@ def describe(file: IO[bytes]) -> FileLayout:
             values = values[..., [0, 0, 0, 1][: layout.shape[-1]]]
         return StoredSamples(values)
 
-    if image.tile[0].args == "LA;16B":  # which Pillow calls RGBA
+    if image.format == "PNG" and image.tile[0].args == "LA;16B":  # which Pillow calls RGBA
         layout = replace(layout, shape=(image.height, image.width, 2), colour="grey", alpha=1)
     dtype = None if image.format in ("AVIF", "JPEG2000") else np.dtype(np.uint8 if _is_keyed_grey(image) else np.uint16)
     return replace(layout, dtype=dtype, read=at_once(read))
@@ -142,8 +145,20 @@ def _jpeg_pixels(file: IO[bytes], image: Image.Image) -> np.ndarray:
         return np.asarray(image)
 
 
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    """It is lower than ours, which `describe` checks. It is set for the whole process, so lift it only for a header."""
+    with _limit_lock:
+        usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = usual
+
+
+@_without_pillows_limit()
 def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
-    """Like `Image.open`, but without its limit on size, which is lower than ours and is set for the whole process."""
+    """Like `Image.open`, but a damaged file of a known format raises its own error."""
     start = file.read(formats.SIGNATURE_LENGTH)
     Image.preinit()
     for name in formats.PILLOW_FORMATS:

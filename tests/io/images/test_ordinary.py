@@ -185,13 +185,18 @@ def test_a_phones_second_jpeg_is_no_animation(tmp_path):
     assert np.array_equal(read_image(tmp_path / "a.jpg").pixels, np.full((6, 8, 3), 255))
 
 
-def test_the_limit_is_ours_and_is_applied_from_the_header(tmp_path, monkeypatch):
+def test_the_limit_is_ours_and_is_applied_from_the_header(tmp_path):
     (tmp_path / "huge.png").write_bytes(png(50_000, 50_000, 8, 0, []))
     with pytest.raises(InputError, match="2,500,000,000 pixels, and the limit is"):
         read_image(tmp_path / "huge.png")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["png", "jpg", "webp", "gif", "bmp", "avif", "jp2", "ppm"])
+def test_pillow_s_own_limit_neither_applies_nor_changes(tmp_path, monkeypatch, kind):
+    Image.fromarray(noise(30, 30, 3)).save(tmp_path / f"large.{kind}")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
-    Image.new("L", (30, 30)).save(tmp_path / "large.png")
-    assert read_image(tmp_path / "large.png").pixels.shape == (30, 30, 1)
+    assert read_image(tmp_path / f"large.{kind}").pixels.shape == (30, 30, 3) and Image.MAX_IMAGE_PIXELS == 10
 
 
 @pytest.mark.parametrize("kind", ["jpg", "png", "deep png", "gif", "bmp", "webp", "ppm", "jp2"])
