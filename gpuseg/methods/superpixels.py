@@ -120,7 +120,7 @@ def _divide(
 
 def _enough_basins(
     tones: Tones, wanted: int, spacing: tuple[float, ...] | None, backend: Backend
-) -> tuple[even.Grid, Array, int]:
+) -> tuple[even.BasinGrid, Array, int]:
     # Finer basins than these gain little accuracy, and cost time.
     fine_enough = max(math.isqrt(tones.count) // 18, 20)
     size = tones.count // wanted

@@ -84,18 +84,19 @@ class Cache(NullCache):
         """Wait for any process that is compiling this signature, as its code will come sooner than ours would."""
         with ExitStack() as stack:
             with suppress(OSError):
-                stack.enter_context(self._lock(signature, context, _PATIENCE_SECONDS))
+                stack.enter_context(self.claim(signature, context, _PATIENCE_SECONDS))
             yield
 
     def is_being_compiled(self, signature: Any, context: Any) -> bool:
         try:
-            with self._lock(signature, context, 0):
+            with self.claim(signature, context):
                 return False
         except OSError as error:
             return isinstance(error, TimeoutError)
 
     @contextmanager
-    def _lock(self, signature: Any, context: Any, seconds: float) -> Iterator[None]:
+    def claim(self, signature: Any, context: Any, seconds: float = 0) -> Iterator[None]:
+        """Be the one process that compiles this signature, or raise TimeoutError after so many seconds."""
         from filelock import FileLock
 
         with ExitStack() as stack:

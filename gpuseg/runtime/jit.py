@@ -43,10 +43,18 @@ class _Entry(CPUDispatcher):
             for other, its_signature in rehearsal.join((self, tuple(signature))):
                 if not self._cache.is_being_compiled(signature, self.targetctx):
                     break
-                with suppress(Exception):  # if it is ever called with these types, that call will say why
-                    other.compile(its_signature)
+                other.compile_ahead(its_signature)
             with self._cache.turn(signature, self.targetctx):
                 return super().compile(signature)
+
+    def compile_ahead(self, signature: Any) -> None:
+        """Unless another process has just begun to. If it fails, any call with these types will say why."""
+        with (
+            suppress(Exception),
+            compiling.economically(self.targetctx, signatures.is_general(self.py_func, signature)),
+            self._cache.claim(signature, self.targetctx),
+        ):
+            super().compile(signature)
 
     def is_unclaimed(self, signature: Any) -> bool:
         """Whether no process has compiled this signature, or is doing so."""

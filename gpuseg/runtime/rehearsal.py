@@ -36,6 +36,7 @@ class Scene(NamedTuple):
 Part = tuple[Any, tuple[Any, ...]]  # a function, and its signature
 
 _expected: tuple[str, int, int, bool] | None = None
+_helpers: list[subprocess.Popen[bytes]] = []
 
 
 def expect(method: str, axes: int, channels: int, on_gpu: bool = False) -> None:
@@ -83,21 +84,41 @@ def _start_helpers(scene: Scene, is_brief: bool) -> None:
     # In an application that embeds Python, the executable is that application.
     if count < 1 or folder is None or not Path(sys.executable or "").name.lower().startswith("python"):
         return
-    code = f"from {__name__} import *; help_with({scene!r}, {is_brief})"
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-    held, quiet = ExitStack(), subprocess.DEVNULL
-    with suppress(OSError):  # the work can do without them
+    held = ExitStack()
+    try:
         held.enter_context(FileLock(folder / ".helpers.lock", blocking=False, thread_local=False))
         for _ in range(count):
-            command = [sys.executable, "-P", "-c", code]
-            helper = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment)
-            atexit.register(helper.kill)
-            interrupts.last_duties.add(helper.kill)
-            held.callback(helper.wait)
-    Thread(target=held.close, name="gpuseg-helpers", daemon=True).start()
+            _helpers.append(_launch(f"help_with({scene!r}, {is_brief})", folder))
+            held.callback(_helpers[-1].wait)
+        interrupts.last_duties.add(_stop_helpers)
+        Thread(target=held.close, name="gpuseg-helpers", daemon=True).start()
+    except TimeoutError:  # another has them
+        pass
+    except (OSError, RuntimeError):  # there can be no more processes or threads
+        _stop_helpers()
+        held.close()
+
+
+def _launch(call: str, folder: Path) -> subprocess.Popen[bytes]:
+    """Python is isolated, and never looks in the current folder, which may hold anyone's files by now."""
+    path, home = [entry for entry in map(str, sys.path) if Path(entry).is_absolute()], str(caching.PACKAGE.parent)
+    code = f"import sys; sys.path[:] = {path if home in path else [home, *path]!a}; from {__name__} import *; {call}"
+    stated = {"NUMBA_CACHE_DIR": str(caching.folders().read[0].parent)} if caching.config.CACHE_DIR else {}
+    command, quiet = [sys.executable, "-I", "-B", "-c", code], subprocess.DEVNULL
+    return subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, cwd=folder, env=os.environ | stated)
+
+
+@atexit.register
+def _stop_helpers() -> None:
+    for helper in _helpers:
+        helper.kill()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.clear)
 
 
 def help_with(scene: Scene, is_brief: bool) -> None:
     with brevity.expecting(1):  # so that it keeps its garbage, as it ends within seconds
         for function, signature in _unclaimed(parts_of(scene, is_brief)):
-            function.compile(signature)
+            function.compile_ahead(signature)

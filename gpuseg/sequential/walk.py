@@ -29,6 +29,7 @@ FINISHED, WANTS_MAPS, WANTS_ATOMS, WANTS_REGIONS, WANTS_RECORDS = range(5)  # wh
 BATCH = 64  # edges screened at once
 EDGES_AHEAD, PIECES_AHEAD = 512, 256  # how far ahead the lists are fetched
 PIXELS_AN_ATOM = 4  # admitting one takes as long as the work on so many
+NO_BITS = np.uint64(0)  # unsigned, since the compiler assumes that signed sums never wrap
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
 WHOLE_PICTURE = Band()
 
@@ -152,15 +153,15 @@ def _add_pieces(
 
 
 @inline
-def _screen(lists: Lists, regions: np.ndarray, totals: np.ndarray, start: int, stop: int, width: int) -> int:
+def _screen(lists: Lists, regions: np.ndarray, totals: np.ndarray, start: int, stop: int, width: int) -> Any:
     """A bit for each edge whose ends have not merged. It starts loading their regions.
 
     It has no branches, which would often be mispredicted, and no stores, which later loads would wait for.
     """
-    ends, apart = lists.edge_atoms, wide(0)
+    ends, apart = lists.edge_atoms, NO_BITS
     for edge in range(stop - 1, start - 1, -1):
         a, b = wide(regions[ends[np.uint64(2 * edge)]]), wide(regions[ends[np.uint64(2 * edge + 1)]])
-        apart = 2 * apart + (a != b)
+        apart = apart + apart + np.uint64(a != b)
         prefetch(totals, a * width)
         prefetch(totals, b * width)
     for ahead in range(start + EDGES_AHEAD, stop + EDGES_AHEAD, 16):
@@ -194,7 +195,7 @@ def _walk_lists(
     `regions` are the band's.
     """
     edge_stop, piece_stop = lists.starts[0, cursor[WEIGHT] + 1], lists.starts[1, cursor[WEIGHT] + 1]
-    piece, start, apart = cursor[PIECE], cursor[BATCH_START], cursor[APART]
+    piece, start, apart = cursor[PIECE], cursor[BATCH_START], np.uint64(cursor[APART])
     hook = _hook(lists, piece, piece_stop)
     while True:
         while not apart and cursor[UNSCREENED] < edge_stop:
@@ -203,19 +204,19 @@ def _walk_lists(
             past = _past_repeats(lists, regions, start, edge_stop, min(hook, until))
             stop = start + 1 if past > start else min(start + BATCH, edge_stop)
             apart, cursor[UNSCREENED] = _screen(lists, regions, state.totals, start, stop, len(lanes)), max(past, stop)
-        edge = start + lowest_bit(np.uint64(apart))
+        edge = start + lowest_bit(apart)
         now = min(wide(lists.edge_ids[np.uint64(edge)]), until) if apart else until
         if hook < now:
             piece = _add_pieces(rule, lists, regions, state.totals, piece, piece_stop, now, lanes)
             hook = _hook(lists, piece, piece_stop)
         if (hook < now) | (now == until):
-            listed = apart != 0 and hook >= now and lists.edge_ids[edge] == until
+            listed = apart != NO_BITS and hook >= now and lists.edge_ids[edge] == until
             # A restored edge that the list has too is left to the caller, as the list names its atoms as they were.
-            cursor[PIECE], cursor[BATCH_START], cursor[APART] = piece, start, apart & apart - listed
+            cursor[PIECE], cursor[BATCH_START], cursor[APART] = piece, start, wide(apart & apart - np.uint64(listed))
             return hook
         a, b = lists.edge_atoms[np.uint64(2 * edge)], lists.edge_atoms[np.uint64(2 * edge + 1)]
         try_merge(rule, state, wide(regions[a]), wide(regions[b]), lanes)
-        apart &= apart - 1
+        apart &= apart - np.uint64(1)
 
 
 @inline

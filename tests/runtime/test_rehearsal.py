@@ -57,11 +57,16 @@ def test_a_process_that_must_wait_compiles_another_part_meanwhile(tmp_path, monk
 
 
 STARTS_HELPERS = """
-import sys
-from gpuseg.runtime import memory, rehearsal, threads
+import os, sys
+from gpuseg.runtime import caching, memory, rehearsal, threads
+caching.folders()
+os.chdir({data!r})
 threads.cores, memory.available = lambda: 3, lambda: {free}
 rehearsal.expect("srm", 2, 3, on_gpu=True)
 rehearsal.join(rehearsal.parts_of(rehearsal.Scene(*rehearsal._expected), False)[-1])
+if not os.fork():
+    sys.exit()
+os.wait()
 print(flush=True)
 sys.stdin.read()
 """
@@ -69,7 +74,10 @@ sys.stdin.read()
 
 @pytest.mark.parametrize(("gigabytes", "count"), [(0.5, 0), (1.5, 1), (100, 2)])
 def test_helpers_fit_the_machine_leave_code_and_end_with_the_program(gigabytes, count, tmp_path):
-    command = [sys.executable, "-c", STARTS_HELPERS.format(free=int(gigabytes * 2**30))]
+    """They outlive a forked child, and run nothing from the current folder."""
+    (data := tmp_path / "data").mkdir()
+    (data / "sitecustomize.py").write_text(f"open({str(data / 'ran')!r}, 'w')")
+    command = [sys.executable, "-c", STARTS_HELPERS.format(free=int(gigabytes * 2**30), data=str(data))]
     environment, pipe = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}, subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, cwd=Path(__file__).parents[2]) as program:
         program.stdout.readline()
@@ -77,7 +85,7 @@ def test_helpers_fit_the_machine_leave_code_and_end_with_the_program(gigabytes, 
         deadline = time.monotonic() + 60
         while count == 2 and not (code := [*tmp_path.glob("gpuseg/[!.]*")]) and time.monotonic() < deadline:
             time.sleep(0.05)
-    assert len(helpers) == count and (count < 2 or code)
+    assert len(helpers) == count and (count < 2 or code) and not (data / "ran").exists()
     for helper in psutil.wait_procs(helpers, timeout=0.5)[1]:
         assert helper.status() == psutil.STATUS_ZOMBIE  # in a container, nobody may collect it
 

@@ -86,7 +86,7 @@ def _histograms(
             for x in range(width if line != last_line else 0):
                 own_cells[x] = cell_of[samples[columns[x]]]
             for x in range(width):
-                keys[x] = own[x] << 8 | own_cells[x]
+                keys[x] = own[x] << 8 | own_cells[x]  # MAX_BASINS leaves the room
             last = -1
             for end in found[: run_ends(keys, unlike, found)]:
                 if keys[end] >> 8:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.backends.cpu.tiles import Tables, contract_tiles, is_one_tile
+from gpuseg.backends.cpu.tiles import NodeTables, contract_tiles, is_one_tile
 from gpuseg.data.tones import Tones
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
@@ -37,7 +37,7 @@ SPANS_A_THREAD = 8
 
 class Canvas(NamedTuple):
     nodes: np.ndarray
-    tables: Tables
+    tables: NodeTables
 
 
 def contract(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO) -> Contraction:
@@ -81,7 +81,7 @@ def weighed_borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray, ow
     return found[np.argsort(found[:, 2].astype(np.uint8), kind="stable")]
 
 
-def _list(marked: np.ndarray, steps: tuple, nodes: np.ndarray, tables: Tables, channels: int) -> Lists:
+def _list(marked: np.ndarray, steps: tuple, nodes: np.ndarray, tables: NodeTables, channels: int) -> Lists:
     """Sort the marked edges by weight. They already lie in order of id."""
     spans = threads.spans(len(marked), min(len(marked) // SPAN_EDGES, SPANS_A_THREAD * threads.available(len(nodes))))
     counts = np.zeros((len(spans), 2, WEIGHTS), np.int64)
@@ -147,7 +147,7 @@ def _scatter(
     marked: np.ndarray,
     steps: tuple,
     nodes: np.ndarray,
-    tables: Tables,
+    tables: NodeTables,
     lists: Lists,
     lanes: Any,
     places: np.ndarray,

@@ -21,7 +21,7 @@ TILE_PIXELS = ROOM
 NEXT_TILE, NODES, ATOMS = range(3)  # the counters that the threads share
 
 
-class Tables(NamedTuple):
+class NodeTables(NamedTuple):
     """What the tiles append to."""
 
     node_atoms: np.ndarray
@@ -32,7 +32,7 @@ class Tables(NamedTuple):
 
 def contract_tiles(
     tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool, halo: Halo
-) -> tuple[np.ndarray, Tables]:
+) -> tuple[np.ndarray, NodeTables]:
     """Find each pixel's node, and mark the hooks and the edges between atoms in `edges`.
 
     `zero_merges` says that an edge of weight 0 joins equal pixels. Those all merge, in whatever order.
@@ -52,7 +52,7 @@ def contract_tiles(
         threads.each(partial(_contract, *source, *merging, spare, counters, nodes), [tables] * workers)
         taken, used, atoms = counters.tolist()
         node_atoms, node_firsts, node_totals, cores = tables
-        filled = Tables(node_atoms[:used], node_firsts[:used], node_totals[:used], cores[:atoms])
+        filled = NodeTables(node_atoms[:used], node_firsts[:used], node_totals[:used], cores[:atoms])
         if taken >= math.prod(grid):
             return nodes, filled
         tables = _allocate(min(3 * used, pixels) + spare, min(3 * atoms, pixels) + spare, width)
@@ -82,9 +82,9 @@ def _ghosts(keep: np.ndarray, own: range, nodes: np.ndarray) -> int:
     return len(pixels)
 
 
-def _allocate(nodes: int, atoms: int, width: int) -> Tables:
+def _allocate(nodes: int, atoms: int, width: int) -> NodeTables:
     numbers = aligned(nodes, np.uint32), aligned(nodes, np.uint32)
-    return Tables(
+    return NodeTables(
         *numbers,
         aligned(nodes * width, np.uint16).reshape(-1, width),
         aligned(atoms * width, np.uint32).reshape(-1, width),
@@ -108,7 +108,7 @@ def _contract(
     spare: int,
     counters: np.ndarray,
     nodes: np.ndarray,
-    tables: Tables,
+    tables: NodeTables,
 ) -> None:
     """Take tiles until none is left, or the tables are nearly full."""
     room = sides[0] * sides[1] * sides[2]
@@ -166,7 +166,7 @@ def _store_nodes(
     count: int,
     first_node: int,
     first_atom: int,
-    tables: Tables,
+    tables: NodeTables,
     lanes: Any,
 ) -> None:
     """Append the tile's nodes to the tables, and mark the pieces' hooks."""

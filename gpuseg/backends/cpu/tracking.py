@@ -12,33 +12,33 @@ _CACHE_BITS = 12
 _EASE = 8  # a pixel is so little work here that a thread needs this many times the usual share
 
 
-class Runs(NamedTuple):
+class FlatRuns(NamedTuple):
     """Run r holds `label[r]` from pixel `start[r]` up to `start[r + 1]`. The last start is the pixel count."""
 
     start: np.ndarray
     label: np.ndarray
 
 
-def encode(labels: np.ndarray) -> Runs:
+def encode(labels: np.ndarray) -> FlatRuns:
     """The form in which the other functions take a flat `int32` frame."""
     parts = threads.split(lambda start, stop: _find_runs(flat(labels), start, stop), labels.size, labels.size // _EASE)
     start = np.concatenate([*(starts for starts, _ in parts), np.array([labels.size], np.int32)])
-    return Runs(start, np.concatenate([found for _, found in parts]))
+    return FlatRuns(start, np.concatenate([found for _, found in parts]))
 
 
-def overlaps(current: Runs, previous: Runs | None) -> tuple[np.ndarray, np.ndarray]:
+def overlaps(current: FlatRuns, previous: FlatRuns | None) -> tuple[np.ndarray, np.ndarray]:
     """Keys `label << 32 | previous label`, in any order and possibly repeated, and the pixels that each covers."""
-    before = previous or Runs(current.start[[0, -1]], np.zeros(1, np.int32))
+    before = previous or FlatRuns(current.start[[0, -1]], np.zeros(1, np.int32))
     runs = current.label.size
     parts = threads.split(lambda first, last: _count_pairs(*current, *before, first, last), runs, runs * 4)
     keys, counts = zip(*parts, strict=True)
     return np.concatenate(keys), np.concatenate(counts)
 
 
-def relabel(current: Runs, names: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, Runs]:
+def relabel(current: FlatRuns, names: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, FlatRuns]:
     """Replace each of the sorted `names` by its id. Gives the flat frame, and a private copy for `overlaps`."""
     frame = np.empty(current.start[-1], np.int32)
-    renamed = Runs(current.start, np.empty_like(current.label))
+    renamed = FlatRuns(current.start, np.empty_like(current.label))
     threads.split(
         lambda first, last: _paint(*current, names, ids, first, last, renamed.label, frame),
         current.label.size,

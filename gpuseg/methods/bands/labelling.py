@@ -22,7 +22,7 @@ from gpuseg.sequential.contraction import WEIGHTS, Maps, steps_of
 from gpuseg.sequential.numbering import NO_PIXEL
 
 
-class Canvas(NamedTuple):
+class BandCanvas(NamedTuple):
     """A band after the walk. Each repaired node is one more atom, after the band's own."""
 
     spilled: Spilled
@@ -80,7 +80,7 @@ class Labels:
         moves = merged.walked.moves[merged.walked.moves[:, 0].argsort()]
         self._moves = np.split(moves, moves[:, 0].searchsorted([band.first_node for band in merged.bands[1:]]))
         self.canvases = [
-            Canvas(spilled, moves[:, 0].astype(np.int64) - band.first_node)
+            BandCanvas(spilled, moves[:, 0].astype(np.int64) - band.first_node)
             for spilled, band, moves in zip(spills, merged.bands, self._moves, strict=True)
         ]
         self._labels, self.count = tables.allocate(len(merged.totals), np.int32), 0  # by region
@@ -108,7 +108,7 @@ class Labels:
         """In merge order, the two labels of each edge that leaves a region marked in `small`."""
         tables = map(self.of_atoms, range(len(self.canvases)))
         pairs = zip(self.canvases, tables, strict=True)
-        files = list(run(partial(Canvas.spill_borders, canvas, table, small[table]) for canvas, table in pairs))
+        files = list(run(partial(BandCanvas.spill_borders, canvas, table, small[table]) for canvas, table in pairs))
         for weight in range(WEIGHTS):
             for path, starts in files:
                 if count := starts[weight + 1] - starts[weight]:

@@ -25,7 +25,7 @@ from gpuseg.inputs.sources import Destination, RowSource
 from gpuseg.inputs.tones import Settings, choose
 from gpuseg.io.staging import Staging, tidy
 from gpuseg.methods.bands import tasks
-from gpuseg.methods.bands.labelling import Canvas, Labels
+from gpuseg.methods.bands.labelling import BandCanvas, Labels
 from gpuseg.methods.bands.layout import Layout, Needs, cut, lay_out
 from gpuseg.methods.bands.walking import buffer_bytes, walk_bands
 from gpuseg.methods.bands.workers import Workers, cluster_size
@@ -140,7 +140,7 @@ def in_bands(
             for spilled in spills:
                 spilled.discard_lists()
         with stage("labels"):
-            numbering = (partial(Canvas.atoms_in_order, canvas) for canvas in labels.canvases)
+            numbering = (partial(BandCanvas.atoms_in_order, canvas) for canvas in labels.canvases)
             for number, atoms in enumerate(run("numbering", numbering)):
                 labels.number(number, atoms)
         borders = partial(labels.small_borders, partial(run, "finding small regions"))

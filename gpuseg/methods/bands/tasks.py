@@ -13,7 +13,7 @@ from gpuseg.backends.interface import Backend
 from gpuseg.data.tones import Tones
 from gpuseg.inputs.samples import Samples, convert, load_band
 from gpuseg.inputs.sources import Destination, Rows
-from gpuseg.methods.bands.labelling import Canvas
+from gpuseg.methods.bands.labelling import BandCanvas
 from gpuseg.methods.bands.layout import BANDS_ON_DEVICE, Span
 from gpuseg.methods.bands.spill import Spilled, spill
 from gpuseg.methods.merging import edge_map
@@ -71,5 +71,5 @@ def contract_band(rows: Rows, first: int, span: Span, recipe: Recipe) -> tuple[S
     return spill(contraction, maps, shape, span.halo, recipe.folder), backends.last_used()
 
 
-def paint_into(canvas: Canvas, atom_labels: np.ndarray, start: int, out: Destination) -> None:
+def paint_into(canvas: BandCanvas, atom_labels: np.ndarray, start: int, out: Destination) -> None:
     out.write(start, canvas.paint(atom_labels))

@@ -32,7 +32,7 @@ USUAL_BASIN, FEWEST_BASINS = 16, 1024  # pixels; less if the picture would not h
 CELL_BASINS = 7  # a cell of the grid would hold so many basins of the least size
 
 
-class Grid(NamedTuple):
+class BasinGrid(NamedTuple):
     """The picture at the resolution of its basins."""
 
     tones: Tones
@@ -59,7 +59,7 @@ def build(
         return labels, int(count), ward.agglomerate(regions(found, grid, options), found.pairs)
 
 
-def new_grid(tones: Tones, basin: int, spacing: tuple[float, ...] | None, backend: Backend) -> Grid:
+def new_grid(tones: Tones, basin: int, spacing: tuple[float, ...] | None, backend: Backend) -> BasinGrid:
     lengths = np.array(tones.values.shape[:3])
     pitch = np.array((1.0, 1.0, 1.0, *(spacing or ()))[-3:])
     pitch = np.maximum(pitch / pitch.max(), LEAST_PITCH)
@@ -74,10 +74,10 @@ def new_grid(tones: Tones, basin: int, spacing: tuple[float, ...] | None, backen
         tones = Tones(values, None, math.prod(values.shape[:3]))
         edges = backend.edges.edge_map(tones, 0)
     pitch, long = pitch * strides, lengths > 1
-    return Grid(tones, strides, edges, long * pitch / np.exp(np.log(pitch[long]).sum() / max(long.sum(), 1)))
+    return BasinGrid(tones, strides, edges, long * pitch / np.exp(np.log(pitch[long]).sum() / max(long.sum(), 1)))
 
 
-def basins(grid: Grid, basin: int, backend: Backend) -> tuple[Array, int]:
+def basins(grid: BasinGrid, basin: int, backend: Backend) -> tuple[Array, int]:
     """Basins on the grid, of at least about `basin` pixels of the picture."""
     shape, least = grid.tones.values.shape[:3], min(basin // math.prod(grid.strides), grid.tones.count)
     side = (CELL_BASINS * least) ** (1 / max(int(np.count_nonzero(grid.pitch)), 1))
@@ -91,7 +91,7 @@ def basins(grid: Grid, basin: int, backend: Backend) -> tuple[Array, int]:
     return labels, int(count)
 
 
-def enlarged(labels: Array, grid: Grid, tones: Tones, backend: Backend) -> Array:
+def enlarged(labels: Array, grid: BasinGrid, tones: Tones, backend: Backend) -> Array:
     """Labels on the grid as labels of the picture, in raster order."""
     with stage("enlarging"):
         if grid.strides != WHOLE:
@@ -100,7 +100,7 @@ def enlarged(labels: Array, grid: Grid, tones: Tones, backend: Backend) -> Array
         return backend.adjacency.renumber(labels.view(np.uint32), tones.mask)[0]
 
 
-class Survey(NamedTuple):
+class BasinSurvey(NamedTuple):
     """On the host."""
 
     tallies: Tallies
@@ -108,15 +108,15 @@ class Survey(NamedTuple):
     borders: np.ndarray  # the length and the summed weights of each pair's border
 
 
-def survey(labels: Array, count: int, grid: Grid, options: TreeOptions, backend: Backend) -> Survey:
+def survey(labels: Array, count: int, grid: BasinGrid, options: TreeOptions, backend: Backend) -> BasinSurvey:
     check_basins(count, options.counters(grid.tones.values.shape[-1]))
     with stage("histograms"):
         tallies = Tallies(*map(backend.to_host, backend.regions.tally(labels, count, grid.tones.values)))
     with stage("borders"):
-        return Survey(tallies, *_borders(backend.crossings.crossings(labels, grid.edges)))
+        return BasinSurvey(tallies, *_borders(backend.crossings.crossings(labels, grid.edges)))
 
 
-def regions(found: Survey, grid: Grid, options: TreeOptions) -> ward.Regions:
+def regions(found: BasinSurvey, grid: BasinGrid, options: TreeOptions) -> ward.WardRegions:
     in_colour = found.tallies.sums.shape[1] == 3 and options.color_space == "ycbcr"
     return ward.new_regions(*found, grid.pitch, float(options.compactness), in_colour)
 

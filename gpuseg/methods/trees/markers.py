@@ -33,7 +33,7 @@ class Contacts(NamedTuple):
     eases: np.ndarray  # a border's length, over the squared cost of the merge that removes it
 
 
-class Layout(NamedTuple):
+class TreeGraph(NamedTuple):
     """What every cut by markers needs of one tree."""
 
     merges: np.ndarray
@@ -42,12 +42,12 @@ class Layout(NamedTuple):
     contacts: Contacts
 
 
-def lay_out(basins: Array, count: int, merges: np.ndarray, costs: np.ndarray, backend: Backend) -> Layout:
+def lay_out(basins: Array, count: int, merges: np.ndarray, costs: np.ndarray, backend: Backend) -> TreeGraph:
     forest = forests.balanced(merges, np.arange(len(merges), dtype=np.float64), count)
     no_cues = backend.to_device(np.zeros((1, 1, 1, 3), np.uint8))
     pairs, sums = borders.between(basins, count, no_cues, max(basins.shape), backend)[:2]
     ends, unit_eases = pairs.T.astype(np.int64, "C"), np.append(np.maximum(costs, LEAST_COST) ** -2, 0)
-    return Layout(merges, forest, unit_eases, Contacts(ends, sums[:, 0] * unit_eases[_joining_steps(ends, *forest)]))
+    return TreeGraph(merges, forest, unit_eases, Contacts(ends, sums[:, 0] * unit_eases[_joining_steps(ends, *forest)]))
 
 
 def as_markers(data: Any, basins: Array) -> Array:
@@ -55,7 +55,7 @@ def as_markers(data: Any, basins: Array) -> Array:
     return plain_type(beside(as_label_image(data, "markers", shape=basins.shape, names="whole").zeroed(), basins))
 
 
-def cut(basins: Array, markers: Array, layout: Layout, backend: Backend) -> Array:
+def cut(basins: Array, markers: Array, layout: TreeGraph, backend: Backend) -> Array:
     """Each pixel's marker. `basins` and `markers` have three axes."""
     markers, count = backend.to_device(markers), len(layout.forest[0]) - 1
     own, contested = _survey(basins, count, markers, backend)

@@ -26,7 +26,7 @@ class ScaleOrder(NamedTuple):
     smallest: Heap  # of the regions that have a neighbour
 
 
-class Scratch(NamedTuple):
+class StepLists(NamedTuple):
     """Room for one step's lists. Nothing in it lasts."""
 
     found: np.ndarray  # edges or half-edges
@@ -40,14 +40,14 @@ def agglomerate(models: Models, pairs: np.ndarray, alpha: float) -> tuple[Merges
     graph, merges = graphs.new_graph(pairs, regions), graphs.new_merges(regions)
     prices, lines = new_prices(edges, regions, HUB_DEGREE), copies.new_lines(edges, regions)
     order = ScaleOrder(0.0 if models.weighted else alpha * int(models.sizes.sum()), heaps.new_heap(regions))
-    scratch = Scratch(*(np.empty(shape, np.int32) for shape in (regions, regions, (channels * cells, 2))))
+    scratch = StepLists(*(np.empty(shape, np.int32) for shape in (regions, regions, (channels * cells, 2))))
     count, priced = _agglomerate(graph, models, prices, lines, order, scratch, merges)
     return Merges(*(column[:count] for column in merges)), priced
 
 
 @jit
 def _agglomerate(
-    graph: Graph, models: Models, prices: Prices, lines: Lines, order: ScaleOrder, scratch: Scratch, merges: Merges
+    graph: Graph, models: Models, prices: Prices, lines: Lines, order: ScaleOrder, scratch: StepLists, merges: Merges
 ) -> tuple[int, int]:
     regions, queue, by_scale = len(models.sizes), prices.queue, order.pixels > 0
     for region in range(regions if by_scale else 0):
@@ -101,7 +101,7 @@ def _rank_by_size(order: ScaleOrder, graph: Graph, models: Models, region: int) 
 
 @inline
 def _merge(
-    graph: Graph, models: Models, prices: Prices, lines: Lines, scratch: Scratch, edge: int, pair: np.ndarray
+    graph: Graph, models: Models, prices: Prices, lines: Lines, scratch: StepLists, edge: int, pair: np.ndarray
 ) -> tuple[int, int]:
     """Merge the ends of `edge`, and mark the edges whose keys may now be too high. Gives the regions kept and gone."""
     found, gained = scratch.found, scratch.gained

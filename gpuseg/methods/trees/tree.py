@@ -203,7 +203,7 @@ class Tree:
         return cls(**read_tree(path))
 
     @cached_property
-    def _layout(self) -> marking.Layout:
+    def _layout(self) -> marking.TreeGraph:
         with self._working() as (backend, basins):
             return marking.lay_out(basins, self.finest, self.merges, self.costs, backend)
 

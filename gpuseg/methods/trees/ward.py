@@ -20,7 +20,7 @@ STEPS = 1 << STEP_BITS
 GROWTH = 1.5
 
 
-class Weights(NamedTuple):
+class WardWeights(NamedTuple):
     """Tuned on the training images of BSDS500. All but the last two are in units of the picture's `contrast`."""
 
     distance: float = 0.36
@@ -32,7 +32,7 @@ class Weights(NamedTuple):
     dark: float = 57.0  # the luma below which hues are too noisy to count in full
 
 
-WEIGHTS = Weights()
+WEIGHTS = WardWeights()
 
 
 # The columns of a region's sums, which add up in a merge, and of its traits, which follow from them.
@@ -41,11 +41,11 @@ SIDE, LOOKS = SIZE, TONES
 LENGTH, WEIGHT = range(2)
 
 
-class Regions(NamedTuple):
+class WardRegions(NamedTuple):
     sums: np.ndarray
     traits: np.ndarray  # the side of a square or cube of its size, its mean roughness and place, and how it looks
     borders: np.ndarray  # by edge: LENGTH and WEIGHT
-    weights: Weights
+    weights: WardWeights
     contrast: float  # the mean weight of the first borders
     in_colour: bool  # the tones are red, green and blue
     volume: bool
@@ -58,7 +58,7 @@ def mean_weight(borders: np.ndarray) -> float:
 
 def new_regions(
     tallies: Tallies, pairs: np.ndarray, borders: np.ndarray, pitch: np.ndarray, compactness: float, in_colour: bool
-) -> Regions:
+) -> WardRegions:
     """From the host's tallies of the basins. `pitch` is a pixel's extent along z, y and x, and 0 on a flat axis."""
     geometry, tones = tallies.geometry[1:], tallies.sums[1:]
     contrast, sums = mean_weight(borders), np.empty((len(tones), TONES + tones.shape[1]))
@@ -77,10 +77,10 @@ def new_regions(
         least_roughness=WEIGHTS.least_roughness * max(compactness, 1),
     )
     traits = np.empty((len(sums), sums.shape[1] + 1))
-    return Regions(sums, traits, borders, chosen, contrast, in_colour, bool(pitch.all()))
+    return WardRegions(sums, traits, borders, chosen, contrast, in_colour, bool(pitch.all()))
 
 
-def agglomerate(regions: Regions, pairs: np.ndarray, fewest: int = 1) -> Merges:
+def agglomerate(regions: WardRegions, pairs: np.ndarray, fewest: int = 1) -> Merges:
     """Merge until no two regions touch, or `fewest` are left. Uses up `regions`."""
     count = len(regions.sums)
     queue, merges = lists.new_lists(256 * STEPS, len(pairs)), graphs.new_merges(max(count - fewest, 0))
@@ -89,7 +89,7 @@ def agglomerate(regions: Regions, pairs: np.ndarray, fewest: int = 1) -> Merges:
 
 
 @jit
-def _agglomerate(regions: Regions, graph: Graph, queue: Chains, merges: Merges) -> int:
+def _agglomerate(regions: WardRegions, graph: Graph, queue: Chains, merges: Merges) -> int:
     sums, borders = regions.sums, regions.borders
     moved, heirs, priced_sizes = np.empty(len(sums), np.int32), np.empty(len(sums), np.int32), sums[:, SIZE].copy()
     for region in range(len(sums)):
@@ -136,7 +136,7 @@ def _agglomerate(regions: Regions, graph: Graph, queue: Chains, merges: Merges) 
 
 
 @inline
-def _prepare(regions: Regions, graph: Graph, queue: Chains, edge: int) -> None:
+def _prepare(regions: WardRegions, graph: Graph, queue: Chains, edge: int) -> None:
     """Start loading what pricing the edge will read. A large picture's tables outgrow the caches."""
     prefetch(regions.borders, 2 * edge)
     prefetch(queue.links, 3 * edge)
@@ -149,7 +149,7 @@ def _prepare(regions: Regions, graph: Graph, queue: Chains, edge: int) -> None:
 
 
 @inline
-def _derive_traits(regions: Regions, region: int) -> None:
+def _derive_traits(regions: WardRegions, region: int) -> None:
     sums, traits, weights = regions.sums[np.uint64(region)], regions.traits[np.uint64(region)], regions.weights
     per_pixel, per_tone = 1 / sums[SIZE], 1 / regions.contrast
     traits[SIDE] = sums[SIZE] ** (1 / 3) if regions.volume else math.sqrt(sums[SIZE])
@@ -171,7 +171,7 @@ def _derive_traits(regions: Regions, region: int) -> None:
 
 
 @inline
-def _cost(regions: Regions, graph: Graph, edge: int) -> float:
+def _cost(regions: WardRegions, graph: Graph, edge: int) -> float:
     one, other = np.uint32(graph.ends[np.uint64(2 * edge)]), np.uint32(graph.ends[np.uint64(2 * edge + 1)])
     sums, traits, weights = regions.sums, regions.traits, regions.weights
     apart = unlike = 0.0
@@ -198,7 +198,7 @@ def _step(cost: float) -> int:
 
 
 @inline
-def _price(regions: Regions, graph: Graph, queue: Chains, edge: int) -> int:
+def _price(regions: WardRegions, graph: Graph, queue: Chains, edge: int) -> int:
     step = _step(_cost(regions, graph, edge))
     lists.put(queue, edge, step)
     return step
