@@ -114,10 +114,8 @@ def _drop(graph: Graph, edge: int) -> None:
 
 @inline
 def _bucket(graph: Graph, one: int, other: int) -> int:
-    """Near regions have near numbers. So, for the cache, all edges between two runs of 16 get near buckets."""
-    low, high = wide(min(one, other)), wide(max(one, other))
-    mixed = np.uint64(low >> 4 << 32 | high >> 4) * np.uint64(0x2545F4914F6CDD1D)  # which may wrap
-    return wide(mixed >> np.uint64(32)) + (2 * low + high & 31) & (len(graph.buckets) - 1)
+    mixed = np.uint64(wide(min(one, other)) << 32 | max(one, other)) * np.uint64(0x2545F4914F6CDD1D)  # which may wrap
+    return wide(mixed >> np.uint64(32)) & (len(graph.buckets) - 1)
 
 
 @inline
