@@ -32,7 +32,7 @@ class Options:
         if not automatic and not as_number(self.q) > 0:
             raise InputError(f"q must be a positive number or 'auto', not {self.q!r}")
         for name, value in (("delta", self.delta), ("min_size", self.min_size)):
-            if isinstance(value, bool) or not isinstance(value, (int, Integral)) or value < 0:
+            if isinstance(value, bool) or not isinstance(value, Integral) or value < 0:
                 raise InputError(f"{name} must be a whole number, 0 or more, not {value!r}")
         if not isinstance(self.rule, str) or self.rule not in RULES:
             raise InputError(f"rule must be 'psis' or 'srm', not {self.rule!r}")

@@ -66,9 +66,8 @@ def ranges(planes: Array, masked: bool, backend: Backend) -> np.ndarray:
     cells = planes.reshape(planes.shape[0], -1)
     unmasked = backend.xp.flatnonzero(cells[0]) if masked else None
     chosen = backend.to_device(spread_evenly(cells.shape[1] if unmasked is None else len(unmasked), SAMPLES))
-    samples = np.sort(
-        backend.to_host(cells.take(chosen if unmasked is None else unmasked[chosen], axis=1)), kind="stable"
-    )
+    samples = backend.to_host(cells.take(chosen if unmasked is None else unmasked[chosen], axis=1))
+    samples = np.sort(samples, kind="stable")  # by radix: the default is slow on 16 bits without AVX-512
     tail = int(TAIL * samples.shape[1])
     found = samples[:, [tail, samples.shape[1] // 2, -1 - tail]].astype(np.int64) - 1
     lacking = np.maximum(NARROWEST_RANGE - (found[:, HIGH] - found[:, LOW]), 0)
