@@ -10,12 +10,12 @@ from skimage.segmentation import find_boundaries
 
 from gpuseg import backends, metrics
 from gpuseg.inputs.guides import as_guides
+from gpuseg.inputs.intensities import to_intensities
 from gpuseg.inputs.pictures import as_picture
-from gpuseg.inputs.tones import to_tones
-from gpuseg.methods.trees import scales
-from gpuseg.methods.trees.building import tally_contours
-from gpuseg.methods.trees.options import TreeOptions
-from gpuseg.methods.trees.tallies import BasinTallies
+from gpuseg.methods.hierarchy.building import tally_contours
+from gpuseg.methods.hierarchy.contour import scales
+from gpuseg.methods.hierarchy.options import TreeOptions
+from gpuseg.methods.hierarchy.tallies import BasinTallies
 
 DRAWINGS = 300
 LARGEST_VARIANT = 1_000_000  # pixels
@@ -33,9 +33,9 @@ def example(source, kind, image, truths, stretch=1.0, features=None, edges=None,
     picture = as_picture(image, channel_axis=-1 if image.ndim > truths[0].ndim else None, volume=truths[0].ndim == 3)
 
     def work(cpu):
-        tones = to_tones(picture, None, cpu)
-        options = TreeOptions(scale=stretch * scales.view_of(tones, None, cpu, spacing).scale)
-        return tally_contours(tones, None, as_guides(features, edges, spacing, picture), options, cpu)
+        intensities = to_intensities(picture, None, cpu)
+        options = TreeOptions(scale=stretch * scales.view_of(intensities, None, cpu, spacing).scale)
+        return tally_contours(intensities, None, as_guides(features, edges, spacing, picture), options, cpu)
 
     basins, count, tallied = backends.run("cpu", picture, work)
     if count > 2:

@@ -19,8 +19,10 @@ from bench import contour_examples, datasets
 from bench.contour_examples import Example
 from bench.objects import f1
 from gpuseg import metrics
-from gpuseg.methods.trees import contour, cues, forests, learned, networks, regions
-from gpuseg.methods.trees.networks import UNITS, UNUSED, Networks, evaluate
+from gpuseg.methods.hierarchy.contour import agglomeration as contour
+from gpuseg.methods.hierarchy.contour import cues, dinov2, networks, regions
+from gpuseg.methods.hierarchy.contour.networks import UNITS, UNUSED, Networks, evaluate
+from gpuseg.methods.hierarchy.dendrogram import merge_lists
 
 NAMES = {"picture": cues.OF_PICTURE, "features": cues.OF_FEATURES, "edges": cues.OF_EDGES}
 START = {
@@ -67,7 +69,7 @@ def observations(example: Example, weights: Networks, name: str, rng: np.random.
     (state, borders), before, rows = regions.new_regions(example.tallied), np.arange(basins), []
     power, leaning = KINDS[example.kind.split(",")[0]]
     for count in np.unique(np.geomspace(rng.uniform(2, 4), basins, CUTS).astype(int).clip(2, basins))[::-1]:
-        groups = forests.owners(merges[: basins - count], basins)[1:] - 1
+        groups = merge_lists.owners(merges[: basins - count], basins)[1:] - 1
         owners = np.unique(groups, return_index=True)[1].astype(np.int32)[groups]
         gone = np.flatnonzero((before == np.arange(basins)) & (owners != before)).astype(np.int32)
         borders, before = regions.coarsen(state, borders, gone, owners), owners
@@ -127,7 +129,7 @@ def report(examples: list[Example], weights: Networks) -> None:
         for example in (example for example in examples if example.kind == kind):
             merges, basins = contour.agglomerate(example.tallied, weights), len(example.tallied.colours)
             steps = np.searchsorted(np.maximum.accumulate(merges.costs), np.exp(ODDS))
-            owners = [forests.owners(merges.pairs[:step], basins)[1:] for step in steps]
+            owners = [merge_lists.owners(merges.pairs[:step], basins)[1:] for step in steps]
             cuts.append([[t.tally(own[t.segments], t.regions, t.shared) for t in example.overlaps] for own in owners])
         if kind.startswith("nuclei"):
             scores = [np.mean([f1(tables[0]) for tables in cut]) for cut in zip(*cuts, strict=True)]
@@ -145,8 +147,8 @@ def write(weights: Networks) -> None:
     networks.FILE.write_text("{\n" + ",\n".join(tables) + "\n}\n", encoding="utf-8")
 
 
-def dinov2(image: np.ndarray) -> np.ndarray:
-    return learned.features_of(np.atleast_3d(image)[None], True, learned.load("dinov2", False))[0]
+def dinov2_features(image: np.ndarray) -> np.ndarray:
+    return dinov2.features_of(np.atleast_3d(image)[None], True, dinov2.load("dinov2", False))[0]
 
 
 def main() -> None:
@@ -162,7 +164,7 @@ def main() -> None:
     make = contour_examples
     sets = {
         "picture": [*make.photographs(photographs), *make.nuclei(nuclei), *make.drawings(), *make.noise()],
-        "features": list(make.with_features(photographs, nuclei, dinov2)),
+        "features": list(make.with_features(photographs, nuclei, dinov2_features)),
         "edges": list(make.with_edges(photographs, nuclei)),
     }
     weights = Networks(UNUSED, UNUSED, UNUSED)

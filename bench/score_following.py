@@ -90,7 +90,7 @@ def scores(ids: np.ndarray, scene: Scene) -> dict[str, float]:
 
 
 def restlessness(frames: list[np.ndarray], results: Iterator[np.ndarray]) -> float:
-    """The percentage of still pixels that change their id. A still one changes by at most 3 tones in every channel."""
+    """The percentage of still pixels that change their id. A pixel is still if no channel changes by more than 3."""
     changed = still = 0
     for (frame, ids), (later, later_ids) in pairwise(zip(frames, results, strict=True)):
         calm = (np.maximum(frame, later) - np.minimum(frame, later) <= 3).all(axis=-1)

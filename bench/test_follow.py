@@ -11,7 +11,7 @@ import pytest
 import gpuseg
 from bench.test_stream import FLAT_MEMORY, frames_at
 from gpuseg.benchmark import memory, pictures, timing
-from gpuseg.methods.following import naming
+from gpuseg.methods.video.follow import naming
 from gpuseg.runtime import threads
 
 

@@ -21,8 +21,11 @@ import gpuseg
 from gpuseg.cli import main
 from gpuseg.io.images import ImageFile
 from gpuseg.io.labels import LabelsWriter
-from gpuseg.jobs import measuring, running, segmenting, work
-from gpuseg.jobs.claims import Claim
+from gpuseg.jobs import work
+from gpuseg.jobs.outputs import measurements
+from gpuseg.jobs.outputs.transaction import Claim
+from gpuseg.jobs.scheduling import running
+from gpuseg.jobs.tasks import segment as segment_task
 from gpuseg.runtime import threads
 
 FILES = 6
@@ -32,8 +35,8 @@ STAGES = {
     "decoding": (ImageFile, "read"),
     "choosing Q": (work, "frame_settings"),
     "compressing": (LabelsWriter, "write"),
-    "the table": (measuring.Measurements, "add"),
-    "the preview": (segmenting, "write_preview"),
+    "the table": (measurements.Measurements, "add"),
+    "the preview": (segment_task, "write_preview"),
     "receipt and renaming": (Claim, "commit"),
     "all of a file": (running, "process"),
 }
@@ -58,7 +61,7 @@ def jobs(photos, tmp_path, monkeypatch, capsys):
 
         return job
 
-    monkeypatch.setattr("gpuseg.jobs.turns._SPARE", 0)
+    monkeypatch.setattr("gpuseg.jobs.scheduling.slots._SPARE", 0)
     return [prepared(tmp_path / str(number), photo) for number, photo in enumerate(photos.values())]
 
 

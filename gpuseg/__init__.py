@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from gpuseg.analysis.polygons import polygons
     from gpuseg.analysis.rendering import render
     from gpuseg.analysis.tracking import track
-    from gpuseg.methods.following import follow
-    from gpuseg.methods.settings import settings
+    from gpuseg.methods.hierarchy import Tree, hierarchy
     from gpuseg.methods.srm import srm
-    from gpuseg.methods.streaming import stream
+    from gpuseg.methods.srm.settings import settings
     from gpuseg.methods.superpixels import superpixels
-    from gpuseg.methods.trees import Tree, hierarchy
+    from gpuseg.methods.video.follow import follow
+    from gpuseg.methods.video.stream import stream
 
 __all__ = [
     "BackendError",
@@ -39,16 +39,16 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
-    "Tree": "methods.trees",
+    "Tree": "methods.hierarchy",
     "adjacency": "analysis.measuring",
-    "follow": "methods.following",
-    "hierarchy": "methods.trees",
+    "follow": "methods.video.follow",
+    "hierarchy": "methods.hierarchy",
     "polygons": "analysis.polygons",
     "regions": "analysis.measuring",
     "render": "analysis.rendering",
-    "settings": "methods.settings",
+    "settings": "methods.srm.settings",
     "srm": "methods.srm",
-    "stream": "methods.streaming",
+    "stream": "methods.video.stream",
     "superpixels": "methods.superpixels",
     "track": "analysis.tracking",
 }

@@ -45,8 +45,8 @@ struct alignas(WORDS % 2 ? 16 : 32) Record {
 // The kernels read this from device memory, so that one captured graph serves every call.
 struct Forest {
     i64 pixels, width, plane, always, adds, zero_merges, cells;
-    i64 own_start, own_stop;  // the pixels between a band's halos
-    const u8* tones;
+    i64 own_start, own_stop;  // the pixels between a slab's halos
+    const u8* intensities;
     const bool* mask;
     u16* edges;
     i32* component;  // by pixel; -1 if masked
@@ -71,7 +71,7 @@ struct Forest {
     __device__ u32* length(i64 round, int list) const { return lengths + 1 + LISTS * round + list; }
 };
 
-// A node's totals, which for one pixel are its tones.
+// A node's totals, which for one pixel are its intensities.
 struct Totals {
     const u8* pixel;
     const u64* words;
@@ -93,7 +93,7 @@ struct Totals {
 };
 
 __device__ __forceinline__ Totals of_node(const Forest& f, i64 node, u8 state = CORE) {
-    return {f.tones + node * CHANNELS, state & SINGLE ? nullptr : f.records[node].whole};
+    return {f.intensities + node * CHANNELS, state & SINGLE ? nullptr : f.records[node].whole};
 }
 
 __device__ __forceinline__ Totals of_pixel(const Forest& f, i64 pixel) { return of_node(f, pixel, SINGLE); }

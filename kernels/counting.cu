@@ -52,8 +52,8 @@ KERNEL moments(const i32* __restrict__ labels, i64 pixels, const u8* __restrict_
     i32 label = pixel < pixels ? labels[pixel] : 0;
     Run alike(label);
     for (i64 channel = 0; channel < channels; ++channel) {
-        u64 tone = label ? values[pixel * channels + channel] : 0;
-        u64 both = alike.sum(tone * tone << 32 | tone);
+        u64 intensity = label ? values[pixel * channels + channel] : 0;
+        u64 both = alike.sum(intensity * intensity << 32 | intensity);
         if (label && alike.leads) {
             u64* sums = table + 2 * ((label - 1) * channels + channel);
             atomicAdd(sums, both & 0xffffffffu);

@@ -1,4 +1,4 @@
-// The edge map: every edge's weight, from the tones or from their averages.
+// The edge map: every edge's weight, from the intensities or from their averages.
 #include "common.cuh"
 
 #ifndef CHANNELS
@@ -29,7 +29,7 @@ KERNEL weigh(const u8* __restrict__ guide, const bool* __restrict__ mask, u16* _
 
 // A thread slides its window down `run` rows of one column. Each row, the window's lower rim enters and its upper
 // rim leaves. There is one group of channels for each blockIdx.y.
-KERNEL average(const u8* __restrict__ tones, const bool* __restrict__ mask, u8* __restrict__ means, i64 depth,
+KERNEL average(const u8* __restrict__ intensities, const bool* __restrict__ mask, u8* __restrict__ means, i64 depth,
                i64 height, i64 width, i64 delta, i64 run) {
     i64 runs = (height + run - 1) / run, index = thread_index();
     if (index >= depth * runs * width) return;
@@ -42,7 +42,7 @@ KERNEL average(const u8* __restrict__ tones, const bool* __restrict__ mask, u8* 
         count += sign;
 #pragma unroll
         for (int k = 0; k < GROUP; ++k)
-            if (first_channel + k < CHANNELS) sums[k] += sign * tones[pixel * CHANNELS + first_channel + k];
+            if (first_channel + k < CHANNELS) sums[k] += sign * intensities[pixel * CHANNELS + first_channel + k];
     };
 
     for (i64 y = top; y < min(top + run, height); ++y) {

@@ -1,5 +1,5 @@
 // Fixed-point gradients on a reduced grid. Planes are (channels, depth, height, width), one for each blockIdx.y.
-// A cell holds 1 + 128 * tone, or 0 if all its pixels are masked.
+// A cell holds 1 + 128 * intensity, or 0 if all its pixels are masked.
 #include "place.cuh"
 
 KERNEL shrink(const u8* __restrict__ values, const bool* __restrict__ mask, i64 depth, i64 height, i64 width,

@@ -1,7 +1,7 @@
 // Read the patches from which a picture's settings are chosen. A pixel is `size` bytes, whatever their type.
 #include "common.cuh"
 
-// As in gpuseg/data/tones.py.
+// As in gpuseg/data/intensities.py.
 constexpr int PATCH_PIXELS = 64;
 constexpr u8 LIVELY = 0, PLAIN = 1, EMPTY = 2;
 

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def moving_disc(count, height=48, width=64, speed=1.0):
-    """RGB frames of a red disc that crosses a two-tone ground and bounces back, with the disc's centre in each."""
+    """RGB frames of a red disc that crosses a two-colour ground and bounces back, with the disc's centre in each."""
     y, x = np.mgrid[:height, :width]
     radius, centres, frames = height // 4, [], []
     for index in range(count):

@@ -37,15 +37,15 @@ def cupy(request):
     return sys.modules["cupy"]
 
 
-@pytest.fixture(params=["whole", "in bands"])
-def banding(request, monkeypatch, tmp_path):
-    """Cut every picture that `srm` gets into bands, of which one at least is one row high.
+@pytest.fixture(params=["whole", "in slabs"])
+def whole_and_in_slabs(request, monkeypatch, tmp_path):
+    """Cut every picture that `srm` gets into slabs, of which one at least is one row high.
 
     Every other small picture on the CPU is cut into single rows.
     """
     if request.param == "whole":
         return
-    from gpuseg.methods.bands import layout, segmenting
+    from gpuseg.methods.srm.slabs import layout, segmenting
 
     rng = np.random.default_rng(zlib.crc32(request.node.nodeid.encode()))
 
@@ -57,7 +57,7 @@ def banding(request, monkeypatch, tmp_path):
         spans = [layout.Span(a, b, layout.Halo(int(a > 0), int(b < needs.height))) for a, b in itertools.pairwise(cuts)]
         return layout.Layout(spans, 2)
 
-    monkeypatch.setattr("gpuseg.methods.srm.SURELY_ONE_BAND", 0)
+    monkeypatch.setattr("gpuseg.methods.srm.SURELY_ONE_SLAB", 0)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setattr(segmenting, "is_one_band", lambda *_: False)
+    monkeypatch.setattr(segmenting, "is_one_slab", lambda *_: False)
     monkeypatch.setattr(segmenting, "lay_out", lay_out)

@@ -30,8 +30,8 @@ def chosen_ranges(values, mask, value_range):
     return reference_settings.ranges(*as_volume(values, mask)) if mask.any() else [(0, 0)] * values.shape[-1]
 
 
-def as_tones(values, mask, value_range=None):
-    """`values` has its channels last. Return the tones and the whole mask."""
+def as_intensities(values, mask, value_range=None):
+    """`values` has its channels last. Return the intensities and the whole mask."""
     mask = mask & np.isfinite(values).all(-1)
     ranges = chosen_ranges(values, mask, value_range)
     result = np.zeros(values.shape, np.int64)
@@ -48,12 +48,12 @@ def settings(image, *, mask=None, volume=False, value_range=None):
     values = image if image.ndim > (3 if volume else 2) else image[..., None]
     mask = np.isfinite(values).all(-1) & (True if mask is None else mask)
     ranges = chosen_ranges(values, mask, value_range)
-    needed = np.zeros(mask.shape, bool)  # exact tones are slow to make
+    needed = np.zeros(mask.shape, bool)  # exact intensities are slow to make
     for patch in reference_settings.sample(*as_volume(values, mask))[0]:
         for at in filter(None, itertools.chain(*patch)):
             needed[at[-mask.ndim :]] = True
-    tones = as_volume(*as_tones(values, needed, ranges))[0]
-    return reference_settings.complexity(*as_volume(values, mask), tones, ranges[0]), ranges
+    intensities = as_volume(*as_intensities(values, needed, ranges))[0]
+    return reference_settings.complexity(*as_volume(values, mask), intensities, ranges[0]), ranges
 
 
 def averages(values, mask, delta):
@@ -117,7 +117,7 @@ def passes(rule, q, pixels, sizes, sums):
 
 def prepare(image, mask, volume, value_range=None):
     values = image if image.ndim > (3 if volume else 2) else image[..., None]
-    return as_tones(values, np.ones(values.shape[:-1], bool) if mask is None else mask, value_range)
+    return as_intensities(values, np.ones(values.shape[:-1], bool) if mask is None else mask, value_range)
 
 
 def srm(

@@ -107,17 +107,21 @@ def survey(plane, mask, end, slack, noise):
 
 
 def were_bytes(evidence):
-    tones = [255 * min(max(value, -1), 2) for value in evidence if value not in (0, 1)]
-    hits = sum(abs(tone - k) <= max(k / 2000, 0.01) for tone in tones for k in [min(max(round(tone), 1), 255)])
-    return hits > 4 * (len(tones) - hits) and len(tones) - hits <= max(2, len(tones) // 100)
+    intensities = [255 * min(max(value, -1), 2) for value in evidence if value not in (0, 1)]
+    hits = sum(
+        abs(intensity - k) <= max(k / 2000, 0.01)
+        for intensity in intensities
+        for k in [min(max(round(intensity), 1), 255)]
+    )
+    return hits > 4 * (len(intensities) - hits) and len(intensities) - hits <= max(2, len(intensities) // 100)
 
 
-def complexity(values, mask, tones, first_range):
+def complexity(values, mask, intensities, first_range):
     patches, lively = sample(values, mask)
     patches = patches[:lively] if lively >= 4 else patches
-    inside = [patch for patch in patches if not has_plain_line(patch, tones)]
+    inside = [patch for patch in patches if not has_plain_line(patch, intensities)]
     patches = inside if len(inside) >= max(4, len(patches) / 4) else patches
-    rows = [statistics(patches, plane.astype(int)) for plane in np.moveaxis(tones, -1, 0)]
+    rows = [statistics(patches, plane.astype(int)) for plane in np.moveaxis(intensities, -1, 0)]
     quads, noise, twist, fine, fine_contrast, coarse, coarse_contrast = np.max(rows, axis=0)
     if not fine and not noise:
         return 32
@@ -132,11 +136,11 @@ def complexity(values, mask, tones, first_range):
     return round(2 ** (round(4 * math.log2(min(max(q, 32), 65536))) / 4))
 
 
-def has_plain_line(patch, tones):
+def has_plain_line(patch, intensities):
     lines = defaultdict(list)
     for at in filter(None, itertools.chain(*patch)):
         for axis in (1, 2):
-            lines[axis, at[axis]].append(tones[at].tobytes())
+            lines[axis, at[axis]].append(intensities[at].tobytes())
     return any(len(line) > 1 and len(set(line)) == 1 for line in lines.values())
 
 
@@ -151,7 +155,7 @@ def statistics(patches, plane):
             elif (a or d) and (b or c):
                 pair = plane[a or d], plane[b or c]
                 quads.append((number, pair, (pair[0] - pair[1]) ** 2 / 2, (pair[0] - pair[1]) ** 2 / 2))
-    rare = {tone for tone in (0, 255) if 4 * sum(tone in quad[1] for quad in quads) < len(quads)}
+    rare = {intensity for intensity in (0, 255) if 4 * sum(intensity in quad[1] for quad in quads) < len(quads)}
     quads = [quad for quad in quads if not rare & set(quad[1])]
     if not quads:
         return (0,) * 7

@@ -89,7 +89,7 @@ def test_borders_equal_a_count_of_faces(backend, monkeypatch, shape, cache):
 @pytest.mark.parametrize("connected", [True, False])
 @pytest.mark.parametrize("shape", [(37, 30), (9, 8, 7)])
 @pytest.mark.parametrize("layers", [1, 4])
-def test_bands_give_the_table_of_the_whole_to_the_last_bit(monkeypatch, connected, shape, layers):
+def test_slabs_give_the_table_of_the_whole_to_the_last_bit(monkeypatch, connected, shape, layers):
     for seed in range(5):
         rng = np.random.default_rng(seed)
         labels, image = some_labels(rng, shape), rng.lognormal(0, 9, (*shape, 3)).astype(np.float32)

@@ -8,13 +8,13 @@ from skimage import data
 import gpuseg
 from gpuseg import backends
 from gpuseg.backends.cpu import tiles
+from gpuseg.inputs.intensities import to_intensities
 from gpuseg.inputs.pictures import as_picture
-from gpuseg.inputs.tones import to_tones
 from gpuseg.methods import merging
 from tests import reference
 from tests.pictures import digest, patchwork, random_case, spiral
 
-pytestmark = pytest.mark.usefixtures("banding")
+pytestmark = pytest.mark.usefixtures("whole_and_in_slabs")
 
 DISC = ((np.indices((512, 512)) - 256) ** 2).sum(0) < 200**2
 NOISE = np.random.default_rng(0).integers(0, 256, (45, 50, 3), np.uint8)
@@ -40,7 +40,7 @@ def basins(image, size, backend, mask=None, volume=False):
     picture = as_picture(image, mask, None, volume)
 
     def work(chosen):
-        return chosen.to_host(merging.basins(to_tones(picture, None, chosen), size, chosen)[0])
+        return chosen.to_host(merging.basins(to_intensities(picture, None, chosen), size, chosen)[0])
 
     return backends.run(backend, picture, work).reshape(picture.shape)
 
@@ -67,7 +67,7 @@ def test_right_answers(backend, image, options, count, expected):
 @pytest.mark.usefixtures("small_tiles")
 @pytest.mark.parametrize(("channels", "volume"), [(1, False), (3, False), (6, False), (1, True)])
 def test_random_pictures_equal_the_reference(backend, channels, volume, request):
-    for seed in range(24 if "in bands-emulated" in request.node.name else 60):  # each band is an emulated launch
+    for seed in range(24 if "in slabs-emulated" in request.node.name else 60):  # each slab is an emulated launch
         image, options = random_case(seed + 100 * channels, channels, volume)
         labels = gpuseg.srm(image, **options, channel_axis=-1, backend=backend)
         assert_array_equal(labels, reference.srm(image, **options), f"seed {seed}")

@@ -6,7 +6,7 @@ from skimage import data
 
 import gpuseg
 
-pytestmark = pytest.mark.usefixtures("banding")
+pytestmark = pytest.mark.usefixtures("whole_and_in_slabs")
 
 IMAGE = data.astronaut()[::8, ::9].copy()
 MASK = np.random.default_rng(0).random(IMAGE.shape[:2]) < 0.9

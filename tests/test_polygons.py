@@ -97,7 +97,7 @@ def test_a_border_with_label_0_is_simplified_too():
 
 @pytest.mark.parametrize("connected", [True, False])
 @pytest.mark.parametrize("rows", [1, 5])
-def test_bands_give_the_polygons_of_the_whole(connected, rows):
+def test_slabs_give_the_polygons_of_the_whole(connected, rows):
     early = 0
     for seed in range(30):
         labels = label(tangle(seed), connectivity=1).astype(np.int32) if connected else tangle(seed)

@@ -3,7 +3,8 @@ from concurrent.futures import Future
 
 import pytest
 
-from gpuseg.runtime import caching, jit, pipeline
+from gpuseg.runtime import jit, pipeline
+from gpuseg.runtime.jit import caching
 
 
 def test_python_cannot_call_what_has_no_entry_for_it():

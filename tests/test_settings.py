@@ -11,12 +11,12 @@ from skimage import data
 import gpuseg
 from gpuseg import backends
 from gpuseg.inputs import patches
+from gpuseg.inputs.intensities import choose
 from gpuseg.inputs.pictures import as_picture
-from gpuseg.inputs.samples import load_band
+from gpuseg.inputs.samples import load_slab
 from gpuseg.inputs.series import lowest_q
-from gpuseg.inputs.tones import choose
 from gpuseg.io.images import Frame
-from gpuseg.jobs.ranges import frame_scan, series_settings
+from gpuseg.jobs.tasks.settings import frame_scan, series_settings
 from tests import reference
 from tests.pictures import patchwork
 
@@ -77,7 +77,7 @@ def test_a_picture_with_more_blocks_than_the_sample():
 
 
 @pytest.mark.parametrize("image", [ASTRONAUT[::4, ::4] // 6, quarters(900, 40, 3, "u2")], ids=["dim", "deep"])
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_srm_uses_the_settings(backend, image):
     chosen = gpuseg.settings(image)
     assert_array_equal(gpuseg.srm(image, backend=backend), gpuseg.srm(image, **chosen))
@@ -85,18 +85,18 @@ def test_srm_uses_the_settings(backend, image):
     assert_array_equal(next(gpuseg.stream([image], backend=backend)), gpuseg.srm(image, 32))
 
 
-def test_bands_make_the_whole_pictures_choices(monkeypatch):
-    monkeypatch.setattr(patches, "MOST_PATCHES", 0)  # so that bands compete for the sample
+def test_slabs_make_the_whole_pictures_choices(monkeypatch):
+    monkeypatch.setattr(patches, "MOST_PATCHES", 0)  # so that slabs compete for the sample
     monkeypatch.setattr(patches, "FEWEST_PATCHES", 12)
     cpu = backends.load_cpu()
     for seed in range(40):
         image, options = spoilt_case(seed)
-        mask, rows = options["mask"], 1 if options["volume"] else patches.BAND_ROWS
+        mask, rows = options["mask"], 1 if options["volume"] else patches.SLAB_ROWS
 
         def scan(step, image=image, mask=mask, rows=rows):
             for start in reversed(range(0, len(image), rows)):
-                band = as_picture(image[start : start + rows], mask[start : start + rows], -1, mask.ndim == 3)
-                found = pickle.loads(pickle.dumps(step))(load_band(band, start, mask.shape, cpu), cpu)
+                slab = as_picture(image[start : start + rows], mask[start : start + rows], -1, mask.ndim == 3)
+                found = pickle.loads(pickle.dumps(step))(load_slab(slab, start, mask.shape, cpu), cpu)
                 yield pickle.loads(pickle.dumps(found))
 
         chosen = choose(scan, image.dtype, image.shape[-1], "auto", None)
@@ -104,7 +104,7 @@ def test_bands_make_the_whole_pictures_choices(monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [(90, 70, 3), (1, 90, 70), (9, 40, 40)])
-def test_settings_reads_a_large_array_in_bands(monkeypatch, shape):
+def test_settings_reads_a_large_array_in_slabs(monkeypatch, shape):
     image, volume = np.resize(ASTRONAUT[::5, ::5], shape).astype("u2") * 3, shape[-1] > 3
     expected, sizes = gpuseg.settings(image, volume=volume), []
 
@@ -115,7 +115,7 @@ def test_settings_reads_a_large_array_in_bands(monkeypatch, shape):
             sizes.append(image[place].size)
             return image[place]
 
-    monkeypatch.setattr("gpuseg.methods.settings.SCANNED_AT_ONCE", 2000)
+    monkeypatch.setattr("gpuseg.methods.srm.settings.SCANNED_AT_ONCE", 2000)
     assert gpuseg.settings(Lazy(), volume=volume) == expected and max(sizes) < image.size / 4
 
 
@@ -138,7 +138,7 @@ def test_photographs_keep_the_papers_q():
 
 
 @pytest.mark.parametrize("divisor", [4, 16])
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_a_dim_photograph_has_about_the_regions_of_a_bright_one(divisor):
     assert 0.7 < gpuseg.srm(ASTRONAUT // divisor).max() / gpuseg.srm(ASTRONAUT).max() < 1.4
 
@@ -152,7 +152,7 @@ def test_a_margin_does_not_move_q(width, masked):
 
 
 @pytest.mark.parametrize("shape", [(12, 12), (300, 300), (1, 900), (2, 90, 90), (40, 40, 40)])
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_noise_and_flat_pictures_stay_whole(shape):
     rng = np.random.default_rng(0)
     faint, rare = rng.normal(99, 2, shape).astype("u1"), rng.poisson(0.1, shape).astype("u1")
@@ -170,7 +170,7 @@ def test_noise_and_flat_pictures_stay_whole(shape):
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (20, 20), (1, 400), (400, 3), (2, 60, 80), (200, 4, 4)])
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_tiny_and_thin_pictures_keep_their_steps(shape):
     steps = np.indices(shape)[np.argmax(shape)] * 4 // max(shape)
     image = np.random.default_rng(0).normal(30 + 50 * steps, 1)
@@ -178,7 +178,7 @@ def test_tiny_and_thin_pictures_keep_their_steps(shape):
         assert_array_equal(gpuseg.srm(image.astype(dtype), volume=len(shape) == 3), steps + 1)
 
 
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_dim_balls_in_a_volume_are_found_whole():
     inside = ((np.indices((64, 64, 64)) % 32 - 16) ** 2).sum(0) < 36
     labels = gpuseg.srm(np.random.default_rng(0).normal(20 + 25 * inside, 3).astype("u1"), volume=True)
@@ -203,7 +203,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_damage_does_not_stretch_the_range(kind):
     image = quarters(5000, 400, 12, "f4")
     clean = np.ptp(gpuseg.settings(image)["value_range"])
@@ -213,14 +213,14 @@ def test_damage_does_not_stretch_the_range(kind):
     assert quarters_apart(gpuseg.srm(image))
 
 
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_fill_is_a_region_of_its_own():
     image = quarters(200, 400, 12, "f4")
     image[:20] = -9999
     assert gpuseg.srm(image).max() == 5
 
 
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_saturated_lettering_does_not_hide_a_dim_picture():
     image = quarters(10, 5, 0.5, "u1")
     image[180:186, 10:45] = 255
@@ -229,7 +229,7 @@ def test_saturated_lettering_does_not_hide_a_dim_picture():
 
 @pytest.mark.parametrize(("side", "period", "sigma"), [(256, 64, 2), (256, 64, 1), (1600, 800, 2), (512, 256, 5)])
 @pytest.mark.parametrize("sharp", [False, True])
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_sparse_bright_objects_are_found_whole(side, period, sigma, sharp):
     shape = spots(side, period, sigma) > 0.3 if sharp else spots(side, period, sigma)
     labels = gpuseg.srm(np.random.default_rng(0).normal(6000 + 50000 * shape, 200).astype("u2"))
@@ -238,7 +238,7 @@ def test_sparse_bright_objects_are_found_whole(side, period, sigma, sharp):
 
 
 @pytest.mark.parametrize("divisor", [10000, 65535])
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_reflectance_segments_as_its_counts(divisor):
     counts = ASTRONAUT[::2, ::2].astype("u2") * 5 + 201
     assert_array_equal(gpuseg.srm(counts / divisor), gpuseg.srm(counts))
@@ -254,7 +254,7 @@ def test_one_outlier_switches_no_rule(outlier):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_floats_from_bytes_have_the_labels_of_the_bytes(dtype):
     dots = (spots(256, 64, 2) * 90).astype("u1")
     for image in (ASTRONAUT[::2, ::2] // 5, quarters(10, 5, 0, "u1"), dots):
@@ -262,7 +262,7 @@ def test_floats_from_bytes_have_the_labels_of_the_bytes(dtype):
 
 
 @pytest.mark.parametrize("q", ["Auto", "32", None])
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_other_words_are_no_q(q):
     with pytest.raises(gpuseg.InputError, match="positive number or 'auto'"):
         gpuseg.srm(ASTRONAUT, q)

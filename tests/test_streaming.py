@@ -38,7 +38,7 @@ def test_frames_of_changing_size_and_type_equal_srm(backend):
     ("dtype", "options"), [("u1", {}), ("u2", {"delta": 2, "min_size": 30, "value_range": (9, 200)})]
 )
 def test_stacked_frames_stay_apart(monkeypatch, dtype, options):
-    monkeypatch.setattr("gpuseg.methods.streaming.BUSY", 0)
+    monkeypatch.setattr("gpuseg.methods.video.stream.BUSY", 0)
     frames = [frame.astype(dtype) for frame in [*FRAMES, FRAMES[0][:9], *[np.zeros_like(FRAMES[0])] * 3]]
     assert_same(gpuseg.stream(frames, 400, **options, backend="cuda"), frames, **options)
 

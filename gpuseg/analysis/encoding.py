@@ -16,33 +16,33 @@ LARGEST_LABEL = 2**63 - 1
 LABELS_A_RUN = 4  # up to this many, a table with a row for every possible label beats sorting
 
 
-class EncodedBand(NamedTuple):
+class EncodedSlab(NamedTuple):
     """Whole rows of a picture, or slices of a volume, or all of it."""
 
     runs: Runs
     moments: Callable[[np.ndarray], np.ndarray]  # of the picture, over the runs between some `starts`
 
 
-def encode(labels: Array, values: Array | None, backend: Backend, mask: Array | None = None) -> EncodedBand:
+def encode(labels: Array, values: Array | None, backend: Backend, mask: Array | None = None) -> EncodedSlab:
     """`values` has the labels' shape and then channels. Pixels that are masked or not finite get label 0."""
     labels = backend.to_device(plain_type(labels))
     mask = None if mask is None else backend.to_device(mask)
     if values is not None:
         values = backend.to_device(plain_type(values)).reshape(1, -1, *values.shape[-2:])
         if values.dtype.kind == "f":
-            mask, count = backend.tones.usable(values, None if mask is None else mask.reshape(values.shape[:3]))
+            mask, count = backend.intensities.usable(values, None if mask is None else mask.reshape(values.shape[:3]))
             mask = None if count == labels.size else mask
     if mask is not None:
         labels = labels * mask.reshape(labels.shape)
     width = labels.shape[-1]
     starts, names = backend.regions.runs(labels.reshape(-1, width))
     runs = Runs(starts, names, np.searchsorted(starts, np.arange(0, labels.size + 1, width)), width)
-    return EncodedBand(runs, lambda some: backend.regions.moments(values, some))
+    return EncodedSlab(runs, lambda some: backend.regions.moments(values, some))
 
 
-def renumbered(band: EncodedBand) -> tuple[EncodedBand, np.ndarray]:
-    """The band with its labels as 1..N, however large and sparse they were, and what 0..N stand for."""
-    labels = band.runs.labels
+def renumbered(slab: EncodedSlab) -> tuple[EncodedSlab, np.ndarray]:
+    """The slab with its labels as 1..N, however large and sparse they were, and what 0..N stand for."""
+    labels = slab.runs.labels
     least, largest = int(labels.min()), int(labels.max())
     if least < 0 or largest > LARGEST_LABEL:
         raise InputError(f"labels must not be negative or above 2⁶³ − 1, but one is {least if least < 0 else largest}")
@@ -56,4 +56,4 @@ def renumbered(band: EncodedBand) -> tuple[EncodedBand, np.ndarray]:
         numbers = numbers[1:]
     if len(names) > MAX_LABELS:
         raise InputError(f"the labels have {len(names) - 1:,} regions, and the limit is {MAX_LABELS - 1:,}")
-    return band._replace(runs=band.runs._replace(labels=numbers.astype(np.int32, copy=False))), names
+    return slab._replace(runs=slab.runs._replace(labels=numbers.astype(np.int32, copy=False))), names

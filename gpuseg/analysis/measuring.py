@@ -55,9 +55,9 @@ def regions(
     values, mask = (None, None) if picture is None else (picture.values, picture.mask)
 
     def work(backend: Backend) -> dict[str, Array]:
-        band, names = renumbered(encode(label_picture.values[..., 0], values, backend, mask))
+        slab, names = renumbered(encode(label_picture.values[..., 0], values, backend, mask))
         table = RegionTable(label_picture.shape, len(names) - 1, 0 if values is None else values.shape[-1], steps)
-        table.add(band)
+        table.add(slab)
         columns = table.columns(np.arange(1, len(names))) | {"label": names[1:]}
         return {name: beside(column, label_picture.values) for name, column in columns.items()}
 
@@ -90,9 +90,9 @@ def adjacency(labels: Any, *, spacing: Any = None, backend: str = "auto") -> dic
     steps = as_spacing(spacing, len(shape))
 
     def work(backend: Backend) -> dict[str, Array]:
-        band, names = renumbered(encode(label_picture.values[..., 0], None, backend))
+        slab, names = renumbered(encode(label_picture.values[..., 0], None, backend))
         outside = Runs.blank(math.prod(shape[1:-1]), shape[-1])
-        parts = [(found.pairs, found.faces) for _, found in contacts_in_turn(outside, band.runs, shape[1:])]
+        parts = [(found.pairs, found.faces) for _, found in contacts_in_turn(outside, slab.runs, shape[1:])]
         pairs, faces = sum_by_pair(*map(np.concatenate, zip(*parts, strict=True)))
         source, target = pairs >> PAIR_SHIFT, pairs & HIGHER
         columns = {"source": names[source], "target": names[target], "length": faces.sum(0)}

@@ -1,4 +1,4 @@
-"""The outlines of regions, traced from one band of labels after another.
+"""The outlines of regions, traced from one slab of labels after another.
 
 One sweep down the picture makes a *node* wherever a region's outline turns or meets a third region, and links the
 nodes so that the region lies to the right, with y pointing down. So neighbours have the same vertices. Where two
@@ -40,7 +40,7 @@ class Outlines:
         nodes = self._nodes[: self._count]
         if finished:
             return _rings_of(nodes)
-        # Waiting until the nodes have doubled keeps a large open region from being copied at every band.
+        # Waiting until the nodes have doubled keeps a large open region from being copied at every slab.
         if not self._connected or self._count < 2 * self._kept:
             return None
         is_open = np.isin(nodes[:, LABEL], self._last_row.labels)

@@ -52,9 +52,9 @@ def polygons(
     transform = None if transform is None else _as_transform(transform)
 
     choice, values = where_they_lie(label_picture, backend), label_picture.values[..., 0]
-    band, names = backends.run(choice, label_picture, lambda backend: renumbered(encode(values, None, backend)))
+    slab, names = backends.run(choice, label_picture, lambda backend: renumbered(encode(values, None, backend)))
     # With label 0 as one more region, the only outer boundary is the frame, which must not be simplified.
-    runs = band.runs._replace(labels=band.runs.labels + np.int32(1)) if simplify else band.runs
+    runs = slab.runs._replace(labels=slab.runs.labels + np.int32(1)) if simplify else slab.runs
     rings = Outlines(label_picture.shape).add(runs)
     assert rings is not None
     if not simplify:

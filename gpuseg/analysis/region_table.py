@@ -1,7 +1,7 @@
-"""The table of regions, built from one band of labels after another.
+"""The table of regions, built from one slab of labels after another.
 
-A band is some whole *layers*: rows of a picture, or slices of a volume. Each region takes its runs in raster order, so
-even sums of floats depend neither on the bands, nor on the threads, nor on the back end.
+A slab is some whole *layers*: rows of a picture, or slices of a volume. Each region takes its runs in raster order, so
+even sums of floats depend neither on the slabs, nor on the threads, nor on the back end.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.analysis.contacts import HIGHER, PAIR_SHIFT, contacts_in_turn
-from gpuseg.analysis.encoding import EncodedBand
+from gpuseg.analysis.encoding import EncodedSlab
 from gpuseg.data.runs import DIFFERENCES, MOMENTS, PIVOT, SQUARES, Runs
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import inline, tight
@@ -28,7 +28,7 @@ class RegionTable:
     """Measures the regions 1..`count` of labels of this `shape`, with a picture of so many `channels`.
 
     `connected` promises that each region is in one piece, so that it has ended once a layer lacks it. `zeros(shape,
-    dtype)` makes the two arrays that have a row for each region, and may put them on disk. A band touches only the
+    dtype)` makes the two arrays that have a row for each region, and may put them on disk. A slab touches only the
     rows of its own regions and of those just before it.
     """
 
@@ -46,22 +46,22 @@ class RegionTable:
         self._moments = np.asarray(zeros((count + 1, MOMENTS, channels), np.float64)) if channels else None
         self._lines_a_layer = math.prod(shape[1:-1])
         self._last_layer, self._layers = Runs.blank(self._lines_a_layer, shape[-1]), 0
-        self._uncounted = [np.zeros(0, np.int64)]  # pairs of neighbours that a later band may show again
+        self._uncounted = [np.zeros(0, np.int64)]  # pairs of neighbours that a later slab may show again
         self._unsorted = 0  # how many of them came after the first array
 
     @property
     def finished(self) -> bool:
         return self._layers == self._shape[0]
 
-    def add(self, band: EncodedBand) -> None:
+    def add(self, slab: EncodedSlab) -> None:
         if self._moments is not None:
-            self._add_samples(band, self._moments)
+            self._add_samples(slab, self._moments)
         pairs, height = [], self._lines_a_layer
-        for runs, contacts in contacts_in_turn(self._last_layer, band.runs, self._shape[1:]):
+        for runs, contacts in contacts_in_turn(self._last_layer, slab.runs, self._shape[1:]):
             _add_geometry(runs, contacts.inside, self._layers * height, height, self._geometry)
             self._layers += (len(runs.lines) - 1) // height
             pairs.append(contacts.pairs)
-        self._last_layer = band.runs.last(height)
+        self._last_layer = slab.runs.last(height)
         self._count_neighbours(pairs)
 
     def parts(self) -> Iterator[dict[str, np.ndarray]]:
@@ -101,11 +101,11 @@ class RegionTable:
                 table[f"physical_centroid_{axis}"] = table[f"centroid_{axis}"] * step
         return table
 
-    def _add_samples(self, band: EncodedBand, moments: np.ndarray) -> None:
+    def _add_samples(self, slab: EncodedSlab, moments: np.ndarray) -> None:
         step = max(MOMENTS_AT_ONCE // moments.shape[-1], 1)
-        for first in range(0, len(band.runs.labels), step):
-            starts = band.runs.starts[first : first + step + 1]
-            _add_moments(starts, band.runs.labels[first:], band.moments(starts), self._geometry, moments)
+        for first in range(0, len(slab.runs.labels), step):
+            starts = slab.runs.starts[first : first + step + 1]
+            _add_moments(starts, slab.runs.labels[first:], slab.moments(starts), self._geometry, moments)
 
     def _count_neighbours(self, parts: list[np.ndarray]) -> None:
         self._uncounted += parts

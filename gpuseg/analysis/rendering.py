@@ -10,9 +10,9 @@ from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array
 from gpuseg.data.tallies import AREA
 from gpuseg.errors import InputError
+from gpuseg.inputs.intensities import to_intensities
 from gpuseg.inputs.labels import as_labelled, to_slots, where_they_lie
 from gpuseg.inputs.pictures import within
-from gpuseg.inputs.tones import to_tones
 
 STYLES = ("mean", "random", "image")
 
@@ -63,10 +63,12 @@ def render(
         else:
             # Label 0 is what `srm` was told to leave out, so it must not stretch the measured range.
             measured = value_range is None and picture.values.dtype != np.uint8
-            tones = to_tones(within(picture, slots.rows != 0) if measured else picture, value_range, backend)
-            colours = tones.values
+            intensities = to_intensities(
+                within(picture, slots.rows != 0) if measured else picture, value_range, backend
+            )
+            colours = intensities.values
             if style == "mean":
-                counted = slots.rows if tones.mask is None else slots.rows * tones.mask
+                counted = slots.rows if intensities.mask is None else slots.rows * intensities.mask
                 geometry, sums = backend.regions.tally(counted, len(slots.labels) - 1, colours)
                 areas = xp.maximum(geometry[:, AREA, None], 1)
                 colours = ((2 * sums + areas) // (2 * areas)).astype(np.uint8)

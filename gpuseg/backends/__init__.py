@@ -12,7 +12,7 @@ from gpuseg.backends.diagnosis import INSTALL, Status, one_line
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array, Picture, device_number, device_of, is_on_device, on_host
 from gpuseg.errors import BackendError, BackendWarning, InputError
-from gpuseg.runtime import rehearsal
+from gpuseg.runtime.jit import precompiling
 from gpuseg.runtime.stages import stage
 
 Result = TypeVar("Result")
@@ -113,7 +113,7 @@ def run(choice: str, picture: Picture, work: Callable[[Backend], Result], method
     """Call `work` with the chosen back end. Only "auto" falls back to the CPU. `method` names what it will compile."""
     on_gpu = wants_gpu(choice, picture)
     if method:
-        rehearsal.expect(method, len(picture.shape), picture.values.shape[-1], on_gpu)
+        precompiling.expect(method, len(picture.shape), picture.values.shape[-1], on_gpu)
     if on_gpu:
         try:
             cuda = load_cuda(picture.values)

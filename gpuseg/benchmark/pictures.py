@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from gpuseg.errors import InputError
 from gpuseg.io.images import read_image
-from gpuseg.jobs.results import pictures_in
+from gpuseg.jobs.outputs.own_results import pictures_in
 
 _BAND = 256  # rows worked on at a time, which keeps an 80-megapixel picture's floats small
 

@@ -60,10 +60,10 @@ def run(
     from gpuseg.data.sizes import as_bytes
     from gpuseg.io import staging
     from gpuseg.jobs.job import make_job
+    from gpuseg.jobs.outputs.report import default_path, reporting
     from gpuseg.jobs.plan import is_searched, plan
-    from gpuseg.jobs.report import default_path, reporting
-    from gpuseg.jobs.room import Room
-    from gpuseg.jobs.running import require_backend, run_here
+    from gpuseg.jobs.scheduling.budget import Room
+    from gpuseg.jobs.scheduling.running import require_backend, run_here
 
     part, budget = options.parse_shard(shard), None if memory is None else as_bytes(memory)
     options.check_output(output)
@@ -98,7 +98,7 @@ def run(
             if scheduler is None:
                 run_here(job, items, workers, heard, room)
             else:
-                from gpuseg.jobs.cluster import run_on_cluster
+                from gpuseg.jobs.scheduling.cluster import run_on_cluster
 
                 run_on_cluster(job, items, scheduler, heard, room)
         finally:

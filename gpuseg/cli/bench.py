@@ -68,9 +68,9 @@ def command(
     from gpuseg import backends
     from gpuseg.benchmark import machine, report, sweep
     from gpuseg.benchmark.peers import PEERS
-    from gpuseg.jobs.claims import Claim, Terms
-    from gpuseg.jobs.running import require_backend
-    from gpuseg.jobs.sources import Source
+    from gpuseg.jobs.outputs.fingerprints import Source
+    from gpuseg.jobs.outputs.transaction import Claim, Terms
+    from gpuseg.jobs.scheduling.running import require_backend
     from gpuseg.methods.merging import Options
 
     require_backend(backend)

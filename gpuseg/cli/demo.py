@@ -13,11 +13,11 @@ def command(
     """Segment a generated picture, and say where the result is."""
     from gpuseg.benchmark.pictures import photograph
     from gpuseg.io.previews import write_png
-    from gpuseg.jobs.claims import Claim, Terms
     from gpuseg.jobs.job import Reading
-    from gpuseg.jobs.running import require_backend
-    from gpuseg.jobs.segmenting import Segment
-    from gpuseg.jobs.sources import Source
+    from gpuseg.jobs.outputs.fingerprints import Source
+    from gpuseg.jobs.outputs.transaction import Claim, Terms
+    from gpuseg.jobs.scheduling.running import require_backend
+    from gpuseg.jobs.tasks.segment import Segment
     from gpuseg.methods.merging import Options
 
     require_backend(backend)

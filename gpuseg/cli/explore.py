@@ -33,7 +33,7 @@ def command(
 
     It writes NAME.explore.png, a sheet of the crop's regions at full resolution, with their counts.
     """
-    from gpuseg.jobs.exploring import Explore
+    from gpuseg.jobs.tasks.explore import Explore
     from gpuseg.methods.merging import Options
 
     task = Explore(Options("auto", delta, rule, min_size), size, _parse_centre(at), backend)

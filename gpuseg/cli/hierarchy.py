@@ -89,9 +89,9 @@ def command(
     """
     from gpuseg.io.guides import read_edges
     from gpuseg.io.label_images import read_label_image
-    from gpuseg.jobs.hierarchies import Hierarchy
-    from gpuseg.jobs.measuring import check_polygons
-    from gpuseg.methods.trees.options import TreeOptions, check_level
+    from gpuseg.jobs.outputs.measurements import check_polygons
+    from gpuseg.jobs.tasks.hierarchy import Hierarchy
+    from gpuseg.methods.hierarchy.options import TreeOptions, check_level
 
     chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space or "ycbcr", scale, compactness)
     for level in levels or ():
@@ -142,11 +142,11 @@ def command(
 def _checked_features(text: str) -> Path | str:
     """A file of features as a path, or a model as its name or its folder's."""
     from gpuseg.io.guides import read_features
-    from gpuseg.methods.trees import learned
+    from gpuseg.methods.hierarchy.contour import dinov2
 
     path = Path(text)
     if path.is_file():
         read_features(path)
         return path
-    learned.load(text, on_gpu=False)
+    dinov2.load(text, on_gpu=False)
     return str(path.absolute()) if path.is_dir() else text  # a worker may run elsewhere

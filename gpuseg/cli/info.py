@@ -10,7 +10,8 @@ def command() -> None:
 
     from gpuseg import backends
     from gpuseg.data import limits
-    from gpuseg.runtime import caching, threads
+    from gpuseg.runtime import threads
+    from gpuseg.runtime.jit import caching
 
     status = backends.status()
     if status.usable:
@@ -25,7 +26,7 @@ def command() -> None:
         "cores": threads.cores(),
         "compiled": caching.folders().written
         or "anew by each run; set NUMBA_CACHE_DIR to a folder that can be written",
-        "limits": f"{limits.MAX_PIXELS:,} pixels a picture or volume, or {limits.MAX_PIXELS_IN_BANDS:,} in bands; "
+        "limits": f"{limits.MAX_PIXELS:,} pixels a picture or volume, or {limits.MAX_PIXELS_IN_SLABS:,} in slabs; "
         f"{limits.MAX_CHANNELS:,} channels",
         "versions": f"{libraries}, Python {platform.python_version()}",
     }

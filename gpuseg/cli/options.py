@@ -46,7 +46,9 @@ Mask = Annotated[
 ]
 ValueRange = Annotated[
     list[str] | None,
-    Option(metavar="LO,HI", help="The values that become tones 0 and 255. Repeat it to give one for each channel."),
+    Option(
+        metavar="LO,HI", help="The values that become intensities 0 and 255. Repeat it to give one for each channel."
+    ),
 ]
 Nodata = Annotated[
     str | None, Option(metavar="VALUE", help="Mask pixels of this value, in place of the file's own no-data value.")
@@ -66,12 +68,12 @@ Memory = Annotated[
 ]
 Scratch = Annotated[
     Path | None,
-    Option(metavar="DIR", help="Where a picture in bands keeps its files. The default is beside the output."),
+    Option(metavar="DIR", help="Where a picture in slabs keeps its files. The default is beside the output."),
 ]
 Resume = Annotated[bool, Option("--resume", help="Skip files that are done, unless they or the options have changed.")]
 Shard = Annotated[str | None, Option(metavar="I/N", help="Do only every Nth file, starting with file I, from 0.")]
 Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run the files, and the bands of large ones, on this Dask cluster.")
+    str | None, Option(metavar="ADDRESS", help="Run the files, and the slabs of large ones, on this Dask cluster.")
 ]
 Report = Annotated[
     Path | None,

@@ -1,4 +1,4 @@
-"""Show how a job goes: a line for each file, the phases of a picture in bands, and the frames of a clip."""
+"""Show how a job goes: a line for each file, the phases of a picture in slabs, and the frames of a clip."""
 
 import sys
 from collections.abc import Callable, Iterator

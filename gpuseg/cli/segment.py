@@ -49,11 +49,11 @@ def command(
     """Segment pictures and volumes by statistical region merging.
 
     Each input gets NAME.labels.tif in the output folder, which mirrors the tree of the inputs. NIfTI and OME-Zarr
-    get labels in their own format. A picture that does not fit in memory is segmented in bands, with the same labels.
+    get labels in their own format. A picture that does not fit in memory is segmented in slabs, with the same labels.
     """
     from gpuseg.jobs.job import Task
-    from gpuseg.jobs.measuring import check_polygons
-    from gpuseg.jobs.segmenting import Segment
+    from gpuseg.jobs.outputs.measurements import check_polygons
+    from gpuseg.jobs.tasks.segment import Segment
     from gpuseg.methods.merging import Options
 
     if polygons:
@@ -63,7 +63,7 @@ def command(
     if methods.choose(context, method, "srm") == "srm":
         task = Segment(Options(q, delta, rule, min_size, occlusion), preview_style, table, backend, polygons)
     else:
-        from gpuseg.jobs.following import FollowSeries
+        from gpuseg.jobs.tasks.follow import FollowSeries
 
         task = FollowSeries(level, scale, markers, preview_style, table, backend, polygons)
     reading = batch.parse_reading(axes, channels, series, mask, value_range, nodata)

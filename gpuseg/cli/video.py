@@ -73,10 +73,10 @@ def command(
     from gpuseg.io.label_images import read_label_image
     from gpuseg.io.masks import read_mask
     from gpuseg.io.video import open_clip
-    from gpuseg.jobs.claims import Claim, Terms, recipe
-    from gpuseg.jobs.results import pictures_in
-    from gpuseg.jobs.running import require_backend
-    from gpuseg.jobs.sources import Source, companions_of_frames, with_companions
+    from gpuseg.jobs.outputs.fingerprints import Source, companions_of_frames, with_companions
+    from gpuseg.jobs.outputs.own_results import pictures_in
+    from gpuseg.jobs.outputs.transaction import Claim, Terms, recipe
+    from gpuseg.jobs.scheduling.running import require_backend
     from gpuseg.jobs.video import ClipJob, Outputs, segment_clip
     from gpuseg.jobs.video.methods import Follow, Srm
     from gpuseg.methods.merging import Options

@@ -9,7 +9,7 @@ from gpuseg.cli import options, terminal
 
 _SHAPES = ((384, 384), (16, 160, 160))  # large enough for every stage to run, and for "auto" to take a GPU
 _CHANNELS = (1, 2, 3, 4, 5)
-_BANDING_BYTES = 100  # for each pixel: too few for one band
+_SLAB_BUDGET_BYTES = 100  # for each pixel: too few for one slab
 _TYPES = ("uint16", "int16", "int32", "float32", "float64")
 
 
@@ -47,7 +47,7 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: str) -> None:
         gpuseg.hierarchy(pixels, features=blocks[..., ::8, ::8, :], edges=pixels[..., 0], **picture)
         tree.cut(markers=labels)
         gpuseg.superpixels(pixels, 20, **picture)
-        gpuseg.srm(pixels, q=256, min_size=100, memory=_BANDING_BYTES * labels.size, **picture)
+        gpuseg.srm(pixels, q=256, min_size=100, memory=_SLAB_BUDGET_BYTES * labels.size, **picture)
         for model in ("iid", "markov"):
             gpuseg.hierarchy(pixels, criterion="kl", model=model, initial=labels, **picture).cut()
         list(gpuseg.follow([pixels, pixels], markers=labels, **picture))

@@ -3,8 +3,8 @@
 from gpuseg.errors import InputError
 
 MAX_PIXELS = 1_400_000_000  # the three edges of each voxel must be numbered in 32 bits
-MAX_PIXELS_IN_BANDS = 200_000_000_000
-MAX_ROW_PIXELS = 400_000_000  # in a row or a slice of a picture in bands, since a band has three or more
+MAX_PIXELS_IN_SLABS = 200_000_000_000
+MAX_ROW_PIXELS = 400_000_000  # in a row or a slice of a picture in slabs, since a slab has three or more
 MAX_LABELS = 2**31 - 1
 MAX_CHANNELS = 1024
 MAX_BASINS = 1 << 23  # merging takes about a kilobyte for each; a 4K picture can start from single pixels
@@ -22,9 +22,9 @@ def check_size(pixels: int, channels: int) -> None:
         raise InputError(f"the picture has {channels:,} channels, and the limit is {MAX_CHANNELS:,}")
 
 
-def check_size_in_bands(pixels: int) -> None:
-    if pixels > MAX_PIXELS_IN_BANDS:
-        raise InputError(f"the picture has {pixels:,} pixels, and the limit is {MAX_PIXELS_IN_BANDS:,}")
+def check_size_in_slabs(pixels: int) -> None:
+    if pixels > MAX_PIXELS_IN_SLABS:
+        raise InputError(f"the picture has {pixels:,} pixels, and the limit is {MAX_PIXELS_IN_SLABS:,}")
 
 
 def check_basins(count: int, counters_each: int) -> None:

@@ -1,1 +1,1 @@
-"""Whatever users pass, checked: pictures, label images, and samples as tones."""
+"""Whatever users pass, checked: pictures, label images, and samples as intensities."""

@@ -1,10 +1,10 @@
-"""Choose Q from the tones of a picture's patches. docs/srm.md defines the rule."""
+"""Choose Q from the intensities of a picture's patches. docs/srm.md defines the rule."""
 
 import math
 
 import numpy as np
 
-from gpuseg.data.tones import PATCH_PIXELS
+from gpuseg.data.intensities import PATCH_PIXELS
 from gpuseg.inputs.patches import Patches
 from gpuseg.runtime.jit import flat, inner, tight, wide
 
@@ -18,11 +18,11 @@ _GRID = np.arange(PATCH_PIXELS).reshape(4, 4, 2, 2).transpose(0, 2, 1, 3).reshap
 LINES = np.concatenate([_GRID, _GRID.T])  # a patch's rows and columns
 
 
-def complexity(patches: Patches, tones: np.ndarray, stretched: bool) -> int | None:
-    """Q, given the patches' tones and whether their range is other than that of bytes. Flat patches give None."""
-    count = patches.lively if patches.lively >= FEWEST_PATCHES else len(tones)
-    found, quads = np.zeros((tones.shape[-1], 7)), np.empty((4, count * QUADS), np.int32)
-    _measure(flat(tones), flat(patches.seen), np.empty(count, bool), quads, np.empty((2, count)), found)
+def complexity(patches: Patches, intensities: np.ndarray, stretched: bool) -> int | None:
+    """Q, given the patches' intensities and whether their range is other than that of bytes. Flat patches give None."""
+    count = patches.lively if patches.lively >= FEWEST_PATCHES else len(intensities)
+    found, quads = np.zeros((intensities.shape[-1], 7)), np.empty((4, count * QUADS), np.int32)
+    _measure(flat(intensities), flat(patches.seen), np.empty(count, bool), quads, np.empty((2, count)), found)
     kept, noise, twist, fine, fine_contrast, coarse, coarse_contrast = found.max(0).tolist()
     if not (fine or noise):
         return None
@@ -35,7 +35,7 @@ def complexity(patches: Patches, tones: np.ndarray, stretched: bool) -> int | No
     if 4 * coarse < noise and kept > QUADS and (stretched or patches.depth > THIN_VOLUME):
         # More would cut into rings whatever the patches missed, and a volume's noise into two interwoven regions.
         q = min(q, FOR_UNSEEN)
-    # Straight edges have no twist, so they do not pass for noise. A quarter allows for the rounding to tones.
+    # Straight edges have no twist, so they do not pass for noise. A quarter allows for the rounding to intensities.
     grain = min(noise, 3 * twist) + 0.25
     leeway = min(max((2**16 / pixels) ** 0.75, 1), 16)  # a small picture gives noise fewer chances
     q = min(max(min(q, FOR_NOISE * leeway / grain), PAPERS_Q), HIGHEST_Q)
@@ -44,13 +44,18 @@ def complexity(patches: Patches, tones: np.ndarray, stretched: bool) -> int | No
 
 @tight
 def _measure(
-    tones: np.ndarray, seen: np.ndarray, used: np.ndarray, quads: np.ndarray, blocks: np.ndarray, found: np.ndarray
+    intensities: np.ndarray,
+    seen: np.ndarray,
+    used: np.ndarray,
+    quads: np.ndarray,
+    blocks: np.ndarray,
+    found: np.ndarray,
 ) -> None:
     """Fill each channel's row of `found`, as `complexity` unpacks it. `used`, `quads` and `blocks` are scratch."""
-    _leave_out_margins(tones, seen, len(found), used)
+    _leave_out_margins(intensities, seen, len(found), used)
     totals, flags, steps, twists, sizes, means = quads[0], quads[1], quads[2], quads[3], blocks[0], blocks[1]
     for channel in range(len(found)):
-        _read_quads(tones[channel:], seen, len(found), used, quads)
+        _read_quads(intensities[channel:], seen, len(found), used, quads)
         unused = black = white = 0
         for flag in flags:
             unused, black, white = unused + (flag == UNUSED), black + (flag & BLACK), white + (flag & WHITE) // WHITE
@@ -88,7 +93,7 @@ def _measure(
 
 
 @inner
-def _leave_out_margins(tones: np.ndarray, seen: np.ndarray, channels: int, used: np.ndarray) -> None:
+def _leave_out_margins(intensities: np.ndarray, seen: np.ndarray, channels: int, used: np.ndarray) -> None:
     """A patch that a plain margin cuts has a line of one colour. Use the others, if they are enough."""
     inside = 0
     for patch in range(len(used)):
@@ -101,7 +106,7 @@ def _leave_out_margins(tones: np.ndarray, seen: np.ndarray, channels: int, used:
                     compared, first = first >= 0, pixel if first < 0 else first
                     for channel in range(channels if compared else 0):
                         here, there = np.uint64(pixel * channels + channel), np.uint64(first * channels + channel)
-                        differs |= tones[here] != tones[there]
+                        differs |= intensities[here] != intensities[there]
                     if differs:
                         break
             used[patch] &= differs or not compared
@@ -111,13 +116,13 @@ def _leave_out_margins(tones: np.ndarray, seen: np.ndarray, channels: int, used:
 
 
 @inner
-def _read_quads(tones: np.ndarray, seen: np.ndarray, channels: int, used: np.ndarray, quads: np.ndarray) -> None:
+def _read_quads(intensities: np.ndarray, seen: np.ndarray, channels: int, used: np.ndarray, quads: np.ndarray) -> None:
     """Each quad's total, flags, squared steps and squared twist. Of a cut quad, one pair of neighbours will do."""
     totals, flags, steps, twists = quads[0], quads[1], quads[2], quads[3]
     for quad in range(len(totals)):
         at = 4 * quad * channels
-        a, b = wide(tones[np.uint64(at)]), wide(tones[np.uint64(at + channels)])
-        c, d = wide(tones[np.uint64(at + 2 * channels)]), wide(tones[np.uint64(at + 3 * channels)])
+        a, b = wide(intensities[np.uint64(at)]), wide(intensities[np.uint64(at + channels)])
+        c, d = wide(intensities[np.uint64(at + 2 * channels)]), wide(intensities[np.uint64(at + 3 * channels)])
         has_a, has_b = seen[np.uint64(4 * quad)], seen[np.uint64(4 * quad + 1)]
         has_c, has_d = seen[np.uint64(4 * quad + 2)], seen[np.uint64(4 * quad + 3)]
         twist = (a - b - c + d) * (a - b - c + d)

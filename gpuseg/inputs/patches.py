@@ -1,4 +1,4 @@
-"""The patches from which Q and the range are chosen: a sample of bounded size, the same in bands as whole.
+"""The patches from which Q and the range are chosen: a sample of bounded size, the same in slabs as whole.
 
 Each block of the picture has a patch and a key. The sample is the lively patches of lowest key, filled up with plain
 ones, so it finds a small picture within a wide margin or mask.
@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.backends.interface import Backend
-from gpuseg.data.tones import EMPTY, LIVELY, Lattice
+from gpuseg.data.intensities import EMPTY, LIVELY, Lattice
 from gpuseg.inputs.samples import Samples
 
-BAND_ROWS = 16  # a band of rows starts at a multiple of this, so that it cuts no block
+SLAB_ROWS = 16  # a slab of rows starts at a multiple of this, so that it cuts no block
 SCANNED_AT_ONCE = 1 << 26  # pixels or samples, in a pass that has no budget of its own
 SHORT_AXIS = 32  # along a shorter one, blocks are 8 pixels long and their quads touch
 MOST_PATCHES, MOST_PATCH_CHANNELS, FEWEST_PATCHES = 512, 4096, 32
@@ -37,8 +37,8 @@ class Patches(NamedTuple):
 
 
 def scanned_rows(shape: tuple[int, ...], chunk_height: int, pixels: int) -> int:
-    """The height of bands of about so many pixels that cut neither a block nor a chunk."""
-    unit = math.lcm(chunk_height, BAND_ROWS if len(shape) == 2 else 1)
+    """The height of slabs of about so many pixels that cut neither a block nor a chunk."""
+    unit = math.lcm(chunk_height, SLAB_ROWS if len(shape) == 2 else 1)
     return max(pixels // math.prod(shape[1:]) // unit, 1) * unit
 
 
@@ -46,32 +46,32 @@ def take_patches(samples: Samples, backend: Backend) -> Patches:
     values, mask, wanted = samples.values, samples.mask, _wanted(samples.values.shape[-1])
     down, across = (4 if length >= SHORT_AXIS else 2 for length in samples.shape[-2:])
     start = (samples.start, 0) if len(samples.shape) == 3 else (0, samples.start)
-    if start[1] % BAND_ROWS:
-        raise ValueError(f"a band must start at a multiple of {BAND_ROWS} rows, not at {start[1]}")
-    band = samples.shape[-2], start, values.shape[:3], down, across
+    if start[1] % SLAB_ROWS:
+        raise ValueError(f"a slab must start at a multiple of {SLAB_ROWS} rows, not at {start[1]}")
+    slab = samples.shape[-2], start, values.shape[:3], down, across
     blocks = values.shape[0] * -(-values.shape[1] // (4 * down)) * -(-values.shape[2] // (4 * across))
 
     # In most pictures the first few blocks hold enough lively ones.
     for count in sorted({min(2 * wanted, blocks), min(8 * wanted, blocks), blocks}):
-        keys, origins, by_key = (_remembered_blocks if count <= MOST_REMEMBERED else _blocks)(*band, count)
-        kinds = backend.tones.classify(values, mask, Lattice(origins, down, across))
+        keys, origins, by_key = (_remembered_blocks if count <= MOST_REMEMBERED else _blocks)(*slab, count)
+        kinds = backend.intensities.classify(values, mask, Lattice(origins, down, across))
         if np.count_nonzero(kinds == LIVELY) >= wanted:
             break
     chosen = by_key[kinds[by_key].argsort(kind="stable")[: min(wanted, np.count_nonzero(kinds != EMPTY))]]
-    pixels, seen = backend.tones.gather(values, mask, Lattice(origins[chosen], down, across))
+    pixels, seen = backend.intensities.gather(values, mask, Lattice(origins[chosen], down, across))
     keys = keys[chosen] | kinds[chosen].astype(np.int64) << KEY_BITS
     return Patches(keys, pixels, seen, down * across // 4, math.prod(samples.shape[:-2]))
 
 
-def merge_patches(bands: Iterable[Patches]) -> Patches:
-    """The whole picture's patches, from those of its bands in any order."""
+def merge_patches(slabs: Iterable[Patches]) -> Patches:
+    """The whole picture's patches, from those of its slabs in any order."""
 
     def merge(one: Patches, other: Patches) -> Patches:
         keys, values, seen = map(np.concatenate, zip(one[:3], other[:3], strict=True))
         chosen = keys.argsort()[: _wanted(values.shape[-1])]
         return Patches(keys[chosen], values[chosen], seen[chosen], one.weight, one.depth)
 
-    return reduce(merge, bands)
+    return reduce(merge, slabs)
 
 
 def _wanted(channels: int) -> int:
@@ -81,7 +81,7 @@ def _wanted(channels: int) -> int:
 def _blocks(
     height: int, start: tuple[int, int], size: tuple[int, ...], down: int, across: int, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `count` lowest keys in a band and their patches' origins, in raster order; and the order of the keys."""
+    """The `count` lowest keys in a slab and their patches' origins, in raster order; and the order of the keys."""
     rows, columns, skipped = -(-size[1] // (4 * down)), -(-size[2] // (4 * across)), start[1] // (4 * down)
     first = (start[0] * -(-height // (4 * down)) + skipped) * columns
     keys = _scrambled(np.arange(first, first + size[0] * rows * columns, dtype=np.uint64))

@@ -42,7 +42,7 @@ def _check_loadable(size: int, what: str) -> None:
     if size > memory.ALWAYS_FREE and size > (free := memory.available()):
         raise InputError(
             f"{what} would take {in_words(size)} of memory, and {in_words(free)} is free. "
-            "Crop or reduce it; only `srm` works in bands"
+            "Crop or reduce it; only `srm` works in slabs"
         )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.backends.interface import Backend
-from gpuseg.data.tones import BODY, LIMIT, Survey
+from gpuseg.data.intensities import BODY, LIMIT, Survey
 from gpuseg.inputs.patches import Patches
 from gpuseg.inputs.samples import Samples
 
@@ -21,7 +21,7 @@ SIGNS = np.array([[-1.0], [1.0]])
 class Body(NamedTuple):
     """Where most of each channel's values lie."""
 
-    fence: np.ndarray  # as `gpuseg.data.tones` describes it
+    fence: np.ndarray  # as `gpuseg.data.intensities` describes it
     noise: np.ndarray  # about one standard deviation
     reach: np.ndarray  # how far a slope may carry the range past the body
 
@@ -57,17 +57,17 @@ def body_of(patches: Patches) -> Body:
 
 
 def take_survey(fence: np.ndarray, samples: Samples, backend: Backend) -> tuple[Survey, int]:
-    """A band's survey, and its number of unmasked pixels."""
-    return backend.tones.survey(samples.values, samples.mask, fence), samples.count
+    """A slab's survey, and its number of unmasked pixels."""
+    return backend.intensities.survey(samples.values, samples.mask, fence), samples.count
 
 
-def merge_surveys(bands: Iterable[tuple[Survey, int]]) -> tuple[Survey, int]:
+def merge_surveys(slabs: Iterable[tuple[Survey, int]]) -> tuple[Survey, int]:
     def merge(one: tuple[Survey, int], other: tuple[Survey, int]) -> tuple[Survey, int]:
         a, b = one[0], other[0]
         merged = Survey(np.maximum(a.extreme, b.extreme), np.maximum(a.sound, b.sound), a.strays + b.strays)
         return merged, one[1] + other[1]
 
-    return reduce(merge, bands)
+    return reduce(merge, slabs)
 
 
 def range_of(patches: Patches, body: Body, survey: Survey, pixels: int, colours: bool) -> np.ndarray:
@@ -83,7 +83,7 @@ def range_of(patches: Patches, body: Body, survey: Survey, pixels: int, colours:
     with np.errstate(over="ignore", invalid="ignore"):
         ends = shared(np.minimum(survey.sound, body.fence[BODY] + body.reach))
         if survey.strays.any():
-            # Strays are clipped. Many of them may be objects or a margin, so they get tones of their own.
+            # Strays are clipped. Many of them may be objects or a margin, so they get intensities of their own.
             share = np.where(32 * survey.strays >= pixels, 1, (survey.strays - FEW_STRAYS) / (MANY_STRAYS - FEW_STRAYS))
             room = np.maximum(ends.sum(0) / 4, 24 * body.noise - ends.sum(0)) * share.clip(0, 1)
             ends = shared(np.fmax(ends, np.minimum(ends + room, survey.extreme)))
@@ -116,8 +116,8 @@ def _were_bytes(patches: Patches, body: Body, survey: Survey) -> bool:
     values, seen = _quads(patches)
     (low, high), ends = body.fence[LIMIT, :, :, None], survey.sound * SIGNS
     values = np.concatenate([values[seen[:, None] & (-values <= low) & (values <= high)], ends.ravel()])
-    tones = values[(values != 0) & (values != 1)].clip(-1, 2) * 255
-    nearest = np.rint(tones).clip(1, 255)
-    hits = int((np.abs(tones - nearest) <= np.maximum(nearest / 2000, 0.01)).sum())  # float16 is this coarse
-    misses = len(tones) - hits
-    return hits > 4 * misses and misses <= max(2, len(tones) // TAIL)
+    intensities = values[(values != 0) & (values != 1)].clip(-1, 2) * 255
+    nearest = np.rint(intensities).clip(1, 255)
+    hits = int((np.abs(intensities - nearest) <= np.maximum(nearest / 2000, 0.01)).sum())  # float16 is this coarse
+    misses = len(intensities) - hits
+    return hits > 4 * misses and misses <= max(2, len(intensities) // TAIL)

@@ -1,4 +1,4 @@
-"""A picture's samples in a back end's memory, and how a range turns them into tones."""
+"""A picture's samples in a back end's memory, and how a range turns them into intensities."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +26,7 @@ class Samples:
 def load(picture: Picture, backend: Backend) -> Samples:
     """The samples of a whole picture."""
     origin = origin_of(_extremes(picture.values, picture.mask)) if may_be_huge(picture.values.dtype) else 0
-    return load_band(picture, 0, picture.shape, backend, origin)
+    return load_slab(picture, 0, picture.shape, backend, origin)
 
 
 def may_be_huge(dtype: np.dtype) -> bool:
@@ -34,7 +34,7 @@ def may_be_huge(dtype: np.dtype) -> bool:
 
 
 def extremes(samples: Samples, _backend: Backend) -> list[int]:
-    """A band's least and greatest unmasked integer, if it has any."""
+    """A slab's least and greatest unmasked integer, if it has any."""
     return _extremes(samples.values, samples.mask)
 
 
@@ -48,26 +48,26 @@ def origin_of(integers: list[int]) -> int:
     return min(integers) if max(map(abs, integers), default=0) > EXACT_IN_FLOAT64 else 0
 
 
-def load_band(band: Picture, start: int, shape: tuple[int, ...], backend: Backend, origin: int = 0) -> Samples:
+def load_slab(slab: Picture, start: int, shape: tuple[int, ...], backend: Backend, origin: int = 0) -> Samples:
     """The samples of the rows, or of a volume's slices, that begin at `start` in a picture of `shape`."""
     with stage("upload"):
-        values = plain_type(band.values)
+        values = plain_type(slab.values)
         values = backend.to_device((values - values.dtype.type(origin)).view(np.uint64) if origin else values)
-        mask = None if band.mask is None else backend.to_device(band.mask)
-        count = band.pixels
+        mask = None if slab.mask is None else backend.to_device(slab.mask)
+        count = slab.pixels
         if mask is not None or values.dtype.kind == "f":
-            mask, count = backend.tones.usable(values, mask)
-    return Samples(values, None if count == band.pixels else mask, count, origin, shape, start)
+            mask, count = backend.intensities.usable(values, mask)
+    return Samples(values, None if count == slab.pixels else mask, count, origin, shape, start)
 
 
 def convert(values: Array, ranges: np.ndarray, backend: Backend) -> Array:
-    """The tones of `values`, given each channel's (low, high)."""
+    """The intensities of `values`, given each channel's (low, high)."""
     if values.dtype == np.uint8 and ranges.tolist() == [[0, 255]] * len(ranges):
         return values
     # A power of two changes no rounding, and keeps (value - low) * 255 finite.
     shrink = np.where(np.abs(ranges).max(1) > 1e300, 2.0**-10, 1.0)
     low, high = ranges.T * shrink
-    return backend.tones.convert(values, np.array([shrink, low, np.where(high > low, high - low, np.inf)]))
+    return backend.intensities.convert(values, np.array([shrink, low, np.where(high > low, high - low, np.inf)]))
 
 
 def checked_ranges(value_range: Any, channels: int) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.inputs.complexity import PAPERS_Q
+from gpuseg.inputs.intensities import Scan, measure, q_of
 from gpuseg.inputs.patches import Patches, merge_patches, take_patches
 from gpuseg.inputs.samples import checked_ranges
-from gpuseg.inputs.tones import Scan, measure, q_of
 
 BLANK_SHARE = 0.99  # of a blank frame's sample has one colour, whatever its hot pixels
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuseg.backends import beside, holding, wait_for
-from gpuseg.data.limits import check_size, check_size_in_bands
+from gpuseg.data.limits import check_size, check_size_in_slabs
 from gpuseg.data.picture import Array, Picture, device_of, is_on_device
 from gpuseg.errors import InputError
 from gpuseg.inputs.pictures import as_array, as_picture, axes_of, check_mask_shape, declared_nodata, is_pillow_image
@@ -42,10 +42,10 @@ class ArraySource:
         order, self.shape, self.channels = axes_of(tuple(map(int, self._image.shape)), *self._layout)
         self._axes = order[: len(self.shape)]
         check_size(0, self.channels)
-        check_size_in_bands(math.prod(self.shape))
+        check_size_in_slabs(math.prod(self.shape))
         if self._mask is not None:
             check_mask_shape(tuple(self._mask.shape), self.shape)
-            wait_for(self._mask)  # other threads read its bands
+            wait_for(self._mask)  # other threads read its slabs
         self.dtype = self._image.dtype
         self._lead = lead_axis(self.shape)
         self.chunk_height = chunk_height(self._image, self._axes[self._lead])
@@ -114,7 +114,7 @@ class Destination:
 
 
 def lead_axis(shape: tuple[int, ...]) -> int:
-    """The axis of the labels along which bands are cut. A volume of one slice is a picture."""
+    """The axis of the labels along which slabs are cut. A volume of one slice is a picture."""
     return int(len(shape) == 3 and shape[0] == 1)
 
 
@@ -146,5 +146,5 @@ def _loaded(rows: Any) -> Any:
         copy = np.array(rows)
         release_pages(rows)
         return copy
-    # On this thread, since each band has a thread and a share of the memory to itself.
+    # On this thread, since each slab has a thread and a share of the memory to itself.
     return rows.compute(scheduler="synchronous") if _is_dask(rows) else rows

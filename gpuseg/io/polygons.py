@@ -75,7 +75,7 @@ def geopackage_writer(path: Path, geometry: Geometry) -> Iterator[Append]:
             nonlocal numbers
             waiting.append({**columns, "geometry": shapely.to_wkb(rings.shapes(geometry.transform))})
             numbers += rings.points.size + len(columns) * len(rings.labels)
-            if numbers > _NUMBERS_AT_ONCE:  # each write opens the database anew, so small bands wait for more
+            if numbers > _NUMBERS_AT_ONCE:  # each write opens the database anew, so small slabs wait for more
                 flush()
 
         yield append

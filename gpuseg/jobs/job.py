@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
-from gpuseg.jobs.claims import recipe
-from gpuseg.jobs.sources import Source, with_companions
+from gpuseg.jobs.outputs.fingerprints import Source, with_companions
+from gpuseg.jobs.outputs.transaction import recipe
 
 if TYPE_CHECKING:
     from gpuseg.jobs.work import Work

@@ -12,7 +12,7 @@ from pathlib import Path
 from gpuseg.errors import InputError
 from gpuseg.io.images.formats import is_picture, is_picture_folder, without_suffix
 from gpuseg.jobs.job import Item
-from gpuseg.jobs.results import results_among
+from gpuseg.jobs.outputs.own_results import results_among
 
 
 @dataclass

@@ -13,20 +13,20 @@ from gpuseg import backends
 from gpuseg.data.limits import MAX_PIXELS
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
+from gpuseg.inputs.intensities import Scan
 from gpuseg.inputs.patches import SCANNED_AT_ONCE, scanned_rows
-from gpuseg.inputs.tones import Scan
 from gpuseg.io.images import Frame, ImageFile, open_image
 from gpuseg.io.masks import MaskSource, mask_source
 from gpuseg.jobs import faults
-from gpuseg.jobs.claims import Claim, Terms
 from gpuseg.jobs.job import Item, Job, Outcome, Reading
-from gpuseg.jobs.ranges import frame_arguments, frame_scan, frame_settings, series_settings
-from gpuseg.jobs.room import ForTheCluster
-from gpuseg.jobs.sources import with_companions
-from gpuseg.jobs.turns import Stopped, Turns
-from gpuseg.methods.bands.layout import Needs
-from gpuseg.methods.bands.segmenting import Resources
-from gpuseg.runtime import brevity
+from gpuseg.jobs.outputs.fingerprints import with_companions
+from gpuseg.jobs.outputs.transaction import Claim, Terms
+from gpuseg.jobs.scheduling.budget import ForTheCluster
+from gpuseg.jobs.scheduling.slots import Stopped, Turns
+from gpuseg.jobs.tasks.settings import frame_arguments, frame_scan, frame_settings, series_settings
+from gpuseg.methods.srm.slabs.layout import Needs
+from gpuseg.methods.srm.slabs.segmenting import Resources
+from gpuseg.runtime.jit import generic_code
 from gpuseg.runtime.memory import ALWAYS_FREE
 
 _LONG_LOAD = 1 << 26  # pixels, past which a user had better hear of an objection before the work is done
@@ -84,13 +84,13 @@ class Work:
         return Needs(image.shape, len(image.channels), image.sample_bytes, delta, image.chunk_height)
 
     def held_whole(self, method: str, frames: int = 1, extra: float = 0) -> AbstractContextManager[None]:
-        """Room for a method that cannot work in bands, or a refusal before any pixel is read.
+        """Room for a method that cannot work in slabs, or a refusal before any pixel is read.
 
         It holds so many `frames` at once, and `extra` bytes a pixel more than merging does.
         """
         needs = self.needs()
         size = frames * needs.whole(is_promise=False) + int(extra * needs.pixels)
-        remedy = "crop or reduce it, or use `gpuseg segment --method srm`, which works in bands"
+        remedy = "crop or reduce it, or use `gpuseg segment --method srm`, which works in slabs"
         if needs.pixels > MAX_PIXELS:
             raise InputError(f"it has {needs.pixels:,} pixels, and the limit for {method} is {MAX_PIXELS:,}; {remedy}")
         if (self.room.stated or size > ALWAYS_FREE) and size > self.room.budget:
@@ -99,7 +99,7 @@ class Work:
         return self.room.taking(size)
 
     def resources(self) -> Resources:
-        """For a picture in bands."""
+        """For a picture in slabs."""
 
         def progress(phase: str, done: float) -> None:
             self._turns.check()
@@ -164,7 +164,7 @@ def _process(job: Job, item: Item, turns: Turns) -> Outcome:
         ) as image:
             claim.begin()
             work = Work(item.source, image, reading, claim, turns)
-            brevity.note(work.load * image.times)
+            generic_code.note(work.load * image.times)
             with turns.holding(work.load):
                 found = job.task(work)
         details = {"backend": backends.last_used(), **found, "axes": image.axes}

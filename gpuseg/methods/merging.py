@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from gpuseg.backends.interface import Backend
+from gpuseg.data.intensities import Intensities
 from gpuseg.data.numbers import as_number
 from gpuseg.data.picture import Array
-from gpuseg.data.tones import Tones
 from gpuseg.errors import InputError
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.rule import Rule, size_rule, statistical_rule
@@ -44,13 +44,13 @@ def rule_for(options: Options, q: float, pixels: int, channels: int) -> Rule:
     return statistical_rule(options.rule, float(q), max(pixels, 1), channels)
 
 
-def edge_map(tones: Tones, delta: int, backend: Backend) -> Array:
-    return backend.edges.edge_map(tones, min(int(delta), sum(tones.values.shape[:3])))
+def edge_map(intensities: Intensities, delta: int, backend: Backend) -> Array:
+    return backend.edges.edge_map(intensities, min(int(delta), sum(intensities.values.shape[:3])))
 
 
-def merge(tones: Tones, edges: Array, rule: Rule, zero_merges: bool, backend: Backend) -> tuple[Array, int]:
+def merge(intensities: Intensities, edges: Array, rule: Rule, zero_merges: bool, backend: Backend) -> tuple[Array, int]:
     """The labels, and how many there are. `zero_merges` says that an edge of weight 0 joins equal pixels."""
-    contraction = backend.phases.contract(tones, edges, rule, zero_merges)
+    contraction = backend.phases.contract(intensities, edges, rule, zero_merges)
     walked = walk(contraction, rule)
     canvas = contraction.canvas
     del contraction  # the lists are large
@@ -84,7 +84,7 @@ def clean_up(
     return table
 
 
-def basins(tones: Tones, size: int, backend: Backend) -> tuple[Array, int]:
+def basins(intensities: Intensities, size: int, backend: Backend) -> tuple[Array, int]:
     """Merge from single pixels, in the order of the Δ = 1 averages, wherever a region is smaller than `size`."""
-    pixels = tones.values.size // tones.values.shape[-1]
-    return merge(tones, backend.edges.edge_map(tones, 1), size_rule(min(size, pixels)), False, backend)
+    pixels = intensities.values.size // intensities.values.shape[-1]
+    return merge(intensities, backend.edges.edge_map(intensities, 1), size_rule(min(size, pixels)), False, backend)

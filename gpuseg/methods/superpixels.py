@@ -7,17 +7,19 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
+from gpuseg.data.intensities import Intensities
 from gpuseg.data.limits import MAX_BASINS, check_basins, least_basin
 from gpuseg.data.picture import Array
 from gpuseg.data.tallies import AREA, Tallies
-from gpuseg.data.tones import Tones
 from gpuseg.errors import InputError
+from gpuseg.inputs.intensities import to_intensities
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.spacing import as_spacing
-from gpuseg.inputs.tones import to_tones
-from gpuseg.methods.trees import even, forests, ward
-from gpuseg.methods.trees.options import TreeOptions, check_whole
-from gpuseg.methods.trees.tree import regions_of_size
+from gpuseg.methods.hierarchy.dendrogram import merge_lists
+from gpuseg.methods.hierarchy.dendrogram.tree import regions_of_size
+from gpuseg.methods.hierarchy.options import TreeOptions, check_whole
+from gpuseg.methods.hierarchy.ward import agglomeration as ward
+from gpuseg.methods.hierarchy.ward import basins as ward_basins
 from gpuseg.runtime.stages import stage
 
 BASINS_EACH = 16  # a superpixel would hold so many basins of the least size
@@ -85,12 +87,12 @@ def superpixels(
     steps = as_spacing(spacing, len(picture.shape))
 
     def work(chosen: Backend) -> Array:
-        tones = to_tones(picture, value_range, chosen)
-        wanted = regions_of_size(size, tones.count) if regions is None else int(regions)
-        if wanted > tones.count:
-            raise InputError(f"cannot make {wanted:,} regions of {tones.count:,} unmasked pixels")
-        check_basins(wanted, options.counters(tones.values.shape[-1]))
-        labels, count = _divide(tones, wanted, options, steps, chosen)
+        intensities = to_intensities(picture, value_range, chosen)
+        wanted = regions_of_size(size, intensities.count) if regions is None else int(regions)
+        if wanted > intensities.count:
+            raise InputError(f"cannot make {wanted:,} regions of {intensities.count:,} unmasked pixels")
+        check_basins(wanted, options.counters(intensities.values.shape[-1]))
+        labels, count = _divide(intensities, wanted, options, steps, chosen)
         if regions is not None and count > wanted:
             raise InputError(f"cannot make {wanted:,} connected regions: the mask leaves {count:,} separate parts")
         return backends.deliver(labels, picture, chosen)
@@ -99,43 +101,43 @@ def superpixels(
 
 
 def _divide(
-    tones: Tones, wanted: int, options: TreeOptions, spacing: tuple[float, ...] | None, backend: Backend
+    intensities: Intensities, wanted: int, options: TreeOptions, spacing: tuple[float, ...] | None, backend: Backend
 ) -> tuple[Array, int]:
     """The labels and their count, which is more than `wanted` if the mask leaves more parts."""
     if not wanted:
-        return backend.xp.zeros(tones.values.shape[:3], np.int32), 0
-    grid, basins, count = _enough_basins(tones, wanted, spacing, backend)
-    found = even.survey(basins, count, grid, options, backend)
+        return backend.xp.zeros(intensities.values.shape[:3], np.int32), 0
+    grid, basins, count = _enough_basins(intensities, wanted, spacing, backend)
+    found = ward_basins.survey(basins, count, grid, options, backend)
     with stage("agglomeration"):
-        regions = even.regions(found, grid, options)
+        regions = ward_basins.regions(found, grid, options)
         merges = ward.agglomerate(regions, found.pairs, wanted).pairs
     with stage("cut"):
-        owners = forests.owners(merges, count)
+        owners = merge_lists.owners(merges, count)
         labels = backend.painting.look_up(basins, owners, in_place=True)
         if len(labels) == 1:
             pull = round(PULL * regions.contrast * found.tallies.sums.shape[1]) + 1
-            backend.polishing.polish(labels, grid.tones.values, _mean_tones(found.tallies, owners), pull)
-    return even.enlarged(labels, grid, tones, backend), count - len(merges)
+            backend.polishing.polish(labels, grid.intensities.values, _mean_intensities(found.tallies, owners), pull)
+    return ward_basins.enlarged(labels, grid, intensities, backend), count - len(merges)
 
 
 def _enough_basins(
-    tones: Tones, wanted: int, spacing: tuple[float, ...] | None, backend: Backend
-) -> tuple[even.BasinGrid, Array, int]:
+    intensities: Intensities, wanted: int, spacing: tuple[float, ...] | None, backend: Backend
+) -> tuple[ward_basins.BasinGrid, Array, int]:
     # Finer basins than these gain little accuracy, and cost time.
-    fine_enough = max(math.isqrt(tones.count) // 18, 20)
-    size = tones.count // wanted
+    fine_enough = max(math.isqrt(intensities.count) // 18, 20)
+    size = intensities.count // wanted
     no_specks = min(size // 5, 3)
-    basin = max(min(size // BASINS_EACH, fine_enough), no_specks, least_basin(tones.count))
+    basin = max(min(size // BASINS_EACH, fine_enough), no_specks, least_basin(intensities.count))
     enough = max(min(2 * wanted, MAX_BASINS // 4), wanted)
     while True:
         with stage("basins"):
-            grid = even.new_grid(tones, basin, spacing, backend)
-            basins, count = even.basins(grid, basin, backend)
+            grid = ward_basins.new_grid(intensities, basin, spacing, backend)
+            basins, count = ward_basins.basins(grid, basin, backend)
         if count >= enough or basin == 1:
             return grid, basins, count
         basin //= 2
 
 
-def _mean_tones(tallies: Tallies, owners: np.ndarray) -> np.ndarray:
+def _mean_intensities(tallies: Tallies, owners: np.ndarray) -> np.ndarray:
     sizes = np.maximum(np.bincount(owners, tallies.geometry[:, AREA]), 1)
     return np.stack([np.bincount(owners, sums) / sizes + 0.5 for sums in tallies.sums.T], axis=1).astype(np.uint8)

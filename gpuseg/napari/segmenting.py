@@ -8,7 +8,7 @@ import numpy as np
 
 import gpuseg
 from gpuseg.data.limits import check_size
-from gpuseg.methods.trees.markers import LARGEST_MARKER
+from gpuseg.methods.hierarchy.dendrogram.markers import LARGEST_MARKER
 
 
 class Segmenter:

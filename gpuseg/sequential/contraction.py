@@ -4,7 +4,7 @@ The picture is cut into *nodes*. Each is a true region of the sequential algorit
 the picture first matters to it. A node that is expected to merge across that edge is a *piece*; any other is the
 *core* of an *atom*, and the atom also holds the pieces that lead to it. Edges inside an atom are dropped.
 
-A *band* of a picture comes with a *halo*: the row before it and the row after it, where the picture has them. In a
+A *slab* of a picture comes with a *halo*: the row before it and the row after it, where the picture has them. In a
 volume a row is a slice. Each pixel of a halo is an atom of its own, a *ghost*, which nothing hooks onto.
 """
 
@@ -50,7 +50,7 @@ class Maps(NamedTuple):
 
 
 class Halo(NamedTuple):
-    """How many of the first and of the last rows are not the band's own: 0 or 1."""
+    """How many of the first and of the last rows are not the slab's own: 0 or 1."""
 
     before: int = 0
     after: int = 0

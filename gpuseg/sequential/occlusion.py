@@ -23,7 +23,7 @@ from gpuseg.sequential.partners import (
     weights_between,
     would_pass,
 )
-from gpuseg.sequential.rule import TONES, Rule, add_totals
+from gpuseg.sequential.rule import INTENSITIES, Rule, add_totals
 
 MOST_REGIONS, FEW_CHANNELS = 10_000_000, 4
 MOST_MEANS = 1_000_000  # regions × channels, with more channels: no index finds near points fast in many dimensions
@@ -68,7 +68,7 @@ def merge_occluded(totals: np.ndarray, rule: Rule) -> np.ndarray:
     search = Search(np.empty(count, bool), box, np.empty(count + 1, np.int64), np.empty(count, np.int16))
 
     boxes, live, weight = box_tree(rule, groups, lanes), count, 0
-    while (weight := _next_weight(rule, groups, boxes, weight, lanes)) < TONES:
+    while (weight := _next_weight(rule, groups, boxes, weight, lanes)) < INTENSITIES:
         live -= _sweep(rule, groups, boxes, index, search, weight, count < REGIONS_A_GROUP * live, lanes)
         weight += 1
         if 4 * live < len(boxes.groups):
@@ -81,14 +81,14 @@ def _index(means: np.ndarray) -> Index:
     members = np.lexsort(colours[::-1])
     starts = np.flatnonzero(np.concatenate([[True], np.diff(colours[:, members]).any(0), [True]]))
     colours = np.ascontiguousarray(colours[:, members[starts[:-1]]])
-    columns = np.searchsorted(colours[0].astype(np.int64) * TONES + colours[1], np.arange(TONES**2 + 1))
+    columns = np.searchsorted(colours[0].astype(np.int64) * INTENSITIES + colours[1], np.arange(INTENSITIES**2 + 1))
     return Index(members, np.arange(1, len(members) + 1), starts, colours, columns)
 
 
 @tight
 def _next_weight(rule: Rule, groups: Groups, boxes: Boxes, start: int, lanes: Any) -> int:
-    """The least weight from `start` on at which two groups that would pass may have a pair, or TONES."""
-    best = TONES
+    """The least weight from `start` on at which two groups that would pass may have a pair, or INTENSITIES."""
+    best = INTENSITIES
     for leaf in range(len(boxes.groups), len(boxes.ends)):
         own, box, other = boxes.groups[leaf - len(boxes.groups)], boxes.ends[leaf], leaf
         while best > start and box[0] < np.inf:
@@ -163,12 +163,12 @@ def _unite(rule: Rule, groups: Groups, boxes: Boxes, a: int, b: int, lanes: Any)
 def _cells_at(index: Index, colour: np.ndarray, weight: int, cells: np.ndarray, distances: np.ndarray) -> int:
     """List the cells at exactly `weight` from `colour`."""
     first, second, count = colour[0], colour[1] if len(colour) > 1 else 0, 0
-    top, bottom = max(first - weight, 0), min(first + weight + 1, TONES)
-    left, right = max(second - weight, 0), min(second + weight + 1, TONES)
-    cells_a_row = (index.columns[bottom * TONES] - index.columns[top * TONES]) // (bottom - top)
+    top, bottom = max(first - weight, 0), min(first + weight + 1, INTENSITIES)
+    left, right = max(second - weight, 0), min(second + weight + 1, INTENSITIES)
+    cells_a_row = (index.columns[bottom * INTENSITIES] - index.columns[top * INTENSITIES]) // (bottom - top)
     rows = 1 if cells_a_row >= SHORTEST_ROW else bottom - top
     for row in range(top, bottom, rows):
-        start, stop = index.columns[row * TONES + left], index.columns[(row + rows - 1) * TONES + right]
+        start, stop = index.columns[row * INTENSITIES + left], index.columns[(row + rows - 1) * INTENSITIES + right]
         distances[: stop - start] = 0
         for channel in range(len(colour)):
             values, own = index.colours[channel][start:stop], colour[channel]

@@ -1,4 +1,4 @@
-"""A band's maps in about five bytes a pixel, in blocks that can be unpacked one by one.
+"""A slab's maps in about five bytes a pixel, in blocks that can be unpacked one by one.
 
 A repair then reads one or two pages of the disk. A block holds the number of its nodes; a byte for each pixel, to
 choose among them; a byte for each edge's weight; and each node's number and atom. A block that is all masked is empty.
@@ -165,7 +165,7 @@ def unpack_all(packed: Packed, maps: Maps) -> None:
 
 
 class Repaired(NamedTuple):
-    """Each repaired node is one more atom, after the band's own. Masked pixels count as one after those."""
+    """Each repaired node is one more atom, after the slab's own. Masked pixels count as one after those."""
 
     nodes: np.ndarray  # rising
     is_one: np.ndarray  # bool, by node

@@ -14,7 +14,7 @@ from gpuseg.runtime.jit import inline, inner, tight
 from gpuseg.sequential.rule import Rule, passes, rough_bound
 
 ENDS = 4  # in each channel: the low and the high of the reach, and those of the colours
-ROUNDING = 1e-3  # far more than float32 loses on a tone
+ROUNDING = 1e-3  # far more than float32 loses on an intensity
 ROOT = 1
 
 

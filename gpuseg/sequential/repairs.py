@@ -1,6 +1,6 @@
 """Restore the edges around a piece that did not merge, and hand them back in merge order.
 
-A restored edge waits in a list for its *turn*: its weight, and within that its band. When the turn comes, the edges
+A restored edge waits in a list for its *turn*: its weight, and within that its slab. When the turn comes, the edges
 whose ends have not merged meanwhile go onto a heap by id.
 """
 
@@ -26,16 +26,16 @@ RECORDS, WAITING, MOVES = range(3)  # the counts
 SPREAD = 0x9E3779B97F4A7C15
 
 
-class Band(NamedTuple):
-    """Where a band stands in the picture. Its lists and maps count from its own first pixel, atom and node."""
+class Slab(NamedTuple):
+    """Where a slab stands in the picture. Its lists and maps count from its own first pixel, atom and node."""
 
     number: int = 0
     first_atom: int = 0
     first_node: int = 0
     own_start: int = 0  # the pixels between its halos
     own_stop: int = 1 << 32
-    id_before: int = 0  # added to an edge's id, it gives the edge's id in the band before
-    ghosts_before: int = 0  # the node, in the band before, that stands for the first pixel of this band's first row
+    id_before: int = 0  # added to an edge's id, it gives the edge's id in the slab before
+    ghosts_before: int = 0  # the node, in the slab before, that stands for the first pixel of this slab's first row
     ghosts_after: int = 0  # likewise for its last row
 
 
@@ -50,11 +50,11 @@ class Restored(NamedTuple):
 
 
 @lru_cache(maxsize=1)
-def nothing_restored(bands: int, index: DTypeLike) -> Restored:
+def nothing_restored(slabs: int, index: DTypeLike) -> Restored:
     """With no room yet, so nothing writes to it. `index` holds any atom or node."""
     return Restored(
         records=np.empty((0, 5), index),
-        heads=np.zeros(bands * WEIGHTS, np.uint32),
+        heads=np.zeros(slabs * WEIGHTS, np.uint32),
         heap=np.empty(0, np.uint64),
         moves=np.empty((0, 2), index),
         moved=np.zeros(1, np.uint32),
@@ -187,7 +187,7 @@ def _fetch_around(maps: Maps, steps: np.ndarray, pixel: int) -> None:
 @inner
 def restore_around(
     restored: Restored,
-    band: Band,
+    slab: Slab,
     maps: Maps,
     packed: Packed,
     steps: np.ndarray,
@@ -202,7 +202,7 @@ def restore_around(
     _fetch_around(maps, steps, seed)
     nodes, node, visiting, dims = maps.nodes, maps.nodes[seed], -2, len(steps)
     home = maps.node_atoms[node]
-    _move(restored, band.first_node + node, atom)
+    _move(restored, slab.first_node + node, atom)
 
     flooded[0], nodes[seed] = seed, visiting
     done, found = 0, 1
@@ -222,20 +222,20 @@ def restore_around(
                 found += 1
                 _fetch_around(maps, steps, other)
                 continue
-            its_weight, before = maps.marked[np.uint64(edge)] & (WEIGHTS - 1), other < band.own_start
-            if before or other >= band.own_stop:
-                ghost = band.ghosts_before + other if before else band.ghosts_after + other - band.own_stop
+            its_weight, before = maps.marked[np.uint64(edge)] & (WEIGHTS - 1), other < slab.own_start
+            if before or other >= slab.own_stop:
+                ghost = slab.ghosts_before + other if before else slab.ghosts_after + other - slab.own_stop
                 _move(restored, ghost, atom)
             if its_weight > weight or (its_weight == weight and edge > hook):
                 record, far, turn = (
                     counts[RECORDS],
                     maps.node_atoms[across],
-                    (band.number - before) * WEIGHTS + its_weight,
+                    (slab.number - before) * WEIGHTS + its_weight,
                 )
                 counts[RECORDS] += 1
                 row = records[record]
-                row[ID], row[NEAR] = edge + before * band.id_before, atom
-                row[FAR_NODE], row[FAR] = band.first_node + across, band.first_atom + far
+                row[ID], row[NEAR] = edge + before * slab.id_before, atom
+                row[FAR_NODE], row[FAR] = slab.first_node + across, slab.first_atom + far
                 if its_weight == weight:
                     _push(restored, record)
                 else:

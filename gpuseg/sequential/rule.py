@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.runtime.jit import inline, jit
-from gpuseg.runtime.simd import add_vector, copy_vector, crosses_within, vector_length
+from gpuseg.runtime.jit.simd import add_vector, copy_vector, crosses_within, vector_length
 
-TONES = 256
+INTENSITIES = 256
 CELLS_PER_OCTAVE = 256
 CELL_SLACK = 0.995  # the bound falls by less than this factor within a cell
 ROUNDING = 1e-10  # far more than the error in a difference of means
@@ -32,8 +32,12 @@ class Rule(NamedTuple):
 def statistical_rule(name: str, q: float, pixels: int, channels: int) -> Rule:
     adds = name == "psis"
     offset = math.log(2 * channels * pixels**2) if adds else 2 * math.log(6 * pixels)
-    scale = TONES**2 / (2 * min(max(q, 1e-15), 1e60))  # past these, either everything merges or only equal means do
-    octaves = max(pixels, 2 * TONES).bit_length() + 1  # the device rounds a size to float32, which can reach the next
+    scale = INTENSITIES**2 / (
+        2 * min(max(q, 1e-15), 1e60)
+    )  # past these, either everything merges or only equal means do
+    octaves = (
+        max(pixels, 2 * INTENSITIES).bit_length() + 1
+    )  # the device rounds a size to float32, which can reach the next
     bounds, always = _tabulate(adds, scale, offset, octaves)
     return Rule(PSIS if adds else SRM, channels, scale, offset, always, bounds)
 
@@ -45,7 +49,7 @@ def size_rule(size: int) -> Rule:
 
 @inline
 def squared_bound(adds: bool, scale: float, offset: float, size: float) -> float:
-    return scale / size * (offset + (TONES if adds else min(TONES, size)) * math.log(size + 1))
+    return scale / size * (offset + (INTENSITIES if adds else min(INTENSITIES, size)) * math.log(size + 1))
 
 
 @jit
@@ -55,7 +59,7 @@ def _tabulate(adds: bool, scale: float, offset: float, octaves: int) -> tuple[np
         size = (1 << cell // CELLS_PER_OCTAVE) * (1 + cell % CELLS_PER_OCTAVE / CELLS_PER_OCTAVE)
         bounds[cell] = math.sqrt(squared_bound(adds, scale, offset, size))
     always = 0
-    while always < TONES and squared_bound(adds, scale, offset, always + 1.0) > TONES**2:
+    while always < INTENSITIES and squared_bound(adds, scale, offset, always + 1.0) > INTENSITIES**2:
         always += 1
     return bounds, always
 

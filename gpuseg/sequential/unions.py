@@ -1,7 +1,7 @@
 """Regions as unions of atoms. An atom's region is always one look-up away.
 
 A region's number is reused once it has merged into another, so the totals take room only for the regions that exist
-at one time. A picture in bands admits each atom only when the merge order first reaches it.
+at one time. A picture in slabs admits each atom only when the merge order first reaches it.
 """
 
 from typing import Any, NamedTuple

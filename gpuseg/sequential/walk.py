@@ -14,12 +14,12 @@ from numpy.typing import DTypeLike
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import Allocate, aligned, enlarged
 from gpuseg.runtime.jit import inline, inner, prefetch, tight, wide
-from gpuseg.runtime.simd import add_held, lanes_for, lowest_bit, nothing_held, vector_length
+from gpuseg.runtime.jit.simd import add_held, lanes_for, lowest_bit, nothing_held, vector_length
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential import repairs, unions
 from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps, Walked
 from gpuseg.sequential.packing import NOT_PACKED, Packed
-from gpuseg.sequential.repairs import MOVES, NO_EDGE, Band, Restored
+from gpuseg.sequential.repairs import MOVES, NO_EDGE, Restored, Slab
 from gpuseg.sequential.rule import Rule, add_totals, passes, rough_bound, within
 from gpuseg.sequential.unions import ATOMS, NUMBERS, Unions, try_merge
 
@@ -31,11 +31,11 @@ EDGES_AHEAD, PIECES_AHEAD = 512, 256  # how far ahead the lists are fetched
 PIXELS_AN_ATOM = 4  # admitting one takes as long as the work on so many
 NO_BITS = np.uint64(0)  # unsigned, since the compiler assumes that signed sums never wrap
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
-WHOLE_PICTURE = Band()
+WHOLE_PICTURE = Slab()
 
 
 def walk(contraction: Contraction, rule: Rule) -> Walked:
-    """Walk a picture that is one band."""
+    """Walk a picture that is one slab."""
     steps, cores, lists, fetch_maps, _ = contraction
     if not len(lists.edge_ids) + len(lists.piece_ids):
         return Walked(np.arange(len(cores), dtype=np.uint32), np.empty((0, 2), np.uint32))
@@ -57,14 +57,14 @@ class Walker:
         atoms: int,
         atom_room: int,
         region_room: int,
-        bands: int = 1,
+        slabs: int = 1,
         index: DTypeLike = np.uint32,
         allocate: Allocate = aligned,
     ) -> None:
         self._rule, self._allocate, self._width = rule, allocate, rule.channels + 1
         self._steps = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
         self._lanes = lanes_for(rule.channels)
-        self._restored = repairs.nothing_restored(bands, np.dtype(index))
+        self._restored = repairs.nothing_restored(slabs, np.dtype(index))
         self.unions = Unions(
             regions=allocate(atom_room, index),
             following=allocate(atom_room, index),
@@ -73,9 +73,9 @@ class Walker:
             counts=np.array([atoms, 0, 0, 0]),
         )
 
-    def admit(self, band: Band, atoms: np.ndarray, totals: np.ndarray) -> None:
-        """Make a region of each of the band's `atoms`, before any edge or piece names it."""
-        while not unions.admit(self.unions, band.first_atom, atoms, totals, self._width):
+    def admit(self, slab: Slab, atoms: np.ndarray, totals: np.ndarray) -> None:
+        """Make a region of each of the slab's `atoms`, before any edge or piece names it."""
+        while not unions.admit(self.unions, slab.first_atom, atoms, totals, self._width):
             self._add_regions()
 
     def admit_all(self, cores: np.ndarray) -> None:
@@ -89,15 +89,15 @@ class Walker:
         threads.split(admit, len(cores), PIXELS_AN_ATOM * len(cores))
         counts[NUMBERS] = len(cores)
 
-    def has_restored(self, band: Band, weight: int) -> bool:
+    def has_restored(self, slab: Slab, weight: int) -> bool:
         """Whether restored edges wait for this turn, which must then be walked even if its lists are empty."""
-        return bool(self._restored.heads[band.number * WEIGHTS + weight])
+        return bool(self._restored.heads[slab.number * WEIGHTS + weight])
 
-    def walk(self, band: Band, lists: Lists, weights: range, fetch_maps: Callable[[], tuple[Maps, Packed]]) -> None:
-        """Take the band's turns at these weights, which `lists` start with."""
+    def walk(self, slab: Slab, lists: Lists, weights: range, fetch_maps: Callable[[], tuple[Maps, Packed]]) -> None:
+        """Take the slab's turns at these weights, which `lists` start with."""
         cursor, maps, packed = np.array([weights[0], weights[-1], 0, 0, 0, 0]), NO_MAPS, NOT_PACKED
         while stop := _walk_from(
-            self._rule, band, lists, maps, packed, self._steps, self.unions, self._restored, cursor, self._lanes
+            self._rule, slab, lists, maps, packed, self._steps, self.unions, self._restored, cursor, self._lanes
         ):
             if stop == WANTS_MAPS:
                 maps, packed = fetch_maps()
@@ -192,7 +192,7 @@ def _walk_lists(
 ) -> int:
     """Walk one weight's edges and pieces, up to the id `until` or a piece that fails. Return the next piece's hook.
 
-    `regions` are the band's.
+    `regions` are the slab's.
     """
     edge_stop, piece_stop = lists.starts[0, cursor[WEIGHT] + 1], lists.starts[1, cursor[WEIGHT] + 1]
     piece, start, apart = cursor[PIECE], cursor[BATCH_START], np.uint64(cursor[APART])
@@ -234,7 +234,7 @@ def _wanted(maps: Maps, state: Unions, restored: Restored) -> int:
 @tight
 def _walk_from(
     rule: Rule,
-    band: Band,
+    slab: Slab,
     lists: Lists,
     maps: Maps,
     packed: Packed,
@@ -245,9 +245,9 @@ def _walk_from(
     lanes: Any,
 ) -> int:
     """Go on from `cursor`, to the end or until a repair wants something, and say which."""
-    regions, own_regions = state.regions, state.regions[band.first_atom :]
+    regions, own_regions = state.regions, state.regions[slab.first_atom :]
     for weight in range(cursor[WEIGHT], cursor[LAST_WEIGHT] + 1):
-        cursor[WEIGHT], turn = weight, band.number * WEIGHTS + weight
+        cursor[WEIGHT], turn = weight, slab.number * WEIGHTS + weight
         if restored.heads[turn]:
             repairs.open_turn(restored, turn, regions)
         elif cursor[UNSCREENED] == lists.starts[0, weight + 1] and cursor[PIECE] == lists.starts[1, weight + 1]:
@@ -266,7 +266,7 @@ def _walk_from(
                 near, far = repairs.take(restored)
             if hook == now:
                 # Either the piece failed, or it hooks onto a repaired node, and `near` is that node's atom.
-                home = band.first_atom + wide(lists.piece_atoms[piece] & (SECOND_END - 1))
+                home = slab.first_atom + wide(lists.piece_atoms[piece] & (SECOND_END - 1))
                 fits = due == now and regions[near] == regions[home]
                 if (
                     not fits
@@ -276,7 +276,7 @@ def _walk_from(
                     state.counts[ATOMS] += 1
                     unions.found_region(state, atom, lists.piece_totals, piece, len(lanes))
                     seed = now // len(steps) + (steps[now % len(steps)] if lists.piece_atoms[piece] & SECOND_END else 0)
-                    repairs.restore_around(restored, band, maps, packed, steps, seed, atom, weight, now)
+                    repairs.restore_around(restored, slab, maps, packed, steps, seed, atom, weight, now)
                     near, far = near if due == now else home, atom
                 cursor[PIECE] += 1
             if far != near:

@@ -11,8 +11,8 @@ from skimage import data
 
 import gpuseg
 from gpuseg import backends
-from gpuseg.data.limits import MAX_PIXELS_IN_BANDS
-from gpuseg.data.tones import Tones
+from gpuseg.data.intensities import Intensities
+from gpuseg.data.limits import MAX_PIXELS_IN_SLABS
 from gpuseg.methods import merging
 from tests import reference
 from tests.emulator.modules import KernelFault, build
@@ -23,7 +23,7 @@ VARIANTS = [
     *((path.stem, {}) for path in sorted(KERNELS.glob("*.cu"))),
     ("contraction", {"CHANNELS": 0, "DIMS": 2, "KEY": "u32", "SUM": "u32"}),
     ("contraction", {"CHANNELS": 200, "DIMS": 3, "KEY": "u64", "SUM": "u64"}),
-    ("tones", {"SAMPLE": "u64"}),
+    ("intensities", {"SAMPLE": "u64"}),
     ("regions", {"SAMPLE": "float", "TOTAL": "double"}),
 ]
 
@@ -86,14 +86,16 @@ def test_wide_keys_and_sums(monkeypatch):
 
 
 @pytest.mark.usefixtures("cupy")
-@pytest.mark.parametrize("pixels", [2**31, MAX_PIXELS_IN_BANDS])
-def test_a_band_takes_the_rule_of_a_huge_picture(pixels):
+@pytest.mark.parametrize("pixels", [2**31, MAX_PIXELS_IN_SLABS])
+def test_a_slab_takes_the_rule_of_a_huge_picture(pixels):
     values, rule = data.astronaut()[None, ::9, ::7], merging.rule_for(merging.Options(), 2000, pixels, 3)
 
     def labels_on(backend):
         with backend.working_on(values):
-            tones = Tones(backend.to_device(values), None, pixels)
-            return backend.to_host(merging.merge(tones, merging.edge_map(tones, 0, backend), rule, True, backend)[0])
+            intensities = Intensities(backend.to_device(values), None, pixels)
+            return backend.to_host(
+                merging.merge(intensities, merging.edge_map(intensities, 0, backend), rule, True, backend)[0]
+            )
 
     expected = labels_on(backends.load_cpu())
     assert expected.max() > 1

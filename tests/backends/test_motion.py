@@ -44,10 +44,10 @@ def matched(now, before, guide, shift, radius, block):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("shift", "radius", "tones"), [(1, 3, 256), (0, 0, 256), (1, 1, 3)])
-def test_match(stages, shape, shift, radius, tones):
+@pytest.mark.parametrize(("shift", "radius", "intensities"), [(1, 3, 256), (0, 0, 256), (1, 1, 3)])
+def test_match(stages, shape, shift, radius, intensities):
     rng = np.random.default_rng(radius)
-    now, before = rng.integers(0, tones, (2, *shape, 4), np.uint8)
+    now, before = rng.integers(0, intensities, (2, *shape, 4), np.uint8)
     guide = rng.integers(-7, 8, (*(-(-length // (4 << shift)) for length in shape), 4), np.int32)
     field = stages.to_host(stages.motion.match(*map(stages.to_device, (now, before, guide)), shift, radius))
     for block in np.ndindex(field.shape[:3]):
@@ -79,9 +79,9 @@ def test_probe(stages, shape, channels, factor, side):
     cells, last = np.indices(found.basins.shape), np.reshape(shape, (3, 1, 1, 1)) - 1
     pixels = np.minimum(side * cells + (cells.sum(0) - cells) % side, last)
     steps = field[*pixels // (4 * factor)][..., :3]
-    tones = np.stack([values[*pixels][..., group].sum(-1) // len(group) for group in folded(channels)], -1)
+    intensities = np.stack([values[*pixels][..., group].sum(-1) // len(group) for group in folded(channels)], -1)
     assert_array_equal(stages.to_host(found.basins), basins[*pixels])
-    assert_array_equal(stages.to_host(found.traits), np.concatenate([tones, np.clip(STILL + steps, 0, 255)], -1))
+    assert_array_equal(stages.to_host(found.traits), np.concatenate([intensities, np.clip(STILL + steps, 0, 255)], -1))
     earlier = before[*np.clip(pixels + factor * np.moveaxis(steps, -1, 0), 0, last)]
     keys = basins[*pixels].astype(np.int64) << 32 | earlier
     assert_array_equal(np.sort(found.keys.repeat(found.counts)), np.sort(keys, None))

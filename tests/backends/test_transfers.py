@@ -99,7 +99,7 @@ def test_a_host_pictures_own_stream_waits_for_initial(emulator, queue):
     assert_array_equal(tree.basins, gpuseg.hierarchy(image, initial=image // 64, backend="cpu").basins)
 
 
-def test_the_threads_of_bands_wait_for_a_mask(emulator, queue):
+def test_the_threads_of_slabs_wait_for_a_mask(emulator, queue):
     image = np.random.default_rng(0).integers(0, 256, (90, 40), np.uint8)
     source = ArraySource(image, still_being_written(emulator, queue, image > 30), None, False)
     with ThreadPoolExecutor(1) as pool:

@@ -7,7 +7,7 @@ from PIL import Image
 
 import gpuseg
 from tests.commands import blocks, files_in, report_of, save_pictures
-from tests.trees import pictures
+from tests.hierarchy import pictures
 
 ONLY_CUTS = ("--no-contours", "--no-tree", "--no-sheet")
 

@@ -13,7 +13,7 @@ from PIL import Image
 import gpuseg
 from gpuseg import backends, cli
 from gpuseg.cli import warmup
-from gpuseg.runtime import caching
+from gpuseg.runtime.jit import caching
 from tests.commands import COMMAND, files_in, save_pictures
 
 

@@ -18,7 +18,7 @@ import gpuseg
 from gpuseg.data import rings
 from gpuseg.data.geometry import Geometry
 from gpuseg.io import polygons
-from gpuseg.jobs import measuring
+from gpuseg.jobs.outputs.measurements import Measurements
 from tests.commands import blocks, files_in, report_of, save_pictures
 
 MAP = rasterio.Affine(10, 0, 500_000, 0, -20, 4_000_000)
@@ -113,13 +113,13 @@ def test_each_cut_gets_its_own_outputs(run, tmp_path):
 
 def test_a_missing_extra_is_told_before_any_work(run, tmp_path, monkeypatch):
     save_pictures(tmp_path, ["a.png", "b.png"])
-    monkeypatch.setattr(measuring, "find_spec", lambda name: None)
+    monkeypatch.setattr("gpuseg.jobs.outputs.measurements.find_spec", lambda name: None)
     ran = run("segment", ".", "-o", "out", "--polygons")
     assert ran.status == 2 and len(ran.errors) == 1 and "geo extra" in ran.errors[0]
 
 
 @pytest.mark.parametrize("occlusion", [False, True])
-def test_bands_write_what_the_whole_picture_does(tmp_path, monkeypatch, occlusion):
+def test_slabs_write_what_the_whole_picture_does(tmp_path, monkeypatch, occlusion):
     monkeypatch.setattr(polygons, "_NUMBERS_AT_ONCE", 300)
     monkeypatch.setattr(rings, "REGIONS_AT_ONCE", 4)
     pixels = blocks(3, (90, 100, 3))
@@ -127,14 +127,14 @@ def test_bands_write_what_the_whole_picture_does(tmp_path, monkeypatch, occlusio
     geometry = Geometry(MAP[:6], rasterio.CRS.from_epsg(32633).wkt, spacing=(20, 10))
     image = SimpleNamespace(shape=labels.shape, channels=range(3), times=1, geometry=geometry)
     work = SimpleNamespace(image=image, output=lambda suffix: tmp_path / f"a{suffix}")
-    with measuring.Measurements(work, True, True, ".whole") as measurements:
+    with Measurements(work, True, True, ".whole") as measurements:
         measurements.add(labels, pixels)
-    with measuring.Measurements(work, True, True, ".bands") as measurements:
-        add = measurements.in_bands(labels.max(), not occlusion)
+    with Measurements(work, True, True, ".slabs") as measurements:
+        add = measurements.in_slabs(labels.max(), not occlusion)
         for top in range(0, 90, 7):
             add(labels[top : top + 7], pixels[top : top + 7])
-    assert (tmp_path / "a.bands.regions.csv").read_bytes() == (tmp_path / "a.whole.regions.csv").read_bytes()
-    whole, bands = (read_package(tmp_path / f"a.{way}.polygons.gpkg") for way in ("whole", "bands"))
-    order = np.argsort(bands[2]["label"].to_numpy())
-    assert whole[2].equals(bands[2].iloc[order].reset_index(drop=True))
-    assert shapely.equals_exact(whole[1], bands[1][order]).all() and len(order) > 9
+    assert (tmp_path / "a.slabs.regions.csv").read_bytes() == (tmp_path / "a.whole.regions.csv").read_bytes()
+    whole, slabs = (read_package(tmp_path / f"a.{way}.polygons.gpkg") for way in ("whole", "slabs"))
+    order = np.argsort(slabs[2]["label"].to_numpy())
+    assert whole[2].equals(slabs[2].iloc[order].reset_index(drop=True))
+    assert shapely.equals_exact(whole[1], slabs[1][order]).all() and len(order) > 9

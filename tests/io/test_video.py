@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 from gpuseg import InputError
-from gpuseg.jobs.ranges import clip_range
+from gpuseg.jobs.tasks.settings import clip_range
 from tests.clips import decode, moving_disc, write_clip
 
 av = pytest.importorskip("av")

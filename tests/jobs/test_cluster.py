@@ -15,7 +15,7 @@ import gpuseg
 from gpuseg import backends
 from gpuseg.jobs.job import Reading, make_job
 from gpuseg.jobs.plan import plan
-from gpuseg.methods.frames import GPU_WORKERS
+from gpuseg.methods.video.frames import GPU_WORKERS
 from tests.commands import files_in, report_of, save_pictures
 
 distributed = pytest.importorskip("distributed")
@@ -35,9 +35,9 @@ def cluster():
 
 def die_while_writing(name, marker):
     """Run on each worker: the first to have written the labels of `name` is killed before they take their place."""
-    from gpuseg.jobs import segmenting
+    from gpuseg.jobs.tasks import segment as segment_task
 
-    write = segmenting.write_labels
+    write = segment_task.write_labels
 
     def write_and_die(path, *arguments):
         write(path, *arguments)
@@ -45,7 +45,7 @@ def die_while_writing(name, marker):
             marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)
 
-    segmenting.write_labels = write_and_die
+    segment_task.write_labels = write_and_die
 
 
 def test_a_job_outlives_a_killed_worker(run, tmp_path, cluster):
@@ -76,7 +76,7 @@ def test_workers_find_files_that_were_named_from_another_folder(run, tmp_path, c
 
 @pytest.mark.parametrize(("backend", "most"), [("auto", GPU_WORKERS[1]), ("cpu", 64)])
 def test_a_worker_of_many_threads_limits_the_files_on_its_gpu(monkeypatch, backend, most):
-    from gpuseg.jobs import cluster
+    from gpuseg.jobs.scheduling import cluster
 
     monkeypatch.setattr(backends, "status", lambda: SimpleNamespace(usable=True))
     worker = SimpleNamespace(state=SimpleNamespace(nthreads=64), memory_manager=SimpleNamespace(memory_limit=None))
@@ -98,7 +98,7 @@ class Lethal:
 
 
 def test_a_file_that_kills_every_worker_fails_in_the_end(tmp_path, cluster):
-    from gpuseg.jobs.cluster import run_on_cluster
+    from gpuseg.jobs.scheduling.cluster import run_on_cluster
 
     save_pictures(tmp_path, ["a.png"])
     outcomes, items = [], plan([tmp_path / "a.png"], tmp_path / "out").items

@@ -7,7 +7,7 @@ from PIL import Image
 
 import gpuseg
 from gpuseg.io.video import decoding, open_clip
-from gpuseg.jobs.ranges import clip_settings
+from gpuseg.jobs.tasks.settings import clip_settings
 from tests.clips import write_clip
 from tests.commands import blocks, report_of
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gpuseg.jobs.job import Reading, make_job
 from gpuseg.jobs.plan import plan
-from gpuseg.jobs.running import run_here
-from gpuseg.jobs.turns import Turns
+from gpuseg.jobs.scheduling.running import run_here
+from gpuseg.jobs.scheduling.slots import Turns
 from gpuseg.runtime import threads
 from tests.commands import save_pictures
 

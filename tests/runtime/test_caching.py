@@ -8,8 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from gpuseg.runtime import caching
-from gpuseg.runtime.jit import jit
+from gpuseg.runtime.jit import caching, jit
 
 
 def double(value):

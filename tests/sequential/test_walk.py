@@ -9,7 +9,7 @@ from gpuseg import backends
 from gpuseg.sequential.walk import Walker
 from tests import reference
 
-pytestmark = pytest.mark.usefixtures("banding")
+pytestmark = pytest.mark.usefixtures("whole_and_in_slabs")
 
 
 def specks_on_a_ramp(seed, shape):

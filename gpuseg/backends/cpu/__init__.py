@@ -12,12 +12,12 @@ from gpuseg.backends.cpu import (
     edges,
     gradients,
     halving,
+    intensities,
     motion,
     painting,
     phases,
     polishing,
     regions,
-    tones,
     tracking,
 )
 from gpuseg.backends.interface import Backend
@@ -45,7 +45,7 @@ BACKEND = Backend(
     to_device=to_device,
     to_host=on_host,
     all_to_host=all_to_host,
-    tones=tones,
+    intensities=intensities,
     edges=edges,
     phases=phases,
     regions=regions,

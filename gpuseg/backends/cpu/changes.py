@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuseg.runtime.jit import inline
-from gpuseg.runtime.simd import lowest_bit, marked_bits
+from gpuseg.runtime.jit.simd import lowest_bit, marked_bits
 
 
 @inline

@@ -9,13 +9,13 @@ from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit
 
 BLOCK_PIXELS = 2048
-POWERS = np.arange(256, dtype=np.int64) ** 2 << 32 | np.arange(256)  # a tone's square, and itself
+POWERS = np.arange(256, dtype=np.int64) ** 2 << 32 | np.arange(256)  # an intensity's square, and itself
 
 
 def histograms(
     labels: np.ndarray, count: int, values: np.ndarray, cells: np.ndarray, bins: int, factor: int = 1
 ) -> np.ndarray:
-    """(regions, channels, bins). `cells` maps the tones of the first channels of `values`, which may be a grid."""
+    """(regions, channels, bins). `cells` maps intensities in the first channels of `values`, which may be a grid."""
     arguments = flat(values), values.shape, cells, factor
     return _summed(_histograms, labels, (count, len(cells), bins), *arguments)
 
@@ -28,7 +28,7 @@ def cooccurrences(
 
 
 def moments(labels: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
-    """(regions, channels, 2): the sums of the tones and of their squares."""
+    """(regions, channels, 2): the sums of the intensities and of their squares."""
     return _summed(_moments, labels, (count, values.shape[3], 2), flat(values))
 
 

@@ -1,44 +1,44 @@
-"""The edge map: every edge's weight, from the tones or from their averages."""
+"""The edge map: every edge's weight, from the intensities or from their averages."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpuseg.data.tones import Tones
+from gpuseg.data.intensities import Intensities
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
 from gpuseg.runtime.jit import flat, flat_mask, inline, inner, jit
-from gpuseg.runtime.simd import lanes_for, vector_length
+from gpuseg.runtime.jit.simd import lanes_for, vector_length
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import MISSING, steps_of
 from gpuseg.sequential.windows import columns_in_window, radii, wide_averages
 
 BLOCK_PIXELS = 2048
-BAND_ROWS = 64
+SLAB_ROWS = 64
 MOST_COLUMNS = 48  # in a window; past that, `wide_averages` is faster
 
 
-def edge_map(tones: Tones, delta: int) -> np.ndarray:
-    shape, steps = tones.values.shape, steps_of(tones.values.shape)
-    pixels = tones.values.size // shape[-1]
-    keep = flat_mask(tones.mask)
-    guide = flat(averages(tones, delta) if delta else tones.values)
+def edge_map(intensities: Intensities, delta: int) -> np.ndarray:
+    shape, steps = intensities.values.shape, steps_of(intensities.values.shape)
+    pixels = intensities.values.size // shape[-1]
+    keep = flat_mask(intensities.mask)
+    guide = flat(averages(intensities, delta) if delta else intensities.values)
     with stage("weights"):
         edges, lanes = aligned(pixels * len(steps), np.uint16), lanes_for(shape[-1])
         threads.split(partial(_weigh, guide, keep, steps, edges, lanes), pixels, pixels)
     return edges
 
 
-def averages(tones: Tones, delta: int) -> np.ndarray:
+def averages(intensities: Intensities, delta: int) -> np.ndarray:
     """Each sample's mean over the unmasked pixels within Manhattan distance `delta`, rounded half up."""
-    values, shape = tones.values, tones.values.shape
+    values, shape = intensities.values, intensities.values.shape
     depth, height, _, channels = shape
     with stage("averages"):
         if columns_in_window(shape, delta) > MOST_COLUMNS:
-            return wide_averages(values, tones.mask, delta)
-        keep = np.ones(shape[:3], np.uint8) if tones.mask is None else tones.mask.view(np.uint8)
-        if tones.mask is not None:
+            return wide_averages(values, intensities.mask, delta)
+        keep = np.ones(shape[:3], np.uint8) if intensities.mask is None else intensities.mask.view(np.uint8)
+        if intensities.mask is not None:
             values = values * keep[..., None]
         window = min(sum(2 * r * (r + 1) + 1 for r in radii(delta, depth)), keep.size)
         # Column sums may wrap: their differences are right as long as a whole window's sum fits.
@@ -117,12 +117,12 @@ def _average(
 ) -> None:
     depth, height, width, _ = shape
     channels = len(lanes) - 1
-    band = min(max(BAND_ROWS, 4 * delta), height)
-    sums, counts = np.empty((band, width * channels), kind.dtype), np.empty((band, width), kind.dtype)
-    columns = np.empty((min(band + 2 * delta, height) + 1, width * channels), kind.dtype)
+    slab = min(max(SLAB_ROWS, 4 * delta), height)
+    sums, counts = np.empty((slab, width * channels), kind.dtype), np.empty((slab, width), kind.dtype)
+    columns = np.empty((min(slab + 2 * delta, height) + 1, width * channels), kind.dtype)
     while start < stop:
         z, top = divmod(start, height)
-        rows = min(band, height - top, stop - start)
+        rows = min(slab, height - top, stop - start)
         sums[:], counts[:] = 0, 0
         for plane in range(max(z - delta, 0), min(z + delta + 1, depth)):
             radius, offset = delta - abs(plane - z), plane * height * width

@@ -1,6 +1,6 @@
 """Fixed-point gradients on a reduced grid.
 
-Planes are uint16 (channels, depth, height, width). A cell holds 1 + 128 · tone, or 0 if all its pixels are masked.
+Planes are uint16 (channels, depth, height, width). A cell holds 1 + 128 · intensity, or 0 if all its pixels are masked.
 """
 
 import math

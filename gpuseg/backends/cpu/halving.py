@@ -11,12 +11,12 @@ import numpy as np
 
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit
-from gpuseg.runtime.simd import lanes_for
+from gpuseg.runtime.jit.simd import lanes_for
 from gpuseg.sequential.contraction import MISSING
 
 
 def halve(values: np.ndarray, strides: tuple[int, ...]) -> np.ndarray:
-    """The anchors' tones after a blur by 1, 2, 1 along each halved axis, rounded half up. The border repeats."""
+    """The anchors' intensities after a blur by 1, 2, 1 along each halved axis, rounded half up. The border repeats."""
     *shape, channels = values.shape
     halved = np.empty((*(-(-length // stride) for length, stride in zip(shape, strides, strict=True)), channels), "u1")
     arguments = flat(values), values.shape, strides, lanes_for(channels), halved

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backends.cpu.tiles import NodeTables, contract_tiles, is_one_tile
-from gpuseg.data.tones import Tones
+from gpuseg.data.intensities import Intensities
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
 from gpuseg.runtime.jit import inline, jit, prefetch, tight, wide
-from gpuseg.runtime.simd import lanes_for, lower_to, lowest_bit, marked_bits
+from gpuseg.runtime.jit.simd import lanes_for, lower_to, lowest_bit, marked_bits
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import (
     BETWEEN_ATOMS,
@@ -40,10 +40,16 @@ class Canvas(NamedTuple):
     tables: NodeTables
 
 
-def contract(tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO) -> Contraction:
+def contract(
+    intensities: Intensities, edges: np.ndarray, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO
+) -> Contraction:
     with stage("contraction"):
-        nodes, tables = contract_tiles(tones, edges, rule, zero_merges, halo)
-    canvas, marked, steps = Canvas(nodes.reshape(tones.values.shape[:3]), tables), edges, steps_of(tones.values.shape)
+        nodes, tables = contract_tiles(intensities, edges, rule, zero_merges, halo)
+    canvas, marked, steps = (
+        Canvas(nodes.reshape(intensities.values.shape[:3]), tables),
+        edges,
+        steps_of(intensities.values.shape),
+    )
     with stage("sort"):
         lists = (
             NO_LISTS if is_one_tile(canvas.nodes.shape, halo) else _list(marked, steps, nodes, tables, rule.channels)

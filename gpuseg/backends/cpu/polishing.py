@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.runtime.jit import flat, inline, jit
-from gpuseg.runtime.simd import lanes_for
+from gpuseg.runtime.jit.simd import lanes_for
 
 
 def polish(labels: np.ndarray, values: np.ndarray, means: np.ndarray, pull: int) -> None:

@@ -9,7 +9,7 @@ from gpuseg.data.runs import DIFFERENCES, MOMENTS, PIVOT, SQUARES, moment_type, 
 from gpuseg.data.tallies import AREA, COORDINATE_SUMS, GREATEST, LEAST, Tallies, blank_tallies
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit, tight
-from gpuseg.runtime.simd import lanes_for, vector_length
+from gpuseg.runtime.jit.simd import lanes_for, vector_length
 
 BLOCK_PIXELS = 1 << 19  # whose comparisons stay in the cache
 

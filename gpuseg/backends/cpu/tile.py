@@ -17,7 +17,7 @@ import numpy as np
 from gpuseg.backends.cpu.tile_edges import LEAVES, Place, fetch_ahead, line_start
 from gpuseg.runtime.jit import choose, inline, inner, jit, wide
 from gpuseg.sequential.contraction import LARGEST_PIECE
-from gpuseg.sequential.rule import BY_SIZE, CELL_SLACK, TONES, Rule, add_totals, passes, rough_bound, within
+from gpuseg.sequential.rule import BY_SIZE, CELL_SLACK, INTENSITIES, Rule, add_totals, passes, rough_bound, within
 
 ROOM = 1 << 14  # pixels, so that an entry fits 16 bits
 NOBODY = 2 * ROOM  # an empty region, whose joining changes nothing
@@ -156,7 +156,7 @@ def tabulate_allowances(scratch: Scratch, rule: Rule) -> None:
     """For each size, the squared gap that lets a region join another for certain, or an atom as a guess."""
     for size in range(LARGEST_PIECE + 2):
         if size <= min(rule.always, LARGEST_PIECE):
-            certain = guessed = TONES**2.0
+            certain = guessed = INTENSITIES**2.0
         elif size > LARGEST_PIECE or rule.kind == BY_SIZE:
             certain = guessed = -1.0
         else:

@@ -9,11 +9,11 @@ import numpy as np
 from gpuseg.backends.cpu import tile, tile_edges
 from gpuseg.backends.cpu.tile import FOUNDED, ROOM, UNLISTED, Scratch
 from gpuseg.backends.cpu.tile_edges import Place, fetch_ahead, line_start
-from gpuseg.data.tones import Tones
+from gpuseg.data.intensities import Intensities
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
 from gpuseg.runtime.jit import fetch_add, flat, flat_mask, inline, inner, jit, wide
-from gpuseg.runtime.simd import lanes_for
+from gpuseg.runtime.jit.simd import lanes_for
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, HOOK, HOOK_FROM_SECOND, Halo, cut_up, own_pixels, steps_of
 from gpuseg.sequential.rule import Rule, copy_totals
 
@@ -31,18 +31,18 @@ class NodeTables(NamedTuple):
 
 
 def contract_tiles(
-    tones: Tones, edges: np.ndarray, rule: Rule, zero_merges: bool, halo: Halo
+    intensities: Intensities, edges: np.ndarray, rule: Rule, zero_merges: bool, halo: Halo
 ) -> tuple[np.ndarray, NodeTables]:
     """Find each pixel's node, and mark the hooks and the edges between atoms in `edges`.
 
     `zero_merges` says that an edge of weight 0 joins equal pixels. Those all merge, in whatever order.
     """
-    shape = tones.values.shape[:3]
+    shape = intensities.values.shape[:3]
     (corner, end, sides, grid), pixels = _tiling(shape, halo, TILE_PIXELS), math.prod(shape)
-    keep, workers, width = flat_mask(tones.mask), threads.available(pixels), rule.channels + 1
+    keep, workers, width = flat_mask(intensities.mask), threads.available(pixels), rule.channels + 1
     nodes, counters = aligned(pixels, np.int32), np.zeros(3, np.int64)
     spare = workers * math.prod(sides)  # what the tiles in progress may add
-    source = flat(tones.values), keep, edges, steps_of(shape), corner, end, sides, grid
+    source = flat(intensities.values), keep, edges, steps_of(shape), corner, end, sides, grid
     merging = rule, zero_merges, is_one_tile(shape, halo), lanes_for(rule.channels)
     ghosts = _ghosts(keep, own_pixels(shape, halo), nodes) if any(halo) else 0
     tables = _allocate(pixels // 3 + ghosts + spare, pixels // 12 + ghosts + spare, width)

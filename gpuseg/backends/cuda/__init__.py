@@ -10,12 +10,12 @@ from gpuseg.backends.cuda import (
     edges,
     gradients,
     halving,
+    intensities,
     motion,
     painting,
     phases,
     polishing,
     regions,
-    tones,
     tracking,
 )
 from gpuseg.backends.cuda.runtime import working_on
@@ -29,7 +29,7 @@ BACKEND = Backend(
     to_device=to_device,
     to_host=to_host,
     all_to_host=all_to_host,
-    tones=tones,
+    intensities=intensities,
     edges=edges,
     phases=phases,
     regions=regions,

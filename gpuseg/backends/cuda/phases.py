@@ -10,8 +10,8 @@ from gpuseg.backends.cuda.rounds import Forest
 from gpuseg.backends.cuda.runtime import kernels
 from gpuseg.backends.cuda.sorting import BINS, EdgeSort
 from gpuseg.backends.cuda.transfers import Parcel, fetch, to_device
+from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array
-from gpuseg.data.tones import Tones
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import NO_HALO, NO_LISTS, WEIGHTS, Contraction, Halo, Lists, Maps, Walked, steps_of
 from gpuseg.sequential.numbering import NO_PIXEL, rank_regions
@@ -25,13 +25,15 @@ class Canvas(NamedTuple):
     node_atoms: Array
 
 
-def contract(tones: Tones, edges: Array, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO) -> Contraction:
-    shape = tones.values.shape[:3]
+def contract(
+    intensities: Intensities, edges: Array, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO
+) -> Contraction:
+    shape = intensities.values.shape[:3]
     canvas = nodes, node_atoms = Canvas(cupy.empty(shape, np.int32), cupy.empty(shape, np.uint32).ravel())
     # Each round at least doubles every small component, so by size the rounds leave the host nothing.
     rounds = max(rule.always, 1).bit_length() if rule.kind == BY_SIZE else ROUNDS
     with runtime.lane() as lane, stage("contraction"):
-        forest, marked = Forest(lane, tones, edges, rule, zero_merges, halo, rounds, nodes, node_atoms), edges
+        forest, marked = Forest(lane, intensities, edges, rule, zero_merges, halo, rounds, nodes, node_atoms), edges
         if rule.kind == BY_SIZE:
             _, node_count, atoms = forest.counts()
             cores, lists = np.zeros((atoms, 1), np.uint32), NO_LISTS

@@ -6,8 +6,8 @@ import numpy as np
 from gpuseg.backends.cuda.runtime import BLOCK, Lane, c_type, kernels
 from gpuseg.backends.cuda.sorting import BINS
 from gpuseg.backends.cuda.transfers import fetch
+from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array
-from gpuseg.data.tones import Tones
 from gpuseg.runtime.jit import jit
 from gpuseg.sequential.contraction import Halo, own_pixels
 from gpuseg.sequential.rule import CELLS_PER_OCTAVE, PSIS, Rule
@@ -21,7 +21,7 @@ STRUCT_WORDS, SUMMARY_WORDS, BOUND_WORDS = 32, 320, 32 * CELLS_PER_OCTAVE  # of 
 # The members of the kernels' struct Forest, in its order. Each is one word, and a test checks their places.
 MEMBERS = (
     *("pixels", "width", "plane", "always", "adds", "zero_merges", "cells", "own_start", "own_stop"),
-    *("tones", "mask", "edges"),
+    *("intensities", "mask", "edges"),
     *("component", "folded", "target", "first", "state", "records", "seal", "cores", "early", "even_live", "odd_live"),
     *("nodes", "node_atoms", "lengths", "bounds"),
 )
@@ -36,7 +36,7 @@ class Forest:
     def __init__(
         self,
         lane: Lane,
-        tones: Tones,
+        intensities: Intensities,
         edges: Array,
         rule: Rule,
         zero_merges: bool,
@@ -45,8 +45,8 @@ class Forest:
         nodes: Array,
         node_atoms: Array,
     ) -> None:
-        _, height, width, _ = tones.values.shape
-        pixels, own, self.rounds = nodes.size, own_pixels(tones.values.shape, halo), rounds
+        _, height, width, _ = intensities.values.shape
+        pixels, own, self.rounds = nodes.size, own_pixels(intensities.values.shape, halo), rounds
         self.channels = rule.channels
         key = np.dtype(np.uint32 if edges.size <= MOST_NARROW_EDGES else np.uint64)
         self.sum = np.dtype(np.uint32 if pixels <= MOST_NARROW_PIXELS or not self.channels else np.uint64)
@@ -60,7 +60,13 @@ class Forest:
             "state": cupy.empty(pixels, np.uint8),
             "records": cupy.empty(pixels * 2 * words, np.uint64),
             "seal": cupy.empty(pixels, np.uint64) if self.channels else None,
-            **{"tones": tones.values, "mask": tones.mask, "edges": edges, "nodes": nodes, "node_atoms": node_atoms},
+            **{
+                "intensities": intensities.values,
+                "mask": intensities.mask,
+                "edges": edges,
+                "nodes": nodes,
+                "node_atoms": node_atoms,
+            },
         }
         self.atoms = self._arrays["component"]  # each pixel's atom, once the kernels have run
 
@@ -69,7 +75,7 @@ class Forest:
             block = cupy.empty(STRUCT_WORDS + SUMMARY_WORDS + BOUND_WORDS, np.int64)
             lane.kept[Forest] = block, block[STRUCT_WORDS:][:SUMMARY_WORDS].view(np.uint32)
         self.struct, self.summary = lane.kept[Forest]
-        bounds = rule.bounds[:BOUND_WORDS]  # those of a picture in bands go on, to sizes that no band has
+        bounds = rule.bounds[:BOUND_WORDS]  # those of a picture in slabs go on, to sizes that no slab has
         members = {name: 0 if array is None else array.data.ptr for name, array in self._arrays.items()} | {
             **{"pixels": pixels, "width": width, "plane": height * width, "cells": len(bounds)},
             **{"always": rule.always, "adds": rule.kind == PSIS, "zero_merges": zero_merges},

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.backends.interface.intensities import Toning
 from gpuseg.backends.interface.labels import Adjacency, Measuring, Tracking
 from gpuseg.backends.interface.merging import Edges, Phases
 from gpuseg.backends.interface.motion import Motion
 from gpuseg.backends.interface.superpixels import Crossings, Halving, Polishing
-from gpuseg.backends.interface.tones import Toning
 from gpuseg.backends.interface.trees import Colours, Counting, Gradients, Painting
 from gpuseg.data.picture import Array
 
@@ -29,7 +29,7 @@ class Backend:
     to_host: Callable[[Array], np.ndarray]
     all_to_host: Callable[[list[Array]], list[np.ndarray]]
 
-    tones: Toning
+    intensities: Toning
     edges: Edges
     phases: Phases
     regions: Measuring

@@ -4,22 +4,24 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array
-from gpuseg.data.tones import Tones
 from gpuseg.sequential.contraction import NO_HALO, Contraction, Halo, Walked
 from gpuseg.sequential.rule import Rule
 
 
 class Edges(Protocol):
-    def edge_map(self, tones: Tones, delta: int) -> Array: ...
+    def edge_map(self, intensities: Intensities, delta: int) -> Array: ...
 
-    def averages(self, tones: Tones, delta: int) -> Array: ...
+    def averages(self, intensities: Intensities, delta: int) -> Array: ...
 
 
 class Phases(Protocol):
     """The first and the last of contract, walk and paint."""
 
-    def contract(self, tones: Tones, edges: Array, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO) -> Contraction:
+    def contract(
+        self, intensities: Intensities, edges: Array, rule: Rule, zero_merges: bool, halo: Halo = NO_HALO
+    ) -> Contraction:
         """Settle what can be settled in parallel. It adds its marks to `edges`.
 
         The edges within a halo must be MISSING. Those that leave the first halo may be listed or not.

@@ -1,6 +1,6 @@
 """The stages that find where a frame's pixels were in the frame before.
 
-A *sketch* is a reduced frame: uint8 (depth, height, width, 4), with three tones and then 1, or four zeros where masked.
+A *sketch* is a reduced frame: uint8 (depth, height, width, 4), with three intensities and then 1, or 0s where masked.
 A *field* is int32 (depth, height, width, 4), for the blocks of a sketch: the step back along z, y and x, in cells, and
 the sum of absolute differences that it leaves in the block's window.
 """
@@ -22,7 +22,7 @@ class Probes(NamedTuple):
     """One pixel from each cell of a grid."""
 
     basins: Array  # int32 (depth, height, width)
-    traits: Array  # uint8 (depth, height, width, 6): three tones, and the step back plus STILL
+    traits: Array  # uint8 (depth, height, width, 6): three intensities, and the step back plus STILL
     keys: np.ndarray  # basin · 2³² + the basin of the frame before, in any order and perhaps repeated
     counts: np.ndarray
 

@@ -63,7 +63,7 @@ class ImageFile:
         limits.check_size(
             self.chunk_height * prod(self.shape[1:]), len(choices.channels) if choices.channels else stored
         )
-        limits.check_size_in_bands(prod(self.shape))
+        limits.check_size_in_slabs(prod(self.shape))
         self._choose_channels(stored, choices.channels)
         self.rgb = colours.is_rgb(layout) and sorted(self.channels) == [0, 1, 2]
         self._alpha_verdicts: dict[int, bool] = {}

@@ -68,7 +68,7 @@ class _Readers:
 
 @lru_cache(maxsize=2)
 def _shared_readers(opener: Opener) -> _Readers:
-    """A worker unpickles a source for every band, and opening a mosaic can take longer than reading one."""
+    """A worker unpickles a source for every slab, and opening a mosaic can take longer than reading one."""
     return _Readers(opener)
 
 

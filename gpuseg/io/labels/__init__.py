@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from gpuseg.data.geometry import Geometry
 from gpuseg.io import atomic
 from gpuseg.io.labels import nifti, ome_zarr, tiff
-from gpuseg.io.labels.bands import LabelStack, Sink
+from gpuseg.io.labels.slabs import LabelStack, Sink
 
 __all__ = ["LabelsWriter", "labels_suffix", "labels_writer", "write_labels", "writer_bytes"]
 
@@ -29,24 +29,24 @@ def labels_suffix(geometry: Geometry | None) -> str:
 
 
 def writer_bytes(shape: tuple[int, ...], geometry: Geometry | None = None) -> int:
-    """The memory that a `labels_writer` holds beside the band that it is given: a row of tiles at each size."""
+    """The memory that a `labels_writer` holds beside the slab that it is given: a row of tiles at each size."""
     return _format(geometry).held_bytes(shape)
 
 
 class LabelsWriter:
-    """Takes labels band by band: whole rows of a picture or whole slices of a volume, in order, time after time."""
+    """Takes labels slab by slab: whole rows of a picture or whole slices of a volume, in order, time after time."""
 
     def __init__(self, stack: LabelStack, sink: Sink) -> None:
         self._shape, self._dtype = stack.shape, stack.dtype
         self._sink, self._total, self._done = sink, stack.times * stack.shape[0], 0
 
-    def write(self, band: np.ndarray) -> None:
-        """The caller may reuse `band` afterwards."""
+    def write(self, slab: np.ndarray) -> None:
+        """The caller may reuse `slab` afterwards."""
         shape, start = self._shape, self._done % self._shape[0]
-        if band.shape[1:] != shape[1:] or start + len(band) > shape[0] or self._done >= self._total:
-            raise ValueError(f"a band of shape {band.shape} does not fit at row {start} of labels of shape {shape}")
-        self._sink(np.asarray(band, self._dtype), start)
-        self._done += len(band)
+        if slab.shape[1:] != shape[1:] or start + len(slab) > shape[0] or self._done >= self._total:
+            raise ValueError(f"a slab of shape {slab.shape} does not fit at row {start} of labels of shape {shape}")
+        self._sink(np.asarray(slab, self._dtype), start)
+        self._done += len(slab)
 
     def check_complete(self) -> None:
         if self._done < self._total:

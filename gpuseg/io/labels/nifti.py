@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuseg.io.authorship import SOFTWARE
 from gpuseg.io.images.nifti import parse_header
-from gpuseg.io.labels.bands import LabelStack, Sink
+from gpuseg.io.labels.slabs import LabelStack, Sink
 from gpuseg.runtime import threads
 
 SUFFIX = ".nii.gz"
@@ -29,7 +29,7 @@ def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
     with path.open("wb") as file:
         stream = _Gzip(file)
         stream.write(np.frombuffer(_header(stack), np.uint8))
-        yield lambda band, _start: stream.write(np.ascontiguousarray(band).reshape(-1).view(np.uint8))
+        yield lambda slab, _start: stream.write(np.ascontiguousarray(slab).reshape(-1).view(np.uint8))
         stream.finish()
 
 
@@ -61,7 +61,7 @@ class _Gzip:
         file.write(_GZIP_HEADER)
 
     def write(self, data: np.ndarray) -> None:
-        """Blocks start at fixed places, so the file's bytes depend neither on the bands nor on the cores."""
+        """Blocks start at fixed places, so the file's bytes depend neither on the slabs nor on the cores."""
         while len(data):
             room = _BYTES_AT_ONCE - len(self._waiting)
             self._waiting += data[:room].data

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.io.authorship import SOFTWARE
-from gpuseg.io.labels.bands import LabelStack, Overview, Sink, factors
+from gpuseg.io.labels.slabs import LabelStack, Overview, Sink, factors
 from gpuseg.runtime import threads
 
 SUFFIX = ".ome.zarr"
@@ -53,9 +53,9 @@ def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
         array = group.create_array(str(number), shape=shape, dtype=stack.dtype, chunks=chunks, fill_value=0, **options)
         overviews.append(Overview(stack.shape, factor, chunk[0], _Chunks(array, stack.times > 1).add))
 
-    def add(band: np.ndarray, start: int) -> None:
+    def add(slab: np.ndarray, start: int) -> None:
         for overview in overviews:
-            overview.add(band, start)
+            overview.add(slab, start)
 
     yield add
 
@@ -66,23 +66,23 @@ class _Chunks:
     def __init__(self, array: Any, has_time: bool) -> None:
         self._array, self._has_time, self._time = array, has_time, -1
 
-    def add(self, band: np.ndarray, start: int) -> None:
+    def add(self, slab: np.ndarray, start: int) -> None:
         """Chunk by chunk: after an error in a larger write, zarr would go on filling a folder that is being removed."""
         self._time += start == 0
         chunk = self._array.chunks[self._has_time :]
-        corners = list(product(*(range(0, size, step) for size, step in zip(band.shape, chunk, strict=True))))
+        corners = list(product(*(range(0, size, step) for size, step in zip(slab.shape, chunk, strict=True))))
 
         def write(first: int, last: int) -> Exception | None:
             for corner in corners[first:last]:
                 lead, *others = (slice(at, at + step) for at, step in zip(corner, chunk, strict=True))
                 place = (self._time, slice(start + lead.start, start + lead.stop), *others)[not self._has_time :]
                 try:
-                    self._array[place] = np.ascontiguousarray(band[lead, *others])
+                    self._array[place] = np.ascontiguousarray(slab[lead, *others])
                 except Exception as error:
                     return error
             return None
 
-        for error in filter(None, threads.split(write, len(corners), band.size)):
+        for error in filter(None, threads.split(write, len(corners), slab.size)):
             raise error
 
 

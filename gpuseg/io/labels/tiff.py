@@ -12,7 +12,7 @@ import tifffile
 
 from gpuseg.io.authorship import SOFTWARE
 from gpuseg.io.labels import tiff_tags
-from gpuseg.io.labels.bands import LabelStack, Overview, Sink, factors
+from gpuseg.io.labels.slabs import LabelStack, Overview, Sink, factors
 from gpuseg.runtime import threads
 
 SUFFIX = ".tif"
@@ -48,8 +48,8 @@ def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
         }
         overviews = [Overview(plane, factor, segment[0], spool.add) for factor, spool in spools.items()]
 
-        def add(band: np.ndarray, start: int) -> None:
-            for rows, top in [(band, start)] if band.ndim == 2 else ((page, 0) for page in band):
+        def add(slab: np.ndarray, start: int) -> None:
+            for rows, top in [(slab, start)] if slab.ndim == 2 else ((page, 0) for page in slab):
                 for overview in overviews:
                     overview.add(rows, top)
 

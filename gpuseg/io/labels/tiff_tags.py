@@ -10,7 +10,7 @@ import tifffile
 from gpuseg.data.geometry import Geometry
 from gpuseg.io.images.tiff.tags import gdal_tags
 from gpuseg.io.images.units import OME_SYMBOLS
-from gpuseg.io.labels.bands import LabelStack
+from gpuseg.io.labels.slabs import LabelStack
 
 
 def of_picture(stack: LabelStack, is_ome: bool) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from gpuseg.io.labels.tiff import CompressedPage, compress_page
 from gpuseg.io.video.clip import Clip, ClipFrame, readers
 from gpuseg.io.video.previews import for_encoder, preview_writer
 from gpuseg.io.video.stacks import read_pages, stack_writer
-from gpuseg.jobs.claims import Claim
+from gpuseg.jobs.outputs.transaction import Claim
 from gpuseg.jobs.video.checkpoints import Checkpoint, Resumed, State
 from gpuseg.jobs.video.methods import Follow, Srm
 from gpuseg.runtime import threads

@@ -13,7 +13,7 @@ from gpuseg.errors import InputError
 from gpuseg.io import atomic
 from gpuseg.io.damage import decoding
 from gpuseg.io.video.stacks import cut_back
-from gpuseg.jobs.claims import Claim
+from gpuseg.jobs.outputs.transaction import Claim
 
 State = dict[str, np.ndarray]
 

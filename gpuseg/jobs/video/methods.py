@@ -11,11 +11,11 @@ import gpuseg
 from gpuseg.analysis.tracking import Tracker
 from gpuseg.inputs.complexity import PAPERS_Q
 from gpuseg.io.video.clip import Clip
-from gpuseg.jobs.ranges import clip_settings
+from gpuseg.jobs.tasks.settings import clip_settings
 from gpuseg.jobs.video.checkpoints import Resumed, State
-from gpuseg.methods.following import Follower, check_options, saving
-from gpuseg.methods.frames import pictures_of
 from gpuseg.methods.merging import Options
+from gpuseg.methods.video.follow import Follower, check_options, saving
+from gpuseg.methods.video.frames import pictures_of
 from gpuseg.runtime.pipeline import prefetched
 
 LabelsAndStates = Generator[tuple[np.ndarray, State | None], None, None]

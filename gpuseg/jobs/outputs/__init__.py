@@ -1,0 +1,1 @@
+"""Publish a job's outputs safely, and record what each was made from."""

@@ -1,0 +1,111 @@
+"""What goes with a label file: the table of regions, their polygons and the preview."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+import gpuseg
+from gpuseg import backends
+from gpuseg.analysis.encoding import EncodedSlab, encode, renumbered
+from gpuseg.analysis.outlines import Outlines
+from gpuseg.analysis.region_table import RegionTable
+from gpuseg.data.geometry import Geometry
+from gpuseg.errors import InputError
+from gpuseg.io.polygons import geojson_writer, geopackage_writer
+from gpuseg.io.previews import write_png
+from gpuseg.io.tables import table_writer
+from gpuseg.jobs.work import Work
+
+
+def check_polygons(shape: tuple[int, ...] = ()) -> None:
+    """Refuse `--polygons` before any work, if it cannot succeed for labels of this shape."""
+    if not (find_spec("shapely") and find_spec("pyogrio")):
+        raise InputError("--polygons needs Shapely and pyogrio: install gpuseg's geo extra")
+    if len(shape) == 3:
+        raise InputError("--polygons outlines pictures, and this is a volume; --axes can make its slices time points")
+
+
+def spacing_of(geometry: Geometry) -> tuple[float, ...] | None:
+    """The file's pixel size. Degrees are no length, and their products no area."""
+    return None if geometry.unit == "degree" else geometry.spacing
+
+
+class Measurements(ExitStack):
+    """Within the block, writes NAME + `infix` + .regions.csv and the polygons, or whichever is wanted, or neither."""
+
+    def __init__(self, work: Work, table: bool, polygons: bool, infix: str = "") -> None:
+        super().__init__()
+        self._image, geometry = work.image, work.image.geometry
+        self._add_features = self._add_rows = None
+        if polygons:
+            check_polygons(work.image.shape)
+            self._add_features = self.enter_context(
+                geojson_writer(work.output(f"{infix}.polygons.geojson"))
+                if geometry.transform is None
+                else geopackage_writer(work.output(f"{infix}.polygons.gpkg"), geometry)
+            )
+        if table:
+            self._add_rows = self.enter_context(table_writer(work.output(f"{infix}.regions.csv")))
+        self.wanted, spacing = table or polygons, spacing_of(geometry)
+        self.details = {"spacing": spacing, "unit": geometry.unit} if self.wanted and spacing else {}  # for the report
+
+    def add(self, labels: np.ndarray, pixels: np.ndarray, time: int = 0) -> None:
+        """Measure one time point. The labels may be any that `regions` takes, and `pixels` has its channels last."""
+        if self.wanted:
+            slab, names = renumbered(encode(labels, pixels, backends.load_cpu()))
+            self._accumulator(len(names) - 1, False, time, np.zeros, names.take)(slab)
+
+    def in_slabs(
+        self, count: int, connected: bool, time: int = 0, zeros: Callable[..., np.ndarray] = np.zeros
+    ) -> Callable[[np.ndarray, np.ndarray], None]:
+        """A function that takes each slab of one time point in turn: int32 labels of 0..`count`, and their pixels.
+
+        `connected` and `zeros` are as for `RegionTable`. Polygons go out as their regions end, and the table with the
+        last slab.
+        """
+        if not self.wanted:
+            return lambda _labels, _pixels: None
+        add = self._accumulator(count, connected, time, zeros, np.asarray)
+        return lambda labels, pixels: add(encode(labels, pixels, backends.load_cpu()))
+
+    def _accumulator(
+        self, count: int, connected: bool, time: int, zeros: Callable[..., np.ndarray], rename: Callable
+    ) -> Callable[[EncodedSlab], None]:
+        image, geometry = self._image, self._image.geometry
+        table = RegionTable(image.shape, count, len(image.channels), spacing_of(geometry), connected, zeros)
+        outlines = Outlines(image.shape, connected) if self._add_features else None
+
+        def named(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            when = {"t": np.full(len(columns["label"]), time)} if image.times > 1 else {}
+            return when | columns | {"label": rename(columns["label"])}
+
+        def add(slab: EncodedSlab) -> None:
+            table.add(slab)
+            if self._add_features and outlines and (rings := outlines.add(slab.runs)):
+                for some in rings.in_turn():
+                    self._add_features(some, named(table.columns(some.labels)))
+            if self._add_rows and table.finished:
+                for columns in table.parts():
+                    self._add_rows(named(columns))
+
+        return add
+
+
+def write_preview(
+    work: Work,
+    labels: np.ndarray,
+    pixels: np.ndarray,
+    style: str,
+    value_range: Any,
+    infix: str = "",
+    borders: bool = True,
+) -> None:
+    """A volume is shown by its middle slice."""
+    middle = len(labels) // 2 if labels.ndim == 3 else ...
+    picture = gpuseg.render(
+        labels[middle], pixels[middle], style=style, borders=borders, channel_axis=-1, value_range=value_range
+    )
+    write_png(work.output(f"{infix}.preview.png"), picture)

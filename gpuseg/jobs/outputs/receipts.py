@@ -1,0 +1,81 @@
+"""The record, kept in a hidden folder beside the outputs, of what each was made from."""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gpuseg.jobs.outputs.fingerprints import Origin, Source
+
+FOLDER = ".gpuseg"
+
+
+@dataclass(frozen=True)
+class Receipt:
+    origin: Origin
+    written: list[str]  # every file that was ever written for this input, by name
+    recipe: str
+    sizes: dict[str, int]  # of the outputs of that recipe
+    details: dict[str, Any]
+    checksums: dict[str, list[int]] = field(default_factory=dict)  # [size, CRC] of those and of earlier ones that stay
+    companions: list[Origin] = field(default_factory=list)  # the other files that the outputs depend on
+
+    def vouches_for(self, path: Path) -> bool:
+        """Whether `path` is as it was written. Version 0.1 recorded only sizes."""
+        if not path.exists():
+            return False
+        if path.name not in self.checksums:
+            return path.is_file() and self.sizes.get(path.name) == path.stat().st_size
+        (size, crc), now = self.checksums[path.name], Source(path)
+        return size == now.size and crc == now.crc
+
+
+def objection(path: Path, receipts: Iterable[Receipt], is_same_input: Callable[[Receipt], bool]) -> str | None:
+    """Why `path` may not be replaced, or None if gpuseg wrote it for the same input and it has not changed since."""
+    reason = "exists, and there is no record that gpuseg wrote it"
+    for receipt in receipts:
+        if receipt.vouches_for(path):
+            if is_same_input(receipt):
+                return None
+            return "is the result for " + (receipt.origin.path.replace("\n", ", ") or "generated pictures")
+        if path.name in receipt.sizes or path.name in receipt.checksums:
+            reason = "has been changed since gpuseg wrote it"
+    return reason
+
+
+def refusal(path: Path, reason: str) -> str:
+    return f"{path} {reason}; write somewhere else, or pass --overwrite to replace it"
+
+
+def checksum(path: Path) -> list[int]:
+    content = Source(path)
+    return [content.size, content.crc]
+
+
+def location(stem: Path, command: str) -> Path:
+    return stem.parent / FOLDER / f"{stem.name}.{command}"
+
+
+def load(path: Path) -> Receipt | None:
+    """A receipt that is missing or not understood vouches for nothing."""
+    try:
+        fields = json.loads(path.read_bytes())
+        companions = [Origin(**companion) for companion in fields.get("companions", ())]
+        return Receipt(**{**fields, "origin": Origin(**fields["origin"]), "companions": companions})
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, TypeError, KeyError, AttributeError):
+        return None
+
+
+def save(path: Path, receipt: Receipt) -> None:
+    path.write_text(json.dumps(receipt, default=vars))
+
+
+def written_in(folder: Path) -> set[str]:
+    """The names in `folder` that a receipt lists. The picture that `demo` generates is there to be segmented."""
+    try:
+        records = [folder / FOLDER / name for name in os.listdir(folder / FOLDER) if not name.endswith(".demo")]  # noqa: PTH208
+        return {name for record in records if (receipt := load(record)) for name in receipt.written}
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return set()

@@ -1,0 +1,103 @@
+"""Run a job's files on a Dask cluster. Only paths travel, so every worker must see the same files at the same paths."""
+
+import logging
+import math
+import threading
+import warnings
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpuseg.errors import InputError
+from gpuseg.jobs.job import Item, Job, Outcome
+from gpuseg.jobs.scheduling.budget import ForTheCluster, Room
+from gpuseg.jobs.scheduling.running import Feeder, Listener, most_computing, require_backend
+from gpuseg.jobs.scheduling.slots import Turns
+from gpuseg.jobs.work import process
+from gpuseg.runtime import threads
+
+try:
+    from distributed import Client, get_worker
+    from distributed.client import ClosedClientError
+except ModuleNotFoundError as error:
+    raise InputError("--scheduler needs Dask: install gpuseg with its extra `cluster`") from error
+
+_WINDOW = 2048  # files submitted ahead: more than a cluster has threads, and too few to weigh on the scheduler
+SHARED_FROM = 1 << 25  # pixels: where workers would idle, they share the slabs of a picture this large
+_making_turns = threading.Lock()
+
+
+class Share(NamedTuple):
+    """A worker's part of the job's room."""
+
+    memory: int | None
+    scratch: Path | None
+    handed_back_from: float
+
+
+def run_on_cluster(job: Job, items: Sequence[Item], address: str, heard: Listener, room: Room | None = None) -> None:
+    """The scheduler hands the files of a worker that dies to another."""
+    for name in ("distributed", "distributed.client"):  # each fault that matters arrives as an exception
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    job = _with_absolute_paths(job)
+    try:
+        client = Client(address, set_as_default=False)
+    except ValueError as error:
+        raise InputError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r} ({error})") from error
+    with client:
+        try:
+            _run(client, job, items, heard, room or Room())
+        except (CancelledError, ClosedClientError) as error:
+            raise ConnectionError(f"the scheduler at {address} is gone; --resume will finish the job") from error
+
+
+def _run(client: Client, job: Job, items: Sequence[Item], heard: Listener, room: Room) -> None:
+    if not client.nthreads():
+        warnings.warn("waiting for a worker to join the cluster", stacklevel=1)
+    client.submit(require_backend, job.task.backend, pure=False).result()
+    slots = client.nthreads()
+    memory = room.stated and room.stated // len(slots)
+    share = Share(memory, _with_absolute_paths(room.scratch), SHARED_FROM if len(items) < len(slots) else math.inf)
+    feeder = Feeder(heard)
+    feeder.feed(map(_absolute, items), lambda item: client.submit(segment_file, job, item, share, pure=False), _WINDOW)
+    turns = Turns(threads.cores(), 1, room=replace(room, client=client))
+    for item in feeder.handed_back:
+        if outcome := process(job, item, turns):
+            heard(outcome)
+            if outcome.disk_full:
+                return
+
+
+def _with_absolute_paths(value: Any) -> Any:
+    """A worker has its own working folder."""
+    if isinstance(value, Path):
+        return value.absolute()
+    if type(value) is tuple:
+        return tuple(map(_with_absolute_paths, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{it.name: _with_absolute_paths(getattr(value, it.name)) for it in fields(value)})
+    return value
+
+
+def _absolute(item: Item) -> Item:
+    return replace(item, source=str(Path(item.source).absolute()), stem=str(Path(item.stem).absolute()))
+
+
+def segment_file(job: Job, item: Item, share: Share) -> Outcome | ForTheCluster | None:
+    worker = get_worker()
+    side_by_side, limit = worker.state.nthreads, worker.memory_manager.memory_limit
+    with _making_turns:  # the first files arrive together, and must get the same
+        turns = _turns(side_by_side, most_computing(job.task.backend, side_by_side), share, limit)
+    try:
+        return process(job, item, turns)
+    except ForTheCluster:  # raised, it would be logged as a failure
+        return ForTheCluster()
+
+
+@cache
+def _turns(side_by_side: int, computing: int, share: Share, limit: int | None) -> Turns:
+    room = Room(share.memory, share.scratch, handed_back_from=share.handed_back_from, limit=limit and limit // 2)
+    return Turns(threads.cores(), side_by_side, computing, room)

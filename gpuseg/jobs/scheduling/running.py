@@ -1,0 +1,97 @@
+"""Keep a bounded number of files under way, and hand over their outcomes as they come."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError, Future
+from typing import Any
+
+from gpuseg import backends
+from gpuseg.errors import BackendError
+from gpuseg.jobs.job import Item, Job, Outcome
+from gpuseg.jobs.scheduling.budget import ForTheCluster, Room
+from gpuseg.jobs.scheduling.slots import Turns
+from gpuseg.jobs.work import failure, process
+from gpuseg.methods.video.frames import GPU_WORKERS
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import generic_code
+from gpuseg.runtime.pipeline import Backlog
+from gpuseg.runtime.pool import Pool
+
+Listener = Callable[[Outcome], None]
+
+
+def run_here(job: Job, items: Sequence[Item], workers: int | None, heard: Listener, room: Room | None = None) -> None:
+    """Run the job on this process's threads.
+
+    If it is interrupted, files that are being written are completed,
+    unless the process reaches its deadline first.
+    """
+    with generic_code.expecting(len(items)):
+        _run_on_threads(job, items, workers, heard, room)
+
+
+def _run_on_threads(job: Job, items: Sequence[Item], workers: int | None, heard: Listener, room: Room | None) -> None:
+    cores = workers or threads.cores()
+    side_by_side = max(min(cores, len(items)), 1)
+    turns = Turns(cores, side_by_side, most_computing(job.task.backend, side_by_side), room)
+    if len(items) == 1:  # on the main thread, an interrupt need not wait for the file
+        if outcome := process(job, items[0], turns):
+            heard(outcome)
+        return
+    feeder = Feeder(heard)
+    with Pool(turns.in_hand, "gpuseg-job") as pool:
+        try:
+            feeder.feed(items, lambda item: pool.submit(process, job, item, turns), 2 * turns.in_hand)
+        finally:
+            turns.stopping.set()
+            feeder.drain()
+
+
+def most_computing(backend: str, side_by_side: int) -> int:
+    """Every core can decode for a GPU, but one file on it for each core would only fill its memory."""
+    crowded = side_by_side > GPU_WORKERS[1] and backend != "cpu" and backends.status().usable
+    return GPU_WORKERS[1] if crowded else side_by_side
+
+
+def require_backend(choice: str) -> None:
+    """Fail before the first file, not at every one."""
+    if choice == "cuda" and not (status := backends.status()).usable:
+        raise BackendError(f"--backend cuda cannot run: {status.reason}")
+
+
+class Feeder:
+    """Submits files as others finish, to a thread pool or to Dask, whose futures are alike in what is used here."""
+
+    def __init__(self, heard: Listener) -> None:
+        self._heard = heard
+        self._backlog = Backlog[Outcome | ForTheCluster | None](in_order=False)
+        self._items: dict[Any, Item] = {}
+        self.handed_back: list[Item] = []
+
+    def feed(self, items: Iterable[Item], submit: Callable[[Item], Any], window: int) -> None:
+        """Returns early, with files still under way, once the disk is full."""
+        for item in items:
+            if not all(map(self._collect, self._backlog.due(window - 1))):
+                return
+            future = submit(item)
+            self._items[future] = item
+            self._backlog.add(future)
+        all(map(self._collect, self._backlog.due()))
+
+    def drain(self) -> None:
+        for future in list(self._items):
+            self._collect(future)
+
+    def _collect(self, future: Future[Outcome | ForTheCluster | None]) -> bool:
+        item = self._items.pop(future)
+        try:
+            outcome = future.result()
+        except CancelledError:
+            raise  # the whole cluster is gone
+        except Exception as error:  # the file's worker died, time after time
+            outcome = failure(item, error)
+        if isinstance(outcome, ForTheCluster):
+            self.handed_back.append(item)
+            return True
+        if outcome is not None:
+            self._heard(outcome)
+        return outcome is None or not outcome.disk_full

@@ -1,0 +1,128 @@
+"""The task behind `gpuseg hierarchy`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuseg import backends
+from gpuseg.io.guides import read_edges, read_features
+from gpuseg.io.label_images import read_label_image
+from gpuseg.io.labels import labels_suffix, write_labels
+from gpuseg.io.previews import write_png
+from gpuseg.jobs.outputs.measurements import Measurements, check_polygons, spacing_of, write_preview
+from gpuseg.jobs.tasks.settings import frame_arguments
+from gpuseg.jobs.work import Work
+from gpuseg.methods.hierarchy import Tree, hierarchy
+from gpuseg.methods.hierarchy.contour.scales import LARGEST_BASIN
+from gpuseg.methods.hierarchy.dendrogram.contact_sheet import contact_sheet
+from gpuseg.methods.hierarchy.dendrogram.tree import regions_of_size
+from gpuseg.methods.hierarchy.options import TreeOptions
+
+BASIN_BYTES = 300  # for each `basin` pixels, of which a basin has several times as many
+CONTOUR_BYTES = 12  # a pixel, for the map in float64 and in float32
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    name: ClassVar[str] = "hierarchy"
+
+    options: TreeOptions
+    initial: Path | None = None
+    regions: tuple[int, ...] = ()
+    levels: tuple[float, ...] = ()
+    sizes: tuple[int, ...] = ()
+    markers: Path | None = None
+    contours: bool = True
+    tree: bool = True
+    sheet: bool = True
+    backend: str = "auto"
+    preview: str | None = None  # the style of `render`
+    table: bool = False
+    polygons: bool = False
+    color_space: str | None = None  # None goes by what the file calls its channels
+    features: Path | str | None = None  # a file of them, or a model
+    edges: Path | None = None
+
+    def __call__(self, work: Work) -> dict[str, Any]:
+        basins = BASIN_BYTES / (self.options.basin or LARGEST_BASIN) * (self.initial is None)
+        with work.held_whole("a hierarchy", extra=basins + CONTOUR_BYTES * self.contours):
+            return self._build(work)
+
+    def _build(self, work: Work) -> dict[str, Any]:
+        image = work.image
+        starts, seeds = (_by_time(path, read_label_image, work) for path in (self.initial, self.markers))
+        features, edges = _by_time(self.features, read_features, work, 1), _by_time(self.edges, read_edges, work)
+        keywords = asdict(self.options) | {"color_space": self._color_space(work), "backend": self.backend}
+        keywords["spacing"] = spacing_of(image.geometry)
+        if self.polygons:
+            check_polygons(image.shape)
+        found: dict[str, Any] = {"regions": 0, "basins": 0}
+        for time, frame in enumerate(work.frames()):
+            arguments = frame_arguments(frame, work.reading.value_range)
+            with work.computing():
+                guides = {"initial": starts[time], "features": features[time], "edges": edges[time]}
+                tree = self._fine_enough(frame.pixels, keywords | guides | arguments)
+            found["backend"] = backends.last_used()
+            found["basins"] += tree.finest
+
+            when = f".t{time:0{len(str(image.times - 1))}}" if image.times > 1 else ""
+            suffix = labels_suffix(image.geometry)
+            for number, (name, count, labels) in enumerate(self._cuts(tree, seeds[time])):
+                found["regions"] += 0 if number else count
+                infix = f".{name}{when}"
+                write_labels(work.output(infix + suffix), [labels], image.shape, 1, image.geometry)
+                with Measurements(work, self.table, self.polygons, infix) as measurements:
+                    measurements.add(labels, frame.pixels, time)
+                found |= measurements.details
+                if self.preview is not None:
+                    write_preview(work, labels, frame.pixels, self.preview, arguments["value_range"], infix)
+            if self.contours:
+                path = work.output(f".contours{when}{suffix}")
+                write_labels(path, [tree.contours()], image.shape, 1, image.geometry, np.float32)
+            if self.tree:
+                tree.save(work.output(f".tree{when}.npz"))
+            if self.sheet:
+                sheet = contact_sheet(tree, frame.pixels, arguments["value_range"])
+                write_png(work.output(f".sheet{when}.png"), sheet)
+        return found
+
+    def _fine_enough(self, pixels: np.ndarray, keywords: dict[str, Any]) -> Tree:
+        """As in `superpixels`, Ward's basins shrink to suit the cuts, unless the user chose them."""
+        tree = hierarchy(pixels, **keywords)
+        if self.options.criterion == "ward" and self.options.basin is None and self.initial is None:
+            unmasked = int(np.count_nonzero(tree.basins))
+            wanted = max([1, *self.regions, *(regions_of_size(size, unmasked) for size in self.sizes)])
+            finer: dict[str, Any] = {**keywords, "basin": 2 * max(unmasked // (8 * wanted), 1)}
+            while tree.finest < wanted <= unmasked and finer["basin"] > 1:
+                finer["basin"] //= 2
+                tree = hierarchy(pixels, **finer)
+        return tree
+
+    def _color_space(self, work: Work) -> str:
+        """The paper's criteria take any three channels of 8 bits for RGB, whatever the file calls them."""
+        as_published = self.options.criterion in ("kl", "bhattacharyya") and work.image.dtype == np.uint8
+        return self.color_space or ("ycbcr" if work.image.rgb or as_published else "native")
+
+    def _cuts(self, tree: Tree, markers: np.ndarray | None) -> Iterator[tuple[str, int, np.ndarray]]:
+        """The name, the region count and the labels of each cut to write."""
+        cuts = {f"cut-{count}": count for count in self.regions}
+        cuts |= {f"level-{np.format_float_positional(level, trim='-')}": tree.count(level) for level in self.levels}
+        cuts |= {f"size-{size}": tree.count(size=size) for size in self.sizes}
+        for name, count in (cuts if cuts or markers is not None else {"cut": tree.automatic}).items():
+            yield name, count, tree.cut(count)
+        if markers is not None:
+            labels = tree.cut(markers=markers)
+            yield "seeded", len(np.unique(labels[(markers != 0) & (labels != 0)])), labels
+
+
+def _by_time(path: Path | str | None, read: Callable[[Path], np.ndarray], work: Work, more_axes: int = 0) -> list[Any]:
+    """An array for each time point, from a file that holds one for each or one for all. A model stays a name."""
+    image = work.image
+    if not isinstance(path, Path):
+        return [path] * image.times
+    array = read(path)
+    each = array.ndim == 1 + len(image.shape) + more_axes and len(array) == image.times
+    return list(array) if each else [array] * image.times

@@ -1,0 +1,61 @@
+"""The task behind `gpuseg segment`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+import gpuseg
+from gpuseg import backends
+from gpuseg.io.labels import labels_suffix, write_labels
+from gpuseg.jobs.outputs.measurements import Measurements, write_preview
+from gpuseg.jobs.scheduling.budget import ForTheCluster
+from gpuseg.jobs.tasks.segment_in_slabs import segment_in_slabs
+from gpuseg.jobs.work import Work
+from gpuseg.methods.merging import Options
+from gpuseg.methods.srm.slabs.segmenting import is_one_slab
+from gpuseg.runtime.jit import precompiling
+
+
+@dataclass(frozen=True)
+class Segment:
+    name: ClassVar[str] = "segment"
+
+    options: Options
+    preview: str | None = None  # the style of `render`
+    table: bool = False
+    backend: str = "auto"
+    polygons: bool = False
+
+    def __call__(self, work: Work) -> dict[str, Any]:
+        room, needs = work.room, work.needs(self.options.delta)
+        size, budget = needs.whole(room.stated is not None), room.stated or (lambda: room.budget)
+        whole = room.client is None and is_one_slab(needs, size, budget, self.backend, room.scratch or work.folder)
+        if room.handed_back_from and work.image.in_parts and (not whole or needs.pixels >= room.handed_back_from):
+            raise ForTheCluster
+        path = work.output(f".labels{labels_suffix(work.image.geometry)}")
+        with room.taking(size if whole else room.budget), Measurements(work, self.table, self.polygons) as measurements:
+            if whole:
+                return self._segment_whole(work, path, measurements) | measurements.details
+            found = segment_in_slabs(work, path, self.options, self.backend, self.preview, measurements)
+            return found | measurements.details
+
+    def _segment_whole(self, work: Work, path: Path, measurements: Measurements) -> dict[str, Any]:
+        image, found = work.image, dict[str, Any](regions=0)
+        precompiling.expect("srm", len(image.shape), len(image.channels))  # the settings are compiled first
+
+        def segment_each() -> Iterator[np.ndarray]:
+            for time, (frame, arguments) in enumerate(work.settled_frames(self.options.q)):
+                with work.computing():
+                    labels = gpuseg.srm(frame.pixels, **vars(self.options) | arguments, backend=self.backend)
+                found.update(regions=found["regions"] + int(labels.max()), backend=backends.last_used())
+                found.update(q=arguments["q"], value_range=arguments["value_range"])
+                measurements.add(labels, frame.pixels, time)
+                if self.preview is not None and time == 0:
+                    write_preview(work, labels, frame.pixels, self.preview, arguments["value_range"])
+                yield labels
+
+        write_labels(path, segment_each(), image.shape, image.times, image.geometry)
+        return found

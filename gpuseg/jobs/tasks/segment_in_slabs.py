@@ -1,0 +1,131 @@
+"""Segment a file that does not fit in memory, or that a cluster shares: labels, table and preview in one pass."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuseg import backends
+from gpuseg.data.picture import Picture
+from gpuseg.data.sizes import in_words
+from gpuseg.errors import InputError
+from gpuseg.inputs.intensities import as_value_range
+from gpuseg.inputs.sources import ArraySource, Rows, RowSource
+from gpuseg.io.images import ImageSource
+from gpuseg.io.labels import labels_writer, writer_bytes
+from gpuseg.io.masks import MaskSource
+from gpuseg.jobs.outputs.measurements import Measurements, write_preview
+from gpuseg.jobs.tasks.settings import picture_of
+from gpuseg.jobs.work import Work
+from gpuseg.methods.merging import Options
+from gpuseg.methods.srm.slabs.segmenting import in_slabs
+
+PREVIEW_SIDE = 2048  # pixels
+LEAST_OUTLINED = 64  # a preview has borders if its regions have so many pixels on average
+DECODING = 3  # times a picture's size, which a decoder may take before it hands the picture over
+GDAL_CACHE = 1 << 26  # bytes
+
+
+@dataclass
+class FileSource:
+    """A time point of a file that can be read in parts, within the job's mask."""
+
+    file: ImageSource
+    mask: MaskSource | None
+    may_hide: bool = True
+
+    def __post_init__(self) -> None:
+        self.shape, self.channels, self.dtype = self.file.shape, self.file.channels, self.file.dtype
+        self.chunk_height = self.file.chunk_height
+
+    def rows(self, start: int, stop: int, for_cluster: bool = False) -> Rows:
+        return partial(self._read, start, stop)
+
+    def _read(self, start: int, stop: int) -> Picture:
+        return picture_of(self.file.read(start, stop).within(self.mask.read(start, stop) if self.mask else None))
+
+
+class SampledPreview:
+    """Every so many pixels of a picture, or of a volume's middle slice, gathered slab by slab."""
+
+    def __init__(self, shape: tuple[int, ...], channels: int, dtype: np.dtype) -> None:
+        self._middle, self._step = shape[0] // 2 if len(shape) == 3 else None, -(-max(shape[-2:]) // PREVIEW_SIDE)
+        self.labels = np.zeros([-(-length // self._step) for length in shape[-2:]], np.int32)
+        self.pixels = np.zeros((*self.labels.shape, min(channels, 4)), dtype)  # past three, none is shown
+
+    def add(self, start: int, labels: np.ndarray, pixels: np.ndarray) -> None:
+        if self._middle is not None:
+            if not start <= self._middle < start + len(labels):
+                return
+            start, labels, pixels = 0, labels[self._middle - start], pixels[self._middle - start]
+        taken = slice(-start % self._step, None, self._step), slice(None, None, self._step)
+        rows = slice(-(-start // self._step), -(-(start + len(labels)) // self._step))
+        self.labels[rows], self.pixels[rows] = labels[taken], pixels[taken][..., : self.pixels.shape[-1]]
+
+    def write(self, work: Work, style: str, ranges: np.ndarray | None) -> None:
+        outlined = self._step == 1 or LEAST_OUTLINED * len(np.unique(self.labels)) <= self.labels.size
+        shown = None if ranges is None else ranges[: self.pixels.shape[-1]]
+        write_preview(work, self.labels, self.pixels, style, shown, borders=outlined)
+
+
+def segment_in_slabs(
+    work: Work, path: Path, options: Options, choice: str, style: str | None, measurements: Measurements
+) -> dict[str, Any]:
+    """Write the labels to `path`, and return what the report should say."""
+    image, resources = work.image, work.resources()
+    reserved = writer_bytes(image.shape, image.geometry) + GDAL_CACHE * image.geometry.is_georeferenced
+    if not image.in_parts:
+        reserved += _check_decodable(work)
+    preview = None if style is None else SampledPreview(image.shape, len(image.channels), image.dtype)
+    reserved += 0 if preview is None else 2 * (preview.labels.nbytes + preview.pixels.nbytes)
+    chosen = work.settings(options.q) if image.times > 1 else {"q": options.q, "value_range": work.reading.value_range}
+    options, regions = replace(options, q=chosen["q"]), 0
+
+    with labels_writer(path, image.shape, image.times, image.geometry, pyramid=image.in_parts) as writer:
+        for time in range(image.times):
+            source = _source(work, time)
+            with in_slabs(
+                source, options, chosen["value_range"], choice, resources, colours=image.rgb, reserved=reserved
+            ) as segmented:
+                used, ranges = backends.last_used(), None if segmented.origin else segmented.settings.ranges
+                measure = measurements.in_slabs(segmented.count, not options.occlusion, time, segmented.zeros)
+                read = partial(_pixels, source) if measurements.wanted or preview else lambda *_: None
+                for start, labels, pixels in segmented.slabs(read):
+                    labels = labels.reshape(-1, *image.shape[1:])
+                    writer.write(labels)
+                    if pixels is not None:
+                        measure(labels, pixels)
+                        if preview is not None:
+                            preview.add(start, labels, pixels)
+                regions += segmented.count
+            if preview is not None and style is not None:
+                preview.write(work, style, ranges)
+                preview = None
+    value_range = chosen["value_range"] if ranges is None else as_value_range(ranges)
+    return {"regions": regions, "backend": used, "q": segmented.settings.q, "value_range": value_range}
+
+
+def _pixels(source: RowSource, start: int, stop: int) -> np.ndarray:
+    values = source.rows(start, stop)().values
+    return values if len(source.shape) == 3 else values[0]
+
+
+def _source(work: Work, time: int) -> RowSource:
+    if work.image.in_parts:
+        return FileSource(work.image.source(time), work.mask)
+    frame = work.read(time, 0, work.image.shape[0])
+    return ArraySource(frame.pixels, frame.mask, -1, len(work.image.shape) == 3)
+
+
+def _check_decodable(work: Work) -> int:
+    """The bytes that a picture takes if it must be decoded whole."""
+    size = math.prod(work.image.shape) * (work.needs().stored + 1)
+    if DECODING * size > work.room.budget:
+        raise InputError(
+            f"decoding it takes {in_words(DECODING * size)} of memory, and there is {in_words(work.room.budget)}. "
+            "This file cannot be read in parts: allow more with --memory, or save it as a tiled TIFF or as OME-Zarr"
+        )
+    return size

@@ -1,0 +1,211 @@
+"""Agglomeration by the contour criterion: the odds that people would draw a boundary between two regions.
+
+Most merges are beyond doubt, and are made in rounds, which threads share. In a round, each region whose cheapest border
+has low odds and leads to a larger region joins that one. The rest are made one at a time, the cheapest first.
+
+Two liberties keep the work of each of those constant, on average. Borders are ordered by log odds in steps of
+1 / `STEPS`, the latest priced first. And all of a region's borders are priced again only once it has grown by `GROWTH`;
+until then, only those that a merge brings to it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.methods.hierarchy.contour import cues, networks, temporal_prior
+from gpuseg.methods.hierarchy.contour.networks import UNUSED, Networks, evaluate
+from gpuseg.methods.hierarchy.contour.regions import SIZE, Regions, absorb, coarsen, erase_border, new_regions, prepare
+from gpuseg.methods.hierarchy.contour.temporal_prior import NO_MEMORY, Memory
+from gpuseg.methods.hierarchy.graph import adjacency, bucket_queue
+from gpuseg.methods.hierarchy.graph.adjacency import Graph, Merges
+from gpuseg.methods.hierarchy.graph.borders import Borders, sorted_by_first, unsigned
+from gpuseg.methods.hierarchy.graph.bucket_queue import NONE, Chains
+from gpuseg.methods.hierarchy.tallies import BasinTallies
+from gpuseg.runtime import threads
+from gpuseg.runtime.jit import inline, jit, prefetch, tight, wide
+
+AUTOMATIC_LEVEL = 0.5  # even odds
+GROWTH = 1.5
+STEPS = 64
+LONGEST_ODDS = 32  # log odds beyond this, either way, share a step
+ALL_STEPS = 2 * LONGEST_ODDS * STEPS + 1
+
+BEYOND_DOUBT = -1.5  # the log odds below which rounds may merge
+FEW_REGIONS = 2048  # so few need no rounds
+LEAST_ROUND = 1 / 8  # a round that merges a smaller share of the regions is the last
+PIXELS_PER_PRICE = 32  # as much work, to `threads`
+
+# Below the smallest size that the networks see, the log odds go on falling, or the slivers that large pictures have
+# along their edges would outlast real regions.
+SLIVER_SLOPE = 0.8
+LEAST_DAMPING = 0.05
+
+
+class Record(NamedTuple):
+    """The merges as they are made. A merge's height is the greatest step of its own and of those that it builds on."""
+
+    rows: np.ndarray  # int32 by merge: its height, its number, and the region that is gone
+    partners: np.ndarray  # by merge: the region that this one joined
+    log_odds: np.ndarray  # by merge
+    heights: np.ndarray  # by region
+
+
+def agglomerate(tallies: BasinTallies, weights: Networks | None = None, remembered: Memory = NO_MEMORY) -> Merges:
+    """Merge until no two regions touch. The costs are the odds. What is `remembered` is used up."""
+    picture, features, edges = weights or networks.fitted()
+    weights = Networks(picture, features if tallies.features.size else UNUSED, edges if tallies.mapped else UNUSED)
+    (regions, borders), count, done = new_regions(tallies, remembered), len(tallies.colours), 0
+    record = Record(
+        np.empty((count, 3), np.int32), np.empty(count, np.int32), np.empty(count), np.zeros(count, np.int32)
+    )
+    log_odds, merged = _price_all(regions, weights, borders), count
+    while count - done > FEW_REGIONS and merged >= LEAST_ROUND * (count - done + merged):
+        gone, owners = _choose(regions, borders.pairs, log_odds, BEYOND_DOUBT, record, done)
+        borders, merged, done = coarsen(regions, borders, gone, owners), len(gone), done + len(gone)
+        log_odds = _price_all(regions, weights, borders)
+
+    graph, queue = adjacency.new_graph(borders.pairs + 1, count), bucket_queue.new_lists(ALL_STEPS, len(log_odds))
+    done = _merge_in_turn(regions, weights, graph, borders.sums.copy(), log_odds, queue, GROWTH, record, done)
+    merges = adjacency.new_merges(done)
+    _tell(sorted_by_first(record.rows[:done], 0, ALL_STEPS), record, merges)
+    return merges
+
+
+def _price_all(regions: Regions, weights: Networks, borders: Borders) -> np.ndarray:
+    count = len(borders.pairs)
+    log_odds, edges = np.empty(count), np.arange(count, dtype=np.int32)
+    arguments = regions, weights, borders.pairs.reshape(-1), borders.sums, log_odds
+    threads.split(lambda start, stop: _price(*arguments, edges[start:stop]), count, PIXELS_PER_PRICE * count)
+    return log_odds
+
+
+@tight
+def _price(
+    regions: Regions, weights: Networks, ends: np.ndarray, sums: np.ndarray, log_odds: np.ndarray, edges: np.ndarray
+) -> None:
+    for position in range(len(edges)):
+        edge = np.uint64(edges[position])
+        small, large = cues.in_order(regions, ends[edge + edge], ends[edge + edge + np.uint64(1)])
+        measured = cues.of_picture(regions, small, large, sums[edge])
+        plain = evaluate(weights.picture, measured)
+        if len(weights.features):
+            plain += evaluate(
+                weights.features, cues.of_features(regions, small, large, sums[edge], (plain, *measured[:4]))
+            )
+        if len(weights.edges):
+            plain += evaluate(weights.edges, cues.of_edges(sums[edge], (plain, *measured[:4])))
+        plain += temporal_prior.log_odds(regions.memory, small, large)
+        log_odds[edge] = _for_size(plain, cues.size_of(regions, small, large))
+
+
+@inline
+def _for_size(plain: float, size: float) -> float:
+    """Past even odds, those of small regions are damped, so that a cut at a few regions spends none on a speck."""
+    plain += SLIVER_SLOPE * min(size - cues.SMALLEST_SIZE, 0.0)
+    damping = min(max(size + 1, 0.0) ** 2 / 25, 1.0)  # 1 from about an eighth of the window
+    return min(plain, plain * max(damping, LEAST_DAMPING))
+
+
+@inline
+def _step(log_odds: float) -> int:
+    return int((min(max(log_odds, -LONGEST_ODDS), LONGEST_ODDS) + LONGEST_ODDS) * STEPS)
+
+
+@inline
+def _note(record: Record, merge: int, gone: int, partner: int, log_odds: float) -> None:
+    height = max(_step(log_odds), record.heights[gone], record.heights[partner])
+    record.rows[merge, 0], record.rows[merge, 1], record.rows[merge, 2] = height, merge, gone
+    record.partners[merge], record.log_odds[merge] = partner, log_odds
+
+
+@inline
+def _root(parents: np.ndarray, region: int) -> int:
+    while parents[region] != region:
+        parents[region] = parents[parents[region]]
+        region = wide(parents[region])
+    return region
+
+
+@jit
+def _choose(
+    regions: Regions, pairs: np.ndarray, log_odds: np.ndarray, limit: float, record: Record, done: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Note one round's merges. Gives the regions that go, and each region's owner."""
+    count = len(regions.traits)
+    # A step above a border's number, so that one minimum finds both. The first border wins a tie.
+    cheapest, owners = np.full(count, _step(limit) << 32), np.arange(count, dtype=np.int32)
+    for edge in range(len(pairs)):
+        key, one, other = _step(log_odds[edge]) << 32 | edge, unsigned(pairs[edge, 0]), unsigned(pairs[edge, 1])
+        cheapest[one], cheapest[other] = min(cheapest[one], key), min(cheapest[other], key)
+    merge = done
+    for region in range(count):
+        if cheapest[region] >> 32 < _step(limit):
+            edge = unsigned(cheapest[region])
+            small, large = cues.in_order(regions, pairs[edge, 0], pairs[edge, 1])
+            if small == region:
+                owners[region] = large
+                _note(record, merge, region, wide(large), log_odds[edge])
+                merge += 1
+    gone = record.rows[done:merge, 2].copy()
+    for position, region in enumerate(gone):
+        owner = owners[region] = _root(owners, wide(region))
+        record.heights[owner] = max(record.heights[owner], record.rows[done + position, 0])
+    return gone, owners
+
+
+@jit
+def _merge_in_turn(
+    regions: Regions,
+    weights: Networks,
+    graph: Graph,
+    sums: np.ndarray,
+    log_odds: np.ndarray,
+    queue: Chains,
+    growth: float,
+    record: Record,
+    done: int,
+) -> int:
+    priced_sizes, moved = regions.traits[:, SIZE].copy(), np.empty(len(regions.traits), np.int32)
+    stale, pair = np.arange(len(sums), dtype=np.int32), np.empty(2, np.int32)
+    waiting, lowest = len(stale), 0
+    while True:
+        for edge in stale[:waiting]:
+            bucket_queue.put(queue, wide(edge), _step(log_odds[edge]))
+            lowest = min(lowest, _step(log_odds[edge]))
+        while bucket_queue.first(queue, lowest) == NONE:
+            lowest += 1
+            if lowest == ALL_STEPS:
+                return done
+
+        edge = bucket_queue.first(queue, lowest)
+        bucket_queue.discard(queue, edge)
+        kept, gone, waiting = adjacency.contract(graph, edge, pair, moved, stale)
+        _note(record, done, wide(gone), wide(kept), log_odds[edge])
+        record.heights[kept], done = record.rows[done, 0], done + 1
+        absorb(regions, unsigned(kept), unsigned(gone))
+        erase_border(regions, unsigned(kept), sums[edge])
+        for position in range(waiting):
+            if moved[position] != stale[position]:
+                bucket_queue.discard(queue, wide(moved[position]))
+                for column in range(sums.shape[1]):
+                    sums[stale[position], column] += sums[moved[position], column]
+        if regions.traits[kept, SIZE] >= growth * priced_sizes[kept]:
+            priced_sizes[kept], waiting = regions.traits[kept, SIZE], adjacency.half_edges(graph, kept, stale)
+            for position in range(waiting):
+                prepare(regions, graph.ends[stale[position] ^ 1])
+                stale[position] >>= 1
+                prefetch(sums, stale[position] * sums.shape[1])
+        _price(regions, weights, graph.ends, sums, log_odds, stale[:waiting])
+
+
+@jit
+def _tell(by_height: np.ndarray, record: Record, merges: Merges) -> None:
+    """Write the merges in order of height, each as the lowest labels of its two sides."""
+    lowest = np.arange(len(record.heights), dtype=np.int32)
+    for place in range(len(by_height)):
+        merge = by_height[place, 0]
+        one, other = _root(lowest, wide(by_height[place, 1])), _root(lowest, wide(record.partners[merge]))
+        lowest[max(one, other)] = min(one, other)
+        merges.pairs[place, 0], merges.pairs[place, 1] = min(one, other) + 1, max(one, other) + 1
+        merges.costs[place] = math.exp(record.log_odds[merge])

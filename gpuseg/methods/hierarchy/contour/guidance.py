@@ -1,0 +1,122 @@
+"""A network's features and edge map, as cues beside the picture's own.
+
+Every matrix product here is of whole numbers, and so is exact in whatever order a library adds it up.
+"""
+
+import math
+
+import numpy as np
+
+from gpuseg.backends.interface import Backend
+from gpuseg.data.intensities import Intensities
+from gpuseg.data.picture import Array
+from gpuseg.methods.hierarchy import tallies
+from gpuseg.methods.hierarchy.contour.gradients import spread_evenly
+from gpuseg.methods.hierarchy.graph import borders
+from gpuseg.methods.hierarchy.graph.borders import FEATURE_STEP, FEATURE_STEP_UNIT, FINE, LENGTH, MAPPED, Borders
+from gpuseg.methods.hierarchy.tallies import BasinTallies
+from gpuseg.runtime.stages import stage
+
+COMPONENTS = 16
+SAMPLES, ITERATIONS = 512, 1  # for the principal components
+FEATURE_STEPS, AXIS_STEPS = 1 << 14, 1 << 10  # of the whole numbers that stand for features, and for their axes
+CHUNK = 1 << 22  # numbers
+INTENSITIES_PER_DEVIATION = 48
+BLEND = 32  # the steps between two cells of the features
+
+
+def with_ridges(intensities: Intensities, edges: Array, backend: Backend) -> Intensities:
+    """The intensities and a channel whose neighbours differ by their mean in `edges`, so basins stop at its ridges.
+
+    The channel swings up and down by half the map, like the squares of a chessboard.
+    """
+    swings = edges >> 1
+    channel = swings + 128
+    for z, y, x in ((0, 0, 1), (0, 1, 0), (1, 0, 0), (1, 1, 1)):
+        channel[z::2, y::2, x::2] = 128 - swings[z::2, y::2, x::2]
+    return Intensities(
+        backend.xp.concatenate([intensities.values, channel], axis=3), intensities.mask, intensities.count
+    )
+
+
+def guided(
+    tallied: BasinTallies, basins: Array, features: np.ndarray | None, edges: Array | None, backend: Backend
+) -> BasinTallies:
+    """The tallies with what `features` (depth, height, width, D) and the values of `edges` say about the basins."""
+    if features is None and edges is None:
+        return tallied
+    (pairs, own), count = tallied.borders, len(tallied.colours)
+    sums = np.zeros((len(pairs), MAPPED + 1), np.int64)
+    sums[:, :FEATURE_STEP] = own
+    if edges is not None:
+        faces = tallies.faces(tallied.view)[0]
+        sums[:, MAPPED] = borders.between(basins, count, edges.repeat(3, axis=3), 1, backend, faces).sums[:, FINE]
+    if features is not None:
+        with stage("features"):
+            means = _basin_means(_as_intensities(features), basins, tallied.textures[:, 0].sum(axis=1), backend)
+            gaps = np.square(means.take(pairs[:, 0] - 1, axis=0) - means.take(pairs[:, 1] - 1, axis=0)).sum(axis=1)
+            sums[:, FEATURE_STEP] = np.rint(FEATURE_STEP_UNIT * np.sqrt(gaps)).astype(np.int64) * own[:, LENGTH]
+        tallied = tallied._replace(features=means)
+    return tallied._replace(borders=Borders(pairs, sums), mapped=edges is not None)
+
+
+def _as_intensities(features: np.ndarray) -> np.ndarray:
+    """The principal components, about 128, with a total deviation of INTENSITIES_PER_DEVIATION."""
+    rows = features.reshape(-1, features.shape[3])
+    low = rows.min(axis=0) / np.float64(2)  # halves, whose differences cannot overflow
+    step = float((rows.max(axis=0) / np.float64(2) - low).max()) / FEATURE_STEPS or 1.0
+
+    def whole(some: np.ndarray) -> np.ndarray:
+        numbers = np.multiply(some, 0.5, dtype=np.float64)
+        numbers -= low
+        numbers /= step
+        return np.rint(numbers, out=numbers)
+
+    axes = (
+        np.eye(rows.shape[1])
+        if rows.shape[1] <= COMPONENTS
+        else _principal_axes(whole(rows[spread_evenly(len(rows), SAMPLES)]))
+    )
+    chunk = max(CHUNK // rows.shape[1], 1)
+    components = np.empty((len(rows), len(axes)), np.float32)
+    for start in range(0, len(rows), chunk):
+        components[start : start + chunk] = whole(rows[start : start + chunk]) @ axes.T
+    components -= components.mean(axis=0, dtype=np.float64)
+    components *= INTENSITIES_PER_DEVIATION / (
+        math.sqrt(np.square(components).sum(dtype=np.float64) / len(rows)) or 1.0
+    )
+    components += 128.5
+    return components.clip(1, 255, out=components).astype(np.uint8).reshape(*features.shape[:3], -1)
+
+
+def _principal_axes(samples: np.ndarray) -> np.ndarray:
+    """By subspace iteration, from random mixtures of the samples."""
+    samples -= np.rint(samples.mean(axis=0))
+    mixtures = np.random.PCG64(0).random_raw((COMPONENTS, len(samples))) % 2 * 2.0 - 1
+    axes = _orthonormal(mixtures @ samples)
+    for _ in range(ITERATIONS):
+        scores = axes @ samples.T
+        axes = _orthonormal(np.rint(scores * (FEATURE_STEPS / (np.abs(scores).max() or 1.0))) @ samples)
+    return axes
+
+
+def _orthonormal(axes: np.ndarray) -> np.ndarray:
+    """Gram–Schmidt, in whole numbers of AXIS_STEPS. An axis that adds nothing to those before it becomes 0."""
+    least = 1e-6 * np.abs(axes).max()
+    for number, axis in enumerate(axes):
+        length = np.sqrt(np.square(axis).sum())
+        axis *= 1 / length if length > least else 0.0
+        axes[number + 1 :] -= (axes[number + 1 :] * axis).sum(axis=1, keepdims=True) * axis
+    return np.rint(AXIS_STEPS * axes)
+
+
+def _basin_means(grid: np.ndarray, basins: Array, sizes: np.ndarray, backend: Backend) -> np.ndarray:
+    """Of the grid, stretched over the picture and interpolated linearly; then a column of zeros for their variance."""
+    places = [
+        np.clip(((2 * np.arange(pixels) + 1) * cells * BLEND // pixels - BLEND + 1) // 2, 0, (cells - 1) * BLEND)
+        for pixels, cells in zip(basins.shape, grid.shape, strict=False)
+    ]
+    sums = backend.counting.interpolated(basins, len(sizes), backend.to_device(grid), np.concatenate(places), BLEND)
+    means = np.zeros((len(sizes), grid.shape[3] + 1), np.float32)
+    means[:, :-1] = (sums[:, 0] / (BLEND**3 * sizes[:, None]) - 128) / INTENSITIES_PER_DEVIATION
+    return means

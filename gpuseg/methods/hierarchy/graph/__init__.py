@@ -1,0 +1,1 @@
+"""The region adjacency graph and the priority queues that the merging criteria share."""

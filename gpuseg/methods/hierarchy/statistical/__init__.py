@@ -1,0 +1,1 @@
+"""The Kullback–Leibler and Bhattacharyya criteria of Calderero and Marques (2010)."""

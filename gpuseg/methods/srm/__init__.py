@@ -1,0 +1,184 @@
+"""Statistical region merging (Nielsen and Nock, CVPR 2003)."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from gpuseg import backends
+from gpuseg.backends.interface import Backend
+from gpuseg.data.intensities import Intensities
+from gpuseg.data.picture import Array, Picture
+from gpuseg.data.sizes import as_bytes
+from gpuseg.data.tallies import AREA
+from gpuseg.inputs.intensities import intensities_and_q, to_intensities
+from gpuseg.inputs.pictures import as_picture
+from gpuseg.methods.merging import Options, clean_up, edge_map, merge, rule_for
+
+SURELY_ONE_SLAB = 1 << 20  # samples
+
+
+def srm(
+    image: Any,
+    q: float | Literal["auto"] = "auto",
+    *,
+    delta: int = 0,
+    rule: str = "psis",
+    min_size: int = 0,
+    occlusion: bool = False,
+    mask: Any = None,
+    channel_axis: int | None = None,
+    volume: bool = False,
+    value_range: Any = None,
+    backend: str = "auto",
+    out: Any = None,
+    memory: int | str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> Array:
+    """Segment a picture or a volume by statistical region merging.
+
+    Every back end gives exactly the labels of the sequential algorithm.
+
+    Parameters
+    ----------
+    image : array or Pillow image
+        (H, W), or (H, W, C) with C ≤ 4; see `channel_axis` and `volume` for other shapes. Any real type.
+        A CuPy array or another CUDA tensor stays on its device.
+    q : float or "auto"
+        The paper's Q. Higher values give more, smaller regions. By default it comes from the picture: the paper's 32
+        for most photographs, and more for dim pictures and small objects. `settings` returns the choice.
+    delta : int
+        The paper's Δ. Edges are ordered by averages over this Manhattan distance, which resists noise.
+    rule : {"psis", "srm"}
+        The paper's merge test, or that of the authors' later code and of Fiji.
+    min_size : int
+        Regions with fewer pixels are merged into a neighbour afterwards.
+    occlusion : bool
+        Finally merge similar regions even where they do not touch.
+    mask : bool array, optional
+        True for the pixels to segment. Pixels that are NaN, infinite or hidden by a masked array are left out too.
+    channel_axis : int, optional
+        Where the channels are, if they are not last or there are more than four.
+    volume : bool
+        The image has three spatial axes, (D, H, W).
+    value_range : (low, high) or one such pair for each channel, optional
+        The values that become intensities 0 and 255. By default 0..255 for uint8, 0..1 for floats that were bytes, and
+        otherwise a measured range that leaves out hot pixels and fill.
+    backend : {"auto", "cpu", "cuda"}
+        "auto" uses a GPU when one works and the picture is large enough to gain. "cuda" never falls back.
+    out : array of the labels' shape, optional
+        Where the labels go, and what is returned. Any array that takes slices, such as one of Zarr or HDF5.
+    memory : int or str, optional
+        The budget, in bytes or as text such as "4GB". By default, what the process can have. A picture that does not
+        fit in it, or on the GPU, is segmented in slabs, with the same labels. `image` and `mask` are then read by
+        slices, so they may be Zarr, Dask, HDF5, xarray or memory-mapped arrays. A Dask array uses the current client.
+    scratch : path, optional
+        A folder for the slabs' files. By default the one that holds `out`, or else the temporary folder.
+
+    Returns
+    -------
+    int32 array of shape (H, W) or (D, H, W)
+        Labels 1..N in raster order of each region's first pixel, and 0 where masked. A CuPy array for device input.
+
+    Raises
+    ------
+    InputError
+        If the image or an option is invalid.
+    BackendError
+        If `backend="cuda"` cannot run.
+
+    Examples
+    --------
+    >>> srm(np.repeat(np.uint8([[0, 255]]), 2, axis=1))
+    array([[1, 1, 2, 2]], dtype=int32)
+    """
+    options = Options(q, delta, rule, min_size, occlusion)
+    if out is None and memory is None and isinstance(image, np.ndarray) and image.size <= SURELY_ONE_SLAB:
+        return segment(as_picture(image, mask, channel_axis, volume), options, value_range, backend)
+    from gpuseg.inputs.sources import ArraySource, Destination
+    from gpuseg.methods.srm.slabs import segmenting
+    from gpuseg.methods.srm.slabs.layout import Needs
+    from gpuseg.methods.srm.slabs.workers import current_client
+    from gpuseg.runtime.memory import available
+
+    backends.check_choice(backend)
+    budget, source = None if memory is None else as_bytes(memory), ArraySource(image, mask, channel_axis, volume)
+    destination = None if out is None else Destination(out, source.shape)
+    needs, client = Needs.of(source, options.delta), current_client() if source.is_dask else None
+    size = needs.whole(budget is not None, source.is_loaded)
+    folder = Path(scratch) if scratch is not None else destination.folder if destination else None
+    whole = segmenting.is_one_slab(needs, size, budget or available, backend, folder, source.device_array)
+    if whole and client is None:
+        labels = segment(source.whole(), options, value_range, backend)
+        if destination is None:
+            return labels
+        destination.check_holds(int(labels.max()))
+        destination.write(0, labels)
+        return out
+
+    with segmenting.in_slabs(
+        *(source, options, value_range, backend, segmenting.Resources(budget, folder, client)),
+        multiple=destination.chunk_height if destination else 1,
+        reserved=4 * needs.pixels * (out is None and source.device_array is None),
+        device_array=source.device_array,
+    ) as segmented:
+        out = source.empty_labels() if out is None else out
+        segmented.write(destination or Destination(out, source.shape))
+    return out
+
+
+def segment(picture: Picture, options: Options, value_range: Any, choice: str) -> Array:
+    """`srm`, on input that is already checked."""
+
+    def work(backend: Backend) -> Array:
+        intensities, q = intensities_and_q(picture, options.q, value_range, backend)
+        labels = _label(intensities, edge_map(intensities, options.delta, backend), q, options, backend)
+        return backends.deliver(labels, picture, backend)
+
+    return backends.run(choice, picture, work, "srm").reshape(picture.shape)
+
+
+def can_stack(picture: Picture, options: Options, value_range: Any) -> bool:
+    """Whether `segment_stack` takes such frames: their Q, range and pixel count must not depend on what they show."""
+    dtype = picture.values.dtype
+    fixed_intensities = dtype == np.uint8 or (dtype.kind in "iu" and dtype.itemsize < 8 and value_range is not None)
+    return (
+        fixed_intensities
+        and options.q != "auto"
+        and len(picture.shape) == 2
+        and picture.mask is None
+        and not (picture.on_device or options.occlusion)
+    )
+
+
+def segment_stack(stack: Picture, options: Options, value_range: Any, choice: str) -> list[np.ndarray]:
+    """Each frame's own labels, from one pass over a tall picture with no edges between the frames."""
+
+    def work(backend: Backend) -> list[np.ndarray]:
+        values = to_intensities(stack, value_range, backend).values
+        frames, height, width, channels = values.shape
+        maps = [
+            edge_map(Intensities(values[k : k + 1], None, height * width), options.delta, backend)
+            for k in range(frames)
+        ]
+        tall = Intensities(values.reshape(1, -1, width, channels), None, height * width)
+        edges = backend.xp.concatenate(maps) if frames > 1 else maps[0]
+        labels = _label(tall, edges, float(options.q), options, backend).reshape(frames, height, width)
+        if frames > 1:
+            labels = labels - (labels[:, :1, :1] - 1)
+        return backend.all_to_host([labels[k] for k in range(frames)])
+
+    return backends.run(choice, stack, work, "srm")
+
+
+def _label(intensities: Intensities, edges: Array, q: float, options: Options, backend: Backend) -> Array:
+    rule = rule_for(options, q, intensities.count, intensities.values.shape[-1])
+    labels, count = merge(intensities, edges, rule, options.delta == 0, backend)
+
+    def totals(width: int) -> np.ndarray:
+        geometry, sums = backend.regions.tally(labels, count, intensities.values if width > 1 else None)
+        return backend.to_host(backend.xp.concatenate([geometry[:, AREA, None], sums], axis=1))
+
+    table = clean_up(totals, lambda small: [backend.phases.borders(labels, edges, small)], options, rule)
+    return labels if table is None else backend.painting.look_up(labels, table, in_place=True)

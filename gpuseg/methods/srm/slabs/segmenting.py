@@ -1,0 +1,272 @@
+"""The phases of `srm` in slabs: measure, contract and spill, walk, number, and paint."""
+
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass
+from errno import ENOSPC
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuseg import backends
+from gpuseg.data.limits import MAX_PIXELS
+from gpuseg.data.picture import Array, Picture
+from gpuseg.data.sizes import in_words
+from gpuseg.errors import BackendError
+from gpuseg.inputs.intensities import Settings, choose
+from gpuseg.inputs.samples import checked_ranges, extremes, may_be_huge, origin_of
+from gpuseg.inputs.sources import Destination, RowSource
+from gpuseg.io.staging import Staging, tidy
+from gpuseg.methods.merging import Options, clean_up, rule_for
+from gpuseg.methods.srm.slabs import tasks
+from gpuseg.methods.srm.slabs.labelling import Labels, SlabCanvas
+from gpuseg.methods.srm.slabs.layout import Layout, Needs, cut, lay_out
+from gpuseg.methods.srm.slabs.walking import buffer_bytes, walk_slabs
+from gpuseg.methods.srm.slabs.workers import Workers, cluster_size
+from gpuseg.runtime import memory, threads
+from gpuseg.runtime.memory import ALWAYS_FREE
+from gpuseg.runtime.stages import stage
+from gpuseg.sequential.windows import check_delta
+
+Result = TypeVar("Result")
+Progress = Callable[[str, float], None]  # a phase, and the share of it that is done
+
+FITS_ANY_DEVICE = 1 << 20  # pixels
+LEAN = 0.5  # of a photograph's usual memory, which a smooth one may get by with
+SPARE = 0.9  # of the memory that is free, since other processes and the allocator take some too
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a picture in slabs may use."""
+
+    memory: int | None = None  # bytes, for all the workers together
+    scratch: Path | None = None  # a folder
+    client: Any = None  # Dask's
+    progress: Progress = lambda _phase, _done: None
+
+
+class Segmented:
+    """A picture whose labels are known, and can be painted while its scratch files last."""
+
+    def __init__(
+        self, labels: Labels, settings: Settings, origin: int, layout: Layout, workers: Workers, progress: Progress
+    ) -> None:
+        self.count, self.settings, self.origin = labels.count, settings, origin
+        self._labels, self._spans, self._workers, self._progress = labels, layout.spans, workers, progress
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        """An array within the budget, which lies in the scratch folder if it must."""
+        table = self._labels.tables.allocate(math.prod(shape), dtype)
+        table.fill(0)
+        return table.reshape(shape)
+
+    def slabs(self, also: Callable[[int, int], Result]) -> Iterator[tuple[int, np.ndarray, Result]]:
+        """In order: each slab's first row, its (depth, height, width) labels, and `also(start, stop)`."""
+
+        def paint(number: int, atom_labels: np.ndarray) -> tuple[int, np.ndarray, Result]:
+            start, stop, _ = self._spans[number]
+            return start, self._labels.canvases[number].paint(atom_labels), also(start, stop)
+
+        painting = (partial(paint, number, self._labels.of_atoms(number)) for number in range(len(self._spans)))
+        return _counted(self._workers.local(), painting, len(self._spans), "painting", self._progress)
+
+    def write(self, out: Destination) -> None:
+        out.check_holds(self.count)
+        aligned = all(span.start % out.chunk_height == 0 for span in self._spans)
+        if self._workers.client is None or not (out.is_shared and aligned):
+            for start, labels, _ in self.slabs(lambda *_: None):
+                out.write(start, labels)
+            return
+        painting = (
+            partial(tasks.paint_into, canvas, self._labels.of_atoms(number), span.start, out)
+            for number, (canvas, span) in enumerate(zip(self._labels.canvases, self._spans, strict=True))
+        )
+        list(_counted(self._workers, painting, len(self._spans), "painting", self._progress))
+
+
+@contextmanager
+def in_slabs(
+    source: RowSource,
+    options: Options,
+    value_range: Any,
+    choice: str,
+    resources: Resources,
+    *,
+    colours: bool = True,
+    multiple: int = 1,
+    reserved: int = 0,
+    device_array: Array = None,
+) -> Iterator[Segmented]:
+    """Segment a picture. The scratch files go when the block ends.
+
+    `colours` is as for `choose`, and `multiple` as for `lay_out`. The caller needs `reserved` bytes of the budget for
+    itself. `device_array` is the picture, if it lies on a device.
+    """
+    if value_range is not None:
+        checked_ranges(value_range, source.channels)
+    check_delta((1, *source.shape)[-3:], options.delta)
+    needs, progress = Needs.of(source, options.delta), resources.progress
+    own_memory = resources.memory or int(SPARE * memory.available())
+    layout, workers = _arrange(needs, own_memory, reserved, resources, choice, device_array, multiple)
+    with _scratch(resources.scratch, needs) as folder:
+        with stage("settings"):
+            settings, origin, count = _measure(source, options, value_range, colours, layout, workers, progress)
+        rule = rule_for(options, settings.q, count, source.channels)
+        recipe = tasks.Recipe(source.shape, origin, settings.ranges, rule, int(options.delta), choice, folder)
+
+        def contracting() -> Iterator[partial]:
+            for span in layout.spans:
+                first, last = max(span.padded[0] - recipe.delta, 0), min(span.padded[1] + recipe.delta, needs.height)
+                rows = source.rows(first, last, workers.client is not None)
+                yield partial(tasks.contract_slab, rows, first, span, recipe)
+
+        def run(phase: str, work: Iterable[partial[Result]]) -> Iterator[Result]:
+            return _counted(workers, work, len(layout.spans), phase, progress)
+
+        with stage("contraction"):
+            spills, used = zip(*run("contracting", contracting()), strict=True)
+        backends.note_used("cuda" if "cuda" in used else "cpu")
+        with stage("host"):
+            tables = memory.Tables(int(SPARE * max(own_memory - reserved - buffer_bytes(spills), 0)), folder)
+            labels = Labels(spills, walk_slabs(spills, rule, tables, partial(progress, "walking")), tables)
+            for spilled in spills:
+                spilled.discard_lists()
+        with stage("labels"):
+            numbering = (partial(SlabCanvas.atoms_in_order, canvas) for canvas in labels.canvases)
+            for number, atoms in enumerate(run("numbering", numbering)):
+                labels.number(number, atoms)
+        borders = partial(labels.small_borders, partial(run, "finding small regions"))
+        if (table := clean_up(labels.totals, borders, options, rule)) is not None:
+            labels.rename(table)
+        yield Segmented(labels, settings, origin, layout, workers, progress)
+
+
+def is_one_slab(
+    needs: Needs,
+    size: int,
+    budget: Callable[[], int] | int,
+    choice: str,
+    scratch: Path | None,
+    device_array: Array = None,
+) -> bool:
+    """Whether a picture of `size` bytes fits in the budget, or in what `budget()` finds free, and on the GPU."""
+
+    def has_scratch_room() -> bool:
+        return needs.pixels * needs.scratch <= _free_space(scratch)
+
+    if needs.pixels > MAX_PIXELS or (isinstance(budget, int) and size > budget):
+        return False
+    if callable(budget) and size > ALWAYS_FREE and size > budget():
+        return not has_scratch_room() and LEAN * size <= budget()  # where slabs cannot work, it may yet fit
+    room = None if needs.pixels < FITS_ANY_DEVICE else device_room(choice, needs.shape, device_array)
+    return room is None or needs.pixels * needs.on_device <= room or needs.height == 1 or not has_scratch_room()
+
+
+def _free_space(folder: Path | None) -> int:
+    folder = Path(folder or tempfile.gettempdir()).absolute()
+    return shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free
+
+
+def device_room(choice: str, shape: tuple[int, ...], device_array: Array = None) -> int | None:
+    """The free bytes of the GPU that would work on such a picture, if one would."""
+    return _device(choice, shape, device_array)[0]
+
+
+def _device(
+    choice: str, shape: tuple[int, ...], device_array: Array
+) -> tuple[int | None, Callable[[], AbstractContextManager]]:
+    picture = Picture(device_array, None, shape)
+
+    if not picture.on_device and not backends.wants_gpu(choice, picture):
+        return None, nullcontext
+    cuda = backends.load_cuda(device_array)
+    from gpuseg.backends.cuda import capacity
+
+    try:
+        with cuda.working_on(device_array):
+            return None if choice == "cpu" else capacity.free_memory(), capacity.hand_over()
+    except BackendError:  # the work meets it too, and falls back or says so
+        return None, nullcontext
+
+
+def _arrange(
+    needs: Needs, own_memory: int, reserved: int, resources: Resources, choice: str, device_array: Array, multiple: int
+) -> tuple[Layout, Workers]:
+    client = resources.client
+    if client is None:
+        (room, setting), slots, budget = _device(choice, needs.shape, device_array), threads.allowed(), own_memory
+    else:
+        (slots, theirs), setting = cluster_size(client), nullcontext
+        room = client.submit(device_room, choice, needs.shape, pure=False).result()
+        budget = resources.memory or theirs + reserved * bool(theirs) or own_memory
+    layout = lay_out(needs, budget, reserved, slots, room, multiple)
+    return layout, Workers(layout.workers, client, setting)
+
+
+@contextmanager
+def _scratch(parent: Path | None, needs: Needs) -> Iterator[Path]:
+    parent = Path(parent or tempfile.gettempdir()).absolute()
+    tidy(parent)
+    staging = Staging(parent / f"scratch-{os.urandom(6).hex()}")
+    try:
+        staging.take()
+        wanted, free = needs.pixels * needs.scratch, _free_space(parent)
+        if wanted > free:
+            problem = f"the scratch files may take {in_words(wanted)}, and {in_words(free)} is free"
+            raise OSError(ENOSPC, f"{problem}; choose another scratch folder", str(parent))
+        yield staging.folder
+    finally:
+        staging.release()
+
+
+def _measure(
+    source: RowSource,
+    options: Options,
+    value_range: Any,
+    colours: bool,
+    layout: Layout,
+    workers: Workers,
+    progress: Progress,
+) -> tuple[Settings, int, int]:
+    """The settings, what is subtracted from the samples, and the count of unmasked pixels, in few passes."""
+    needs, origin, counts = Needs.of(source, 0), 0, list[int]()
+    spans = cut(needs.height, needs.scanned(layout.spans[0].stop))
+
+    def scan(step: Callable[..., Result]) -> Iterator[Result]:
+        reads = ((source.rows(span.start, span.stop, workers.client is not None), span.start) for span in spans)
+        scanning = (partial(tasks.scan_slab, *read, source.shape, origin, step) for read in reads)
+        counts.clear()
+        for result, count in _counted(workers, scanning, len(spans), "measuring", progress):
+            counts.append(count)
+            yield result
+
+    if may_be_huge(source.dtype):
+        origin = origin_of([value for found in scan(extremes) for value in found])
+    if origin and value_range is not None:
+        value_range = checked_ranges(value_range, source.channels) - origin
+    settings = choose(scan, source.dtype, source.channels, options.q, value_range, colours)
+    if source.may_hide and not counts:
+        list(scan(_nothing))
+    return settings, origin, sum(counts) if counts else needs.pixels
+
+
+def _nothing(*_arguments: object) -> None:
+    """A step for a pass that only counts."""
+
+
+def _counted(
+    workers: Workers, work: Iterable[partial[Result]], total: int, phase: str, progress: Progress
+) -> Iterator[Result]:
+    progress(phase, 0)
+    with closing(workers.map(work)) as results:
+        for done, result in enumerate(results, 1):
+            yield result
+            progress(phase, done / total)

@@ -1,0 +1,192 @@
+"""A contracted slab in scratch files: its lists, weight by weight; its packed maps; and the atoms along its seams."""
+
+import mmap
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.runtime.jit import tight
+from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Halo, Lists, Maps, own_pixels
+from gpuseg.sequential.packing import Packed, pack, packed_view
+
+NO_ATOM = 0xFFFFFFFF  # in a seam's row, at a masked pixel
+AT_SEAM, NEVER = WEIGHTS, WEIGHTS + 1  # the turns of the atoms that are admitted before the walk, and of ghosts
+BLOCK_WORDS = 1 << 26  # compressed at once
+STRIDES = 0, 1, 1, 2, 1, 1, 0  # each array of a turn is stored as differences over this distance, or as it is
+
+
+class Turn(NamedTuple):
+    """What a slab holds for one weight. The atoms are those that no earlier weight names."""
+
+    atom_totals: np.ndarray  # uint64, flat rows
+    atoms: np.ndarray
+    edge_ids: np.ndarray
+    edge_atoms: np.ndarray
+    piece_ids: np.ndarray
+    piece_atoms: np.ndarray
+    piece_totals: np.ndarray  # uint16, flat rows
+
+    def lists(self, weight: int) -> Lists:
+        starts = np.zeros((2, WEIGHTS + 1), np.int64)
+        starts[:, weight + 1] = len(self.edge_ids), len(self.piece_ids)
+        return Lists(starts, *self[2:])
+
+
+TYPES = np.uint64, np.uint32, np.uint32, np.uint32, np.uint32, np.uint32, np.uint16
+
+
+class Spilled(NamedTuple):
+    stem: Path
+    shape: tuple[int, ...]  # with the halos
+    halo: Halo
+    atoms: int  # with the ghosts
+    nodes: int  # with two rows of ghosts, which come last
+    pieces: int
+    places: np.ndarray  # where each turn starts in the lists' file, and the end
+    words: np.ndarray  # by turn, the length of each of its arrays, in 32-bit words
+
+    @property
+    def own(self) -> range:
+        return own_pixels(self.shape, self.halo)
+
+    @property
+    def row(self) -> int:
+        """In pixels."""
+        return self.shape[2] * (self.shape[1] if self.shape[0] > 1 else 1)
+
+    def has(self, turn: int) -> bool:
+        return bool(self.places[turn] < self.places[turn + 1])
+
+    def turn(self, turn: int) -> Turn:
+        import imagecodecs
+
+        ends = self.words[turn].cumsum().tolist()
+        words = np.empty(ends[-1], np.uint32)
+        with self.stem.with_suffix(".lists").open("rb") as file:
+            file.seek(self.places[turn])
+            for start in range(0, len(words), BLOCK_WORDS):
+                block = file.read(int.from_bytes(file.read(4), "little"))
+                imagecodecs.blosc_decode(block, numthreads=1, out=words[start : start + BLOCK_WORDS].data.cast("B"))
+        _accumulate(words, self.words[turn])
+        return Turn._make(words[a:b].view(dtype) for a, b, dtype in zip([0, *ends], ends, TYPES, strict=False))
+
+    def seams(self) -> np.ndarray:
+        """The atoms in four rows: the halo before, the slab's first and last, and the halo after."""
+        return np.fromfile(self.stem.with_suffix(".seams"), np.uint32).reshape(4, -1)
+
+    def packed(self) -> Packed:
+        """The file's pages leave the process when the result does."""
+        with self.stem.with_suffix(".maps").open("rb") as file:
+            words = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint32)
+        return packed_view(words, self.shape)
+
+    def discard_lists(self) -> None:
+        for suffix in (".lists", ".seams"):
+            self.stem.with_suffix(suffix).unlink()
+
+
+def new_stem(folder: Path) -> Path:
+    """Each attempt at a slab has its own files, since a worker that is taken for dead may still be writing."""
+    if not folder.is_dir():
+        raise InputError(f"a worker does not see the scratch folder {folder}; choose one that every machine shares")
+    return folder / os.urandom(8).hex()
+
+
+def spill(contraction: Contraction, maps: Maps, shape: tuple[int, ...], halo: Halo, folder: Path) -> Spilled:
+    import imagecodecs
+
+    stem, row, own = new_stem(folder), contraction.steps[-1], own_pixels(shape, halo)
+    seams = np.full((4, row), NO_ATOM, np.uint32)
+    node_atoms = np.concatenate([maps.node_atoms, np.zeros(2 * row, np.uint32)])
+    for side, (ghosts, neighbours) in enumerate(((own.start - row, own.start), (own.stop, own.stop - row))):
+        if not halo[side]:
+            continue
+        for atoms, start in ((seams[3 * side], ghosts), (seams[1 + side], neighbours)):
+            nodes = maps.nodes[start : start + row]
+            atoms[nodes >= 0] = maps.node_atoms[nodes[nodes >= 0]]
+        # The ghosts take node numbers that the neighbouring slabs can work out.
+        numbers = len(maps.node_atoms) + side * row + np.arange(row)
+        node_atoms[numbers] = seams[3 * side]
+        np.copyto(maps.nodes[ghosts : ghosts + row], numbers, "unsafe", where=seams[3 * side] != NO_ATOM)
+    stem.with_suffix(".seams").write_bytes(seams.data)
+    stem.with_suffix(".maps").write_bytes(pack(maps._replace(node_atoms=node_atoms), shape).data)
+
+    sizes, lengths = np.zeros(AT_SEAM + 2, np.int64), np.zeros((AT_SEAM + 1, len(TYPES)), np.int64)
+    with stem.with_suffix(".lists").open("wb") as file:
+        for number, turn in _turns(contraction, seams, own.start * len(contraction.steps)):
+            parts = [np.append(part, np.uint16(0)) if part.nbytes % 4 else part for part in turn]
+            lengths[number] = [part.nbytes // 4 for part in parts]
+            words: Any = np.concatenate([part.view(np.uint32) for part in parts])
+            _differentiate(words, lengths[number])
+            for start in range(0, len(words), BLOCK_WORDS):
+                block = imagecodecs.blosc_encode(words[start : start + BLOCK_WORDS], 5, compressor="lz4", numthreads=1)
+                sizes[number + 1] += file.write(len(block).to_bytes(4, "little")) + file.write(block)
+    counts = len(contraction.cores), len(node_atoms), len(contraction.lists.piece_ids)
+    return Spilled(stem, shape, halo, *counts, sizes.cumsum(), lengths)
+
+
+def _turns(contraction: Contraction, seams: np.ndarray, first_edge: int) -> Iterator[tuple[int, Turn]]:
+    """For each weight in use, and then for the seams. The edges before `first_edge` belong to the slab before."""
+    lists, cores = contraction.lists, contraction.cores
+    turns = np.full(len(cores), WEIGHTS - 1, np.uint16)  # an atom that nothing names may come last
+    _first_weights(lists, turns)
+    for atoms, turn in ((seams[1:3], AT_SEAM), (seams[::3], NEVER)):
+        turns[atoms[atoms != NO_ATOM]] = turn
+    order = turns.argsort(kind="stable").astype(np.uint32)
+    admitted = [0, *np.bincount(turns, minlength=NEVER).cumsum().tolist()]
+    (edges, pieces), width = lists.starts[:, [*range(WEIGHTS + 1), WEIGHTS]].tolist(), cores.shape[1]
+    for turn in np.flatnonzero(np.diff([admitted[: AT_SEAM + 2], edges, pieces]).any(0)).tolist():
+        atoms, (edge, last_edge) = order[admitted[turn] : admitted[turn + 1]], edges[turn : turn + 2]
+        edge += int(lists.edge_ids[edge:last_edge].searchsorted(np.uint32(first_edge)))
+        piece, last_piece = pieces[turn : turn + 2]
+        yield (
+            turn,
+            Turn(
+                cores.take(atoms, axis=0).astype(np.uint64).ravel(),
+                atoms,
+                lists.edge_ids[edge:last_edge],
+                lists.edge_atoms[2 * edge : 2 * last_edge],
+                lists.piece_ids[piece:last_piece],
+                lists.piece_atoms[piece:last_piece],
+                lists.piece_totals[piece * width : last_piece * width],
+            ),
+        )
+
+
+@tight
+def _first_weights(lists: Lists, weights: np.ndarray) -> None:
+    for weight in range(WEIGHTS - 1, -1, -1):
+        for end in range(2 * lists.starts[0, weight], 2 * lists.starts[0, weight + 1]):
+            weights[lists.edge_atoms[np.uint64(end)]] = weight
+        for piece in range(lists.starts[1, weight], lists.starts[1, weight + 1]):
+            weights[np.uint32(lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1))] = weight
+
+
+@tight
+def _differentiate(words: np.ndarray, lengths: np.ndarray) -> None:
+    """A difference's sign goes to its lowest bit, so that small ones of either sign have zeros in their high bytes."""
+    start = 0
+    for kind, stride in enumerate(STRIDES):
+        part = words[start : start + lengths[kind]]
+        for i in range(len(part) - 1 if stride else 0, stride - 1 if stride else 0, -1):
+            difference = np.int32(part[np.uint64(i)] - part[np.uint64(i - stride)])
+            part[np.uint64(i)] = difference << 1 ^ difference >> 31
+        start += lengths[kind]
+
+
+@tight
+def _accumulate(words: np.ndarray, lengths: np.ndarray) -> None:
+    start = 0
+    for kind, stride in enumerate(STRIDES):
+        part = words[start : start + lengths[kind]]
+        for lane in range(min(stride, len(part))):
+            total = np.int64(part[lane])
+            for i in range(lane + stride, len(part), stride):
+                code = np.int64(part[np.uint64(i)])
+                total += code >> 1 ^ -(code & 1)
+                part[np.uint64(i)] = total
+        start += lengths[kind]

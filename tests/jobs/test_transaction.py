@@ -1,0 +1,149 @@
+"""Runs that overlap or are killed, and outputs that are folders."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+import pytest
+
+from gpuseg import InputError
+from gpuseg.cli import main
+from gpuseg.io import staging
+from gpuseg.jobs.outputs.fingerprints import Source
+from gpuseg.jobs.outputs.transaction import Claim, Terms
+from tests.commands import files_in, report_of, save_pictures
+
+FORK = multiprocessing.get_context("fork")
+
+
+@pytest.fixture(autouse=True)
+def source(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("input").write_text("pixels")
+
+
+def claim(name="a", recipe="", overwrite=False):
+    return Claim(Path("out", name), "segment", Terms(Source(Path("input")), recipe=recipe, overwrite=overwrite))
+
+
+def killed(work):
+    process = FORK.Process(target=work)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+
+
+def die(*_, **__):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.parametrize("inputs", [["in"], ["in/0.png"]], ids=str)
+def test_two_copies_of_a_job_both_succeed(run, tmp_path, inputs):
+    save_pictures(tmp_path / "in", [f"{number}.png" for number in range(20)])
+    run("segment", "in/0.png", "-o", "loaded", "--table")
+    together = FORK.Barrier(2)
+
+    def job():
+        together.wait(30)
+        os._exit(main(["segment", *inputs, "-o", "out", "--table", "--report", "report", "--backend", "cpu"]))
+
+    copies = [FORK.Process(target=job) for _ in range(2)]
+    for step in (FORK.Process.start, FORK.Process.join):
+        for copy in copies:
+            step(copy)
+    assert [copy.exitcode for copy in copies] == [0, 0]
+    lines = report_of(Path("report"))
+    assert len(lines) == (20 if inputs == ["in"] else 1) == len(files_in(Path("out"))) // 2
+
+
+@pytest.mark.filterwarnings("ignore:waiting for another run")
+def test_a_second_run_waits_and_then_finds_the_work_done():
+    def second():
+        with claim() as late:
+            return late.finished()
+
+    with ThreadPoolExecutor(1) as pool:
+        with claim() as first:
+            first.path(".txt").write_text("labels")
+            waiting = pool.submit(second)
+            assert not wait([waiting], timeout=0.2).done
+            first.commit({"regions": 3})
+        assert waiting.result(30).details == {"regions": 3}
+
+
+@pytest.mark.filterwarnings("ignore:waiting for another run")
+def test_only_one_of_many_runs_has_the_folder_at_a_time(monkeypatch):
+    monkeypatch.setattr(staging, "_POLL_SECONDS", 0)
+
+    def compete(_):
+        with claim() as turn:
+            turn.path(".txt").write_text(mine := str(threading.get_ident()))
+            return turn.commit()[0].read_text() == mine
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(compete, range(100)))
+    assert files_in(Path("out")) == ["a.txt"]
+
+
+def test_scratch_goes_after_an_error_and_after_a_kill_but_not_while_in_use():
+    with pytest.raises(KeyboardInterrupt), claim() as interrupted:
+        (interrupted.scratch() / "spill").touch()
+        raise KeyboardInterrupt
+    assert not list(Path("out").iterdir())
+
+    killed(lambda: die((held := claim("dead")), (held.scratch() / "spill").touch()))
+    with claim("live") as live:
+        (spill := live.scratch() / "spill").touch()
+        assert len(list(Path("out").rglob("spill"))) == 2
+        staging.tidy(Path("out"))
+        assert list(Path("out").rglob("spill")) == [spill]
+
+
+def test_video_cleans_up_after_a_kill(run, tmp_path, monkeypatch):
+    save_pictures(tmp_path / "clip", ["0.png"])
+    run("video", "clip", "-o", "loaded")
+    with monkeypatch.context() as patch:
+        patch.setattr(Claim, "commit", die)
+        killed(lambda: main(["video", "clip", "-o", "out", "--table"]))
+    assert files_in(Path("out")) and not list(Path("out").glob("clip.*"))
+    assert run("video", "clip", "-o", "out").status == 0
+    assert files_in(Path("out")) == ["clip.labels.tif"]
+
+
+def test_a_checkpoint_outlives_a_kill_but_not_a_change_of_terms():
+    def progress(resume=True, **terms):
+        with claim(**terms) as run:
+            found = (run.checkpoint(resume) / "frames").exists()
+            (run.checkpoint(True) / "frames").touch()
+        return found
+
+    killed(lambda: die((held := claim()), (held.checkpoint(False) / "frames").touch()))
+    staging.tidy(Path("out"))
+    assert progress() and not progress(resume=False) and not progress(recipe="other") and progress(recipe="other")
+    Path("input").write_text("PIXELS")
+    assert not progress(recipe="other")
+    with claim() as run:
+        run.commit()
+    assert not list(Path("out").rglob("frames"))
+
+
+def test_a_folder_is_an_output_like_any_other():
+    def write(chunk, **terms):
+        with claim(**terms) as run:
+            (run.path(".zarr") / "0").mkdir(parents=True)
+            (run.path(".zarr") / "0" / chunk).write_text("labels")
+            run.commit()
+        return files_in(Path("out"))
+
+    assert write("first") == ["a.zarr/0/first"] and write("second") == ["a.zarr/0/second"]
+    Path("out/a.zarr/.notes").write_text("mine")
+    with pytest.raises(InputError, match="has been changed"):
+        write("third")
+    assert write("third", overwrite=True) == ["a.zarr/0/third"]
+    Path("input").unlink()
+    Path("input").symlink_to("out/a.zarr/0/third")
+    with pytest.raises(InputError, match="would overwrite the input"):
+        write("fourth", overwrite=True)
