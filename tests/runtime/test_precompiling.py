@@ -14,13 +14,13 @@ import pytest
 from gpuseg.runtime import jit
 from gpuseg.runtime.jit import caching, precompiling, signatures
 from gpuseg.runtime.jit.precompiling import Scene, parts_of
-from tests import repertoire
+from tests import precompiled_calls
 
 
 def test_the_repertoire_is_what_the_methods_call():
     """If not, run `python -m tests.precompiled_calls`."""
-    recorded = repertoire.record()
-    lines = [repertoire.line_of(part, scenes) for part, scenes in recorded.items()]
+    recorded = precompiled_calls.record()
+    lines = [precompiled_calls.line_of(part, scenes) for part, scenes in recorded.items()]
     assert sorted(json.loads(precompiling.REPERTOIRE.read_text()), key=str) == sorted(lines, key=str)
     wanted = {part for part, scenes in recorded.items() if "follow 2 3" in scenes}
     assert set(parts_of(Scene("follow", 2, 3, False), False)) == wanted
