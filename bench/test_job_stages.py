@@ -21,23 +21,23 @@ import gpuseg
 from gpuseg.cli import main
 from gpuseg.io.images import ImageFile
 from gpuseg.io.labels import LabelsWriter
-from gpuseg.jobs import work
+from gpuseg.jobs import processing, work
 from gpuseg.jobs.outputs import measurements
-from gpuseg.jobs.outputs.transaction import Claim
+from gpuseg.jobs.outputs.transaction import Transaction
 from gpuseg.jobs.scheduling import running
 from gpuseg.jobs.tasks import segment as segment_task
 from gpuseg.runtime import threads
 
 FILES = 6
-MOST_IN_TURN = 3  # milliseconds
+MOST_SERIAL = 3  # milliseconds
 STAGES = {
-    "checksum of the input, and the lock": (Claim, "begin"),
+    "checksum of the input, and the lock": (Transaction, "begin"),
     "decoding": (ImageFile, "read"),
     "choosing Q": (work, "frame_settings"),
     "compressing": (LabelsWriter, "write"),
     "the table": (measurements.Measurements, "add"),
     "the preview": (segment_task, "write_preview"),
-    "receipt and renaming": (Claim, "commit"),
+    "receipt and renaming": (Transaction, "commit"),
     "all of a file": (running, "process"),
 }
 
@@ -91,7 +91,7 @@ def test_each_stage(jobs, monkeypatch, figure):
     for name in STAGES:
         figure(f"folder job, 4K, on the file's own thread: {name}", [each[name] for each in timed], "ms")
     bookkeeping = [each["the main thread"] for each in timed]
-    figure("folder job, 4K: the main thread, for each file", bookkeeping, "ms", at_most=MOST_IN_TURN, every=True)
+    figure("folder job, 4K: the main thread, for each file", bookkeeping, "ms", at_most=MOST_SERIAL, every=True)
 
 
 @numba.njit(nogil=True)
@@ -127,7 +127,7 @@ def test_the_interpreter_s_lock(jobs, outputs, monkeypatch, figure):
 
         def watched(*arguments):
             with lock_watch() as seconds:
-                outcome = work.process(*arguments)
+                outcome = processing.process(*arguments)
                 held.append(1e3 * seconds())
             return outcome
 
@@ -136,4 +136,4 @@ def test_the_interpreter_s_lock(jobs, outputs, monkeypatch, figure):
         return np.median(held)
 
     name = f"folder job, 4K, {'all outputs' if outputs else 'labels only'}: the interpreter's lock, decoding included"
-    figure(name, [*map(milliseconds_held, jobs)], "ms", at_most=None if outputs else MOST_IN_TURN)
+    figure(name, [*map(milliseconds_held, jobs)], "ms", at_most=None if outputs else MOST_SERIAL)

@@ -12,7 +12,8 @@ from gpuseg.errors import InputError
 from gpuseg.jobs import faults
 
 if TYPE_CHECKING:
-    from gpuseg.jobs.job import Outcome, Reading, Task
+    from gpuseg.jobs.job import Outcome, Task
+    from gpuseg.jobs.work import Reading
 
 
 def parse_reading(
@@ -27,7 +28,7 @@ def parse_reading(
     from gpuseg.data.nodata import parse
     from gpuseg.io.images.axes import checked
     from gpuseg.io.masks import mask_source, read_mask
-    from gpuseg.jobs.job import Reading
+    from gpuseg.jobs.work import Reading
 
     if mask is not None and mask_source(mask).parts is None:
         read_mask(mask)
@@ -62,16 +63,19 @@ def run(
     from gpuseg.jobs.job import make_job
     from gpuseg.jobs.outputs.report import default_path, reporting
     from gpuseg.jobs.plan import is_searched, plan
-    from gpuseg.jobs.scheduling.budget import Room
+    from gpuseg.jobs.scheduling.budget import Budget
     from gpuseg.jobs.scheduling.running import require_backend, run_here
 
-    part, budget = options.parse_shard(shard), None if memory is None else as_bytes(memory)
+    part = options.parse_shard(shard)
+    stated_memory = None if memory is None else as_bytes(memory)
     options.check_output(output)
     job = make_job(task, reading, resume, also_read, overwrite)
     found = plan(inputs, output, [path for path in (reading.mask, *also_read) if path], reading.series)
     items = found.items[part[0] :: part[1]] if part else found.items
     many = part is not None or len(inputs) > 1 or is_searched(inputs[0])
-    is_default, report = report is None, report or (default_path(output, part) if many else None)
+    is_default = report is None
+    if is_default and many:
+        report = default_path(output, part)
     if report is not None and found.holds(report):
         raise InputError(f"the report would overwrite the input {report}")
     if scheduler is None:
@@ -86,21 +90,21 @@ def run(
         for folder in {output, scratch or output, *(Path(item.stem).parent for item in items)}:
             staging.tidy(folder)
 
-        def heard(outcome: "Outcome") -> None:
+        def on_outcome(outcome: "Outcome") -> None:
             tally[outcome.status] += 1
             try:
                 record(outcome)
             finally:
                 show(outcome, tally.total())
 
-        room = Room(budget, scratch, show_phase)
+        budget = Budget(stated_memory, scratch, show_phase)
         try:
             if scheduler is None:
-                run_here(job, items, workers, heard, room)
+                run_here(job, items, workers, on_outcome, budget)
             else:
                 from gpuseg.jobs.scheduling.cluster import run_on_cluster
 
-                run_on_cluster(job, items, scheduler, heard, room)
+                run_on_cluster(job, items, scheduler, on_outcome, budget)
         finally:
             if many and (tally or not items):
                 terminal.say(_summary(tally, len(items), found.passed_over, perf_counter() - start, report))

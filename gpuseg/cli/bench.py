@@ -69,7 +69,7 @@ def command(
     from gpuseg.benchmark import machine, report, sweep
     from gpuseg.benchmark.peers import PEERS
     from gpuseg.jobs.outputs.fingerprints import Source
-    from gpuseg.jobs.outputs.transaction import Claim, Terms
+    from gpuseg.jobs.outputs.transaction import Provenance, Transaction
     from gpuseg.jobs.scheduling.running import require_backend
     from gpuseg.methods.merging import Options
 
@@ -91,9 +91,9 @@ def command(
     )
     options.check_output(output)
     source = Source(*photographs or (), files=[Path(name) for name in plan.pictures if Path(name).is_file()])
-    with Claim(output / "bench", "bench", Terms(source, overwrite=overwrite)) as claim:
-        table, document, plot = map(claim.path, _SUFFIXES)
-        if objection := next(filter(None, map(claim.objection, _SUFFIXES)), None):
+    with Transaction(output / "bench", "bench", Provenance(source), overwrite) as transaction:
+        table, document, plot = map(transaction.path, _SUFFIXES)
+        if objection := next(filter(None, map(transaction.objection, _SUFFIXES)), None):
             raise InputError(objection)  # at once, as no two runs give the same figures
         hardware = machine.describe()
         terminal.say(machine.summary(hardware))
@@ -102,7 +102,7 @@ def command(
             report.write_table(table, rows)
             report.write_json(document, rows, plan, hardware)
             report.write_plot(plot, rows, hardware)
-            terminal.say(f"Wrote {', '.join(map(str, claim.commit()))}")
+            terminal.say(f"Wrote {', '.join(map(str, transaction.commit()))}")
     _conclude(rows)
 
 

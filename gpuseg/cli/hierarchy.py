@@ -1,4 +1,4 @@
-"""`gpuseg hierarchy`"""
+"""The options of `gpuseg hierarchy`, which builds and cuts a tree of regions for each picture."""
 
 from pathlib import Path
 from typing import Annotated, Literal

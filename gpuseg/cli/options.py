@@ -87,7 +87,7 @@ Style = Annotated[
 Table = Annotated[bool, Option("--table", "--csv", help="Also write NAME.regions.csv, a row a region.")]
 Polygons = Annotated[
     bool,
-    Option("--polygons", help="Also write outlines with the table: NAME.polygons.gpkg for a map, or else .geojson."),
+    Option("--polygons", help="Also write outlines with the table: NAME.polygons.geojson, or .gpkg if georeferenced."),
 ]
 
 

@@ -11,7 +11,8 @@ from gpuseg.cli import terminal
 from gpuseg.jobs.job import Outcome
 
 # Between lines, where there is no terminal to draw a bar on.
-_SECONDS_IN_A_PHASE, _SECONDS_IN_A_CLIP = 10, 5
+_SECONDS_IN_A_PHASE = 10
+_SECONDS_IN_A_CLIP = 5
 
 
 @contextmanager
@@ -21,7 +22,8 @@ def showing_files(
     """What to call with each outcome and the count so far; and with a file, a phase and the share that is done."""
     bars: dict[str | None, Any] = {}  # by file, and one for the whole job
     last_lines: dict[str, tuple[str, float]] = {}
-    interactive, stack = terminal.is_interactive(), ExitStack()
+    interactive = terminal.is_interactive()
+    stack = ExitStack()
 
     @cache
     def display() -> Any:
@@ -61,13 +63,16 @@ def showing_files(
 @contextmanager
 def showing_frames(skipped: int, total: int | None) -> Iterator[Callable[[], None]]:
     """What to call after each frame. The first `skipped` of the `total` were done by an earlier run."""
-    bars, interactive = _new_bars(), terminal.is_interactive()
-    bar, done = bars.add_task("", total=total), skipped
+    bars = _new_bars()
+    interactive = terminal.is_interactive()
+    bar = bars.add_task("", total=total)
+    done = skipped
     begun = told = perf_counter()
 
     def advance() -> None:
         nonlocal done, told
-        done, now = done + 1, perf_counter()
+        done += 1
+        now = perf_counter()
         rate = (done - skipped) / (now - begun)
         line = f"frame {done:,}{f' of {max(total, done):,}' if total else ''}, {rate:.1f} frames/s"
         if interactive:

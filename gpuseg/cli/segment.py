@@ -1,4 +1,4 @@
-"""`gpuseg segment`"""
+"""The options of `gpuseg segment`, which writes labels for each picture."""
 
 from typing import Annotated
 

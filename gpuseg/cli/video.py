@@ -75,7 +75,7 @@ def command(
     from gpuseg.io.video import open_clip
     from gpuseg.jobs.outputs.fingerprints import Source, companions_of_frames, with_companions
     from gpuseg.jobs.outputs.own_results import pictures_in
-    from gpuseg.jobs.outputs.transaction import Claim, Terms, recipe
+    from gpuseg.jobs.outputs.transaction import Provenance, Transaction, recipe
     from gpuseg.jobs.scheduling.running import require_backend
     from gpuseg.jobs.video import ClipJob, Outputs, segment_clip
     from gpuseg.jobs.video.methods import Follow, Srm
@@ -109,20 +109,20 @@ def command(
     }
     also_read = [each for path in (mask, markers) if path for each in with_companions(path)]
     also_read += companions_of_frames(frames or ())
-    terms = Terms(Source(source, files=frames), also_read, recipe(choices), overwrite)
+    provenance = Provenance(Source(source, files=frames), also_read, recipe(choices))
 
     begun = perf_counter()
     staging.tidy(output)
-    with Claim(output / name, "video", terms) as claim:
-        if resume and (earlier := claim.finished()):
+    with Transaction(output / name, "video", provenance, overwrite) as transaction:
+        if resume and (earlier := transaction.finished()):
             terminal.say(f"{source}: already done")
             fault = earlier.details.get("fault")
         else:
             with naming_file(source):
-                ending = segment_clip(job, claim, showing_frames)
+                ending = segment_clip(job, transaction, showing_frames)
             place = f"frame {ending.last.number}, at {float(ending.last.time):.3f} s"
             fault = ending.fault and f"stopped after {place}: {ending.fault}; the frames up to there were kept"
-            written = claim.commit({"fault": fault})
+            written = transaction.commit({"fault": fault})
             terminal.say(f"{source}: {_summary(ending, perf_counter() - begun)} -> {', '.join(map(str, written))}")
     if fault:
         raise InputError(f"{source}: {fault}")

@@ -1,15 +1,13 @@
-"""What a job is made of."""
+"""The records of a job: its task and options, each of its inputs, and the outcome for each."""
 
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from gpuseg.jobs.outputs.fingerprints import Source, with_companions
 from gpuseg.jobs.outputs.transaction import recipe
-
-if TYPE_CHECKING:
-    from gpuseg.jobs.work import Work
+from gpuseg.jobs.work import Reading, Work
 
 
 class Task(Protocol):
@@ -24,20 +22,8 @@ class Task(Protocol):
     @property
     def backend(self) -> str: ...
 
-    def __call__(self, work: "Work") -> dict[str, Any]:
+    def __call__(self, work: Work) -> dict[str, Any]:
         """Write the outputs, and return what the report should say about them, such as ``{"regions": 46}``."""
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How each file becomes arrays."""
-
-    axes: str | None = None
-    channels: tuple[int, ...] | None = None
-    series: int | None = None
-    mask: Path | None = None
-    value_range: Any = None
-    nodata: str | None = None
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,8 @@ def _walk(root: Path, visited: set[str], result: Plan) -> Iterator[Path]:
             yield folder  # to be reported like any input that cannot be read
             continue
         for name in sorted(entries.keys() - results_among(folder, entries.keys())):
-            path, is_link = folder / name, entries[name].is_symlink()
+            path = folder / name
+            is_link = entries[name].is_symlink()
             if name.startswith("."):
                 continue
             is_folder = os.path.isdir(path) if is_link else entries[name].is_dir()  # noqa: PTH112
@@ -124,7 +125,8 @@ def _stems(paths: list[str]) -> list[str]:
     short = [str(without_suffix(Path(path))) for path in paths]
     uses = Counter(map(_folded, short))
     stems = [stem if uses[_folded(stem)] == 1 else path for stem, path in zip(short, paths, strict=True)]
-    wanted, given = set(map(_folded, stems)), set()
+    wanted = set(map(_folded, stems))
+    given = set()
     for index, stem in enumerate(stems):
         if _folded(stem) in given:
             stems[index] = next(name for n in count(2) if _folded(name := f"{stem}~{n}") not in wanted)

@@ -13,8 +13,9 @@ import tifffile
 
 import gpuseg
 from gpuseg import backends
-from gpuseg.jobs.job import Reading, make_job
+from gpuseg.jobs.job import make_job
 from gpuseg.jobs.plan import plan
+from gpuseg.jobs.work import Reading
 from gpuseg.methods.video.frames import GPU_WORKERS
 from tests.commands import files_in, report_of, save_pictures
 
@@ -81,9 +82,9 @@ def test_a_worker_of_many_threads_limits_the_files_on_its_gpu(monkeypatch, backe
     monkeypatch.setattr(backends, "status", lambda: SimpleNamespace(usable=True))
     worker = SimpleNamespace(state=SimpleNamespace(nthreads=64), memory_manager=SimpleNamespace(memory_limit=None))
     monkeypatch.setattr(cluster, "get_worker", lambda: worker)
-    monkeypatch.setattr(cluster, "Turns", lambda _cores, _side_by_side, computing, _room: computing)
-    monkeypatch.setattr(cluster, "_turns", cluster._turns.__wrapped__)
-    monkeypatch.setattr(cluster, "process", lambda _job, _item, turns: turns)
+    monkeypatch.setattr(cluster, "Slots", lambda _cores, _side_by_side, computing, _budget: computing)
+    monkeypatch.setattr(cluster, "_slots", cluster._slots.__wrapped__)
+    monkeypatch.setattr(cluster, "process", lambda _job, _item, slots: slots)
     share = cluster.Share(None, None, cluster.SHARED_FROM)
     assert cluster.segment_file(make_job(Lethal(backend), Reading(), False), None, share) == most
 

@@ -5,16 +5,17 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuseg.jobs.job import Reading, make_job
+from gpuseg.jobs.job import make_job
 from gpuseg.jobs.plan import plan
 from gpuseg.jobs.scheduling.running import run_here
-from gpuseg.jobs.scheduling.slots import Turns
+from gpuseg.jobs.scheduling.slots import Slots
+from gpuseg.jobs.work import Reading
 from gpuseg.runtime import threads
 from tests.commands import save_pictures
 
 
-def test_other_files_are_in_hand_while_the_workers_compute(tmp_path):
-    in_hand, side_by_side, computing, most = threading.Barrier(4), threading.Barrier(2), [], []
+def test_other_files_are_in_flight_while_the_workers_compute(tmp_path):
+    in_flight, side_by_side, computing, most = threading.Barrier(4), threading.Barrier(2), [], []
 
     @dataclass(frozen=True)
     class Watch:
@@ -22,7 +23,7 @@ def test_other_files_are_in_hand_while_the_workers_compute(tmp_path):
         backend: str = "cpu"
 
         def __call__(self, work):
-            in_hand.wait(30)
+            in_flight.wait(30)
             with work.computing():
                 computing.append(work)
                 side_by_side.wait(30)
@@ -40,29 +41,29 @@ def test_other_files_are_in_hand_while_the_workers_compute(tmp_path):
     assert max(most) == 2
 
 
-def test_fewer_files_may_compute_than_are_in_hand():
-    turns = Turns(cores=4, side_by_side=4, most_computing=1)
+def test_fewer_files_may_compute_than_are_in_flight():
+    slots = Slots(cores=4, side_by_side=4, most_computing=1)
 
     def compute():
-        with turns.computing(100):
+        with slots.computing(100):
             return "computed"
 
     with ThreadPoolExecutor(1) as pool:
-        with turns.computing(1 << 30):
+        with slots.computing(1 << 30):
             second = pool.submit(compute)
             assert not wait([second], timeout=0.1).done
         assert second.result(30) == "computed"
 
 
 def test_a_huge_picture_is_held_alone_and_gets_every_core():
-    turns = Turns(cores=4, side_by_side=4)
+    slots = Slots(cores=4, side_by_side=4)
 
     def hold(pixels):
-        with turns.holding(pixels):
+        with slots.holding(pixels):
             return threads.available(pixels)
 
     with ThreadPoolExecutor(1) as pool:
-        with turns.holding(1 << 30):
+        with slots.holding(1 << 30):
             assert threads.available(1 << 30) == 4
             small = pool.submit(hold, 1 << 20)
             assert not wait([small], timeout=0.1).done

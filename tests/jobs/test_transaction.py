@@ -13,7 +13,7 @@ from gpuseg import InputError
 from gpuseg.cli import main
 from gpuseg.io import staging
 from gpuseg.jobs.outputs.fingerprints import Source
-from gpuseg.jobs.outputs.transaction import Claim, Terms
+from gpuseg.jobs.outputs.transaction import Provenance, Transaction
 from tests.commands import files_in, report_of, save_pictures
 
 FORK = multiprocessing.get_context("fork")
@@ -25,8 +25,8 @@ def source(tmp_path, monkeypatch):
     Path("input").write_text("pixels")
 
 
-def claim(name="a", recipe="", overwrite=False):
-    return Claim(Path("out", name), "segment", Terms(Source(Path("input")), recipe=recipe, overwrite=overwrite))
+def transaction(name="a", recipe="", overwrite=False):
+    return Transaction(Path("out", name), "segment", Provenance(Source(Path("input")), recipe=recipe), overwrite)
 
 
 def killed(work):
@@ -62,11 +62,11 @@ def test_two_copies_of_a_job_both_succeed(run, tmp_path, inputs):
 @pytest.mark.filterwarnings("ignore:waiting for another run")
 def test_a_second_run_waits_and_then_finds_the_work_done():
     def second():
-        with claim() as late:
+        with transaction() as late:
             return late.finished()
 
     with ThreadPoolExecutor(1) as pool:
-        with claim() as first:
+        with transaction() as first:
             first.path(".txt").write_text("labels")
             waiting = pool.submit(second)
             assert not wait([waiting], timeout=0.2).done
@@ -79,9 +79,9 @@ def test_only_one_of_many_runs_has_the_folder_at_a_time(monkeypatch):
     monkeypatch.setattr(staging, "_POLL_SECONDS", 0)
 
     def compete(_):
-        with claim() as turn:
-            turn.path(".txt").write_text(mine := str(threading.get_ident()))
-            return turn.commit()[0].read_text() == mine
+        with transaction() as run:
+            run.path(".txt").write_text(mine := str(threading.get_ident()))
+            return run.commit()[0].read_text() == mine
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(compete, range(100)))
@@ -89,13 +89,13 @@ def test_only_one_of_many_runs_has_the_folder_at_a_time(monkeypatch):
 
 
 def test_scratch_goes_after_an_error_and_after_a_kill_but_not_while_in_use():
-    with pytest.raises(KeyboardInterrupt), claim() as interrupted:
+    with pytest.raises(KeyboardInterrupt), transaction() as interrupted:
         (interrupted.scratch() / "spill").touch()
         raise KeyboardInterrupt
     assert not list(Path("out").iterdir())
 
-    killed(lambda: die((held := claim("dead")), (held.scratch() / "spill").touch()))
-    with claim("live") as live:
+    killed(lambda: die((held := transaction("dead")), (held.scratch() / "spill").touch()))
+    with transaction("live") as live:
         (spill := live.scratch() / "spill").touch()
         assert len(list(Path("out").rglob("spill"))) == 2
         staging.tidy(Path("out"))
@@ -106,33 +106,33 @@ def test_video_cleans_up_after_a_kill(run, tmp_path, monkeypatch):
     save_pictures(tmp_path / "clip", ["0.png"])
     run("video", "clip", "-o", "loaded")
     with monkeypatch.context() as patch:
-        patch.setattr(Claim, "commit", die)
+        patch.setattr(Transaction, "commit", die)
         killed(lambda: main(["video", "clip", "-o", "out", "--table"]))
     assert files_in(Path("out")) and not list(Path("out").glob("clip.*"))
     assert run("video", "clip", "-o", "out").status == 0
     assert files_in(Path("out")) == ["clip.labels.tif"]
 
 
-def test_a_checkpoint_outlives_a_kill_but_not_a_change_of_terms():
-    def progress(resume=True, **terms):
-        with claim(**terms) as run:
+def test_a_checkpoint_outlives_a_kill_but_not_a_change_of_provenance():
+    def progress(resume=True, **options):
+        with transaction(**options) as run:
             found = (run.checkpoint(resume) / "frames").exists()
             (run.checkpoint(True) / "frames").touch()
         return found
 
-    killed(lambda: die((held := claim()), (held.checkpoint(False) / "frames").touch()))
+    killed(lambda: die((held := transaction()), (held.checkpoint(False) / "frames").touch()))
     staging.tidy(Path("out"))
     assert progress() and not progress(resume=False) and not progress(recipe="other") and progress(recipe="other")
     Path("input").write_text("PIXELS")
     assert not progress(recipe="other")
-    with claim() as run:
+    with transaction() as run:
         run.commit()
     assert not list(Path("out").rglob("frames"))
 
 
 def test_a_folder_is_an_output_like_any_other():
-    def write(chunk, **terms):
-        with claim(**terms) as run:
+    def write(chunk, **options):
+        with transaction(**options) as run:
             (run.path(".zarr") / "0").mkdir(parents=True)
             (run.path(".zarr") / "0" / chunk).write_text("labels")
             run.commit()

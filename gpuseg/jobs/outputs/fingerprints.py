@@ -96,7 +96,7 @@ def companions_of_frames(frames: Sequence[Path]) -> list[Source]:
 
     files: list[Path] = []
     for frame in filter(Path.is_file, frames):
-        with suppress(InputError, OSError):  # a damaged frame is reported in its turn
+        with suppress(InputError, OSError):  # a damaged frame is reported when it is read
             files += dependencies(frame)[1:]
     return [Source(files=[*dict.fromkeys(files)])] if files else []
 

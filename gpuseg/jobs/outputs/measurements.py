@@ -1,4 +1,4 @@
-"""What goes with a label file: the table of regions, their polygons and the preview."""
+"""Write what goes with a label file: the table of regions, their polygons and the preview."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -38,7 +38,8 @@ class Measurements(ExitStack):
 
     def __init__(self, work: Work, table: bool, polygons: bool, infix: str = "") -> None:
         super().__init__()
-        self._image, geometry = work.image, work.image.geometry
+        self._image = work.image
+        geometry = work.image.geometry
         self._add_features = self._add_rows = None
         if polygons:
             check_polygons(work.image.shape)
@@ -49,7 +50,8 @@ class Measurements(ExitStack):
             )
         if table:
             self._add_rows = self.enter_context(table_writer(work.output(f"{infix}.regions.csv")))
-        self.wanted, spacing = table or polygons, spacing_of(geometry)
+        self.wanted = table or polygons
+        spacing = spacing_of(geometry)
         self.details = {"spacing": spacing, "unit": geometry.unit} if self.wanted and spacing else {}  # for the report
 
     def add(self, labels: np.ndarray, pixels: np.ndarray, time: int = 0) -> None:
@@ -61,7 +63,7 @@ class Measurements(ExitStack):
     def in_slabs(
         self, count: int, connected: bool, time: int = 0, zeros: Callable[..., np.ndarray] = np.zeros
     ) -> Callable[[np.ndarray, np.ndarray], None]:
-        """A function that takes each slab of one time point in turn: int32 labels of 0..`count`, and their pixels.
+        """A function that takes each slab of one time point in order: int32 labels of 0..`count`, and their pixels.
 
         `connected` and `zeros` are as for `RegionTable`. Polygons go out as their regions end, and the table with the
         last slab.
@@ -74,7 +76,8 @@ class Measurements(ExitStack):
     def _accumulator(
         self, count: int, connected: bool, time: int, zeros: Callable[..., np.ndarray], rename: Callable
     ) -> Callable[[EncodedSlab], None]:
-        image, geometry = self._image, self._image.geometry
+        image = self._image
+        geometry = image.geometry
         table = RegionTable(image.shape, count, len(image.channels), spacing_of(geometry), connected, zeros)
         outlines = Outlines(image.shape, connected) if self._add_features else None
 

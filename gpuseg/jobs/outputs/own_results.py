@@ -11,7 +11,7 @@ from gpuseg.jobs.outputs import receipts
 _TIME = r"(?:\.t[0-9]+)?"
 _FORMAT = r"\.(?:tif|ome\.zarr|nii\.gz)"
 _LABELS = re.compile(rf"(?P<stem>.+)\.labels{_TIME}{_FORMAT}", re.DOTALL)
-_MAP = re.compile(
+_CUT = re.compile(
     rf"(?P<stem>.+)\.(?:cut(?:-[0-9]+)?|(?:level|size)-[0-9.]+|seeded|contours){_TIME}{_FORMAT}", re.DOTALL
 )
 _PREVIEW = re.compile(rf"(?P<stem>.+)\.(?:preview|sheet){_TIME}\.png", re.DOTALL)
@@ -28,7 +28,7 @@ def results_among(folder: Path, names: Collection[str]) -> set[str]:
     pictures = {without_suffix(Path(name)).name for name in names} | set(names)
     labelled = set()
     for name in names:
-        if match := _LABELS.fullmatch(name) or _MAP.fullmatch(name):
+        if match := _LABELS.fullmatch(name) or _CUT.fullmatch(name):
             expected = match.re is _LABELS or match["stem"] in pictures
             if name in found or is_own(folder / name) or (expected and not is_in_colour(folder / name)):
                 found.add(name)

@@ -28,7 +28,8 @@ class Receipt:
             return False
         if path.name not in self.checksums:
             return path.is_file() and self.sizes.get(path.name) == path.stat().st_size
-        (size, crc), now = self.checksums[path.name], Source(path)
+        size, crc = self.checksums[path.name]
+        now = Source(path)
         return size == now.size and crc == now.crc
 
 

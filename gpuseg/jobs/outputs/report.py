@@ -45,14 +45,16 @@ def reporting(
     with ExitStack() as stack:
         if path.is_file() or not path.exists():  # and not a pipe or a terminal
             place = Path(os.path.realpath(path))
-            record, origin = receipts.location(place, "report"), Origin(Source(*inputs, files=()).name, 0, [], 0)
-            stack.callback((staging := Staging(record)).release)
+            record = receipts.location(place, "report")
+            origin = Origin(Source(*inputs, files=()).name, 0, [], 0)
+            staging = Staging(record)
+            stack.callback(staging.release)
             staging.take()
             if not overwrite and place.exists() and place.stat().st_size:
-                _make_room(path, place, record, origin, items, is_default)
+                _move_aside_or_refuse(path, place, record, origin, items, is_default)
             receipt = Receipt(origin, [], "", {}, {"pictures": covered})
             receipts.save(record, receipt)
-            stack.callback(_sign_off, place, record, receipt)
+            stack.callback(_record_checksum, place, record, receipt)
         file = stack.enter_context(path.open("wb", buffering=0))
         yield append
 
@@ -69,12 +71,14 @@ def _write_whole(file: FileIO, line: bytes, path: Path) -> None:
         raise
 
 
-def _sign_off(place: Path, record: Path, receipt: Receipt) -> None:
+def _record_checksum(place: Path, record: Path, receipt: Receipt) -> None:
     with suppress(OSError):  # on a full disk, the report will have to speak for itself
         receipts.save(record, replace(receipt, checksums={place.name: receipts.checksum(place)}))
 
 
-def _make_room(path: Path, place: Path, record: Path, origin: Origin, items: Sequence[Item], is_default: bool) -> None:
+def _move_aside_or_refuse(
+    path: Path, place: Path, record: Path, origin: Origin, items: Sequence[Item], is_default: bool
+) -> None:
     earlier = receipts.load(record)
     if earlier is None or not earlier.checksums:
         earlier = _as_own_receipt(place, earlier.origin if earlier else replace(origin, path="other pictures"))

@@ -1,4 +1,4 @@
-"""The one way by which a command's outputs reach their names, so that nobody's work is lost."""
+"""Publish a command's outputs all together or not at all, without replacing anybody's work."""
 
 import json
 import os
@@ -23,13 +23,12 @@ _DESCRIPTIONS = (".csv", ".parquet", ".json", ".geojson", ".gpkg", ".png", ".mp4
 
 
 @dataclass(frozen=True)
-class Terms:
+class Provenance:
     """What a run makes its outputs from."""
 
     source: Source
     companions: Sequence[Source] = ()  # the other files that the outputs depend on
     recipe: str = ""  # the options, from `recipe`
-    overwrite: bool = False
 
 
 def recipe(options: dict[str, Any], companions: Collection[Path] = ()) -> str:
@@ -45,8 +44,8 @@ def recipe(options: dict[str, Any], companions: Collection[Path] = ()) -> str:
     return json.dumps({**options, "backend": None, "version": version("gpuseg")}, sort_keys=True, default=as_text)
 
 
-class Claim:
-    """One run's hold on the outputs called `stem` and a suffix.
+class Transaction:
+    """Publishes one run's outputs, which are called `stem` and a suffix, all together or not at all.
 
     Write each output at `path(suffix)`, and then `commit`. Leaving the block removes whatever else was written.
     A second run with the same stem waits for the first.
@@ -57,7 +56,9 @@ class Claim:
         The output folder, and the start of each output's name.
     command : str
         Each command has its own receipt.
-    terms : Terms
+    provenance : Provenance
+    overwrite : bool
+        Replace outputs even if they were changed, or were not written for this input.
     inputs_beside : collection of str
         The suffixes, in lower case, that would make an output's name that of another input of the job.
     check : callable
@@ -68,13 +69,20 @@ class Claim:
         self,
         stem: Path,
         command: str,
-        terms: Terms,
+        provenance: Provenance,
+        overwrite: bool = False,
         inputs_beside: Collection[str] = (),
         check: Callable[[], None] = lambda: None,
     ) -> None:
-        self._stem, self._command, self._terms, self.folder = stem, command, terms, stem.parent
-        self._inputs_beside, self._check = inputs_beside, check
-        self._record, self._staging = receipts.location(stem, command), Staging(stem)
+        self.folder = stem.parent
+        self._stem = stem
+        self._command = command
+        self._provenance = provenance
+        self._overwrite = overwrite
+        self._inputs_beside = inputs_beside
+        self._check = check
+        self._record = receipts.location(stem, command)
+        self._staging = Staging(stem)
         self._checkpoint = self._record.with_name(f"{self._record.name}+")
         self._origins: list[Origin] = []
         self._staged: dict[Path, Path] = {}
@@ -90,9 +98,10 @@ class Claim:
             error.filename = error.filename.replace(str(self._staging.folder), str(self._stem.parent))
 
     def finished(self) -> Receipt | None:
-        """The receipt of an earlier run on the same terms, if its outputs are still as it wrote them."""
-        earlier, sources = receipts.load(self._record), (self._terms.source, *self._terms.companions)
-        if earlier is None or earlier.recipe != self._terms.recipe or len(earlier.companions) + 1 != len(sources):
+        """The receipt of an earlier run with the same provenance, if its outputs are still as it wrote them."""
+        earlier = receipts.load(self._record)
+        sources = (self._provenance.source, *self._provenance.companions)
+        if earlier is None or earlier.recipe != self._provenance.recipe or len(earlier.companions) + 1 != len(sources):
             return None
         same = all(map(Source.has_content_of, sources, (earlier.origin, *earlier.companions)))
         return earlier if same and all(earlier.vouches_for(self._stem.parent / it) for it in earlier.sizes) else None
@@ -101,7 +110,7 @@ class Claim:
         """Wait for any other run with this stem, and note the inputs as they are now. Once is enough."""
         if not self._origins:
             self._staging.take(self._check)
-            self._origins = [source.origin() for source in (self._terms.source, *self._terms.companions)]
+            self._origins = [source.origin() for source in (self._provenance.source, *self._provenance.companions)]
 
     def path(self, suffix: str) -> Path:
         """Where to write the file or folder that `commit` will call stem + `suffix`."""
@@ -114,14 +123,14 @@ class Claim:
     def objection(self, suffix: str) -> str | None:
         """Why `commit` will refuse this output, unless it turns out to hold just what the old one does."""
         final = self._final(suffix)
-        if self._terms.overwrite or not os.path.lexists(final):
+        if self._overwrite or not os.path.lexists(final):
             return None
         commands = dict.fromkeys((self._command, *_SHARING_NAMES))
         known = (receipts.load(receipts.location(self._stem, command)) for command in commands)
         reason = receipts.objection(final, filter(None, known), self._is_for_same_input)
         return reason and receipts.refusal(final, reason)
 
-    def forewarn(self, suffix: str) -> None:
+    def warn_if_refused(self, suffix: str) -> None:
         """For a long run, whose user should not hear of an objection only at the end."""
         if objection := self.objection(suffix):
             warnings.warn(f"this run will be refused unless it gives the same result: {objection}", stacklevel=1)
@@ -133,14 +142,14 @@ class Claim:
         return folder
 
     def checkpoint(self, resume: bool) -> Path:
-        """A folder that stays until `commit`. With `resume`, it holds what a run on the same terms left in it."""
+        """A folder that stays until `commit`. With `resume`, it holds what a run of equal provenance left."""
         self.begin()
         note = self._checkpoint / ".terms"
-        terms = json.dumps([self._terms.recipe, [[origin.size, origin.crc] for origin in self._origins]])
-        if not (resume and note.is_file() and note.read_bytes() == terms.encode()):
+        provenance = json.dumps([self._provenance.recipe, [[origin.size, origin.crc] for origin in self._origins]])
+        if not (resume and note.is_file() and note.read_bytes() == provenance.encode()):
             self._discard(self._checkpoint)
             self._checkpoint.mkdir(parents=True)
-            note.write_text(terms)
+            note.write_text(provenance)
         return self._checkpoint
 
     def commit(self, details: dict[str, Any] | None = None) -> list[Path]:
@@ -158,7 +167,7 @@ class Claim:
         receipt = Receipt(
             self._origins[0],
             written=sorted({*checksums, *(earlier.written if earlier else ())} - {path.name for path in stale}),
-            recipe=self._terms.recipe,
+            recipe=self._provenance.recipe,
             sizes={name: size for name, (size, _) in checksums.items()},
             details=details or {},
             checksums=kept | checksums,
@@ -189,7 +198,7 @@ class Claim:
             path = self._stem.with_name(Path(name).name)
             if path in self._staged or not path.name.startswith(self._stem.name) or not path.exists():
                 continue
-            if name.endswith(_DESCRIPTIONS) and (same_input or self._terms.overwrite) and not self._is_input(path):
+            if name.endswith(_DESCRIPTIONS) and (same_input or self._overwrite) and not self._is_input(path):
                 if earlier.vouches_for(path):
                     stale.append(path)
                 else:
@@ -208,12 +217,14 @@ class Claim:
             remove(path)
 
     def _is_for_same_input(self, receipt: Receipt) -> bool:
-        return self._terms.source.is_same_input(receipt.origin)
+        return self._provenance.source.is_same_input(receipt.origin)
 
     def _is_input(self, final: Path) -> bool:
         if self._suffix(final).casefold() in self._inputs_beside:
             return True
-        return final.exists() and any(it.is_touched_by(final) for it in (self._terms.source, *self._terms.companions))
+        return final.exists() and any(
+            it.is_touched_by(final) for it in (self._provenance.source, *self._provenance.companions)
+        )
 
     def _final(self, suffix: str) -> Path:
         return self._stem.with_name(self._stem.name + suffix)

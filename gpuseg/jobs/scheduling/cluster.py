@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 from gpuseg.errors import InputError
 from gpuseg.jobs.job import Item, Job, Outcome
-from gpuseg.jobs.scheduling.budget import ForTheCluster, Room
+from gpuseg.jobs.processing import process
+from gpuseg.jobs.scheduling.budget import Budget, HandedBack
 from gpuseg.jobs.scheduling.running import Feeder, Listener, most_computing, require_backend
-from gpuseg.jobs.scheduling.slots import Turns
-from gpuseg.jobs.work import process
+from gpuseg.jobs.scheduling.slots import Slots
 from gpuseg.runtime import threads
 
 try:
@@ -27,18 +27,20 @@ except ModuleNotFoundError as error:
 
 _WINDOW = 2048  # files submitted ahead: more than a cluster has threads, and too few to weigh on the scheduler
 SHARED_FROM = 1 << 25  # pixels: where workers would idle, they share the slabs of a picture this large
-_making_turns = threading.Lock()
+_making_slots = threading.Lock()
 
 
 class Share(NamedTuple):
-    """A worker's part of the job's room."""
+    """A worker's part of the job's budget."""
 
     memory: int | None
     scratch: Path | None
     handed_back_from: float
 
 
-def run_on_cluster(job: Job, items: Sequence[Item], address: str, heard: Listener, room: Room | None = None) -> None:
+def run_on_cluster(
+    job: Job, items: Sequence[Item], address: str, on_outcome: Listener, budget: Budget | None = None
+) -> None:
     """The scheduler hands the files of a worker that dies to another."""
     for name in ("distributed", "distributed.client"):  # each fault that matters arrives as an exception
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -49,24 +51,24 @@ def run_on_cluster(job: Job, items: Sequence[Item], address: str, heard: Listene
         raise InputError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r} ({error})") from error
     with client:
         try:
-            _run(client, job, items, heard, room or Room())
+            _run(client, job, items, on_outcome, budget or Budget())
         except (CancelledError, ClosedClientError) as error:
             raise ConnectionError(f"the scheduler at {address} is gone; --resume will finish the job") from error
 
 
-def _run(client: Client, job: Job, items: Sequence[Item], heard: Listener, room: Room) -> None:
+def _run(client: Client, job: Job, items: Sequence[Item], on_outcome: Listener, budget: Budget) -> None:
     if not client.nthreads():
         warnings.warn("waiting for a worker to join the cluster", stacklevel=1)
     client.submit(require_backend, job.task.backend, pure=False).result()
-    slots = client.nthreads()
-    memory = room.stated and room.stated // len(slots)
-    share = Share(memory, _with_absolute_paths(room.scratch), SHARED_FROM if len(items) < len(slots) else math.inf)
-    feeder = Feeder(heard)
+    workers = len(client.nthreads())
+    memory = budget.stated_memory and budget.stated_memory // workers
+    share = Share(memory, _with_absolute_paths(budget.scratch), SHARED_FROM if len(items) < workers else math.inf)
+    feeder = Feeder(on_outcome)
     feeder.feed(map(_absolute, items), lambda item: client.submit(segment_file, job, item, share, pure=False), _WINDOW)
-    turns = Turns(threads.cores(), 1, room=replace(room, client=client))
+    slots = Slots(threads.cores(), 1, budget=replace(budget, client=client))
     for item in feeder.handed_back:
-        if outcome := process(job, item, turns):
-            heard(outcome)
+        if outcome := process(job, item, slots):
+            on_outcome(outcome)
             if outcome.disk_full:
                 return
 
@@ -86,18 +88,19 @@ def _absolute(item: Item) -> Item:
     return replace(item, source=str(Path(item.source).absolute()), stem=str(Path(item.stem).absolute()))
 
 
-def segment_file(job: Job, item: Item, share: Share) -> Outcome | ForTheCluster | None:
+def segment_file(job: Job, item: Item, share: Share) -> Outcome | HandedBack | None:
     worker = get_worker()
-    side_by_side, limit = worker.state.nthreads, worker.memory_manager.memory_limit
-    with _making_turns:  # the first files arrive together, and must get the same
-        turns = _turns(side_by_side, most_computing(job.task.backend, side_by_side), share, limit)
+    side_by_side = worker.state.nthreads
+    limit = worker.memory_manager.memory_limit
+    with _making_slots:  # the first files arrive together, and must get the same
+        slots = _slots(side_by_side, most_computing(job.task.backend, side_by_side), share, limit)
     try:
-        return process(job, item, turns)
-    except ForTheCluster:  # raised, it would be logged as a failure
-        return ForTheCluster()
+        return process(job, item, slots)
+    except HandedBack:  # raised, it would be logged as a failure
+        return HandedBack()
 
 
 @cache
-def _turns(side_by_side: int, computing: int, share: Share, limit: int | None) -> Turns:
-    room = Room(share.memory, share.scratch, handed_back_from=share.handed_back_from, limit=limit and limit // 2)
-    return Turns(threads.cores(), side_by_side, computing, room)
+def _slots(side_by_side: int, computing: int, share: Share, limit: int | None) -> Slots:
+    budget = Budget(share.memory, share.scratch, handed_back_from=share.handed_back_from, limit=limit and limit // 2)
+    return Slots(threads.cores(), side_by_side, computing, budget)

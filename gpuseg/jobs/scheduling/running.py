@@ -1,4 +1,4 @@
-"""Keep a bounded number of files under way, and hand over their outcomes as they come."""
+"""Run a job's files on this process's threads, a bounded number at a time, and report each outcome as it comes."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, Future
@@ -7,9 +7,9 @@ from typing import Any
 from gpuseg import backends
 from gpuseg.errors import BackendError
 from gpuseg.jobs.job import Item, Job, Outcome
-from gpuseg.jobs.scheduling.budget import ForTheCluster, Room
-from gpuseg.jobs.scheduling.slots import Turns
-from gpuseg.jobs.work import failure, process
+from gpuseg.jobs.processing import failure, process
+from gpuseg.jobs.scheduling.budget import Budget, HandedBack
+from gpuseg.jobs.scheduling.slots import Slots
 from gpuseg.methods.video.frames import GPU_WORKERS
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import generic_code
@@ -19,37 +19,41 @@ from gpuseg.runtime.pool import Pool
 Listener = Callable[[Outcome], None]
 
 
-def run_here(job: Job, items: Sequence[Item], workers: int | None, heard: Listener, room: Room | None = None) -> None:
+def run_here(
+    job: Job, items: Sequence[Item], workers: int | None, on_outcome: Listener, budget: Budget | None = None
+) -> None:
     """Run the job on this process's threads.
 
     If it is interrupted, files that are being written are completed,
     unless the process reaches its deadline first.
     """
     with generic_code.expecting(len(items)):
-        _run_on_threads(job, items, workers, heard, room)
+        _run_on_threads(job, items, workers, on_outcome, budget)
 
 
-def _run_on_threads(job: Job, items: Sequence[Item], workers: int | None, heard: Listener, room: Room | None) -> None:
+def _run_on_threads(
+    job: Job, items: Sequence[Item], workers: int | None, on_outcome: Listener, budget: Budget | None
+) -> None:
     cores = workers or threads.cores()
     side_by_side = max(min(cores, len(items)), 1)
-    turns = Turns(cores, side_by_side, most_computing(job.task.backend, side_by_side), room)
+    slots = Slots(cores, side_by_side, most_computing(job.task.backend, side_by_side), budget)
     if len(items) == 1:  # on the main thread, an interrupt need not wait for the file
-        if outcome := process(job, items[0], turns):
-            heard(outcome)
+        if outcome := process(job, items[0], slots):
+            on_outcome(outcome)
         return
-    feeder = Feeder(heard)
-    with Pool(turns.in_hand, "gpuseg-job") as pool:
+    feeder = Feeder(on_outcome)
+    with Pool(slots.in_flight, "gpuseg-job") as pool:
         try:
-            feeder.feed(items, lambda item: pool.submit(process, job, item, turns), 2 * turns.in_hand)
+            feeder.feed(items, lambda item: pool.submit(process, job, item, slots), 2 * slots.in_flight)
         finally:
-            turns.stopping.set()
+            slots.stopping.set()
             feeder.drain()
 
 
 def most_computing(backend: str, side_by_side: int) -> int:
     """Every core can decode for a GPU, but one file on it for each core would only fill its memory."""
-    crowded = side_by_side > GPU_WORKERS[1] and backend != "cpu" and backends.status().usable
-    return GPU_WORKERS[1] if crowded else side_by_side
+    too_many = side_by_side > GPU_WORKERS[1] and backend != "cpu" and backends.status().usable
+    return GPU_WORKERS[1] if too_many else side_by_side
 
 
 def require_backend(choice: str) -> None:
@@ -61,9 +65,9 @@ def require_backend(choice: str) -> None:
 class Feeder:
     """Submits files as others finish, to a thread pool or to Dask, whose futures are alike in what is used here."""
 
-    def __init__(self, heard: Listener) -> None:
-        self._heard = heard
-        self._backlog = Backlog[Outcome | ForTheCluster | None](in_order=False)
+    def __init__(self, on_outcome: Listener) -> None:
+        self._on_outcome = on_outcome
+        self._backlog = Backlog[Outcome | HandedBack | None](in_order=False)
         self._items: dict[Any, Item] = {}
         self.handed_back: list[Item] = []
 
@@ -81,7 +85,7 @@ class Feeder:
         for future in list(self._items):
             self._collect(future)
 
-    def _collect(self, future: Future[Outcome | ForTheCluster | None]) -> bool:
+    def _collect(self, future: Future[Outcome | HandedBack | None]) -> bool:
         item = self._items.pop(future)
         try:
             outcome = future.result()
@@ -89,9 +93,9 @@ class Feeder:
             raise  # the whole cluster is gone
         except Exception as error:  # the file's worker died, time after time
             outcome = failure(item, error)
-        if isinstance(outcome, ForTheCluster):
+        if isinstance(outcome, HandedBack):
             self.handed_back.append(item)
             return True
         if outcome is not None:
-            self._heard(outcome)
+            self._on_outcome(outcome)
         return outcome is None or not outcome.disk_full

@@ -1,16 +1,17 @@
-"""Wait for a share of something that threads have in common."""
+"""A weighted semaphore, from which a thread takes several permits at once."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Places:
-    """A semaphore from which a thread takes several places at once, in the order of asking."""
+class WeightedSemaphore:
+    """Serves threads in the order of asking, so that a large request is not starved by small ones."""
 
     def __init__(self, count: int) -> None:
         self._count = count
-        self._free, self._queue = threading.Semaphore(count), threading.Lock()
+        self._free = threading.Semaphore(count)
+        self._queue = threading.Lock()
 
     @contextmanager
     def take(self, count: int) -> Iterator[None]:

@@ -38,7 +38,7 @@ class FollowSeries:
         check_options(self.level, self.scale)
 
     def __call__(self, work: Work) -> dict[str, Any]:
-        with work.held_whole("following", frames=min(work.image.times, threads.allowed() + 2)):
+        with work.reserve_whole("following", frames=min(work.image.times, threads.allowed() + 2)):
             return self._follow(work)
 
     def _follow(self, work: Work) -> dict[str, Any]:

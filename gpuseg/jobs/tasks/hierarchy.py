@@ -1,4 +1,4 @@
-"""The task behind `gpuseg hierarchy`."""
+"""The task behind `gpuseg hierarchy`: build one file's tree of regions, and write its cuts."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
@@ -22,7 +22,7 @@ from gpuseg.methods.hierarchy.dendrogram.tree import regions_of_size
 from gpuseg.methods.hierarchy.options import TreeOptions
 
 BASIN_BYTES = 300  # for each `basin` pixels, of which a basin has several times as many
-CONTOUR_BYTES = 12  # a pixel, for the map in float64 and in float32
+CONTOUR_BYTES = 12  # a pixel, for the contour map in float64 and in float32
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,14 @@ class Hierarchy:
 
     def __call__(self, work: Work) -> dict[str, Any]:
         basins = BASIN_BYTES / (self.options.basin or LARGEST_BASIN) * (self.initial is None)
-        with work.held_whole("a hierarchy", extra=basins + CONTOUR_BYTES * self.contours):
+        with work.reserve_whole("a hierarchy", extra=basins + CONTOUR_BYTES * self.contours):
             return self._build(work)
 
     def _build(self, work: Work) -> dict[str, Any]:
         image = work.image
         starts, seeds = (_by_time(path, read_label_image, work) for path in (self.initial, self.markers))
-        features, edges = _by_time(self.features, read_features, work, 1), _by_time(self.edges, read_edges, work)
+        features = _by_time(self.features, read_features, work, more_axes=1)
+        edges = _by_time(self.edges, read_edges, work)
         keywords = asdict(self.options) | {"color_space": self._color_space(work), "backend": self.backend}
         keywords["spacing"] = spacing_of(image.geometry)
         if self.polygons:

@@ -1,4 +1,4 @@
-"""The task behind `gpuseg segment`."""
+"""The task behind `gpuseg segment`: statistical region merging of one file."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import gpuseg
 from gpuseg import backends
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.jobs.outputs.measurements import Measurements, write_preview
-from gpuseg.jobs.scheduling.budget import ForTheCluster
+from gpuseg.jobs.scheduling.budget import HandedBack
 from gpuseg.jobs.tasks.segment_in_slabs import segment_in_slabs
 from gpuseg.jobs.work import Work
 from gpuseg.methods.merging import Options
@@ -30,20 +30,26 @@ class Segment:
     polygons: bool = False
 
     def __call__(self, work: Work) -> dict[str, Any]:
-        room, needs = work.room, work.needs(self.options.delta)
-        size, budget = needs.whole(room.stated is not None), room.stated or (lambda: room.budget)
-        whole = room.client is None and is_one_slab(needs, size, budget, self.backend, room.scratch or work.folder)
-        if room.handed_back_from and work.image.in_parts and (not whole or needs.pixels >= room.handed_back_from):
-            raise ForTheCluster
+        budget = work.budget
+        needs = work.needs(self.options.delta)
+        size = needs.whole(budget.stated_memory is not None)
+        memory = budget.stated_memory or (lambda: budget.memory)
+        whole = budget.client is None and is_one_slab(needs, size, memory, self.backend, budget.scratch or work.folder)
+        if budget.handed_back_from and work.image.in_parts and (not whole or needs.pixels >= budget.handed_back_from):
+            raise HandedBack
         path = work.output(f".labels{labels_suffix(work.image.geometry)}")
-        with room.taking(size if whole else room.budget), Measurements(work, self.table, self.polygons) as measurements:
+        with (
+            budget.reserve(size if whole else budget.memory),
+            Measurements(work, self.table, self.polygons) as measurements,
+        ):
             if whole:
                 return self._segment_whole(work, path, measurements) | measurements.details
             found = segment_in_slabs(work, path, self.options, self.backend, self.preview, measurements)
             return found | measurements.details
 
     def _segment_whole(self, work: Work, path: Path, measurements: Measurements) -> dict[str, Any]:
-        image, found = work.image, dict[str, Any](regions=0)
+        image = work.image
+        found: dict[str, Any] = {"regions": 0}
         precompiling.expect("srm", len(image.shape), len(image.channels))  # the settings are compiled first
 
         def segment_each() -> Iterator[np.ndarray]:

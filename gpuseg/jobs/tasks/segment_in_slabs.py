@@ -1,4 +1,4 @@
-"""Segment a file that does not fit in memory, or that a cluster shares: labels, table and preview in one pass."""
+"""Segment a file out of core, or shared among a cluster's workers: labels, table and preview in one pass."""
 
 import math
 from dataclasses import dataclass, replace
@@ -38,7 +38,9 @@ class FileSource:
     may_hide: bool = True
 
     def __post_init__(self) -> None:
-        self.shape, self.channels, self.dtype = self.file.shape, self.file.channels, self.file.dtype
+        self.shape = self.file.shape
+        self.channels = self.file.channels
+        self.dtype = self.file.dtype
         self.chunk_height = self.file.chunk_height
 
     def rows(self, start: int, stop: int, for_cluster: bool = False) -> Rows:
@@ -52,7 +54,8 @@ class SampledPreview:
     """Every so many pixels of a picture, or of a volume's middle slice, gathered slab by slab."""
 
     def __init__(self, shape: tuple[int, ...], channels: int, dtype: np.dtype) -> None:
-        self._middle, self._step = shape[0] // 2 if len(shape) == 3 else None, -(-max(shape[-2:]) // PREVIEW_SIDE)
+        self._middle = shape[0] // 2 if len(shape) == 3 else None
+        self._step = -(-max(shape[-2:]) // PREVIEW_SIDE)
         self.labels = np.zeros([-(-length // self._step) for length in shape[-2:]], np.int32)
         self.pixels = np.zeros((*self.labels.shape, min(channels, 4)), dtype)  # past three, none is shown
 
@@ -75,14 +78,16 @@ def segment_in_slabs(
     work: Work, path: Path, options: Options, choice: str, style: str | None, measurements: Measurements
 ) -> dict[str, Any]:
     """Write the labels to `path`, and return what the report should say."""
-    image, resources = work.image, work.resources()
+    image = work.image
+    resources = work.resources()
     reserved = writer_bytes(image.shape, image.geometry) + GDAL_CACHE * image.geometry.is_georeferenced
     if not image.in_parts:
         reserved += _check_decodable(work)
     preview = None if style is None else SampledPreview(image.shape, len(image.channels), image.dtype)
     reserved += 0 if preview is None else 2 * (preview.labels.nbytes + preview.pixels.nbytes)
     chosen = work.settings(options.q) if image.times > 1 else {"q": options.q, "value_range": work.reading.value_range}
-    options, regions = replace(options, q=chosen["q"]), 0
+    options = replace(options, q=chosen["q"])
+    regions = 0
 
     with labels_writer(path, image.shape, image.times, image.geometry, pyramid=image.in_parts) as writer:
         for time in range(image.times):
@@ -90,7 +95,8 @@ def segment_in_slabs(
             with in_slabs(
                 source, options, chosen["value_range"], choice, resources, colours=image.rgb, reserved=reserved
             ) as segmented:
-                used, ranges = backends.last_used(), None if segmented.origin else segmented.settings.ranges
+                used = backends.last_used()
+                ranges = None if segmented.origin else segmented.settings.ranges
                 measure = measurements.in_slabs(segmented.count, not options.occlusion, time, segmented.zeros)
                 read = partial(_pixels, source) if measurements.wanted or preview else lambda *_: None
                 for start, labels, pixels in segmented.slabs(read):
@@ -123,9 +129,9 @@ def _source(work: Work, time: int) -> RowSource:
 def _check_decodable(work: Work) -> int:
     """The bytes that a picture takes if it must be decoded whole."""
     size = math.prod(work.image.shape) * (work.needs().stored + 1)
-    if DECODING * size > work.room.budget:
+    if DECODING * size > work.budget.memory:
         raise InputError(
-            f"decoding it takes {in_words(DECODING * size)} of memory, and there is {in_words(work.room.budget)}. "
+            f"decoding it takes {in_words(DECODING * size)} of memory, and there is {in_words(work.budget.memory)}. "
             "This file cannot be read in parts: allow more with --memory, or save it as a tiled TIFF or as OME-Zarr"
         )
     return size

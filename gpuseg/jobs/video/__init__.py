@@ -17,7 +17,7 @@ from gpuseg.io.labels.tiff import CompressedPage, compress_page
 from gpuseg.io.video.clip import Clip, ClipFrame, readers
 from gpuseg.io.video.previews import for_encoder, preview_writer
 from gpuseg.io.video.stacks import read_pages, stack_writer
-from gpuseg.jobs.outputs.transaction import Claim
+from gpuseg.jobs.outputs.transaction import Transaction
 from gpuseg.jobs.video.checkpoints import Checkpoint, Resumed, State
 from gpuseg.jobs.video.methods import Follow, Srm
 from gpuseg.runtime import threads
@@ -78,12 +78,12 @@ class Ready(NamedTuple):
 FrameProgress = Callable[[int, int | None], AbstractContextManager[Callable[[], None]]]
 
 
-def segment_clip(job: ClipJob, claim: Claim, progress: FrameProgress) -> Ending:
+def segment_clip(job: ClipJob, transaction: Transaction, progress: FrameProgress) -> Ending:
     """Write the outputs, for the caller to commit. `progress(done, total)` gives a function to call after each frame.
 
     A fault in the input after the first frame is returned, and the frames before it are kept. Any other is raised.
     """
-    with closing(Checkpoint(claim, job.resume)) as checkpoint:
+    with closing(Checkpoint(transaction, job.resume)) as checkpoint:
         resumed = checkpoint.restore()
         kept = resumed.frames if resumed else 0
         # A preview and a table are made anew from the labels that were kept, so they need all those frames again.
@@ -95,7 +95,7 @@ def segment_clip(job: ClipJob, claim: Claim, progress: FrameProgress) -> Ending:
             ready = stack.enter_context(closing(ahead(prepared, results, readers())))
             if (first := next(ready, None)) is None:
                 raise InputError("there are no frames in the chosen range")
-            writers = _open_writers(stack, claim, job.outputs, checkpoint, kept)
+            writers = _open_writers(stack, transaction, job.outputs, checkpoint, kept)
             advance = stack.enter_context(progress(skipped, clip.count and skipped + clip.count))
             done, fault, frame = skipped, None, first.frame
             try:
@@ -107,7 +107,7 @@ def segment_clip(job: ClipJob, claim: Claim, progress: FrameProgress) -> Ending:
             except InputError as error:
                 fault = error
         if job.outputs.labels:
-            checkpoint.stack.replace(claim.path(LABELS))
+            checkpoint.stack.replace(transaction.path(LABELS))
         return Ending(done, kept, frame, fault, settings)
 
 
@@ -143,11 +143,11 @@ def _prepare(outputs: Outputs, value_range: Any, item: Labelled) -> Ready:
 
 
 def _open_writers(
-    stack: ExitStack, claim: Claim, outputs: Outputs, checkpoint: Checkpoint, kept: int
+    stack: ExitStack, transaction: Transaction, outputs: Outputs, checkpoint: Checkpoint, kept: int
 ) -> list[Callable[[Ready], None]]:
-    paths = {suffix: claim.path(suffix) for suffix in outputs.suffixes()}
+    paths = {suffix: transaction.path(suffix) for suffix in outputs.suffixes()}
     for suffix in paths:
-        claim.forewarn(suffix)
+        transaction.warn_if_refused(suffix)
     pages = count(kept + 1)
 
     def write_labels(item: Ready) -> None:

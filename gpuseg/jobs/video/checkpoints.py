@@ -13,7 +13,7 @@ from gpuseg.errors import InputError
 from gpuseg.io import atomic
 from gpuseg.io.damage import decoding
 from gpuseg.io.video.stacks import cut_back
-from gpuseg.jobs.outputs.transaction import Claim
+from gpuseg.jobs.outputs.transaction import Transaction
 
 State = dict[str, np.ndarray]
 
@@ -30,8 +30,8 @@ class Resumed(NamedTuple):
 class Checkpoint:
     """Its folder is made only when it is first needed, and `close` removes one that holds no state."""
 
-    def __init__(self, claim: Claim, resume: bool) -> None:
-        self._claim, self._resume = claim, resume
+    def __init__(self, transaction: Transaction, resume: bool) -> None:
+        self._transaction, self._resume = transaction, resume
         self._made: Path | None = None
         self._last: float | None = None
         self._pause = SECONDS_BETWEEN
@@ -39,7 +39,7 @@ class Checkpoint:
     @property
     def stack(self) -> Path:
         """Where the labels grow."""
-        self._made = self._made or self._claim.checkpoint(self._resume)
+        self._made = self._made or self._transaction.checkpoint(self._resume)
         return self._made / "labels.partial"
 
     @property
