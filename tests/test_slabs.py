@@ -126,8 +126,8 @@ def test_tables_on_disk_and_wide_numbers_change_nothing(monkeypatch, expected, w
         return allocate(tables, length, dtype)
 
     monkeypatch.setattr(memory.Tables, "allocate", watched)
-    monkeypatch.setattr(walking, "PIECES_A_REPAIR", 10**9)
-    monkeypatch.setattr(walking, "MOST_NARROW", 0 if wide else walking.MOST_NARROW)
+    monkeypatch.setattr(walking, "PIECES_PER_REPAIR", 10**9)
+    monkeypatch.setattr(walking, "MOST_32_BIT_NODES", 0 if wide else walking.MOST_32_BIT_NODES)
     monkeypatch.setattr(spill, "BLOCK_WORDS", 500)
     assert_array_equal(gpuseg.srm(IMAGE, **OPTIONS, mask=MASK, memory="2MB"), expected)
     assert sum(in_files) > 5

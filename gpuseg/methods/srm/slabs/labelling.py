@@ -1,4 +1,4 @@
-"""From the walk's regions to each slab's labels. Workers read the slabs' maps, and the host keeps the tables."""
+"""Number the merged regions and paint each slab's labels. Workers read the scratch files; the host keeps the tables."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -35,8 +35,9 @@ class SlabCanvas(NamedTuple):
         return own.reshape((-1, *spilled.shape[1:]) if spilled.shape[0] > 1 else (1, -1, spilled.shape[2]))
 
     def atoms_in_order(self) -> np.ndarray:
-        """Of their first pixels."""
-        own, spare = self.spilled.own, np.empty(2 * packing.BLOCK_PIXELS, np.uint32)
+        """The slab's atoms, in raster order of their first pixels."""
+        own = self.spilled.own
+        spare = np.empty(2 * packing.BLOCK_PIXELS, np.uint32)
         firsts = np.full(self.spilled.atoms + len(self.repaired) + 1, NO_PIXEL, np.uint32)
         packing.first_pixels(self.spilled.packed(), self._repaired(), own.start, own.stop, spare, firsts)
         atoms = np.flatnonzero(firsts[:-1] != NO_PIXEL)
@@ -45,19 +46,22 @@ class SlabCanvas(NamedTuple):
     def spill_borders(self, atom_labels: np.ndarray, atom_is_small: np.ndarray) -> tuple[Path, np.ndarray]:
         """A file of the pairs of labels across the borders of small regions, and where each weight starts in it."""
         labels, firsts, numbers = np.unique(atom_labels, return_index=True, return_inverse=True)
-        painted, edges = self._painted((numbers + 1).astype(np.int32)), self._edges()
-        found = weighed_borders(painted, edges, np.append(False, atom_is_small[firsts]), self.spilled.own)
+        painted = self._painted((numbers + 1).astype(np.int32))
+        is_small = np.append(False, atom_is_small[firsts])
+        found = weighed_borders(painted, self._edges(), is_small, self.spilled.own)
         path = new_stem(self.spilled.stem.parent).with_suffix(".borders")
         path.write_bytes(labels.take(found[:, :2] - 1).data)
         return path, found[:, 2].searchsorted(np.arange(WEIGHTS + 1))
 
     def _painted(self, atom_labels: np.ndarray) -> np.ndarray:
-        labels, spare = aligned(math.prod(self.spilled.shape), np.int32), np.empty(packing.BLOCK_PIXELS, np.uint32)
+        labels = aligned(math.prod(self.spilled.shape), np.int32)
+        spare = np.empty(packing.BLOCK_PIXELS, np.uint32)
         packing.paint(self.spilled.packed(), self._repaired(), np.append(atom_labels, np.int32(0)), spare, labels)
         return labels.reshape(self.spilled.shape)
 
     def _edges(self) -> np.ndarray:
-        spilled, pixels = self.spilled, math.prod(self.spilled.shape)
+        spilled = self.spilled
+        pixels = math.prod(spilled.shape)
         edges = np.empty(pixels * len(steps_of(spilled.shape)), np.uint16)
         packing.unpack_all(
             spilled.packed(), Maps(edges, np.empty(pixels, np.int32), np.empty(spilled.nodes, np.uint32))
@@ -65,9 +69,9 @@ class SlabCanvas(NamedTuple):
         return edges
 
     def _repaired(self) -> packing.Repaired:
-        is_one = np.zeros(self.spilled.nodes, bool)
-        is_one[self.repaired] = True
-        return packing.Repaired(self.repaired, is_one, self.spilled.atoms)
+        is_repaired = np.zeros(self.spilled.nodes, bool)
+        is_repaired[self.repaired] = True
+        return packing.Repaired(self.repaired, is_repaired, self.spilled.atoms)
 
 
 class Labels:
@@ -76,15 +80,17 @@ class Labels:
     def __init__(self, spills: Sequence[Spilled], merged: Merged, tables: Tables) -> None:
         if merged.regions > MAX_LABELS:
             raise InputError(f"there are {merged.regions:,} regions, and int32 labels end at {MAX_LABELS:,}; lower q")
-        self._merged, self.tables = merged, tables
+        self._merged = merged
+        self.tables = tables
         moves = merged.walked.moves[merged.walked.moves[:, 0].argsort()]
         self._moves = np.split(moves, moves[:, 0].searchsorted([slab.first_node for slab in merged.slabs[1:]]))
         self.canvases = [
             SlabCanvas(spilled, moves[:, 0].astype(np.int64) - slab.first_node)
             for spilled, slab, moves in zip(spills, merged.slabs, self._moves, strict=True)
         ]
-        self._labels, self.count = tables.allocate(len(merged.totals), np.int32), 0  # by region
+        self._labels = tables.allocate(len(merged.totals), np.int32)  # by region
         self._labels.fill(0)
+        self.count = 0
 
     def number(self, slab: int, atoms_in_order: np.ndarray) -> None:
         self.count = _number(self._regions(slab).take(atoms_in_order), self._labels, self.count)
@@ -117,7 +123,8 @@ class Labels:
 
     def _regions(self, slab: int) -> np.ndarray:
         self.tables.trim()
-        regions, first = self._merged.walked.regions, self._merged.slabs[slab].first_atom
+        regions = self._merged.walked.regions
+        first = self._merged.slabs[slab].first_atom
         own = regions[first : first + self.canvases[slab].spilled.atoms]
         return np.concatenate([own, regions[self._moves[slab][:, 1]]])
 
@@ -133,9 +140,9 @@ def _number(regions: np.ndarray, labels: np.ndarray, count: int) -> int:
 
 @tight
 def _by_label(totals: np.ndarray, labels: np.ndarray, table: np.ndarray) -> None:
-    """Numbers that are free have the label 0, whose row means nothing."""
-    for lane in range(table.shape[1]):
-        table[0, lane] = 0
+    """Unused region numbers have the label 0, whose row means nothing."""
+    for column in range(table.shape[1]):
+        table[0, column] = 0
     for region in range(len(labels)):
-        for lane in range(table.shape[1]):
-            table[labels[region], lane] = totals[region, lane]
+        for column in range(table.shape[1]):
+            table[labels[region], column] = totals[region, column]

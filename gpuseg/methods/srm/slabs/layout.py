@@ -11,7 +11,7 @@ from gpuseg.inputs.patches import SLAB_ROWS
 from gpuseg.inputs.sources import RowSource, lead_axis
 from gpuseg.sequential.contraction import Halo
 
-SLAB_PIXELS = 1 << 24  # larger slabs gain nothing, and their maps take memory from the walk
+SLAB_PIXELS = 1 << 24  # larger slabs gain nothing, and their per-pixel arrays take memory from the walk
 GOOD_HEIGHT = 32  # rows; in lower slabs the seams cost more than a worker gains
 SLABS_PER_WORKER = 4  # so that none waits long for the last
 WIDE_DELTA = {2: 24, 3: 5}  # by the number of axes: from here, averaging builds tables of sums
@@ -21,6 +21,8 @@ SLABS_ON_DEVICE = 2  # at once; the other workers pack and spill meanwhile
 
 
 class Span(NamedTuple):
+    """The rows of one slab."""
+
     start: int
     stop: int
     halo: Halo
@@ -36,7 +38,7 @@ class Needs:
 
     shape: tuple[int, ...]
     channels: int
-    sample: int  # bytes in each
+    sample_bytes: int
     delta: int = 0
     chunk_height: int = 1
 
@@ -54,7 +56,7 @@ class Needs:
 
     @property
     def row(self) -> int:
-        """In pixels."""
+        """The pixels in a row, or in a volume's slice."""
         return self.pixels // self.height
 
     @property
@@ -63,7 +65,8 @@ class Needs:
 
     @property
     def stored(self) -> int:
-        return self.channels * self.sample
+        """The samples, in their own type."""
+        return self.channels * self.sample_bytes
 
     @property
     def reading(self) -> int:
@@ -72,12 +75,12 @@ class Needs:
         return 2 * self.stored + 3 + self.channels + 3 * self.channels * (self.delta > 0) + 36 * wide
 
     @property
-    def usual(self) -> int:
+    def typical(self) -> int:
         """Enough for a photograph, besides the samples."""
-        return 8 * self.dims + 2 * self.channels + self.channels * (self.sample > 1)
+        return 8 * self.dims + 2 * self.channels + self.channels * (self.sample_bytes > 1)
 
     @property
-    def most(self) -> int:
+    def worst_case(self) -> int:
         """Enough if every pixel is a region, besides the reading."""
         return 48 + 16 * self.dims + 16 * (self.channels + 1)
 
@@ -92,7 +95,9 @@ class Needs:
 
     def whole(self, is_promise: bool, is_loaded: bool = False) -> int:
         """The bytes that the picture takes as one slab. A budget that the user states must hold for any picture."""
-        return self.pixels * (self.reading + self.most if is_promise else self.usual + self.stored * (not is_loaded))
+        if is_promise:
+            return self.pixels * (self.reading + self.worst_case)
+        return self.pixels * (self.typical + (0 if is_loaded else self.stored))
 
     def scanned(self, height: int) -> int:
         """The height of the slabs in which the settings are measured, beside slabs of `height`."""
@@ -100,9 +105,10 @@ class Needs:
 
     def slab(self, height: int) -> int:
         """The bytes that a worker needs for a slab of so many rows."""
-        read = min(max(height + 2 + 2 * self.delta, self.scanned(height)), self.height)
-        decoded = min(2 * (self.chunk_height - 1), self.height)
-        return int(self.row * (read * self.reading + decoded * self.stored + (height + 2 * HALO_SHARE) * self.most))
+        rows_read = min(max(height + 2 + 2 * self.delta, self.scanned(height)), self.height)
+        rows_decoded = min(2 * (self.chunk_height - 1), self.height)  # in the chunks that stick out at each end
+        rows_merged = height + 2 * HALO_SHARE
+        return int(self.row * (rows_read * self.reading + rows_decoded * self.stored + rows_merged * self.worst_case))
 
 
 class Layout(NamedTuple):
@@ -122,16 +128,18 @@ def lay_out(needs: Needs, budget: int, reserved: int, workers: int, device_memor
             f"it needs {in_words(needs.slab(1) + reserved)}"
         )
     workers = max(min(workers, memory // needs.slab(min(GOOD_HEIGHT, needs.height))), 1)
-    most = min(max(SLAB_PIXELS // needs.row, GOOD_HEIGHT), MAX_PIXELS // needs.row - 2 - 2 * needs.delta)
+    tallest = min(max(SLAB_PIXELS // needs.row, GOOD_HEIGHT), MAX_PIXELS // needs.row - 2 - 2 * needs.delta)
     if workers > 1:
-        most = min(most, max(-(-needs.height // (SLABS_PER_WORKER * workers)), GOOD_HEIGHT))
+        tallest = min(tallest, max(-(-needs.height // (SLABS_PER_WORKER * workers)), GOOD_HEIGHT))
     if device_memory is not None:
-        most = min(most, int(DEVICE_SHARE * device_memory) // (SLABS_ON_DEVICE * needs.row * needs.on_device) - 2)
+        device_rows = int(DEVICE_SHARE * device_memory) // (SLABS_ON_DEVICE * needs.row * needs.on_device)
+        tallest = min(tallest, device_rows - 2)
 
     def affordable(height: int) -> bool:
         return workers * needs.slab(height) <= memory
 
-    height = next((height for height in range(min(most, -(-needs.height // 2)), 1, -1) if affordable(height)), 1)
+    tallest = min(tallest, -(-needs.height // 2))
+    height = next(filter(affordable, range(tallest, 1, -1)), 1)
     if height >= multiple:
         height -= height % multiple
     elif (

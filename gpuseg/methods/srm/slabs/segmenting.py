@@ -1,4 +1,4 @@
-"""The phases of `srm` in slabs: measure, contract and spill, walk, number, and paint."""
+"""The phases of out-of-core `srm`: measure, contract and spill, walk, number, and paint."""
 
 import math
 import os
@@ -59,8 +59,13 @@ class Segmented:
     def __init__(
         self, labels: Labels, settings: Settings, origin: int, layout: Layout, workers: Workers, progress: Progress
     ) -> None:
-        self.count, self.settings, self.origin = labels.count, settings, origin
-        self._labels, self._spans, self._workers, self._progress = labels, layout.spans, workers, progress
+        self.count = labels.count
+        self.settings = settings
+        self.origin = origin
+        self._labels = labels
+        self._spans = layout.spans
+        self._workers = workers
+        self._progress = progress
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         """An array within the budget, which lies in the scratch folder if it must."""
@@ -113,7 +118,8 @@ def in_slabs(
     if value_range is not None:
         checked_ranges(value_range, source.channels)
     check_delta((1, *source.shape)[-3:], options.delta)
-    needs, progress = Needs.of(source, options.delta), resources.progress
+    needs = Needs.of(source, options.delta)
+    progress = resources.progress
     own_memory = resources.memory or int(SPARE * memory.available())
     layout, workers = _arrange(needs, own_memory, reserved, resources, choice, device_array, multiple)
     with _scratch(resources.scratch, needs) as folder:
@@ -124,7 +130,8 @@ def in_slabs(
 
         def contracting() -> Iterator[partial]:
             for span in layout.spans:
-                first, last = max(span.padded[0] - recipe.delta, 0), min(span.padded[1] + recipe.delta, needs.height)
+                first = max(span.padded[0] - recipe.delta, 0)
+                last = min(span.padded[1] + recipe.delta, needs.height)
                 rows = source.rows(first, last, workers.client is not None)
                 yield partial(tasks.contract_slab, rows, first, span, recipe)
 
@@ -135,8 +142,10 @@ def in_slabs(
             spills, used = zip(*run("contracting", contracting()), strict=True)
         backends.note_used("cuda" if "cuda" in used else "cpu")
         with stage("host"):
-            tables = memory.Tables(int(SPARE * max(own_memory - reserved - buffer_bytes(spills), 0)), folder)
-            labels = Labels(spills, walk_slabs(spills, rule, tables, partial(progress, "walking")), tables)
+            table_budget = int(SPARE * max(own_memory - reserved - buffer_bytes(spills), 0))
+            tables = memory.Tables(table_budget, folder)
+            merged = walk_slabs(spills, rule, tables, partial(progress, "walking"))
+            labels = Labels(spills, merged, tables)
             for spilled in spills:
                 spilled.discard_lists()
         with stage("labels"):
@@ -159,15 +168,16 @@ def is_one_slab(
 ) -> bool:
     """Whether a picture of `size` bytes fits in the budget, or in what `budget()` finds free, and on the GPU."""
 
-    def has_scratch_room() -> bool:
+    def has_scratch_space() -> bool:
         return needs.pixels * needs.scratch <= _free_space(scratch)
 
     if needs.pixels > MAX_PIXELS or (isinstance(budget, int) and size > budget):
         return False
     if callable(budget) and size > ALWAYS_FREE and size > budget():
-        return not has_scratch_room() and LEAN * size <= budget()  # where slabs cannot work, it may yet fit
-    room = None if needs.pixels < FITS_ANY_DEVICE else device_room(choice, needs.shape, device_array)
-    return room is None or needs.pixels * needs.on_device <= room or needs.height == 1 or not has_scratch_room()
+        return not has_scratch_space() and LEAN * size <= budget()  # where slabs cannot work, it may yet fit
+    device_memory = None if needs.pixels < FITS_ANY_DEVICE else free_device_memory(choice, needs.shape, device_array)
+    fits_device = device_memory is None or needs.pixels * needs.on_device <= device_memory
+    return fits_device or needs.height == 1 or not has_scratch_space()
 
 
 def _free_space(folder: Path | None) -> int:
@@ -175,7 +185,7 @@ def _free_space(folder: Path | None) -> int:
     return shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free
 
 
-def device_room(choice: str, shape: tuple[int, ...], device_array: Array = None) -> int | None:
+def free_device_memory(choice: str, shape: tuple[int, ...], device_array: Array = None) -> int | None:
     """The free bytes of the GPU that would work on such a picture, if one would."""
     return _device(choice, shape, device_array)[0]
 
@@ -183,8 +193,8 @@ def device_room(choice: str, shape: tuple[int, ...], device_array: Array = None)
 def _device(
     choice: str, shape: tuple[int, ...], device_array: Array
 ) -> tuple[int | None, Callable[[], AbstractContextManager]]:
+    """The GPU's free bytes, and the context in which another thread works on that GPU."""
     picture = Picture(device_array, None, shape)
-
     if not picture.on_device and not backends.wants_gpu(choice, picture):
         return None, nullcontext
     cuda = backends.load_cuda(device_array)
@@ -202,13 +212,16 @@ def _arrange(
 ) -> tuple[Layout, Workers]:
     client = resources.client
     if client is None:
-        (room, setting), slots, budget = _device(choice, needs.shape, device_array), threads.allowed(), own_memory
+        device_memory, context = _device(choice, needs.shape, device_array)
+        slots = threads.allowed()
+        budget = own_memory
     else:
-        (slots, theirs), setting = cluster_size(client), nullcontext
-        room = client.submit(device_room, choice, needs.shape, pure=False).result()
-        budget = resources.memory or theirs + reserved * bool(theirs) or own_memory
-    layout = lay_out(needs, budget, reserved, slots, room, multiple)
-    return layout, Workers(layout.workers, client, setting)
+        slots, cluster_memory = cluster_size(client)
+        context = nullcontext
+        device_memory = client.submit(free_device_memory, choice, needs.shape, pure=False).result()
+        budget = resources.memory or (cluster_memory + reserved if cluster_memory else own_memory)
+    layout = lay_out(needs, budget, reserved, slots, device_memory, multiple)
+    return layout, Workers(layout.workers, client, context)
 
 
 @contextmanager
@@ -218,7 +231,8 @@ def _scratch(parent: Path | None, needs: Needs) -> Iterator[Path]:
     staging = Staging(parent / f"scratch-{os.urandom(6).hex()}")
     try:
         staging.take()
-        wanted, free = needs.pixels * needs.scratch, _free_space(parent)
+        wanted = needs.pixels * needs.scratch
+        free = _free_space(parent)
         if wanted > free:
             problem = f"the scratch files may take {in_words(wanted)}, and {in_words(free)} is free"
             raise OSError(ENOSPC, f"{problem}; choose another scratch folder", str(parent))
@@ -237,7 +251,9 @@ def _measure(
     progress: Progress,
 ) -> tuple[Settings, int, int]:
     """The settings, what is subtracted from the samples, and the count of unmasked pixels, in few passes."""
-    needs, origin, counts = Needs.of(source, 0), 0, list[int]()
+    needs = Needs.of(source, 0)
+    origin = 0
+    counts: list[int] = []
     spans = cut(needs.height, needs.scanned(layout.spans[0].stop))
 
     def scan(step: Callable[..., Result]) -> Iterator[Result]:

@@ -1,4 +1,8 @@
-"""A contracted slab in scratch files: its lists, weight by weight; its packed maps; and the atoms along its seams."""
+"""Write a contracted slab to scratch files, and read it back.
+
+There are three files: the lists of edges and pieces, in one *bucket* for each weight; the packed arrays of each pixel's
+node and edges; and the atoms along the slab's seams.
+"""
 
 import mmap
 import os
@@ -14,12 +18,12 @@ from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Halo
 from gpuseg.sequential.packing import Packed, pack, packed_view
 
 NO_ATOM = 0xFFFFFFFF  # in a seam's row, at a masked pixel
-AT_SEAM, NEVER = WEIGHTS, WEIGHTS + 1  # the turns of the atoms that are admitted before the walk, and of ghosts
+AT_SEAM, NEVER = WEIGHTS, WEIGHTS + 1  # the buckets of atoms that are admitted before the walk, and of ghosts
 BLOCK_WORDS = 1 << 26  # compressed at once
-STRIDES = 0, 1, 1, 2, 1, 1, 0  # each array of a turn is stored as differences over this distance, or as it is
+STRIDES = 0, 1, 1, 2, 1, 1, 0  # each array of a bucket is stored as differences over this distance, or as it is
 
 
-class Turn(NamedTuple):
+class Bucket(NamedTuple):
     """What a slab holds for one weight. The atoms are those that no earlier weight names."""
 
     atom_totals: np.ndarray  # uint64, flat rows
@@ -40,14 +44,16 @@ TYPES = np.uint64, np.uint32, np.uint32, np.uint32, np.uint32, np.uint32, np.uin
 
 
 class Spilled(NamedTuple):
+    """Where a slab's scratch files are, and what they hold."""
+
     stem: Path
     shape: tuple[int, ...]  # with the halos
     halo: Halo
     atoms: int  # with the ghosts
     nodes: int  # with two rows of ghosts, which come last
     pieces: int
-    places: np.ndarray  # where each turn starts in the lists' file, and the end
-    words: np.ndarray  # by turn, the length of each of its arrays, in 32-bit words
+    offsets: np.ndarray  # where each bucket starts in the lists' file, and the end
+    words: np.ndarray  # by bucket, the length of each of its arrays, in 32-bit words
 
     @property
     def own(self) -> range:
@@ -58,21 +64,21 @@ class Spilled(NamedTuple):
         """In pixels."""
         return self.shape[2] * (self.shape[1] if self.shape[0] > 1 else 1)
 
-    def has(self, turn: int) -> bool:
-        return bool(self.places[turn] < self.places[turn + 1])
+    def has(self, bucket: int) -> bool:
+        return bool(self.offsets[bucket] < self.offsets[bucket + 1])
 
-    def turn(self, turn: int) -> Turn:
+    def bucket(self, bucket: int) -> Bucket:
         import imagecodecs
 
-        ends = self.words[turn].cumsum().tolist()
+        ends = self.words[bucket].cumsum().tolist()
         words = np.empty(ends[-1], np.uint32)
         with self.stem.with_suffix(".lists").open("rb") as file:
-            file.seek(self.places[turn])
+            file.seek(self.offsets[bucket])
             for start in range(0, len(words), BLOCK_WORDS):
                 block = file.read(int.from_bytes(file.read(4), "little"))
                 imagecodecs.blosc_decode(block, numthreads=1, out=words[start : start + BLOCK_WORDS].data.cast("B"))
-        _accumulate(words, self.words[turn])
-        return Turn._make(words[a:b].view(dtype) for a, b, dtype in zip([0, *ends], ends, TYPES, strict=False))
+        _accumulate(words, self.words[bucket])
+        return Bucket._make(words[a:b].view(dtype) for a, b, dtype in zip([0, *ends], ends, TYPES, strict=False))
 
     def seams(self) -> np.ndarray:
         """The atoms in four rows: the halo before, the slab's first and last, and the halo after."""
@@ -99,7 +105,9 @@ def new_stem(folder: Path) -> Path:
 def spill(contraction: Contraction, maps: Maps, shape: tuple[int, ...], halo: Halo, folder: Path) -> Spilled:
     import imagecodecs
 
-    stem, row, own = new_stem(folder), contraction.steps[-1], own_pixels(shape, halo)
+    stem = new_stem(folder)
+    row = contraction.steps[-1]
+    own = own_pixels(shape, halo)
     seams = np.full((4, row), NO_ATOM, np.uint32)
     node_atoms = np.concatenate([maps.node_atoms, np.zeros(2 * row, np.uint32)])
     for side, (ghosts, neighbours) in enumerate(((own.start - row, own.start), (own.stop, own.stop - row))):
@@ -115,37 +123,41 @@ def spill(contraction: Contraction, maps: Maps, shape: tuple[int, ...], halo: Ha
     stem.with_suffix(".seams").write_bytes(seams.data)
     stem.with_suffix(".maps").write_bytes(pack(maps._replace(node_atoms=node_atoms), shape).data)
 
-    sizes, lengths = np.zeros(AT_SEAM + 2, np.int64), np.zeros((AT_SEAM + 1, len(TYPES)), np.int64)
+    sizes = np.zeros(AT_SEAM + 2, np.int64)
+    lengths = np.zeros((AT_SEAM + 1, len(TYPES)), np.int64)
     with stem.with_suffix(".lists").open("wb") as file:
-        for number, turn in _turns(contraction, seams, own.start * len(contraction.steps)):
-            parts = [np.append(part, np.uint16(0)) if part.nbytes % 4 else part for part in turn]
+        for number, bucket in _buckets(contraction, seams, own.start * len(contraction.steps)):
+            parts = [np.append(part, np.uint16(0)) if part.nbytes % 4 else part for part in bucket]
             lengths[number] = [part.nbytes // 4 for part in parts]
             words: Any = np.concatenate([part.view(np.uint32) for part in parts])
             _differentiate(words, lengths[number])
             for start in range(0, len(words), BLOCK_WORDS):
                 block = imagecodecs.blosc_encode(words[start : start + BLOCK_WORDS], 5, compressor="lz4", numthreads=1)
                 sizes[number + 1] += file.write(len(block).to_bytes(4, "little")) + file.write(block)
-    counts = len(contraction.cores), len(node_atoms), len(contraction.lists.piece_ids)
-    return Spilled(stem, shape, halo, *counts, sizes.cumsum(), lengths)
+    pieces = len(contraction.lists.piece_ids)
+    return Spilled(stem, shape, halo, len(contraction.cores), len(node_atoms), pieces, sizes.cumsum(), lengths)
 
 
-def _turns(contraction: Contraction, seams: np.ndarray, first_edge: int) -> Iterator[tuple[int, Turn]]:
+def _buckets(contraction: Contraction, seams: np.ndarray, first_edge: int) -> Iterator[tuple[int, Bucket]]:
     """For each weight in use, and then for the seams. The edges before `first_edge` belong to the slab before."""
-    lists, cores = contraction.lists, contraction.cores
-    turns = np.full(len(cores), WEIGHTS - 1, np.uint16)  # an atom that nothing names may come last
-    _first_weights(lists, turns)
-    for atoms, turn in ((seams[1:3], AT_SEAM), (seams[::3], NEVER)):
-        turns[atoms[atoms != NO_ATOM]] = turn
-    order = turns.argsort(kind="stable").astype(np.uint32)
-    admitted = [0, *np.bincount(turns, minlength=NEVER).cumsum().tolist()]
-    (edges, pieces), width = lists.starts[:, [*range(WEIGHTS + 1), WEIGHTS]].tolist(), cores.shape[1]
-    for turn in np.flatnonzero(np.diff([admitted[: AT_SEAM + 2], edges, pieces]).any(0)).tolist():
-        atoms, (edge, last_edge) = order[admitted[turn] : admitted[turn + 1]], edges[turn : turn + 2]
+    lists = contraction.lists
+    cores = contraction.cores
+    buckets = np.full(len(cores), WEIGHTS - 1, np.uint16)  # an atom that nothing names may come last
+    _first_weights(lists, buckets)
+    for atoms, bucket in ((seams[1:3], AT_SEAM), (seams[::3], NEVER)):
+        buckets[atoms[atoms != NO_ATOM]] = bucket
+    order = buckets.argsort(kind="stable").astype(np.uint32)
+    admitted = [0, *np.bincount(buckets, minlength=NEVER).cumsum().tolist()]
+    edges, pieces = lists.starts[:, [*range(WEIGHTS + 1), WEIGHTS]].tolist()
+    width = cores.shape[1]
+    for bucket in np.flatnonzero(np.diff([admitted[: AT_SEAM + 2], edges, pieces]).any(0)).tolist():
+        atoms = order[admitted[bucket] : admitted[bucket + 1]]
+        edge, last_edge = edges[bucket : bucket + 2]
         edge += int(lists.edge_ids[edge:last_edge].searchsorted(np.uint32(first_edge)))
-        piece, last_piece = pieces[turn : turn + 2]
+        piece, last_piece = pieces[bucket : bucket + 2]
         yield (
-            turn,
-            Turn(
+            bucket,
+            Bucket(
                 cores.take(atoms, axis=0).astype(np.uint64).ravel(),
                 atoms,
                 lists.edge_ids[edge:last_edge],
@@ -180,12 +192,13 @@ def _differentiate(words: np.ndarray, lengths: np.ndarray) -> None:
 
 @tight
 def _accumulate(words: np.ndarray, lengths: np.ndarray) -> None:
+    """Undo `_differentiate`."""
     start = 0
     for kind, stride in enumerate(STRIDES):
         part = words[start : start + lengths[kind]]
-        for lane in range(min(stride, len(part))):
-            total = np.int64(part[lane])
-            for i in range(lane + stride, len(part), stride):
+        for first in range(min(stride, len(part))):
+            total = np.int64(part[first])
+            for i in range(first + stride, len(part), stride):
                 code = np.int64(part[np.uint64(i)])
                 total += code >> 1 ^ -(code & 1)
                 part[np.uint64(i)] = total

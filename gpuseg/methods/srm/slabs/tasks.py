@@ -20,7 +20,7 @@ from gpuseg.methods.srm.slabs.spill import Spilled, spill
 from gpuseg.sequential.contraction import MISSING, Contraction, Maps
 from gpuseg.sequential.rule import Rule
 
-_device_places = threading.Semaphore(SLABS_ON_DEVICE)
+_device_slots = threading.Semaphore(SLABS_ON_DEVICE)
 
 
 class Recipe(NamedTuple):
@@ -53,15 +53,13 @@ def contract_slab(rows: Rows, first: int, span: Span, recipe: Recipe) -> tuple[S
     kept += (slice(span.padded[0] - first, span.padded[1] - first),)
 
     def work(backend: Backend) -> tuple[Contraction, Maps, tuple[int, ...]]:
-        with _device_places if backend.name == "cuda" else nullcontext():
+        with _device_slots if backend.name == "cuda" else nullcontext():
             samples = load_slab(slab, first, recipe.shape, backend, recipe.origin)
             intensities = Intensities(convert(samples.values, recipe.ranges, backend), samples.mask, samples.count)
             edges = edge_map(intensities, recipe.delta, backend).reshape(*intensities.values.shape[:3], -1)[kept]
-            intensities = Intensities(
-                intensities.values[kept],
-                None if intensities.mask is None else intensities.mask[kept],
-                intensities.count,
-            )
+            mask = None if intensities.mask is None else intensities.mask[kept]
+            intensities = Intensities(intensities.values[kept], mask, intensities.count)
+            # A halo row only lends its edges to the slab's own rows.
             by_row = edges.reshape(span.padded[1] - span.padded[0], -1, edges.shape[-1])
             if span.halo.before:
                 by_row[0, :, :-1] = MISSING

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.methods.srm.slabs.spill import AT_SEAM, NO_ATOM, Spilled, Turn
+from gpuseg.methods.srm.slabs.spill import AT_SEAM, NO_ATOM, Bucket, Spilled
 from gpuseg.runtime.memory import Tables
 from gpuseg.runtime.pipeline import ahead
 from gpuseg.sequential import unions
@@ -19,13 +19,15 @@ from gpuseg.sequential.repairs import Slab
 from gpuseg.sequential.rule import Rule
 from gpuseg.sequential.walk import Walker
 
-MOST_NARROW = 1 << 31  # nodes, which atoms and repairs together cannot outnumber twice
-PIECES_A_REPAIR = 32  # more repairs than this allows for make the atoms' tables grow
+MOST_32_BIT_NODES = 1 << 31  # atoms and repairs together are at most twice as many
+PIECES_PER_REPAIR = 32  # more repairs than this allows for make the atoms' tables grow
 REGIONS_SHARE = 0.65  # of the memory that the atoms leave; the rest is for repairs
-READ_AT_ONCE = 1 << 20  # bytes of short turns, so that handing them over costs little
+READ_AT_ONCE = 1 << 20  # bytes of short buckets, so that handing them over costs little
 
 
 class Merged(NamedTuple):
+    """The regions after the walk."""
+
     slabs: list[Slab]
     walked: Walked
     totals: np.ndarray  # by region
@@ -38,39 +40,37 @@ def buffer_bytes(spills: Sequence[Spilled]) -> int:
 
 
 def walk_slabs(spills: Sequence[Spilled], rule: Rule, tables: Tables, advance: Callable[[float], None]) -> Merged:
-    slabs, steps = _placed(spills), steps_of(spills[0].shape)
-    atoms, nodes = sum(slab.atoms for slab in spills), sum(slab.nodes for slab in spills)
-    index = np.dtype(np.uint32 if nodes < MOST_NARROW else np.int64)
-    room, width = atoms + sum(slab.pieces for slab in spills) // PIECES_A_REPAIR + 1, rule.channels + 1
-    left = tables.spare - min(2, tables.spare // (room * index.itemsize)) * room * index.itemsize
-    region_room = min(room, int(REGIONS_SHARE * left) // (2 * index.itemsize + 8 * width) + 1)
-    walker = Walker(rule, steps, atoms, room, region_room, len(slabs), index, tables.allocate)
+    slabs = _placed(spills)
+    steps = steps_of(spills[0].shape)
+    width = rule.channels + 1
+    walker = _walker(spills, rule, steps, tables)
     _join_seams(walker, spills, slabs)
 
     pixels = max(math.prod(slab.shape) for slab in spills)
-    buffers = np.empty(pixels * len(steps), np.uint16), np.empty(pixels, np.int32)
+    edges = np.empty(pixels * len(steps), np.uint16)
+    nodes = np.empty(pixels, np.int32)
     node_atoms = np.empty(max(slab.nodes for slab in spills), np.uint32)
 
     def maps_of(slab: Spilled) -> tuple[Maps, Packed]:
-        return Maps(buffers[0], buffers[1][: math.prod(slab.shape)], node_atoms), slab.packed()
+        return Maps(edges, nodes[: math.prod(slab.shape)], node_atoms), slab.packed()
 
-    # Each turn, with how much of the lists lies before its end.
-    turns = [(weight, number) for weight in range(WEIGHTS) for number in range(len(slabs))]
-    ends = np.array([np.diff(slab.places)[:WEIGHTS] for slab in spills]).T.cumsum()
+    # Each bucket, with how much of the lists lies before its end.
+    buckets = [(weight, number) for weight in range(WEIGHTS) for number in range(len(slabs))]
+    ends = np.array([np.diff(slab.offsets)[:WEIGHTS] for slab in spills]).T.cumsum()
     batches = np.split(np.arange(len(ends)), 1 + np.flatnonzero(np.diff(ends // READ_AT_ONCE)))
 
-    def read(batch: np.ndarray) -> list[tuple[int, Turn | None]]:
-        found = ((at, spills[turns[at][1]], turns[at][0]) for at in batch.tolist())
-        return [(at, slab.turn(weight) if slab.has(weight) else None) for at, slab, weight in found]
+    def read(batch: np.ndarray) -> list[tuple[int, Bucket | None]]:
+        found = ((at, spills[buckets[at][1]], buckets[at][0]) for at in batch.tolist())
+        return [(at, slab.bucket(weight) if slab.has(weight) else None) for at, slab, weight in found]
 
     with closing(ahead(read, batches, 1)) as loaded:
         for batch in loaded:
-            for at, turn in batch:
-                weight, number = turns[at]
-                if turn is not None:
-                    walker.admit(slabs[number], turn.atoms, turn.atom_totals)
-                if turn is not None or walker.has_restored(slabs[number], weight):
-                    lists = NO_LISTS if turn is None else turn.lists(weight)
+            for at, bucket in batch:
+                weight, number = buckets[at]
+                if bucket is not None:
+                    walker.admit(slabs[number], bucket.atoms, bucket.atom_totals)
+                if bucket is not None or walker.has_restored(slabs[number], weight):
+                    lists = NO_LISTS if bucket is None else bucket.lists(weight)
                     walker.walk(slabs[number], lists, range(weight, weight + 1), partial(maps_of, spills[number]))
                     tables.trim()
             advance(ends[at] / max(ends[-1], 1))
@@ -79,8 +79,24 @@ def walk_slabs(spills: Sequence[Spilled], rule: Rule, tables: Tables, advance: C
     return Merged(slabs, walker.walked(), totals, int(counts[unions.NUMBERS] - counts[unions.FREE]))
 
 
+def _walker(spills: Sequence[Spilled], rule: Rule, steps: tuple[int, ...], tables: Tables) -> Walker:
+    """With the budget shared between the atoms' tables, which come first, and the regions'."""
+    atoms = sum(slab.atoms for slab in spills)
+    nodes = sum(slab.nodes for slab in spills)
+    index = np.dtype(np.uint32 if nodes < MOST_32_BIT_NODES else np.int64)
+    atom_capacity = atoms + sum(slab.pieces for slab in spills) // PIECES_PER_REPAIR + 1
+    atom_table_bytes = atom_capacity * index.itemsize
+    atom_tables_in_memory = min(2, tables.spare // atom_table_bytes)
+    left = tables.spare - atom_tables_in_memory * atom_table_bytes
+    region_bytes = 2 * index.itemsize + 8 * (rule.channels + 1)
+    region_capacity = min(atom_capacity, int(REGIONS_SHARE * left) // region_bytes + 1)
+    return Walker(rule, steps, atoms, atom_capacity, region_capacity, len(spills), index, tables.allocate)
+
+
 def _placed(spills: Sequence[Spilled]) -> list[Slab]:
-    row, dims = spills[0].row, len(steps_of(spills[0].shape))
+    """Where each slab's atoms, nodes and edges lie in the numbering of the whole picture."""
+    row = spills[0].row
+    dims = len(steps_of(spills[0].shape))
     first_atoms = [0, *accumulate(slab.atoms for slab in spills)]
     first_nodes = [0, *accumulate(slab.nodes for slab in spills)]
     return [
@@ -101,8 +117,8 @@ def _placed(spills: Sequence[Spilled]) -> list[Slab]:
 def _join_seams(walker: Walker, spills: Sequence[Spilled], slabs: Sequence[Slab]) -> None:
     """Admit the atoms that touch a seam, and put each ghost in the region of the pixel that it stands for."""
     for slab, spilled in zip(slabs, spills, strict=True):
-        turn = spilled.turn(AT_SEAM)
-        walker.admit(slab, turn.atoms, turn.atom_totals)
+        bucket = spilled.bucket(AT_SEAM)
+        walker.admit(slab, bucket.atoms, bucket.atom_totals)
     for (upper, above), (lower, below) in pairwise(zip(slabs, map(Spilled.seams, spills), strict=True)):
         for ghosts, own, atoms, other in ((above[3], upper, below[1], lower), (below[0], lower, above[2], upper)):
             shown = ghosts != NO_ATOM

@@ -1,4 +1,4 @@
-"""Who works on the slabs: this process's threads, or a Dask cluster."""
+"""Run the tasks of slabs on this process's threads, or on a Dask cluster."""
 
 import os
 import sys
@@ -14,19 +14,19 @@ Result = TypeVar("Result")
 
 
 class Workers(NamedTuple):
-    slots: int  # for tasks at once
+    slots: int  # how many tasks run at once
     client: Any = None  # Dask's
-    setting: Callable[[], AbstractContextManager] = nullcontext  # what each local thread works in, such as a device
+    context: Callable[[], AbstractContextManager] = nullcontext  # what each local thread works in, such as a device
 
     def map(self, tasks: Iterable[partial[Result]]) -> Generator[Result, None, None]:
         """Each task's result, in order. On a cluster, a task's first argument may be a Dask task."""
         if self.client is None:
             share = threads.allowed() // self.slots
-            return ahead(partial(_run, share, self.setting), tasks, self.slots)
+            return ahead(partial(_run, share, self.context), tasks, self.slots)
         return self._on_cluster(tasks)
 
     def local(self) -> "Workers":
-        return Workers(min(self.slots, threads.allowed()), None, self.setting)
+        return Workers(min(self.slots, threads.allowed()), None, self.context)
 
     def _on_cluster(self, tasks: Iterable[partial[Result]]) -> Generator[Result, None, None]:
         """The scheduler gives the task of a worker that dies to another."""
@@ -49,8 +49,8 @@ class Workers(NamedTuple):
                 future.cancel()
 
 
-def _run(share: int, setting: Callable[[], AbstractContextManager], task: Callable[[], Result]) -> Result:
-    with threads.limit(share), setting():
+def _run(share: int, context: Callable[[], AbstractContextManager], task: Callable[[], Result]) -> Result:
+    with threads.limit(share), context():
         return task()
 
 
