@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gpuseg.errors import BackendError, BackendWarning, InputError
 
 if TYPE_CHECKING:
-    from gpuseg import metrics
+    from gpuseg import metrics, typing
     from gpuseg.analysis.measuring import adjacency, regions
     from gpuseg.analysis.polygons import polygons
     from gpuseg.analysis.rendering import render
@@ -35,6 +35,7 @@ __all__ = [
     "stream",
     "superpixels",
     "track",
+    "typing",
 ]
 
 # Loaded on first use, so that the command line starts without NumPy and Numba.
@@ -54,13 +55,17 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name == "metrics":
-        return import_module("gpuseg.metrics")
+def _load(name: str) -> Any:
+    if name in ("metrics", "typing"):
+        return import_module(f"gpuseg.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gpuseg' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"gpuseg.{_HOMES[name]}"), name)
     return globals()[name]
+
+
+if not TYPE_CHECKING:  # a type checker that saw it would accept any misspelt name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

@@ -15,11 +15,18 @@ from gpuseg.data.picture import Array
 from gpuseg.data.runs import Runs
 from gpuseg.inputs.labels import as_labelled, where_they_lie
 from gpuseg.inputs.spacing import as_spacing
+from gpuseg.typing import BackendName, Table, device_aware
 
 
+@device_aware
 def regions(
-    labels: Any, image: Any = None, *, spacing: Any = None, channel_axis: int | None = None, backend: str = "auto"
-) -> dict[str, Array]:
+    labels: Any,
+    image: Any = None,
+    *,
+    spacing: Any = None,
+    channel_axis: int | None = None,
+    backend: BackendName = "auto",
+) -> Table:
     """Measure each region.
 
     Parameters
@@ -64,7 +71,8 @@ def regions(
     return backends.run(where_they_lie(label_picture, backend), label_picture, work)
 
 
-def adjacency(labels: Any, *, spacing: Any = None, backend: str = "auto") -> dict[str, Array]:
+@device_aware
+def adjacency(labels: Any, *, spacing: Any = None, backend: BackendName = "auto") -> Table:
     """List the pairs of regions that touch along a side, or in a volume along a face.
 
     Parameters

@@ -11,11 +11,10 @@ from gpuseg.data.numbers import as_number
 from gpuseg.data.rings import Transform, determinant, place
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_labelled, where_they_lie
+from gpuseg.typing import BackendName, Table
 
 
-def polygons(
-    labels: Any, transform: Any = None, simplify: float = 0, *, backend: str = "auto"
-) -> dict[str, np.ndarray]:
+def polygons(labels: Any, transform: Any = None, simplify: float = 0, *, backend: BackendName = "auto") -> Table:
     """Outline each region. This needs the extra `geo`.
 
     Parameters

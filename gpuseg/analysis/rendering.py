@@ -1,9 +1,10 @@
 """A picture of regions."""
 
 from types import ModuleType
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
@@ -13,20 +14,22 @@ from gpuseg.errors import InputError
 from gpuseg.inputs.intensities import to_intensities
 from gpuseg.inputs.labels import as_labelled, to_slots, where_they_lie
 from gpuseg.inputs.pictures import within
+from gpuseg.typing import BackendName, Style, device_aware
 
-STYLES = ("mean", "random", "image")
+STYLES = get_args(Style)
 
 
+@device_aware
 def render(
     labels: Any,
     image: Any = None,
     *,
-    style: str = "mean",
+    style: Style = "mean",
     borders: bool = True,
     channel_axis: int | None = None,
     value_range: Any = None,
-    backend: str = "auto",
-) -> Array:
+    backend: BackendName = "auto",
+) -> NDArray[np.uint8]:
     """Draw a segmentation.
 
     Parameters

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from gpuseg.backends.diagnosis import INSTALL, Status, one_line
 from gpuseg.backends.interface import Backend
@@ -14,10 +14,11 @@ from gpuseg.data.picture import Array, Picture, device_number, device_of, is_on_
 from gpuseg.errors import BackendError, BackendWarning, InputError
 from gpuseg.runtime.jit import precompiling
 from gpuseg.runtime.stages import stage
+from gpuseg.typing import BackendName
 
 Result = TypeVar("Result")
 
-CHOICES = ("auto", "cpu", "cuda")
+CHOICES = get_args(BackendName)
 SMALLEST_GPU_PICTURE = 1 << 17  # pixels; below this the launches cost more than the CPU's whole call
 NVIDIA_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg")  # Linux, and WSL
 

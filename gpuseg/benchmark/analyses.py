@@ -17,9 +17,8 @@ def labels_beside(picture: Path) -> Path:
 
 
 def analyse(method: str, backend: str, labels: np.ndarray, picture: np.ndarray) -> Mapping[str, np.ndarray]:
-    if method == "regions":
-        return gpuseg.regions(labels, picture, backend=backend)
-    return getattr(gpuseg, method)(labels, backend=backend)
+    arguments = (labels, picture) if method == "regions" else (labels,)
+    return getattr(gpuseg, method)(*arguments, backend=backend)
 
 
 def digest(table: Mapping[str, Any]) -> str:

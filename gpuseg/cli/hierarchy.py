@@ -1,11 +1,12 @@
 """The options of `gpuseg hierarchy`, which builds and cuts a tree of regions for each picture."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
 from gpuseg.cli import batch, options
+from gpuseg.typing import ColorSpace, Criterion, Model
 
 
 def command(
@@ -27,15 +28,13 @@ def command(
         Path | None, Option(metavar="FILE", help="Write NAME.seeded.tif, which spreads this label image's seeds.")
     ] = None,
     criterion: Annotated[
-        Literal["contour", "ward", "kl", "bhattacharyya"],
+        Criterion,
         Option(help="contour finds objects, ward makes even superpixels, and the others suit textures."),
     ] = "contour",
     compactness: Annotated[
         float, Option(metavar="X", help="With ward, how much shape counts beside colour; 10 is squat.")
     ] = 1.0,
-    model: Annotated[
-        Literal["iid", "markov"], Option(help="kl and bhattacharyya compare histograms, or co-occurrences.")
-    ] = "iid",
+    model: Annotated[Model, Option(help="kl and bhattacharyya compare histograms, or co-occurrences.")] = "iid",
     weighted: Annotated[
         bool, Option("--weighted/--unweighted", help="kl and bhattacharyya weigh by size, or use the scale order.")
     ] = True,
@@ -52,7 +51,7 @@ def command(
     ] = None,
     initial: Annotated[Path | None, Option(metavar="FILE", help="Start from the regions of this label image.")] = None,
     color_space: Annotated[
-        Literal["ycbcr", "native"] | None,
+        ColorSpace | None,
         Option(help="Convert three channels to YCbCr, or leave them. By default, if the file calls them RGB."),
     ] = None,
     features: Annotated[

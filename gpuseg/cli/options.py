@@ -4,10 +4,11 @@ import os
 import re
 from math import isfinite
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from gpuseg import typing
 from gpuseg.data.limits import MAX_CHANNELS
 from gpuseg.errors import InputError
 
@@ -19,7 +20,7 @@ Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace outputs even if they were changed, or not written for this input.")
 ]
 Backend = Annotated[
-    Literal["auto", "cpu", "cuda"], Option(help="auto takes a GPU where one works and gains; cuda never falls back.")
+    typing.BackendName, Option(help="auto takes a GPU where one works and gains; cuda never falls back.")
 ]
 
 
@@ -37,7 +38,7 @@ Q = Annotated[
     ),
 ]
 Delta = Annotated[int, Option(metavar="PIXELS", help="Order the merges by averages over this radius, for noise.")]
-Rule = Annotated[Literal["psis", "srm"], Option(help="The merge test: the paper's, or that of Fiji and LibSRM.")]
+Rule = Annotated[typing.RuleName, Option(help="The merge test: the paper's, or that of Fiji and LibSRM.")]
 MinSize = Annotated[int, Option(metavar="PIXELS", help="Merge smaller regions into a neighbour.")]
 Occlusion = Annotated[bool, Option("--occlusion", help="Also merge like regions that do not touch.")]
 
@@ -81,7 +82,7 @@ Report = Annotated[
 ]
 Preview = Annotated[bool, Option("--preview", help="Also write NAME.preview.png.")]
 Style = Annotated[
-    Literal["mean", "random", "image"] | None,
+    typing.Style | None,
     Option(help="The preview's colours: region means (the default), random, or the picture's. Implies --preview."),
 ]
 Table = Annotated[bool, Option("--table", "--csv", help="Also write NAME.regions.csv, a row a region.")]
@@ -91,7 +92,7 @@ Polygons = Annotated[
 ]
 
 
-def preview_style(preview: bool, style: str | None) -> str | None:
+def preview_style(preview: bool, style: typing.Style | None) -> typing.Style | None:
     return style or ("mean" if preview else None)
 
 

@@ -3,9 +3,10 @@
 from importlib.util import find_spec
 from itertools import product
 from time import perf_counter
-from typing import Any
+from typing import Any, get_args
 
 from gpuseg.cli import options, terminal
+from gpuseg.typing import BackendName, Style
 
 _SHAPES = ((384, 384), (16, 160, 160))  # large enough for every stage to run, and for "auto" to take a GPU
 _CHANNELS = (1, 2, 3, 4, 5)
@@ -21,7 +22,7 @@ def command(backend: options.Backend = "auto") -> None:
         terminal.say(f"{len(shape)}-D, {terminal.count(channels, 'channel')}: ready at {perf_counter() - start:.0f} s")
 
 
-def _exercise(shape: tuple[int, ...], channels: int, backend: str) -> None:
+def _exercise(shape: tuple[int, ...], channels: int, backend: BackendName) -> None:
     """Code is compiled for each number of axes and of channels, each type, and input that can and cannot be written."""
     import numpy as np
 
@@ -57,5 +58,5 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: str) -> None:
     gpuseg.adjacency(labels, backend=backend)
     if len(shape) == 2 and find_spec("shapely"):
         gpuseg.polygons(labels, backend=backend)
-    for style in ("mean", "random", "image"):
+    for style in get_args(Style):
         gpuseg.render(labels, pixels, style=style, **common)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from gpuseg.errors import InputError
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.rule import Rule, size_rule, statistical_rule
 from gpuseg.sequential.walk import walk
+from gpuseg.typing import RuleName
 
-RULES = ("psis", "srm")
+RULES = get_args(RuleName)
 
 
 @dataclass(frozen=True)

@@ -21,25 +21,27 @@ from gpuseg.methods.hierarchy.options import TreeOptions, check_whole
 from gpuseg.methods.hierarchy.ward import agglomeration as ward
 from gpuseg.methods.hierarchy.ward import basins as ward_basins
 from gpuseg.runtime.stages import stage
+from gpuseg.typing import BackendName, ColorSpace, Labels, device_aware
 
 BASINS_EACH = 16  # a superpixel would hold so many basins of the least size
 PULL = 0.5  # of each neighbour on a border's pixel, in each channel, as a share of the mean edge weight
 
 
+@device_aware
 def superpixels(
     image: Any,
     regions: int | None = None,
     *,
     size: float | None = None,
     compactness: float = 1.0,
-    color_space: str = "ycbcr",
+    color_space: ColorSpace = "ycbcr",
     spacing: Any = None,
     mask: Any = None,
     channel_axis: int | None = None,
     volume: bool = False,
     value_range: Any = None,
-    backend: str = "auto",
-) -> Array:
+    backend: BackendName = "auto",
+) -> Labels:
     """Divide a picture into connected regions of about one size, whose borders follow its edges.
 
     Every back end gives the same labels. For several sizes that nest, use `hierarchy(criterion="ward")`.

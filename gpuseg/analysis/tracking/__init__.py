@@ -13,11 +13,13 @@ from gpuseg.data.picture import Array, Picture, device_of, on_host
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_label_image
 from gpuseg.runtime.stages import stage
+from gpuseg.typing import Labels, device_aware
 
 _INT32 = np.iinfo(np.int32)
 
 
-def track(label_frames: Iterable[Any]) -> Iterator[Array]:
+@device_aware
+def track(label_frames: Iterable[Any]) -> Iterator[Labels]:
     """Rename each frame's regions so that they keep their ids while they move.
 
     Regions are matched one to one with those of the frame before, so that as many pixels as possible keep their id.

@@ -18,6 +18,7 @@ from gpuseg.io.polygons import geojson_writer, geopackage_writer
 from gpuseg.io.previews import write_png
 from gpuseg.io.tables import table_writer
 from gpuseg.jobs.work import Work
+from gpuseg.typing import Style
 
 
 def check_polygons(shape: tuple[int, ...] = ()) -> None:
@@ -101,7 +102,7 @@ def write_preview(
     work: Work,
     labels: np.ndarray,
     pixels: np.ndarray,
-    style: str,
+    style: Style,
     value_range: Any,
     infix: str = "",
     borders: bool = True,

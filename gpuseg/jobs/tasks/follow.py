@@ -20,6 +20,7 @@ from gpuseg.jobs.tasks.settings import picture_of
 from gpuseg.jobs.work import Work
 from gpuseg.methods.video.follow import Follower, check_options
 from gpuseg.runtime import threads
+from gpuseg.typing import Style
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class FollowSeries:
     level: float
     scale: float | None
     markers: Path | None
-    preview: str | None = None  # the style of `render`
+    preview: Style | None = None
     table: bool = False
     backend: str = "auto"
     polygons: bool = False

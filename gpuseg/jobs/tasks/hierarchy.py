@@ -20,6 +20,7 @@ from gpuseg.methods.hierarchy.contour.scales import LARGEST_BASIN
 from gpuseg.methods.hierarchy.dendrogram.contact_sheet import contact_sheet
 from gpuseg.methods.hierarchy.dendrogram.tree import regions_of_size
 from gpuseg.methods.hierarchy.options import TreeOptions
+from gpuseg.typing import Style
 
 BASIN_BYTES = 300  # for each `basin` pixels, of which a basin has several times as many
 CONTOUR_BYTES = 12  # a pixel, for the contour map in float64 and in float32
@@ -39,7 +40,7 @@ class Hierarchy:
     tree: bool = True
     sheet: bool = True
     backend: str = "auto"
-    preview: str | None = None  # the style of `render`
+    preview: Style | None = None
     table: bool = False
     polygons: bool = False
     color_space: str | None = None  # None goes by what the file calls its channels

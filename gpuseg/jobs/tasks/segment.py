@@ -17,6 +17,7 @@ from gpuseg.jobs.work import Work
 from gpuseg.methods.merging import Options
 from gpuseg.methods.srm.slabs.segmenting import is_one_slab
 from gpuseg.runtime.jit import precompiling
+from gpuseg.typing import BackendName, Style
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,9 @@ class Segment:
     name: ClassVar[str] = "segment"
 
     options: Options
-    preview: str | None = None  # the style of `render`
+    preview: Style | None = None
     table: bool = False
-    backend: str = "auto"
+    backend: BackendName = "auto"
     polygons: bool = False
 
     def __call__(self, work: Work) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from gpuseg.jobs.tasks.settings import picture_of
 from gpuseg.jobs.work import Work
 from gpuseg.methods.merging import Options
 from gpuseg.methods.srm.slabs.segmenting import in_slabs
+from gpuseg.typing import Style
 
 PREVIEW_SIDE = 2048  # pixels
 LEAST_OUTLINED = 64  # a preview has borders if its regions have so many pixels on average
@@ -68,14 +69,14 @@ class SampledPreview:
         rows = slice(-(-start // self._step), -(-(start + len(labels)) // self._step))
         self.labels[rows], self.pixels[rows] = labels[taken], pixels[taken][..., : self.pixels.shape[-1]]
 
-    def write(self, work: Work, style: str, ranges: np.ndarray | None) -> None:
+    def write(self, work: Work, style: Style, ranges: np.ndarray | None) -> None:
         outlined = self._step == 1 or LEAST_OUTLINED * len(np.unique(self.labels)) <= self.labels.size
         shown = None if ranges is None else ranges[: self.pixels.shape[-1]]
         write_preview(work, self.labels, self.pixels, style, shown, borders=outlined)
 
 
 def segment_in_slabs(
-    work: Work, path: Path, options: Options, choice: str, style: str | None, measurements: Measurements
+    work: Work, path: Path, options: Options, choice: str, style: Style | None, measurements: Measurements
 ) -> dict[str, Any]:
     """Write the labels to `path`, and return what the report should say."""
     image = work.image

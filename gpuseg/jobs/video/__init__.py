@@ -22,6 +22,7 @@ from gpuseg.jobs.video.checkpoints import Checkpoint, Resumed, State
 from gpuseg.jobs.video.methods import Follow, Srm
 from gpuseg.runtime import threads
 from gpuseg.runtime.pipeline import ahead, behind
+from gpuseg.typing import Style
 
 LABELS, PREVIEW, TABLE = ".labels.tif", ".preview.mp4", ".regions.csv"
 _BACKLOG = 4  # frames that a writer may fall behind
@@ -32,7 +33,7 @@ class Outputs:
     """Which files to write."""
 
     labels: bool
-    preview: str | None  # the style of `render`
+    preview: Style | None
     table: bool
 
     def suffixes(self) -> list[str]:

@@ -25,15 +25,17 @@ from gpuseg.methods.hierarchy.statistical.divergences import Models
 from gpuseg.methods.hierarchy.tallies import BasinTallies
 from gpuseg.methods.hierarchy.ward import basins as ward_basins
 from gpuseg.runtime.stages import stage
+from gpuseg.typing import BackendName, ColorSpace, Criterion, Model, device_aware
 
 LOWEST_LEVEL = 1e-30  # so that level 0 applies no merge, even one that is free
 
 
+@device_aware
 def hierarchy(
     image: Any,
     *,
-    criterion: str = "contour",
-    model: str = "iid",
+    criterion: Criterion = "contour",
+    model: Model = "iid",
     weighted: bool = True,
     bins: int = 10,
     alpha: float = 0.15,
@@ -44,12 +46,12 @@ def hierarchy(
     edges: Any = None,
     spacing: Any = None,
     initial: Any = None,
-    color_space: str = "ycbcr",
+    color_space: ColorSpace = "ycbcr",
     mask: Any = None,
     channel_axis: int | None = None,
     volume: bool = False,
     value_range: Any = None,
-    backend: str = "auto",
+    backend: BackendName = "auto",
 ) -> Tree:
     """Merge neighbouring regions, the cheapest pair first, into a tree that holds every scale.
 

@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, get_args
 
 from gpuseg.data.numbers import as_number
 from gpuseg.errors import InputError
+from gpuseg.typing import ColorSpace, Criterion, Model
 
-CRITERIA = ("contour", "ward", "kl", "bhattacharyya")
-MODELS = ("iid", "markov")
-COLOR_SPACES = ("ycbcr", "native")
+CRITERIA = get_args(Criterion)
+MODELS = get_args(Model)
+COLOR_SPACES = get_args(ColorSpace)
 MAX_BINS = 256
 MAX_SCALE = MAX_COMPACTNESS = 10**6
 

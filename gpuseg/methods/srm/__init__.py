@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 
@@ -15,23 +15,52 @@ from gpuseg.data.tallies import AREA
 from gpuseg.inputs.intensities import intensities_and_q, to_intensities
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.methods.merging import Options, clean_up, edge_map, merge, rule_for
+from gpuseg.typing import BackendName, DeviceArray, Labels, RuleName
 
 SURELY_ONE_SLAB = 1 << 20  # samples
 
+_Out = TypeVar("_Out")
 
+
+class _Keywords(TypedDict, total=False):
+    """The keywords of `srm` on which the type of its result does not depend."""
+
+    delta: int
+    rule: RuleName
+    min_size: int
+    occlusion: bool
+    mask: Any
+    channel_axis: int | None
+    volume: bool
+    value_range: Any
+    backend: BackendName
+    memory: int | str | None
+    scratch: str | os.PathLike[str] | None
+
+
+@overload
+def srm(
+    image: DeviceArray, q: float | Literal["auto"] = ..., *, out: None = ..., **keywords: Unpack[_Keywords]
+) -> Array: ...
+@overload
+def srm(
+    image: object, q: float | Literal["auto"] = ..., *, out: None = ..., **keywords: Unpack[_Keywords]
+) -> Labels: ...
+@overload
+def srm(image: object, q: float | Literal["auto"] = ..., *, out: _Out, **keywords: Unpack[_Keywords]) -> _Out: ...
 def srm(
     image: Any,
     q: float | Literal["auto"] = "auto",
     *,
     delta: int = 0,
-    rule: str = "psis",
+    rule: RuleName = "psis",
     min_size: int = 0,
     occlusion: bool = False,
     mask: Any = None,
     channel_axis: int | None = None,
     volume: bool = False,
     value_range: Any = None,
-    backend: str = "auto",
+    backend: BackendName = "auto",
     out: Any = None,
     memory: int | str | None = None,
     scratch: str | os.PathLike[str] | None = None,

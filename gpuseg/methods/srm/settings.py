@@ -12,6 +12,7 @@ from gpuseg.inputs.intensities import as_keywords, choose
 from gpuseg.inputs.patches import SCANNED_AT_ONCE, scanned_rows
 from gpuseg.inputs.samples import Samples, checked_ranges, extremes, load_slab, may_be_huge, origin_of
 from gpuseg.inputs.sources import ArraySource
+from gpuseg.typing import BackendName
 
 
 def settings(
@@ -21,7 +22,7 @@ def settings(
     channel_axis: int | None = None,
     volume: bool = False,
     value_range: Any = None,
-    backend: str = "auto",
+    backend: BackendName = "auto",
 ) -> dict[str, Any]:
     """The Q and the range that `srm` chooses for a picture.
 

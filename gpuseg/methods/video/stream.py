@@ -3,10 +3,11 @@
 from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
-from gpuseg.data.picture import Array, Picture
+from gpuseg.data.picture import Picture
 from gpuseg.methods.merging import Options
 from gpuseg.methods.srm import can_stack, segment, segment_stack
 from gpuseg.methods.video.frames import Frames, pictures_of
+from gpuseg.typing import BackendName, Labels, RuleName, device_aware
 
 if TYPE_CHECKING:
     from gpuseg.backends.cuda.frames import Stack
@@ -14,20 +15,21 @@ if TYPE_CHECKING:
 BUSY = 2  # jobs in progress
 
 
+@device_aware
 def stream(
     frames: Iterable[Any],
     q: float | Literal["auto"] = 32,
     *,
     delta: int = 0,
-    rule: str = "psis",
+    rule: RuleName = "psis",
     min_size: int = 0,
     occlusion: bool = False,
     mask: Any = None,
     channel_axis: int | None = None,
     volume: bool = False,
     value_range: Any = None,
-    backend: str = "auto",
-) -> Generator[Array, None, None]:
+    backend: BackendName = "auto",
+) -> Generator[Labels, None, None]:
     """Yield, in order, what `srm` gives for each frame.
 
     It reads ahead by about one frame for each core, or on a GPU by some 12 frames of 4K or as many pixels. Each

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
@@ -19,6 +20,7 @@ from gpuseg.methods.hierarchy.dendrogram import markers as marking
 from gpuseg.methods.hierarchy.dendrogram import merge_lists
 from gpuseg.methods.hierarchy.options import check_level, check_whole
 from gpuseg.runtime.stages import stage
+from gpuseg.typing import Labels
 
 MOST_RANKED = 50
 LEAST_COST = 1e-12
@@ -53,11 +55,11 @@ class Tree:
     criterion : str
     """
 
-    basins: Array
-    merges: np.ndarray
-    costs: np.ndarray
-    forced: np.ndarray
-    levels: np.ndarray
+    basins: Labels
+    merges: NDArray[np.int32]
+    costs: NDArray[np.float64]
+    forced: NDArray[np.bool_]
+    levels: NDArray[np.float64]
     finest: int
     automatic: int
     criterion: str
@@ -95,7 +97,7 @@ class Tree:
 
     def cut(
         self, regions: int | None = None, *, level: float | None = None, size: float | None = None, markers: Any = None
-    ) -> Array:
+    ) -> Labels:
         """One partition, chosen by at most one of the parameters.
 
         With none, it has `automatic` regions.
@@ -137,7 +139,7 @@ class Tree:
         with stage("cut"), self._working() as (backend, basins):
             return backend.painting.look_up(basins, table).reshape(self.basins.shape)
 
-    def owners(self, regions: int) -> np.ndarray:
+    def owners(self, regions: int) -> Labels:
         """Each basin's label in the cut at `regions`, so that `owners(n)[basins]` is `cut(n)`."""
         if isinstance(regions, float):
             raise InputError(f"the number of regions must be a whole number, not {regions!r}; for a level, use level=")
@@ -170,7 +172,7 @@ class Tree:
         check_whole("max_regions", max_regions, 1)
         return rank(self.costs, self.forced, self.finest, max_regions)[:count]
 
-    def contours(self) -> Array:
+    def contours(self) -> NDArray[np.float64]:
         """The ultrametric contour map.
 
         Returns
@@ -183,7 +185,7 @@ class Tree:
         with self._working() as (backend, basins):
             return backend.painting.contours(basins, parents, levels).reshape(self.basins.shape)
 
-    def linkage(self) -> np.ndarray:
+    def linkage(self) -> NDArray[np.float64]:
         """The hierarchy as a SciPy linkage matrix of shape (N − 1, 4).
 
         Observation i is basin i + 1, and distances are levels. SciPy needs one root, so parts of the picture that

@@ -14,8 +14,10 @@ from gpuseg.methods.video.follow import frame
 from gpuseg.methods.video.follow.frame import Baton, FollowOptions
 from gpuseg.methods.video.follow.naming import NO_NAMES
 from gpuseg.methods.video.frames import Frames, pictures_of
+from gpuseg.typing import BackendName, ColorSpace, Labels, device_aware
 
 
+@device_aware
 def follow(
     frames: Iterable[Any],
     level: float = 0.5,
@@ -23,14 +25,14 @@ def follow(
     markers: Any = None,
     scale: float | None = None,
     basin: int | None = None,
-    color_space: str = "ycbcr",
+    color_space: ColorSpace = "ycbcr",
     spacing: Any = None,
     mask: Any = None,
     channel_axis: int | None = None,
     volume: bool = False,
     value_range: Any = None,
-    backend: str = "auto",
-) -> Generator[Array, None, None]:
+    backend: BackendName = "auto",
+) -> Generator[Labels, None, None]:
     """Yield each frame's regions, with ids that follow them.
 
     Each frame is cut by the contour criterion, which also weighs the last frame's ids, moved along the motion. An id
