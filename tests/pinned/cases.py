@@ -83,6 +83,46 @@ def follow_marked(**options):
     return list(gpuseg.follow(frames, markers=np.where(discs[0], 2, 1), **options))
 
 
+def follow_absences(**options):
+    """Squares vanish for 22 to 29 frames, and a bar divides a long one for more than 50."""
+    rng = np.random.default_rng(5)
+    frames = np.full((58, 48, 136, 3), (50, 60, 150))
+    for index, absence in enumerate(range(22, 30)):
+        frames[np.r_[:2, 2 + absence : 58], 4:16, 4 + 16 * index : 16 + 16 * index] = (220, 30 * index, 30)
+    frames[:, 26:42, 20:110] = (230, 220, 30)
+    frames[2:, 22:, 60:70] = (40, 170, 60)
+    return list(gpuseg.follow(with_noise(frames, rng, 2), **options))
+
+
+def follow_drifting_settings(**options):
+    """The range of 16-bit frames creeps up, and small dots spread over the scene, which changes its scale."""
+    scene = leaves((96, 128), 1, seed=6)[..., 0].astype(np.uint16)
+    y, x = np.indices(scene.shape)
+    dots = (y % 6 < 3) & (x % 6 < 3)
+    frames = [np.where(dots & (x < 24 * time), 255 - scene, scene // 4 + 96) * (100 + time) for time in range(16)]
+    return list(gpuseg.follow(frames, level=0.3, **options))
+
+
+def follow_near_cuts(**options):
+    """Pairs of frames that come ever closer to a scene cut, by a blend, by contrast and by a change of light."""
+    one, other = (leaves((40, 48), 3, seed).astype(int) for seed in (7, 8))
+    grain = np.random.default_rng(7).integers(-40, 41, (2, *one.shape))
+    pairs = []
+    for step in range(16):
+        pairs.append((one, (one * (16 - step) + other * step) // 16))
+        pairs.append((one + grain[0] // 2, (one * (16 - step) + other * step) // 16 + grain[0] // 2))
+        pairs.append((100 + one * (step + 2) // 80, 100 + other * (step + 2) // 80))
+        pairs.append((one * 8 // (14 + step), one))
+        pairs.append((one * 2 // 3, (one * (32 - step) + other * step) // 32))
+    return [list(gpuseg.follow(np.clip(pair, 0, 255).astype(np.uint8), **options))[1] for pair in pairs]
+
+
+def follow_sparse_probes(**options):
+    """Basins just too small, and just large enough, for a probe to stand for four pixels."""
+    frames = busy_clip(12, count=7, size=(260, 260))[:3]
+    return [ids for basin in (11, 12) for ids in gpuseg.follow(frames, 0.3, basin=basin, **options)]
+
+
 def cuts(make_picture, **options):
     tree = gpuseg.hierarchy(make_picture(), **options)
     return [tree.cut(), *(tree.cut(regions) for regions in (3, 12, 60))]
@@ -108,5 +148,9 @@ CASES = {
     "follow, first scene": partial(follow_scene, 10),
     "follow, second scene": partial(follow_scene, 11, level=0.3),
     "follow, large frames": follow_large_frames,
+    "follow, absences": follow_absences,
+    "follow, drifting settings": follow_drifting_settings,
+    "follow, near cuts": follow_near_cuts,
+    "follow, sparse probes": follow_sparse_probes,
     "follow, markers": follow_marked,
 }
