@@ -3,7 +3,7 @@
 
 // As in gpuseg/data/intensities.py.
 constexpr int PATCH_PIXELS = 64;
-constexpr u8 LIVELY = 0, PLAIN = 1, EMPTY = 2;
+constexpr u8 TEXTURED = 0, FLAT = 1, EMPTY = 2;
 
 // The index of a patch's pixel k, or -1 if it is masked or outside.
 __device__ __forceinline__ i64 patch_pixel(const bool* mask, const i32* origin, int k, i64 height, i64 width, i64 down,
@@ -25,7 +25,7 @@ KERNEL classify(const void* values, i64 size, const bool* mask, const i32* origi
         if (first < 0) first = pixel;
         for (i64 byte = 0; byte < size; ++byte) differs |= bytes[pixel * size + byte] != bytes[first * size + byte];
     }
-    kinds[patch] = differs ? LIVELY : first < 0 ? EMPTY : PLAIN;
+    kinds[patch] = differs ? TEXTURED : first < 0 ? EMPTY : FLAT;
 }
 
 KERNEL gather(const void* values, i64 size, const bool* mask, const i32* origins, i64 patches, i64 height, i64 width,

@@ -10,11 +10,10 @@ from skimage import data
 
 import gpuseg
 from gpuseg import backends
-from gpuseg.inputs import patches
-from gpuseg.inputs.intensities import choose
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.samples import load_slab
-from gpuseg.inputs.series import lowest_q
+from gpuseg.inputs.settings import Scan, choose, patches
+from gpuseg.inputs.settings.series import choose_for_series
 from gpuseg.io.images import Frame
 from gpuseg.jobs.tasks.settings import frame_scan, series_settings
 from tests import reference
@@ -76,7 +75,7 @@ def test_a_picture_with_more_blocks_than_the_sample():
         assert gpuseg.settings(image, backend=backend) == {"q": q, "value_range": ranges[0]}
 
 
-@pytest.mark.parametrize("image", [ASTRONAUT[::4, ::4] // 6, quarters(900, 40, 3, "u2")], ids=["dim", "deep"])
+@pytest.mark.parametrize("image", [ASTRONAUT[::4, ::4] // 6, quarters(900, 40, 3, "u2")], ids=["dim", "16-bit"])
 @pytest.mark.usefixtures("whole_and_in_slabs")
 def test_srm_uses_the_settings(backend, image):
     chosen = gpuseg.settings(image)
@@ -99,8 +98,8 @@ def test_slabs_make_the_whole_pictures_choices(monkeypatch):
                 found = pickle.loads(pickle.dumps(step))(load_slab(slab, start, mask.shape, cpu), cpu)
                 yield pickle.loads(pickle.dumps(found))
 
-        chosen = choose(scan, image.dtype, image.shape[-1], "auto", None)
-        assert {"q": chosen.q, "value_range": chosen.value_range} == gpuseg.settings(image, **options), f"seed {seed}"
+        chosen = choose(Scan(image.dtype, image.shape[-1], scan), "auto")
+        assert chosen.keywords == gpuseg.settings(image, **options), f"seed {seed}"
 
 
 @pytest.mark.parametrize("shape", [(90, 70, 3), (1, 90, 70), (9, 40, 40)])
@@ -126,7 +125,10 @@ def test_frames_share_the_widest_range_and_the_lowest_q():
     assert chosen["value_range"] == (min(dim.min(), bright.min()), bright.max())
     own = [gpuseg.settings(frame, value_range=chosen["value_range"])["q"] for frame in (dim, bright)]
     assert chosen["q"] == own[1] < own[0]
-    assert lowest_q(scans(ASTRONAUT * 0, ASTRONAUT // 8), (0, 255)) == gpuseg.settings(ASTRONAUT // 8)["q"]
+    assert (
+        choose_for_series(None, scans(ASTRONAUT * 0, ASTRONAUT // 8), "auto", None, True).q
+        == gpuseg.settings(ASTRONAUT // 8)["q"]
+    )
 
 
 def scans(*frames):

@@ -8,11 +8,12 @@ import numpy as np
 from gpuseg.data.picture import Array
 
 PATCH_PIXELS = 64  # four by four quads, each of two by two pixels
-LIVELY, PLAIN, EMPTY = range(3)  # a patch's unmasked pixels differ, are all the same, or do not exist
+TEXTURED, FLAT, EMPTY = range(3)  # a patch's unmasked pixels differ, are all the same, or do not exist
 
-# A fence is float64 (3, 2, channels), with its sides as in a survey. FOOT is a height above BODY.
-BODY, LIMIT, FOOT = range(3)
-STEEPEST_SLOPE = 8  # how many times a value's height above the body may shrink from one pixel to the next
+# A survey's bounds are float64 (3, 2, channels), with their sides as in the survey. BULK is the end of most values. One
+# beyond LIMIT is an outlier, unless its row slopes down on both sides to within FOOT of BULK.
+BULK, LIMIT, FOOT = range(3)
+STEEPEST_SLOPE = 8  # how many times a value's height above the bulk may shrink from one pixel to the next
 LONGEST_SLOPE = 64  # pixels
 
 
@@ -35,5 +36,5 @@ class Survey(NamedTuple):
     """The unmasked values' extremes. Each array is (2, channels): the low side, negated, and then the high side."""
 
     extreme: np.ndarray
-    sound: np.ndarray  # the extreme of the values that are no strays
-    strays: np.ndarray  # how many lie beyond the fence and on no slope
+    inlier_extreme: np.ndarray  # the extreme of the values that are no outliers
+    outliers: np.ndarray  # how many lie beyond the limit and on no slope

@@ -10,54 +10,30 @@ from gpuseg.data.picture import Array, Picture
 from gpuseg.errors import InputError
 from gpuseg.runtime.stages import stage
 
-EXACT_IN_FLOAT64 = 2**53
-
 
 @dataclass(frozen=True)
 class Samples:
     values: Array  # (depth, height, width, channels), contiguous, in a type that compiled code reads
     mask: Array | None  # without the pixels that are not finite; None if every pixel counts
     count: int  # of unmasked pixels
-    origin: int  # what was subtracted from integers that float64 cannot hold
     shape: tuple[int, ...]  # of the whole picture's labels
     start: int  # the first row, or a volume's first slice, in the whole picture
 
 
 def load(picture: Picture, backend: Backend) -> Samples:
     """The samples of a whole picture."""
-    origin = origin_of(_extremes(picture.values, picture.mask)) if may_be_huge(picture.values.dtype) else 0
-    return load_slab(picture, 0, picture.shape, backend, origin)
+    return load_slab(picture, 0, picture.shape, backend)
 
 
-def may_be_huge(dtype: np.dtype) -> bool:
-    return dtype.kind in "iu" and dtype.itemsize == 8
-
-
-def extremes(samples: Samples, _backend: Backend) -> list[int]:
-    """A slab's least and greatest unmasked integer, if it has any."""
-    return _extremes(samples.values, samples.mask)
-
-
-def _extremes(values: Array, mask: Array | None) -> list[int]:
-    counted = values if mask is None else values[mask]
-    return [int(counted.min()), int(counted.max())] if counted.size else []
-
-
-def origin_of(integers: list[int]) -> int:
-    """What to subtract from a picture with these extremes."""
-    return min(integers) if max(map(abs, integers), default=0) > EXACT_IN_FLOAT64 else 0
-
-
-def load_slab(slab: Picture, start: int, shape: tuple[int, ...], backend: Backend, origin: int = 0) -> Samples:
+def load_slab(slab: Picture, start: int, shape: tuple[int, ...], backend: Backend) -> Samples:
     """The samples of the rows, or of a volume's slices, that begin at `start` in a picture of `shape`."""
     with stage("upload"):
-        values = plain_type(slab.values)
-        values = backend.to_device((values - values.dtype.type(origin)).view(np.uint64) if origin else values)
+        values = backend.to_device(plain_type(slab.values))
         mask = None if slab.mask is None else backend.to_device(slab.mask)
         count = slab.pixels
         if mask is not None or values.dtype.kind == "f":
             mask, count = backend.intensities.usable(values, mask)
-    return Samples(values, None if count == slab.pixels else mask, count, origin, shape, start)
+    return Samples(values, None if count == slab.pixels else mask, count, shape, start)
 
 
 def convert(values: Array, ranges: np.ndarray, backend: Backend) -> Array:

@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from gpuseg.data.limits import MAX_PIXELS
+from gpuseg.data.picture import Picture
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
-from gpuseg.inputs.intensities import Scan
-from gpuseg.inputs.patches import SCANNED_AT_ONCE, scanned_rows
+from gpuseg.inputs.settings import Scan
+from gpuseg.inputs.settings.scans import SCANNED_AT_ONCE, scan_slabs, scanned_rows
 from gpuseg.io.images import Frame, ImageFile
 from gpuseg.io.masks import MaskSource, mask_source
 from gpuseg.jobs.outputs.transaction import Transaction
 from gpuseg.jobs.scheduling.slots import Slots
-from gpuseg.jobs.tasks.settings import frame_arguments, frame_scan, frame_settings, series_settings
+from gpuseg.jobs.tasks.settings import frame_arguments, frame_scan, frame_settings, picture_of, series_settings
 from gpuseg.methods.srm.slabs.layout import Needs
 from gpuseg.methods.srm.slabs.segmenting import Resources
 from gpuseg.runtime.memory import ALWAYS_FREE
@@ -83,10 +84,11 @@ class Work:
         rows = scanned_rows(shape, self.image.chunk_height, at_once * prod(shape) // self.load)
         if rows >= shape[0]:
             return frame_scan(self.read(time, 0, shape[0]))
-        starts = range(0, shape[0], rows)
-        return lambda step: (
-            found for start in starts for found in frame_scan(self.read(time, start, start + rows), start, shape)(step)
-        )
+
+        def read(start: int, stop: int) -> Picture:
+            return picture_of(self.read(time, start, stop))
+
+        return scan_slabs(read, shape, self.image.dtype, len(self.image.channels), rows, "cpu")
 
     def needs(self, delta: int = 0) -> Needs:
         image = self.image

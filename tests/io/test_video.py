@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 from gpuseg import InputError
-from gpuseg.jobs.tasks.settings import clip_range
+from gpuseg.jobs.tasks.settings import clip_settings
 from tests.clips import decode, moving_disc, write_clip
 
 av = pytest.importorskip("av")
@@ -60,7 +60,7 @@ def test_every_frame_comes_in_order_with_its_time(tmp_path, monkeypatch, name, c
     path = write_clip(tmp_path / name, grainy(30), codec, pix_fmt)
     monkeypatch.chdir(tmp_path)
     clip, frames, fault = read(path.relative_to(tmp_path))
-    assert fault is None and clip_range(clip) is None
+    assert fault is None and clip.map_all is None
     assert np.array_equal([frame.pixels for frame in frames], decode(path)[1])
     assert [(frame.number, frame.time - frames[0].time) for frame in frames] == [
         (n, Fraction(n, 25)) for n in range(30)
@@ -165,7 +165,7 @@ def test_deep_video_shares_the_range_of_all_its_frames(tmp_path):
         tifffile.imwrite(tmp_path / "folder" / f"{number}.tif", frame)
     path = write_clip(tmp_path / "a.mkv", frames, "ffv1", "gray16le", layout="gray16le")
     with video.open_clip(path, range(1)) as clip, video.open_clip(tmp_path / "folder", range(1)) as folder:
-        assert np.ravel(clip_range(clip)).tolist() == np.ravel(clip_range(folder)).tolist() == [300, 4000]
+        assert clip_settings(clip, 32)["value_range"] == clip_settings(folder, 32)["value_range"] == (300, 4000)
         assert np.array_equal(next(clip.frames).pixels[..., 0], frames[0])
 
 
@@ -322,7 +322,7 @@ def test_deep_frames_share_the_range_of_the_whole_folder(tmp_path):
         frame = np.repeat(np.float32([[low, high]]), 8, axis=1).repeat(8, axis=0)
         frame[3, 3] += 60_000  # a hot pixel
         tifffile.imwrite(tmp_path / f"{number}.tif", frame)
-    assert clip_range(read(tmp_path, range(1))[0]).tolist() == [[300, 4000]]
+    assert clip_settings(read(tmp_path, range(1))[0], 32)["value_range"] == (300, 4000)
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,15 @@ That vectorises whatever the number of channels.
 import numpy as np
 
 from gpuseg.data.intensities import (
-    BODY,
+    BULK,
     EMPTY,
+    FLAT,
     FOOT,
     LIMIT,
-    LIVELY,
     LONGEST_SLOPE,
     PATCH_PIXELS,
-    PLAIN,
     STEEPEST_SLOPE,
+    TEXTURED,
     Lattice,
     Survey,
 )
@@ -35,7 +35,7 @@ def usable(values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, int
 
 
 def classify(values: np.ndarray, mask: np.ndarray | None, lattice: Lattice) -> np.ndarray:
-    """Whether each patch is LIVELY, PLAIN or EMPTY. Pixels are compared by their bytes."""
+    """Whether each patch is TEXTURED, FLAT or EMPTY. Pixels are compared by their bytes."""
     kinds = np.empty(len(lattice.origins), np.uint8)
     arguments = _patch_arguments(values, mask, lattice)
     threads.split(lambda *span: _classify(*arguments, kinds, *span), len(kinds), len(kinds) * PATCH_PIXELS)
@@ -50,19 +50,21 @@ def gather(values: np.ndarray, mask: np.ndarray | None, lattice: Lattice) -> tup
     return pixels, seen
 
 
-def survey(values: np.ndarray, mask: np.ndarray | None, fence: np.ndarray) -> Survey:
-    """The extremes, with and without the strays."""
+def survey(values: np.ndarray, mask: np.ndarray | None, bounds: np.ndarray) -> Survey:
+    """The extremes, with and without the outliers."""
     width, channels = values.shape[2:]
     samples, keep, pixels = flat(values), flat_mask(mask), values.size // channels
-    limits = np.tile(_inside(fence[LIMIT], values.dtype), _block(channels))
+    limits = np.tile(_inside(bounds[LIMIT], values.dtype), _block(channels))
     top = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max
     bottom = -np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).min
 
     def measure(start: int, stop: int) -> np.ndarray:
-        fenced = np.array([top, bottom], values.dtype).repeat(limits.shape[1]).reshape(2, -1)
+        within = np.array([top, bottom], values.dtype).repeat(limits.shape[1]).reshape(2, -1)
         found = np.array([-np.inf, -np.inf, 0]).repeat(2 * channels).reshape(3, 2, channels)
-        _survey(samples, keep, width, flat(fence), limits, np.empty(limits.shape, np.uint8), fenced, found, start, stop)
-        low, high = fenced.reshape(2, -1, channels)
+        _survey(
+            samples, keep, width, flat(bounds), limits, np.empty(limits.shape, np.uint8), within, found, start, stop
+        )
+        low, high = within.reshape(2, -1, channels)
         low, high = low.min(0), high.max(0)
         found[:2] = np.maximum(found[:2], np.where(low <= high, [-low.astype(float), high.astype(float)], -np.inf))
         return found
@@ -148,11 +150,11 @@ def _classify(
             for k in range(PATCH_PIXELS):
                 pixel = _patch_pixel(keep, geometry, origins, patch, k)
                 if pixel >= 0:
-                    first, kind = pixel if first < 0 else first, PLAIN
+                    first, kind = pixel if first < 0 else first, FLAT
                     if data[np.uint64(pixel * size + byte)] != data[np.uint64(first * size + byte)]:
-                        kind = LIVELY
+                        kind = TEXTURED
                         break
-            if kind != PLAIN:
+            if kind != FLAT:
                 break
         kinds[patch] = kind
 
@@ -194,17 +196,17 @@ def _survey(
     samples: np.ndarray,
     keep: np.ndarray,
     width: int,
-    fence: np.ndarray,
+    bounds: np.ndarray,
     limits: np.ndarray,
     flags: np.ndarray,
-    fenced: np.ndarray,
+    within: np.ndarray,
     found: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Widen `fenced` by the values within the limits, and `found`, whose rows are a survey's, by the others."""
+    """Widen `within` by the values within the limits, and `found`, whose rows are a survey's, by the others."""
     channels, counts, beyond = found.shape[2], flags[0], flags[1]
-    least, greatest, lows, highs = limits[0], limits[1], fenced[0], fenced[1]
+    least, greatest, lows, highs = limits[0], limits[1], within[0], within[1]
     for i in range(len(counts)):
         counts[i] = 1
     for first in range(start, stop, len(counts) // channels):
@@ -223,22 +225,22 @@ def _survey(
             beyond[i] = (counts[i] != 0) & ((here[i] < least[i]) | (here[i] > greatest[i]))
         for i in range(len(here) if some else 0):
             if beyond[i]:
-                _note_outlier(samples, keep, width, fence, found, first * channels + i, here[i] > greatest[i])
+                _note_outlier(samples, keep, width, bounds, found, first * channels + i, here[i] > greatest[i])
 
 
 @inner
 def _note_outlier(
-    samples: np.ndarray, keep: np.ndarray, width: int, fence: np.ndarray, found: np.ndarray, at: int, high: bool
+    samples: np.ndarray, keep: np.ndarray, width: int, bounds: np.ndarray, found: np.ndarray, at: int, high: bool
 ) -> None:
     channels, side, sign = found.shape[2], 1 if high else 0, 1.0 if high else -1.0
     pixel, channel = at // channels, at % channels
-    body, foot = fence[(2 * BODY + side) * channels + channel], fence[(2 * FOOT + side) * channels + channel]
+    bulk, foot = bounds[(2 * BULK + side) * channels + channel], bounds[(2 * FOOT + side) * channels + channel]
     value, slopes = sign * samples[at], 0
     for step in range(-1, 2, 2):
-        rise = value - body
+        rise = value - bulk
         for distance in range(1, min(LONGEST_SLOPE, pixel % width if step < 0 else width - 1 - pixel % width) + 1):
             other = pixel + step * distance
-            lower = sign * samples[other * channels + channel] - body
+            lower = sign * samples[other * channels + channel] - bulk
             if (len(keep) and not keep[other]) or lower == rise or lower * STEEPEST_SLOPE < rise:
                 break
             rise = lower

@@ -20,7 +20,7 @@ def usable(values: Array, mask: Array | None) -> tuple[Array, int]:
 
 
 def classify(values: Array, mask: Array | None, lattice: Lattice) -> np.ndarray:
-    """Whether each patch is LIVELY, PLAIN or EMPTY. It waits."""
+    """Whether each patch is TEXTURED, FLAT or EMPTY. It waits."""
     kinds = cupy.empty(len(lattice.origins), np.uint8)
     kernels("patches").launch("classify", kinds.size, *_patch_arguments(values, mask, lattice), kinds)
     return fetch(kinds)[0]
@@ -35,18 +35,18 @@ def gather(values: Array, mask: Array | None, lattice: Lattice) -> tuple[np.ndar
     return pixels.reshape(-1, PATCH_PIXELS, channels), seen.reshape(-1, PATCH_PIXELS)
 
 
-def survey(values: Array, mask: Array | None, fence: np.ndarray) -> Survey:
-    """The extremes, with and without the strays. It waits."""
+def survey(values: Array, mask: Array | None, bounds: np.ndarray) -> Survey:
+    """The extremes, with and without the outliers. It waits."""
     width, channels = values.shape[2:]
     found, pixels = cupy.zeros((3, 2, channels), np.uint64), values.size // channels
     grid = min(-(-pixels // BLOCK), SURVEY_BLOCKS), channels
     _kernels(values).launch_grid(
-        "survey", grid, (BLOCK,), values, mask, to_device(fence), found, pixels, width, channels
+        "survey", grid, (BLOCK,), values, mask, to_device(bounds), found, pixels, width, channels
     )
     (rows,) = fetch(found)
     sign = np.uint64(1 << 63)
-    extreme, sound = np.where(rows[:2] & sign, rows[:2] ^ sign, ~rows[:2]).view(np.float64)
-    return Survey(extreme, sound, rows[2].astype(np.float64))
+    extreme, inlier = np.where(rows[:2] & sign, rows[:2] ^ sign, ~rows[:2]).view(np.float64)
+    return Survey(extreme, inlier, rows[2].astype(np.float64))
 
 
 def convert(values: Array, mapping: np.ndarray) -> Array:

@@ -11,10 +11,11 @@ import numpy as np
 import gpuseg
 from gpuseg import backends
 from gpuseg.errors import InputError
+from gpuseg.inputs.settings.ranges import display_ranges
 from gpuseg.io.images import Frame
 from gpuseg.io.previews import write_png
 from gpuseg.io.sheets import laid_out
-from gpuseg.jobs.tasks.settings import frame_arguments, shown_range
+from gpuseg.jobs.tasks.settings import frame_arguments, frame_scan
 from gpuseg.jobs.work import Work
 from gpuseg.methods.merging import Options
 
@@ -37,7 +38,8 @@ class Explore:
         chosen = work.settings("auto")  # of the whole picture, so that a Q means here what it will mean there
         arguments = asdict(self.options) | frame_arguments(crop, chosen["value_range"])
         middle = len(crop.pixels) // 2 if crop.pixels.ndim == 4 else ...
-        draw = partial(gpuseg.render, image=crop.pixels[middle], channel_axis=-1, value_range=shown_range(crop))
+        shown = display_ranges(frame_scan(crop), crop.rgb)
+        draw = partial(gpuseg.render, image=crop.pixels[middle], channel_axis=-1, value_range=shown)
         tiles, counts = {}, {}
         for q in QS:
             with work.computing():
@@ -68,7 +70,7 @@ class Explore:
                 first, slab = corner[0], work.read(0, corner[0], corner[0] + int(sizes[0]))
             box = slice(None), *(slice(at, at + length) for at, length in zip(corner[1:], sizes[1:], strict=True))
             crop = replace(slab, pixels=slab.pixels[box].copy(), mask=None if slab.mask is None else slab.mask[box])
-            share = _lively_share(crop)
+            share = _textured_share(crop)
             if best is None or share > best[0]:
                 best = share, list(corner), crop
             if share >= 0.5:
@@ -77,8 +79,8 @@ class Explore:
         return best[1:]
 
 
-def _lively_share(crop: Frame) -> float:
+def _textured_share(crop: Frame) -> float:
     """Of the pixels that count and differ from the one before them."""
     pixels = crop.pixels.reshape(-1, crop.pixels.shape[-1])
-    lively = (pixels != np.roll(pixels, 1, axis=0)).any(1) & np.isfinite(pixels).all(1)
-    return float((lively if crop.mask is None else lively & crop.mask.ravel()).mean())
+    textured = (pixels != np.roll(pixels, 1, axis=0)).any(1) & np.isfinite(pixels).all(1)
+    return float((textured if crop.mask is None else textured & crop.mask.ravel()).mean())

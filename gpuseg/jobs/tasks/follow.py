@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.data.picture import Picture
-from gpuseg.inputs.complexity import PAPERS_Q
+from gpuseg.inputs.settings import PAPERS_Q
 from gpuseg.io.label_images import read_label_image
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.jobs.outputs.measurements import Measurements, spacing_of, write_preview

@@ -12,7 +12,6 @@ from gpuseg import backends
 from gpuseg.data.picture import Picture
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
-from gpuseg.inputs.intensities import as_value_range
 from gpuseg.inputs.sources import ArraySource, Rows, RowSource
 from gpuseg.io.images import ImageSource
 from gpuseg.io.labels import labels_writer, writer_bytes
@@ -97,7 +96,7 @@ def segment_in_slabs(
                 source, options, chosen["value_range"], choice, resources, colours=image.rgb, reserved=reserved
             ) as segmented:
                 used = backends.last_used()
-                ranges = None if segmented.origin else segmented.settings.ranges
+                ranges = None if segmented.settings.offset else segmented.settings.ranges
                 measure = measurements.in_slabs(segmented.count, not options.occlusion, time, segmented.zeros)
                 read = partial(_pixels, source) if measurements.wanted or preview else lambda *_: None
                 for start, labels, pixels in segmented.slabs(read):
@@ -111,8 +110,7 @@ def segment_in_slabs(
             if preview is not None and style is not None:
                 preview.write(work, style, ranges)
                 preview = None
-    value_range = chosen["value_range"] if ranges is None else as_value_range(ranges)
-    return {"regions": regions, "backend": used, "q": segmented.settings.q, "value_range": value_range}
+    return {"regions": regions, "backend": used, **segmented.settings.keywords}
 
 
 def _pixels(source: RowSource, start: int, stop: int) -> np.ndarray:

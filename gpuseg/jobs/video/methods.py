@@ -9,7 +9,7 @@ import numpy as np
 
 import gpuseg
 from gpuseg.analysis.tracking import Tracker
-from gpuseg.inputs.complexity import PAPERS_Q
+from gpuseg.inputs.settings import PAPERS_Q
 from gpuseg.io.video.clip import Clip
 from gpuseg.jobs.tasks.settings import clip_settings
 from gpuseg.jobs.video.checkpoints import Resumed, State

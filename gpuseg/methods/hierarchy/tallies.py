@@ -9,7 +9,7 @@ from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.limits import check_basins
 from gpuseg.data.picture import Array
-from gpuseg.inputs.ranges import open_fence
+from gpuseg.inputs.settings.ranges import no_bounds
 from gpuseg.methods.hierarchy.contour import gradients, scales
 from gpuseg.methods.hierarchy.contour.gradients import HIGH, LOW, PER_INTENSITY
 from gpuseg.methods.hierarchy.contour.scales import View
@@ -117,7 +117,7 @@ def _in_colour_space(
         values = (
             backend.colours.to_ycbcr(intensities.values) if _converted(intensities, options) else intensities.values
         )
-        survey = backend.intensities.survey(values, intensities.mask, open_fence(values.shape[-1]))
+        survey = backend.intensities.survey(values, intensities.mask, no_bounds(values.shape[-1]))
     least, greatest = np.abs(survey.extreme.clip(-255, 255)).astype(int)
     return values, least, greatest
 

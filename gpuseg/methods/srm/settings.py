@@ -1,16 +1,11 @@
 """What `srm` chooses for a picture, to be seen and reused."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 from gpuseg import backends
-from gpuseg.backends.interface import Backend
-from gpuseg.data.picture import Picture
-from gpuseg.inputs.intensities import as_keywords, choose
-from gpuseg.inputs.patches import SCANNED_AT_ONCE, scanned_rows
-from gpuseg.inputs.samples import Samples, checked_ranges, extremes, load_slab, may_be_huge, origin_of
+from gpuseg.inputs.settings import Scan, choose
+from gpuseg.inputs.settings.scans import SCANNED_AT_ONCE, scan_picture, scan_slabs, scanned_rows
 from gpuseg.inputs.sources import ArraySource
 from gpuseg.typing import BackendName
 
@@ -54,25 +49,12 @@ def settings(
     # The CPU reads the few pixels that matter sooner than they all could be uploaded.
     choice = "cpu" if backend == "auto" and source.device_array is None else backend
     if math.prod(source.shape) * source.channels > SCANNED_AT_ONCE:
-        return _in_slabs(source, value_range, choice)
+        return choose(_in_slabs(source, choice), "auto", value_range).keywords
     picture = source.whole()
-    return backends.run(choice, picture, partial(as_keywords, picture, "auto", value_range))
+    return backends.run(choice, picture, lambda on: choose(scan_picture(picture, on), "auto", value_range).keywords)
 
 
-def _in_slabs(source: ArraySource, value_range: Any, choice: str) -> dict[str, Any]:
+def _in_slabs(source: ArraySource, choice: str) -> Scan:
     shape = source.shape if source.shape[:-2] != (1,) else source.shape[1:]  # a lone slice is cut into rows
-    rows, origin = scanned_rows(shape, source.chunk_height, SCANNED_AT_ONCE // source.channels), 0
-
-    def scan(step: Callable[[Samples, Backend], Any]) -> Iterator[Any]:
-        def work(slab: Picture, start: int, backend: Backend) -> Any:
-            return step(load_slab(slab, start, shape, backend, origin), backend)
-
-        for start in range(0, shape[0], rows):
-            slab = source.rows(start, start + rows)()
-            yield backends.run(choice, slab, partial(work, slab, start))
-
-    if may_be_huge(source.dtype):
-        origin = origin_of([value for found in scan(extremes) for value in found])
-    shifted = checked_ranges(value_range, source.channels) - origin if value_range is not None else None
-    chosen = choose(scan, source.dtype, source.channels, "auto", shifted)
-    return {"q": chosen.q, "value_range": value_range if origin else chosen.value_range}
+    rows = scanned_rows(shape, source.chunk_height, SCANNED_AT_ONCE // source.channels)
+    return scan_slabs(lambda *span: source.rows(*span)(), shape, source.dtype, source.channels, rows, choice)

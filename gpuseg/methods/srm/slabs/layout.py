@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpuseg.data.limits import MAX_PIXELS, MAX_ROW_PIXELS
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
-from gpuseg.inputs.patches import SLAB_ROWS
+from gpuseg.inputs.settings.scans import SLAB_ROWS
 from gpuseg.inputs.sources import RowSource, lead_axis
 from gpuseg.sequential.contraction import Halo
 

@@ -20,8 +20,8 @@ from gpuseg.data.limits import MAX_PIXELS
 from gpuseg.data.picture import Array, Picture
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import BackendError
-from gpuseg.inputs.intensities import Settings, choose
-from gpuseg.inputs.samples import checked_ranges, extremes, may_be_huge, origin_of
+from gpuseg.inputs.samples import checked_ranges
+from gpuseg.inputs.settings import Scan, Settings, choose
 from gpuseg.inputs.sources import Destination, RowSource
 from gpuseg.io.staging import Staging, tidy
 from gpuseg.methods.merging import Options, clean_up, rule_for
@@ -57,11 +57,10 @@ class Segmented:
     """A picture whose labels are known, and can be painted while its scratch files last."""
 
     def __init__(
-        self, labels: Labels, settings: Settings, origin: int, layout: Layout, workers: Workers, progress: Progress
+        self, labels: Labels, settings: Settings, layout: Layout, workers: Workers, progress: Progress
     ) -> None:
         self.count = labels.count
         self.settings = settings
-        self.origin = origin
         self._labels = labels
         self._spans = layout.spans
         self._workers = workers
@@ -124,9 +123,9 @@ def in_slabs(
     layout, workers = _arrange(needs, own_memory, reserved, resources, choice, device_array, multiple)
     with _scratch(resources.scratch, needs) as folder:
         with stage("settings"):
-            settings, origin, count = _measure(source, options, value_range, colours, layout, workers, progress)
+            settings, count = _measure(source, options, value_range, colours, layout, workers, progress)
         rule = rule_for(options, settings.q, count, source.channels)
-        recipe = tasks.Recipe(source.shape, origin, settings.ranges, rule, int(options.delta), choice, folder)
+        recipe = tasks.Recipe(source.shape, settings, rule, int(options.delta), choice, folder)
 
         def contracting() -> Iterator[partial]:
             for span in layout.spans:
@@ -155,7 +154,7 @@ def in_slabs(
         borders = partial(labels.small_borders, partial(run, "finding small regions"))
         if (table := clean_up(labels.totals, borders, options, rule)) is not None:
             labels.rename(table)
-        yield Segmented(labels, settings, origin, layout, workers, progress)
+        yield Segmented(labels, settings, layout, workers, progress)
 
 
 def is_one_slab(
@@ -249,29 +248,24 @@ def _measure(
     layout: Layout,
     workers: Workers,
     progress: Progress,
-) -> tuple[Settings, int, int]:
-    """The settings, what is subtracted from the samples, and the count of unmasked pixels, in few passes."""
+) -> tuple[Settings, int]:
+    """The settings and the count of unmasked pixels, in few passes."""
     needs = Needs.of(source, 0)
-    origin = 0
     counts: list[int] = []
     spans = cut(needs.height, needs.scanned(layout.spans[0].stop))
 
     def scan(step: Callable[..., Result]) -> Iterator[Result]:
         reads = ((source.rows(span.start, span.stop, workers.client is not None), span.start) for span in spans)
-        scanning = (partial(tasks.scan_slab, *read, source.shape, origin, step) for read in reads)
+        scanning = (partial(tasks.scan_slab, *read, source.shape, step) for read in reads)
         counts.clear()
         for result, count in _counted(workers, scanning, len(spans), "measuring", progress):
             counts.append(count)
             yield result
 
-    if may_be_huge(source.dtype):
-        origin = origin_of([value for found in scan(extremes) for value in found])
-    if origin and value_range is not None:
-        value_range = checked_ranges(value_range, source.channels) - origin
-    settings = choose(scan, source.dtype, source.channels, options.q, value_range, colours)
+    settings = choose(Scan(source.dtype, source.channels, scan), options.q, value_range, colours)
     if source.may_hide and not counts:
         list(scan(_nothing))
-    return settings, origin, sum(counts) if counts else needs.pixels
+    return settings, sum(counts) if counts else needs.pixels
 
 
 def _nothing(*_arguments: object) -> None:

@@ -11,7 +11,8 @@ import numpy as np
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import Intensities
-from gpuseg.inputs.samples import Samples, convert, load_slab
+from gpuseg.inputs.samples import Samples, load_slab
+from gpuseg.inputs.settings import Settings
 from gpuseg.inputs.sources import Destination, Rows
 from gpuseg.methods.merging import edge_map
 from gpuseg.methods.srm.slabs.labelling import SlabCanvas
@@ -27,8 +28,7 @@ class Recipe(NamedTuple):
     """How every slab is contracted."""
 
     shape: tuple[int, ...]  # of the picture
-    origin: int
-    ranges: np.ndarray
+    settings: Settings
     rule: Rule
     delta: int
     choice: str  # of back end
@@ -36,13 +36,13 @@ class Recipe(NamedTuple):
 
 
 def scan_slab(
-    rows: Rows, start: int, shape: tuple[int, ...], origin: int, step: Callable[[Samples, Backend], Any]
+    rows: Rows, start: int, shape: tuple[int, ...], step: Callable[[Samples, Backend], Any]
 ) -> tuple[Any, int]:
     """What `step` makes of the slab, and its count of unmasked pixels. That is less work than an upload."""
     slab = rows()
     backend = backends.holding(slab.values)
     with backend.working_on(slab.values):
-        samples = load_slab(slab, start, shape, backend, origin)
+        samples = load_slab(slab, start, shape, backend)
         return step(samples, backend), samples.count
 
 
@@ -54,8 +54,7 @@ def contract_slab(rows: Rows, first: int, span: Span, recipe: Recipe) -> tuple[S
 
     def work(backend: Backend) -> tuple[Contraction, Maps, tuple[int, ...]]:
         with _device_slots if backend.name == "cuda" else nullcontext():
-            samples = load_slab(slab, first, recipe.shape, backend, recipe.origin)
-            intensities = Intensities(convert(samples.values, recipe.ranges, backend), samples.mask, samples.count)
+            intensities = recipe.settings.intensities(load_slab(slab, first, recipe.shape, backend), backend)
             edges = edge_map(intensities, recipe.delta, backend).reshape(*intensities.values.shape[:3], -1)[kept]
             mask = None if intensities.mask is None else intensities.mask[kept]
             intensities = Intensities(intensities.values[kept], mask, intensities.count)

@@ -12,9 +12,9 @@ from gpuseg import backends
 from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array, Picture
-from gpuseg.inputs.complexity import PAPERS_Q
-from gpuseg.inputs.intensities import settle
-from gpuseg.inputs.samples import convert, load
+from gpuseg.inputs.samples import load
+from gpuseg.inputs.settings import choose
+from gpuseg.inputs.settings.scans import scan_samples
 from gpuseg.inputs.spacing import as_spacing
 from gpuseg.methods import merging
 from gpuseg.methods.hierarchy import tallies
@@ -135,14 +135,14 @@ def _look(
 
     def converted(ranges: np.ndarray) -> tuple[Intensities, Pyramid]:
         with stage("intensities"):
-            intensities = Intensities(
-                convert(samples.values, ranges - samples.origin, backend), samples.mask, samples.count
-            )
+            intensities = settings.with_ranges(ranges).intensities(samples, backend)
         with stage("sketches"):
             return intensities, optical_flow.pyramid_of(intensities, backend)
 
     samples, comparable = load(picture, backend), before.kind == baton.kind
-    own = settle(samples, picture.values.dtype, PAPERS_Q, options.value_range, backend, True).ranges + samples.origin
+    with stage("settings"):
+        settings = choose(scan_samples(samples, picture.values.dtype, backend), value_range=options.value_range)
+    own = settings.absolute_ranges
     measured = comparable and options.value_range is None and picture.values.dtype != np.uint8
     ranges = before.shot.result().ranges if measured else own
     intensities, pyramid = converted(ranges)

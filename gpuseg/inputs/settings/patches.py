@@ -1,24 +1,24 @@
 """The patches from which Q and the range are chosen: a sample of bounded size, the same in slabs as whole.
 
-Each block of the picture has a patch and a key. The sample is the lively patches of lowest key, filled up with plain
-ones, so it finds a small picture within a wide margin or mask.
+Each block of the picture has a patch and a pseudo-random key. The sample is the textured patches of lowest key, filled
+up with flat ones, so it finds a small picture within a wide margin or mask.
 """
 
 import math
-from collections.abc import Iterable
 from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.backends.interface import Backend
-from gpuseg.data.intensities import EMPTY, LIVELY, Lattice
+from gpuseg.data.intensities import EMPTY, TEXTURED, Lattice
 from gpuseg.inputs.samples import Samples
+from gpuseg.inputs.settings.scans import SLAB_ROWS, Scan
 
-SLAB_ROWS = 16  # a slab of rows starts at a multiple of this, so that it cuts no block
-SCANNED_AT_ONCE = 1 << 26  # pixels or samples, in a pass that has no budget of its own
 SHORT_AXIS = 32  # along a shorter one, blocks are 8 pixels long and their quads touch
-MOST_PATCHES, MOST_PATCH_CHANNELS, FEWEST_PATCHES = 512, 4096, 32
+MOST_PATCHES = 512
+MOST_PATCH_CHANNELS = 4096  # patches times channels
+FEWEST_PATCHES = 32
 MOST_REMEMBERED = 1 << 18  # blocks
 KEY_BITS = 61  # the patch's kind lies above them
 
@@ -31,19 +31,19 @@ class Patches(NamedTuple):
     depth: int  # the whole picture's slices
 
     @property
-    def lively(self) -> int:
-        """How many patches are lively. They come first."""
+    def textured(self) -> int:
+        """How many patches are textured. They come first."""
         return int(self.keys.searchsorted(1 << KEY_BITS))
 
 
-def scanned_rows(shape: tuple[int, ...], chunk_height: int, pixels: int) -> int:
-    """The height of slabs of about so many pixels that cut neither a block nor a chunk."""
-    unit = math.lcm(chunk_height, SLAB_ROWS if len(shape) == 2 else 1)
-    return max(pixels // math.prod(shape[1:]) // unit, 1) * unit
+def sample_patches(scan: Scan) -> Patches:
+    """The whole picture's patches, in one pass."""
+    return reduce(_merge_patches, scan.map(_take_patches))
 
 
-def take_patches(samples: Samples, backend: Backend) -> Patches:
-    values, mask, wanted = samples.values, samples.mask, _wanted(samples.values.shape[-1])
+def _take_patches(samples: Samples, backend: Backend) -> Patches:
+    values, mask = samples.values, samples.mask
+    wanted = _wanted(values.shape[-1])
     down, across = (4 if length >= SHORT_AXIS else 2 for length in samples.shape[-2:])
     start = (samples.start, 0) if len(samples.shape) == 3 else (0, samples.start)
     if start[1] % SLAB_ROWS:
@@ -51,11 +51,11 @@ def take_patches(samples: Samples, backend: Backend) -> Patches:
     slab = samples.shape[-2], start, values.shape[:3], down, across
     blocks = values.shape[0] * -(-values.shape[1] // (4 * down)) * -(-values.shape[2] // (4 * across))
 
-    # In most pictures the first few blocks hold enough lively ones.
+    # In most pictures the first few blocks hold enough textured ones.
     for count in sorted({min(2 * wanted, blocks), min(8 * wanted, blocks), blocks}):
         keys, origins, by_key = (_remembered_blocks if count <= MOST_REMEMBERED else _blocks)(*slab, count)
         kinds = backend.intensities.classify(values, mask, Lattice(origins, down, across))
-        if np.count_nonzero(kinds == LIVELY) >= wanted:
+        if np.count_nonzero(kinds == TEXTURED) >= wanted:
             break
     chosen = by_key[kinds[by_key].argsort(kind="stable")[: min(wanted, np.count_nonzero(kinds != EMPTY))]]
     pixels, seen = backend.intensities.gather(values, mask, Lattice(origins[chosen], down, across))
@@ -63,15 +63,10 @@ def take_patches(samples: Samples, backend: Backend) -> Patches:
     return Patches(keys, pixels, seen, down * across // 4, math.prod(samples.shape[:-2]))
 
 
-def merge_patches(slabs: Iterable[Patches]) -> Patches:
-    """The whole picture's patches, from those of its slabs in any order."""
-
-    def merge(one: Patches, other: Patches) -> Patches:
-        keys, values, seen = map(np.concatenate, zip(one[:3], other[:3], strict=True))
-        chosen = keys.argsort()[: _wanted(values.shape[-1])]
-        return Patches(keys[chosen], values[chosen], seen[chosen], one.weight, one.depth)
-
-    return reduce(merge, slabs)
+def _merge_patches(one: Patches, other: Patches) -> Patches:
+    keys, values, seen = map(np.concatenate, zip(one[:3], other[:3], strict=True))
+    chosen = keys.argsort()[: _wanted(values.shape[-1])]
+    return Patches(keys[chosen], values[chosen], seen[chosen], one.weight, one.depth)
 
 
 def _wanted(channels: int) -> int:
@@ -82,7 +77,8 @@ def _blocks(
     height: int, start: tuple[int, int], size: tuple[int, ...], down: int, across: int, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `count` lowest keys in a slab and their patches' origins, in raster order; and the order of the keys."""
-    rows, columns, skipped = -(-size[1] // (4 * down)), -(-size[2] // (4 * across)), start[1] // (4 * down)
+    rows, columns = -(-size[1] // (4 * down)), -(-size[2] // (4 * across))
+    skipped = start[1] // (4 * down)
     first = (start[0] * -(-height // (4 * down)) + skipped) * columns
     keys = _scrambled(np.arange(first, first + size[0] * rows * columns, dtype=np.uint64))
     lowest = np.sort(keys.argpartition(count - 1)[:count])

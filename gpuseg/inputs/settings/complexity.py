@@ -1,11 +1,13 @@
-"""Choose Q from the intensities of a picture's patches. docs/srm.md defines the rule."""
+"""Choose Q, the paper's measure of a picture's complexity, from its patches. docs/srm.md defines the rule."""
 
 import math
 
 import numpy as np
 
+from gpuseg import backends
 from gpuseg.data.intensities import PATCH_PIXELS
-from gpuseg.inputs.patches import Patches
+from gpuseg.inputs.samples import convert
+from gpuseg.inputs.settings.patches import Patches
 from gpuseg.runtime.jit import flat, inner, tight, wide
 
 PAPERS_Q, SURE_Q, HIGHEST_Q, STEPS_PER_OCTAVE = 32, 128, 65536, 4
@@ -18,9 +20,11 @@ _GRID = np.arange(PATCH_PIXELS).reshape(4, 4, 2, 2).transpose(0, 2, 1, 3).reshap
 LINES = np.concatenate([_GRID, _GRID.T])  # a patch's rows and columns
 
 
-def complexity(patches: Patches, intensities: np.ndarray, stretched: bool) -> int | None:
-    """Q, given the patches' intensities and whether their range is other than that of bytes. Flat patches give None."""
-    count = patches.lively if patches.lively >= FEWEST_PATCHES else len(intensities)
+def automatic_q(patches: Patches, ranges: np.ndarray) -> int | None:
+    """Q for the picture as `ranges` turn it into intensities. Flat patches give None."""
+    intensities = convert(patches.values, ranges, backends.load_cpu())
+    stretched = ranges[0].tolist() not in ([0, 255], [0, 1])
+    count = patches.textured if patches.textured >= FEWEST_PATCHES else len(intensities)
     found, quads = np.zeros((intensities.shape[-1], 7)), np.empty((4, count * QUADS), np.int32)
     _measure(flat(intensities), flat(patches.seen), np.empty(count, bool), quads, np.empty((2, count)), found)
     kept, noise, twist, fine, fine_contrast, coarse, coarse_contrast = found.max(0).tolist()
@@ -51,7 +55,7 @@ def _measure(
     blocks: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    """Fill each channel's row of `found`, as `complexity` unpacks it. `used`, `quads` and `blocks` are scratch."""
+    """Fill each channel's row of `found`, as `automatic_q` unpacks it. `used`, `quads` and `blocks` are scratch."""
     _leave_out_margins(intensities, seen, len(found), used)
     totals, flags, steps, twists, sizes, means = quads[0], quads[1], quads[2], quads[3], blocks[0], blocks[1]
     for channel in range(len(found)):
@@ -59,7 +63,7 @@ def _measure(
         unused = black = white = 0
         for flag in flags:
             unused, black, white = unused + (flag == UNUSED), black + (flag & BLACK), white + (flag & WHITE) // WHITE
-        # A little black or white is damage, lettering or a clipped stray. Much of it is part of the scene.
+        # A little black or white is damage, lettering or a clipped outlier. Much of it is part of the scene.
         dropped = UNUSED | BLACK * (4 * black < len(flags) - unused) | WHITE * (4 * white < len(flags) - unused)
 
         kept = total = step = twist = 0
@@ -94,7 +98,7 @@ def _measure(
 
 @inner
 def _leave_out_margins(intensities: np.ndarray, seen: np.ndarray, channels: int, used: np.ndarray) -> None:
-    """A patch that a plain margin cuts has a line of one colour. Use the others, if they are enough."""
+    """A patch that a flat margin cuts has a line of one colour. Use the others, if they are enough."""
     inside = 0
     for patch in range(len(used)):
         used[patch] = True
