@@ -65,6 +65,34 @@ def averages(values, mask, delta):
     return result
 
 
+def shifted(values, mask, axis, step):
+    """Each pixel's neighbour along an axis, or the pixel itself where that one is masked or past the border."""
+    places = np.arange(mask.shape[axis]) + step
+    places = places.clip(0, mask.shape[axis] - 1)
+    return np.where(mask.take(places, axis)[..., None], values.take(places, axis), values)
+
+
+def gradient_weights(values, mask, blurs, shares=(16, 16, 16), ridges=None):
+    """The weight of each edge, as a dict. `blurs` and `shares` are along x, y and z."""
+    axes = range(mask.ndim - 1, -1, -1)
+    blurred = 16 * values.astype(np.int64)
+    for axis, passes in zip(axes, blurs, strict=False):
+        for _ in range(passes):
+            blurred = (shifted(blurred, mask, axis, -1) + 2 * blurred + shifted(blurred, mask, axis, 1) + 2) // 4
+    slopes = {
+        axis: ((shifted(blurred, mask, axis, 1) - shifted(blurred, mask, axis, -1)) * share + 8) // 16
+        for axis, share in zip(axes, shares, strict=False)
+    }
+    weights = {}
+    for one, other in neighbours(mask):
+        across = [slopes[axis][one] + slopes[axis][other] for axis in axes if one[axis] == other[axis]]
+        energy = int(sum(term**2 for term in [4 * (blurred[other] - blurred[one]), *across]).max())
+        if ridges is not None:
+            energy = max(energy, (16 * (int(ridges[one]) + int(ridges[other]))) ** 2)
+        weights[one, other] = min(math.isqrt(math.isqrt(16 * energy)), 254)
+    return weights
+
+
 def merge_order(values, mask, delta):
     guide = averages(values, mask, delta) if delta else values
     return sorted(neighbours(mask), key=lambda edge: np.abs(guide[edge[0]] - guide[edge[1]]).max())

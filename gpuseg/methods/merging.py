@@ -8,6 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from gpuseg.backends.interface import Backend
+from gpuseg.data.gradient_weights import GradientWeights
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.numbers import as_number
 from gpuseg.data.picture import Array
@@ -47,6 +48,13 @@ def rule_for(options: Options, q: float, pixels: int, channels: int) -> Rule:
 
 def edge_map(intensities: Intensities, delta: int, backend: Backend) -> Array:
     return backend.edges.edge_map(intensities, min(int(delta), sum(intensities.values.shape[:3])))
+
+
+def gradient_edge_map(
+    intensities: Intensities, weights: GradientWeights, backend: Backend, ridges: Array | None = None
+) -> Array:
+    """Every edge weighed by the gradient at its midpoint, or by `ridges` where those are stronger."""
+    return backend.gradient_weights.reweighed(backend.edges.edge_map(intensities, 0), intensities, weights, ridges)
 
 
 def merge(intensities: Intensities, edges: Array, rule: Rule, zero_merges: bool, backend: Backend) -> tuple[Array, int]:

@@ -23,6 +23,7 @@ VARIANTS = [
     *((path.stem, {}) for path in sorted(KERNELS.glob("*.cu"))),
     ("contraction", {"CHANNELS": 0, "DIMS": 2, "KEY": "u32", "SUM": "u32"}),
     ("contraction", {"CHANNELS": 200, "DIMS": 3, "KEY": "u64", "SUM": "u64"}),
+    ("gradient_weights", {"CHANNELS": 16, "DIMS": 3}),
     ("intensities", {"SAMPLE": "u64"}),
     ("regions", {"SAMPLE": "float", "TOTAL": "double"}),
 ]

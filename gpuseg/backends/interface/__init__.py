@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuseg.backends.interface.intensities import Toning
 from gpuseg.backends.interface.labels import Adjacency, Measuring, Tracking
-from gpuseg.backends.interface.merging import Edges, Phases
+from gpuseg.backends.interface.merging import Edges, GradientWeighing, Phases
 from gpuseg.backends.interface.motion import Motion
 from gpuseg.backends.interface.superpixels import Crossings, Halving, Polishing
 from gpuseg.backends.interface.trees import Colours, Counting, Gradients, Painting
@@ -31,6 +31,7 @@ class Backend:
 
     intensities: Toning
     edges: Edges
+    gradient_weights: GradientWeighing
     phases: Phases
     regions: Measuring
     adjacency: Adjacency

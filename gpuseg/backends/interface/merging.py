@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpuseg.data.gradient_weights import GradientWeights
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array
 from gpuseg.sequential.contraction import NO_HALO, Contraction, Halo, Walked
@@ -14,6 +15,16 @@ class Edges(Protocol):
     def edge_map(self, intensities: Intensities, delta: int) -> Array: ...
 
     def averages(self, intensities: Intensities, delta: int) -> Array: ...
+
+
+class GradientWeighing(Protocol):
+    def reweighed(
+        self, edges: Array, intensities: Intensities, weights: GradientWeights, ridges: Array | None
+    ) -> Array:
+        """The edge map by the gradient of `intensities`. `edges` is the map by differences, and is used up.
+
+        `ridges` is uint8 of the picture's shape. An edge weighs at least what their mean at its two ends stands for.
+        """
 
 
 class Phases(Protocol):
