@@ -11,7 +11,7 @@ import pytest
 import gpuseg
 from bench.test_stream import FLAT_MEMORY, frames_at
 from gpuseg.benchmark import memory, pictures, timing
-from gpuseg.methods.video.follow import naming
+from gpuseg.methods.video.follow import identities
 from gpuseg.runtime import threads
 
 
@@ -20,13 +20,13 @@ def test_rate(backend, size, photos, benchmark, figure):
     methods = [partial(method, backend=backend) for method in (gpuseg.follow, gpuseg.stream)]
     count, rates = 240 if backend == "cuda" else 4 * threads.cores(), []
 
-    def in_turn():
+    def alternately():
         for frames in map(pictures.sway, frames_at(size, photos)):
             rates.append([timing.throughput(it, frames, count, 0, timing.WARM_UP_FRAMES[backend])[0] for it in methods])
 
     for method in methods:  # compiles
         deque(method(pictures.sway(pictures.photograph(600, 800))), maxlen=0)
-    benchmark.pedantic(in_turn)
+    benchmark.pedantic(alternately)
     following, streaming = np.transpose(rates)
     target = 120 if (backend, size) == ("cuda", "4K") else None
     figure(f"follow, {backend}, {size}", following, "frames/s", at_least=target)
@@ -35,14 +35,14 @@ def test_rate(backend, size, photos, benchmark, figure):
 
 
 def test_the_part_that_waits(photos, monkeypatch, figure):
-    def timed(*arguments, carried_on=naming.carried_on):
+    def timed(*arguments, propagated=identities.propagated):
         start = thread_time()
-        names = carried_on(*arguments)
+        found = propagated(*arguments)
         times[-1].append(thread_time() - start)
-        return names
+        return found
 
     times = []
-    monkeypatch.setattr(naming, "carried_on", timed)
+    monkeypatch.setattr(identities, "propagated", timed)
     for photo in photos.values():
         times.append([])
         deque(gpuseg.follow(pictures.sway(photo), backend="cpu"), maxlen=0)

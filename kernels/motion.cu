@@ -1,7 +1,7 @@
-// Block matching in integers, as gpuseg/backends/interface/motion.py describes it.
+// Optical flow by block matching, in integers, as gpuseg/backends/interface/motion.py describes it.
 #include "place.cuh"
 
-constexpr int SIDE = 4, WINDOW = 8, MARGIN = (WINDOW - SIDE) / 2, STIFFNESS = 12, TEAR = 4, STILL = 128;
+constexpr int SIDE = 4, WINDOW = 8, MARGIN = (WINDOW - SIDE) / 2, SMOOTHNESS = 12, DISCONTINUITY = 4, STILL = 128;
 
 struct Vector {
     int z, y, x;
@@ -11,25 +11,25 @@ __device__ __forceinline__ int within(int place, int length) { return min(max(pl
 __device__ __forceinline__ i64 parts(i64 length, i64 side) { return (length + side - 1) / side; }
 __device__ __forceinline__ int length_of(Vector step) { return abs(step.z) + abs(step.y) + abs(step.x); }
 
-KERNEL sketch(const u16* __restrict__ planes, i64 channels, i64 depth, i64 height, i64 width, i64 side,
+KERNEL thumbnail(const u16* __restrict__ planes, i64 channels, i64 depth, i64 height, i64 width, i64 side,
               u8* __restrict__ cells) {
     Place cell(thread_index(), parts(depth, side), parts(height, side), parts(width, side));
     if (!cell.inside()) return;
-    for (int slot = 0; slot < 3; ++slot) {
+    for (int colour = 0; colour < 3; ++colour) {
         u64 total = 0, count = 0;
-        for (i64 channel = slot % channels; channel < channels; channel += 3)
+        for (i64 channel = colour % channels; channel < channels; channel += 3)
             for (i64 z = cell.at[2] * side; z < min((cell.at[2] + 1) * side, depth); ++z)
                 for (i64 y = cell.at[1] * side; y < min((cell.at[1] + 1) * side, height); ++y)
                     for (i64 x = cell.at[0] * side; x < min((cell.at[0] + 1) * side, width); ++x) {
                         u32 value = planes[((channel * depth + z) * height + y) * width + x];
                         total += value, count += value != 0;
                     }
-        cells[4 * thread_index() + slot] = ((count > 1 ? total / count : total) + 63) >> 7;
+        cells[4 * thread_index() + colour] = ((count > 1 ? total / count : total) + 63) >> 7;
         cells[4 * thread_index() + 3] = count > 0;
     }
 }
 
-// One block of a sketch, with the steps that its guide proposes.
+// One block of a thumbnail, with the steps that its guide proposes.
 struct Block {
     const u32 *now, *before;
     const i32* guide;
@@ -58,18 +58,18 @@ struct Block {
         return total;
     }
 
-    __device__ __forceinline__ u32 strain(Vector step) const {
+    __device__ __forceinline__ u32 smoothness_cost(Vector step) const {
         int total = 0;
         for (int row = 0; row < neighbours; ++row) {
             Vector other = proposal(row);
-            total += min(length_of({step.z - other.z, step.y - other.y, step.x - other.x}), TEAR);
+            total += min(length_of({step.z - other.z, step.y - other.y, step.x - other.x}), DISCONTINUITY);
         }
-        return STIFFNESS * total;
+        return SMOOTHNESS * total;
     }
 
     // A cost above a candidate's number, so that one minimum finds the cheapest, and the earliest of those.
     __device__ __forceinline__ u64 key(Vector step, u32 extra, u32 number) const {
-        return (u64)(difference(step) + strain(step) + extra) << 32 | number;
+        return (u64)(difference(step) + smoothness_cost(step) + extra) << 32 | number;
     }
 };
 
@@ -82,7 +82,7 @@ __device__ __forceinline__ u64 least_in_warp(u64 key) {
 // A warp takes a block, and its lanes share the candidates.
 KERNEL match_blocks(const u32* __restrict__ now, const u32* __restrict__ before, i64 depth, i64 height, i64 width,
                     const i32* __restrict__ guide, i64 guide_depth, i64 guide_height, i64 guide_width, i64 shift,
-                    i64 radius, i32* __restrict__ field) {
+                    i64 radius, i32* __restrict__ flow) {
     Place place(thread_index() / WARP, parts(depth, SIDE), parts(height, SIDE), parts(width, SIDE));
     if (!place.inside()) return;
     Block block{now, before, guide, {(int)depth, (int)height, (int)width},
@@ -107,31 +107,31 @@ KERNEL match_blocks(const u32* __restrict__ now, const u32* __restrict__ before,
 
     if (lane_index() == 0) {
         Vector by = offset((u32)least), best = moved(by);
-        i32* found = field + 4 * (thread_index() / WARP);
+        i32* found = flow + 4 * (thread_index() / WARP);
         found[0] = best.z, found[1] = best.y, found[2] = best.x;
-        found[3] = (u32)(least >> 32) - block.strain(best) - length_of(by);
+        found[3] = (u32)(least >> 32) - block.smoothness_cost(best) - length_of(by);
     }
 }
 
 KERNEL probe(const u8* __restrict__ values, const i32* __restrict__ basins, const i32* __restrict__ before, i64 depth,
-             i64 height, i64 width, i64 channels, const i32* __restrict__ field, i64 factor, i64 side,
-             i32* __restrict__ own, i32* __restrict__ earlier, u8* __restrict__ traits) {
+             i64 height, i64 width, i64 channels, const i32* __restrict__ flow, i64 factor, i64 side,
+             i32* __restrict__ own, i32* __restrict__ earlier, u8* __restrict__ readings) {
     i64 index = thread_index(), span = SIDE * factor;
     Place cell(index, parts(depth, side), parts(height, side), parts(width, side));
     if (!cell.inside()) return;
     i64 z = min(cell.at[2] * side + (cell.at[1] + cell.at[0]) % side, depth - 1);
     i64 y = min(cell.at[1] * side + (cell.at[2] + cell.at[0]) % side, height - 1);
     i64 x = min(cell.at[0] * side + (cell.at[2] + cell.at[1]) % side, width - 1);
-    const i32* step = field + 4 * ((z / span * parts(height, span) + y / span) * parts(width, span) + x / span);
+    const i32* step = flow + 4 * ((z / span * parts(height, span) + y / span) * parts(width, span) + x / span);
     i64 row = within(z + factor * step[0], depth) * height + within(y + factor * step[1], height);
     i64 pixel = (z * height + y) * width + x;
     own[index] = basins[pixel];
     earlier[index] = before[row * width + within(x + factor * step[2], width)];
-    for (int slot = 0; slot < 3; ++slot) {
+    for (int colour = 0; colour < 3; ++colour) {
         u32 total = 0, count = 0;
-        for (i64 channel = slot % channels; channel < channels; channel += 3)
+        for (i64 channel = colour % channels; channel < channels; channel += 3)
             total += values[pixel * channels + channel], ++count;
-        traits[6 * index + slot] = total / count;
-        traits[6 * index + 3 + slot] = within(STILL + step[slot], 256);
+        readings[6 * index + colour] = total / count;
+        readings[6 * index + 3 + colour] = within(STILL + step[colour], 256);
     }
 }

@@ -10,8 +10,8 @@ def moving_disc(count, height=48, width=64, speed=1.0):
     y, x = np.mgrid[:height, :width]
     radius, centres, frames = height // 4, [], []
     for index in range(count):
-        room = width - 2 * radius - 4
-        centres.append((height // 2, radius + 2 + int(abs((index * speed + room) % (2 * room) - room))))
+        travel = width - 2 * radius - 4
+        centres.append((height // 2, radius + 2 + int(abs((index * speed + travel) % (2 * travel) - travel))))
         frame = np.where((y < height // 6)[..., None], (250, 250, 250), (10, 30, 200)).astype(np.uint8)
         frame[(y - centres[-1][0]) ** 2 + (x - centres[-1][1]) ** 2 < radius**2] = (240, 20, 20)
         frames.append(frame)

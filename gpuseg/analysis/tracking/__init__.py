@@ -1,4 +1,4 @@
-"""Ids that follow regions from frame to frame."""
+"""`track`: give each frame's regions the ids of those that they overlap in the frame before."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg import backends
-from gpuseg.analysis.tracking.matching import inherit, name_the_rest, summed
+from gpuseg.analysis.tracking.matching import assign_new_ids, inherit, summed
 from gpuseg.backends import beside
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array, Picture, device_of, on_host
@@ -41,6 +41,10 @@ def track(label_frames: Iterable[Any]) -> Iterator[Labels]:
     InputError
         If a frame is not an array of integers, or the ids no longer fit in `int32`.
 
+    See Also
+    --------
+    follow : Segment frames so that the regions themselves hold still, with optical flow.
+
     Examples
     --------
     >>> [ids.tolist() for ids in track([[[1, 1, 2, 2]], [[3, 2, 1, 1]], [[1, 1, 1, 1]]])]
@@ -62,7 +66,8 @@ class Tracker:
     def go_on_from(self, ids: np.ndarray, last_id: int) -> None:
         """As if `ids` had been the last result."""
         self._previous = backends.load_cpu().tracking.encode(np.ascontiguousarray(ids).reshape(-1))
-        self._shape, self.last_id = ids.shape, last_id
+        self._shape = ids.shape
+        self.last_id = last_id
 
     def follow(self, frame: Any) -> Array:
         labels = _as_labels(frame)
@@ -71,7 +76,8 @@ class Tracker:
             raise InputError("the label frames must lie all on the host or all on the device")
         if labels.shape != self._shape:
             self._previous = None
-        self._shape, self._on_device = labels.shape, picture.on_device
+        self._shape = labels.shape
+        self._on_device = picture.on_device
         return backends.run("cuda" if picture.on_device else "cpu", picture, lambda it: self._rename(labels, it))
 
     def _rename(self, labels: Array, backend: Backend) -> Array:
@@ -79,10 +85,10 @@ class Tracker:
             current = backend.tracking.encode(backend.to_device(labels).reshape(-1))
             keys, counts = backend.tracking.overlaps(current, self._previous)
         with stage("matching"):
-            names, ids = inherit(*summed(keys, counts))
-            self.last_id = name_the_rest(ids, self.last_id, names != 0)
+            distinct, ids = inherit(*summed(keys, counts))
+            self.last_id = assign_new_ids(ids, self.last_id, distinct != 0)
         with stage("relabel"):
-            frame, self._previous = backend.tracking.relabel(current, names, ids)
+            frame, self._previous = backend.tracking.relabel(current, distinct, ids)
         return frame.reshape(labels.shape)
 
 

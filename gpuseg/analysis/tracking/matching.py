@@ -16,7 +16,8 @@ def summed(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """The two halves of each distinct key, and its total. They are in order, so ties fall alike on every back end."""
     order = np.argsort(keys)
     distinct = _starts(keys[order])
-    keys, totals = keys[order[distinct]], np.add.reduceat(counts[order], distinct, dtype=np.int64)
+    keys = keys[order[distinct]]
+    totals = np.add.reduceat(counts[order], distinct, dtype=np.int64)
     return (keys >> 32).astype(np.int32), keys.astype(np.int32), totals
 
 
@@ -25,12 +26,13 @@ def inherit(label: np.ndarray, previous: np.ndarray, overlap: np.ndarray) -> tup
     if not label.size:
         return label, previous
     candidates, column = np.unique(previous, return_inverse=True)
-    rows, overlap = _starts(label), np.where((label == 0) | (previous == 0), 0, overlap)
+    rows = _starts(label)
+    overlap = np.where((label == 0) | (previous == 0), 0, overlap)
     partner = best_partners(np.append(rows, label.size), column, overlap, candidates.size)
     return label[rows], np.where(partner >= 0, candidates[partner], 0)
 
 
-def name_the_rest(ids: np.ndarray, last_id: int, wanted: np.ndarray | bool = True) -> int:
+def assign_new_ids(ids: np.ndarray, last_id: int, wanted: np.ndarray | bool = True) -> int:
     """Replace each `wanted` 0 by an id after `last_id`, and give the new last."""
     new = np.flatnonzero((ids == 0) & wanted)
     if last_id + len(new) > LAST_ID:
@@ -79,27 +81,35 @@ def _augment(
     for start in order:
         for entry in range(first[start], first[start + 1]):
             profit[start] = max(profit[start], overlap[entry] - price[column[entry]])
-        loss, last_row, last_column = profit[start], start, -1
-        row, so_far, count = start, np.int64(0), 0
+        loss = profit[start]
+        last_row, last_column = start, -1
+        row = start
+        so_far = np.int64(0)
+        count = 0
         frontier.clear()
         while row >= 0 and count < longest:
             if so_far + profit[row] < loss:
-                loss, last_row, last_column = so_far + profit[row], row, -1
+                loss = so_far + profit[row]
+                last_row, last_column = row, -1
             for entry in range(first[row], first[row + 1]):
                 to = column[entry]
                 length = so_far + profit[row] + price[to] - overlap[entry]
                 if length >= loss or (search[to] == start and length >= distance[to]):
                     continue
                 if owner[to] < 0:
-                    loss, last_row, last_column = length, row, to
+                    loss = length
+                    last_row, last_column = row, to
                 else:
-                    search[to], distance[to], reached_from[to] = start, length, row
+                    search[to] = start
+                    distance[to] = length
+                    reached_from[to] = row
                     heapq.heappush(frontier, (length, to))
             row = -1
             while row < 0 and frontier and frontier[0][0] < loss:
                 so_far, to = heapq.heappop(frontier)
                 if so_far == distance[to]:
-                    row, settled[count] = owner[to], to
+                    row = owner[to]
+                    settled[count] = to
                     count += 1
         if row >= 0:
             continue  # the search was cut short, and this row stays unmatched

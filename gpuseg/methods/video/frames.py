@@ -30,7 +30,7 @@ def pictures_of(frames: Iterable[Any], mask: Any, channel_axis: int | None, volu
     return (as_picture(frame, mask, channel_axis, volume) for frame in source)
 
 
-class Frames(ABC):
+class FramePipeline(ABC):
     """The frames in progress. Each job gives the labels of one frame or of several, and jobs start in order."""
 
     def __init__(self, choice: str) -> None:
@@ -40,7 +40,8 @@ class Frames(ABC):
         self.workers = self.cpu_workers = threads.available(sys.maxsize)  # fewer in a job of many files
         self.pool = Pool(max(self.workers, self.gpu_workers), "gpuseg-stream")
         self.pending = Backlog[tuple[list[Array], str]]()
-        self.used_gpu, self.closed = False, Event()
+        self.used_gpu = False
+        self.closed = Event()
 
     @abstractmethod
     def add(self, picture: Picture) -> None:

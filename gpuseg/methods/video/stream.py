@@ -1,4 +1,4 @@
-"""Segment a sequence of frames, several at a time."""
+"""Run `srm` on each frame of a sequence, several at a time."""
 
 from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, Any, Literal
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from gpuseg.data.picture import Picture
 from gpuseg.methods.merging import Options
 from gpuseg.methods.srm import can_stack, segment, segment_stack
-from gpuseg.methods.video.frames import Frames, pictures_of
+from gpuseg.methods.video.frames import FramePipeline, pictures_of
 from gpuseg.typing import BackendName, Labels, RuleName, device_aware
 
 if TYPE_CHECKING:
@@ -46,6 +46,12 @@ def stream(
     delta, rule, min_size, occlusion, mask, channel_axis, volume, value_range, backend
         As for `srm`.
 
+    See Also
+    --------
+    srm : The method for one picture, with its references.
+    track : Give the labels ids that last from frame to frame.
+    follow : Regions that hold still from frame to frame.
+
     Examples
     --------
     >>> import numpy as np
@@ -56,7 +62,7 @@ def stream(
     return _Stream(options, value_range, backend).in_order(pictures_of(frames, mask, channel_axis, volume))
 
 
-class _Stream(Frames):
+class _Stream(FramePipeline):
     """On a GPU, a job may take a stack of frames."""
 
     def __init__(self, options: Options, value_range: Any, choice: str) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 from gpuseg.methods.hierarchy.contour import cues, networks, temporal_prior
 from gpuseg.methods.hierarchy.contour.networks import UNUSED, Networks, evaluate
 from gpuseg.methods.hierarchy.contour.regions import SIZE, Regions, absorb, coarsen, erase_border, new_regions, prepare
-from gpuseg.methods.hierarchy.contour.temporal_prior import NO_MEMORY, Memory
+from gpuseg.methods.hierarchy.contour.temporal_prior import NO_PRIOR, TemporalPrior
 from gpuseg.methods.hierarchy.graph import adjacency, bucket_queue
 from gpuseg.methods.hierarchy.graph.adjacency import Graph, Merges
 from gpuseg.methods.hierarchy.graph.borders import Borders, sorted_by_first, unsigned
@@ -51,11 +51,11 @@ class Record(NamedTuple):
     heights: np.ndarray  # by region
 
 
-def agglomerate(tallies: BasinTallies, weights: Networks | None = None, remembered: Memory = NO_MEMORY) -> Merges:
-    """Merge until no two regions touch. The costs are the odds. What is `remembered` is used up."""
+def agglomerate(tallies: BasinTallies, weights: Networks | None = None, prior: TemporalPrior = NO_PRIOR) -> Merges:
+    """Merge until no two regions touch. The costs are the odds. The `prior` is used up."""
     picture, features, edges = weights or networks.fitted()
     weights = Networks(picture, features if tallies.features.size else UNUSED, edges if tallies.mapped else UNUSED)
-    (regions, borders), count, done = new_regions(tallies, remembered), len(tallies.colours), 0
+    (regions, borders), count, done = new_regions(tallies, prior), len(tallies.colours), 0
     record = Record(
         np.empty((count, 3), np.int32), np.empty(count, np.int32), np.empty(count), np.zeros(count, np.int32)
     )
@@ -95,7 +95,7 @@ def _price(
             )
         if len(weights.edges):
             plain += evaluate(weights.edges, cues.of_edges(sums[edge], (plain, *measured[:4])))
-        plain += temporal_prior.log_odds(regions.memory, small, large)
+        plain += temporal_prior.log_odds(regions.prior, small, large)
         log_odds[edge] = _for_size(plain, cues.size_of(regions, small, large))
 
 

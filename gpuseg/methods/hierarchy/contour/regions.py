@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuseg.methods.hierarchy.contour import gradients, temporal_prior
 from gpuseg.methods.hierarchy.contour.gradients import LOW, MEDIAN, PER_INTENSITY
-from gpuseg.methods.hierarchy.contour.temporal_prior import NO_MEMORY, Memory
+from gpuseg.methods.hierarchy.contour.temporal_prior import NO_PRIOR, TemporalPrior
 from gpuseg.methods.hierarchy.graph import borders
 from gpuseg.methods.hierarchy.graph.borders import FINE, LENGTH, Borders, unsigned
 from gpuseg.methods.hierarchy.tallies import TEXTURE_BINS, BasinTallies
@@ -44,10 +44,10 @@ class Regions(NamedTuple):
     traits: np.ndarray
     features: np.ndarray  # float32 means, then their variance. No columns without features.
     context: Context
-    memory: Memory  # of the last frame of a clip
+    prior: TemporalPrior  # of the last frame of a clip
 
 
-def new_regions(tallies: BasinTallies, remembered: Memory = NO_MEMORY) -> tuple[Regions, Borders]:
+def new_regions(tallies: BasinTallies, prior: TemporalPrior = NO_PRIOR) -> tuple[Regions, Borders]:
     (count, channels, bins), view, sums = tallies.colours.shape, tallies.view, tallies.borders.sums
     greys = 1 if tallies.in_colour else channels  # without colour, the mean of the channels stands in for luma
     black, median = (
@@ -69,7 +69,7 @@ def new_regions(tallies: BasinTallies, remembered: Memory = NO_MEMORY) -> tuple[
         usual_strength=int(sums[:, FINE].sum()) / max(2 * int(sums[:, LENGTH].sum()), 1),
     )
     roots = np.empty((count, 2 * TEXTURE_BINS + channels * bins), np.float32)
-    regions = Regions(roots, np.zeros((count, TRAITS)), tallies.features.copy(), context, remembered)
+    regions = Regions(roots, np.zeros((count, TRAITS)), tallies.features.copy(), context, prior)
     tables = tallies.colours.reshape(count, -1), tallies.textures.reshape(count, -1), tallies.moments
     arguments = roots, regions.traits, *tables, greys, black, gain
     threads.split(lambda *span: _fill(*arguments, *span), count, PIXELS_PER_REGION * count)
@@ -142,7 +142,7 @@ def _absorb_all(regions: Regions, gone: np.ndarray, owners: np.ndarray, start: i
 @inline
 def absorb(regions: Regions, kept: int, gone: int) -> None:
     """The outline still includes the border between the two."""
-    temporal_prior.absorb(regions.memory, kept, gone)
+    temporal_prior.absorb(regions.prior, kept, gone)
     own, other = regions.traits[kept], regions.traits[gone]
     taken = other[SIZE] / (own[SIZE] + other[SIZE])
     own[VARIANCE] += taken * (other[VARIANCE] - own[VARIANCE] + (1 - taken) * (other[LUMA] - own[LUMA]) ** 2)

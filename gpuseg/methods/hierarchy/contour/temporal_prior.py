@@ -1,4 +1,4 @@
-"""What the last frame of a clip adds to the contour criterion: the ids that a region's pixels had, and their motion."""
+"""The contour criterion's temporal prior: the ids that a region's pixels had in the frame before, and their motion."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Weights(NamedTuple):
     small: float = 0.15  # of the objects' area
 
 
-class Memory(NamedTuple):
+class TemporalPrior(NamedTuple):
     """A row for each region. Sizes and votes are in the area, or volume, of the picture's objects."""
 
     ids: np.ndarray  # int32 (regions, SLOTS)
@@ -33,67 +33,73 @@ class Memory(NamedTuple):
     weights: Weights
 
 
-def blank(regions: int, weights: Weights) -> Memory:
-    return Memory(
+def blank(regions: int, weights: Weights) -> TemporalPrior:
+    return TemporalPrior(
         np.zeros((regions, SLOTS), np.int32), np.zeros((regions, SLOTS)), np.zeros((regions, COLUMNS)), weights
     )
 
 
-NO_MEMORY = blank(0, Weights())
+NO_PRIOR = blank(0, Weights())
 
 
 @tight
-def cast_votes(memory: Memory, regions: np.ndarray, ids: np.ndarray, votes: np.ndarray) -> None:
-    for ballot in range(len(regions)):
-        _vote(memory, np.int64(regions[ballot]), ids[ballot], votes[ballot])
-        memory.sums[regions[ballot], VOTES] += votes[ballot]
+def cast_votes(prior: TemporalPrior, regions: np.ndarray, ids: np.ndarray, votes: np.ndarray) -> None:
+    for row in range(len(regions)):
+        _vote(prior, np.int64(regions[row]), ids[row], votes[row])
+        prior.sums[regions[row], VOTES] += votes[row]
 
 
 @inline
-def _vote(memory: Memory, region: np.int64, name: int, votes: float) -> None:
+def _vote(prior: TemporalPrior, region: np.int64, voted: int, votes: float) -> None:
     weakest = 0
     for slot in range(SLOTS):
-        if memory.ids[region, slot] == name:
-            memory.votes[region, slot] += votes
+        if prior.ids[region, slot] == voted:
+            prior.votes[region, slot] += votes
             return
-        if memory.votes[region, slot] < memory.votes[region, weakest]:
+        if prior.votes[region, slot] < prior.votes[region, weakest]:
             weakest = slot
-    if votes > memory.votes[region, weakest]:
-        memory.ids[region, weakest], memory.votes[region, weakest] = name, votes
+    if votes > prior.votes[region, weakest]:
+        prior.ids[region, weakest] = voted
+        prior.votes[region, weakest] = votes
 
 
 @inline
-def absorb(memory: Memory, kept: int, gone: int) -> None:
-    if len(memory.sums):
+def absorb(prior: TemporalPrior, kept: int, gone: int) -> None:
+    if len(prior.sums):
         for slot in range(SLOTS):
-            _vote(memory, np.int64(kept), memory.ids[gone, slot], memory.votes[gone, slot])
+            _vote(prior, np.int64(kept), prior.ids[gone, slot], prior.votes[gone, slot])
         for column in range(COLUMNS):
-            memory.sums[kept, column] += memory.sums[gone, column]
+            prior.sums[kept, column] += prior.sums[gone, column]
 
 
 @inline
-def log_odds(memory: Memory, one: int, other: int) -> float:
+def log_odds(prior: TemporalPrior, one: int, other: int) -> float:
     """What the last frame says for a border between two regions."""
-    if not len(memory.sums):
+    if not len(prior.sums):
         return 0.0
-    sums, weights = memory.sums, memory.weights
+    sums = prior.sums
+    weights = prior.weights
     size, other_size = sums[one, SIZE] + 1e-9, sums[other, SIZE] + 1e-9
-    smaller, shared = min(size, other_size), 0.0
+    smaller = min(size, other_size)
+    shared = 0.0
     for slot in range(SLOTS):
         for other_slot in range(SLOTS):
-            alike = memory.ids[one, slot] == memory.ids[other, other_slot]
-            shared += alike * memory.votes[one, slot] * memory.votes[other, other_slot]
+            alike = prior.ids[one, slot] == prior.ids[other, other_slot]
+            shared += alike * prior.votes[one, slot] * prior.votes[other, other_slot]
     shared /= sums[one, VOTES] * sums[other, VOTES] + 1e-18  # the chance that a pixel of each had the same id
     trust = min(weights.trust * min(sums[one, VOTES] / size, sums[other, VOTES] / other_size), 1.0)
 
     between = own = other_own = 0.0  # squared speeds
     for column in range(MOTION, COLUMNS):
         step, other_step = sums[one, column] / size, sums[other, column] / other_size
-        between, own, other_own = between + (step - other_step) ** 2, own + step**2, other_own + other_step**2
-    common, least = min(own, other_own), weights.least_motion**2
+        between += (step - other_step) ** 2
+        own += step**2
+        other_own += other_step**2
+    common = min(own, other_own)
+    least = weights.least_motion**2
     parting = between / (between + least + common / 4) * smaller / (smaller + weights.small)
     together = common / (common + least + 4 * between)
 
     speck = 2 * max(weights.small - smaller, 0.0) / (weights.small + smaller)  # near the logarithm of their ratio
-    remembered = trust * (weights.apart * (1 - shared) - weights.same * shared * (1 - parting))
-    return remembered + weights.parting * parting * (1 - shared) - weights.together * together - weights.speck * speck
+    by_ids = trust * (weights.apart * (1 - shared) - weights.same * shared * (1 - parting))
+    return by_ids + weights.parting * parting * (1 - shared) - weights.together * together - weights.speck * speck

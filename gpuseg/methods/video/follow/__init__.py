@@ -10,10 +10,11 @@ from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_label_image
 from gpuseg.inputs.samples import plain_type
 from gpuseg.methods.hierarchy.options import TreeOptions, check_level
-from gpuseg.methods.video.follow import frame
-from gpuseg.methods.video.follow.frame import Baton, FollowOptions
-from gpuseg.methods.video.follow.naming import NO_NAMES
-from gpuseg.methods.video.frames import Frames, pictures_of
+from gpuseg.methods.video.follow import one_frame
+from gpuseg.methods.video.follow.identities import NO_IDENTITIES
+from gpuseg.methods.video.follow.one_frame import FollowOptions
+from gpuseg.methods.video.follow.state import FrameState
+from gpuseg.methods.video.frames import FramePipeline, pictures_of
 from gpuseg.typing import BackendName, ColorSpace, Labels, device_aware
 
 
@@ -60,6 +61,12 @@ def follow(
     int32 array of the frame's shape
         Ids from 1, and 0 where masked. A CuPy array for a device frame.
 
+    See Also
+    --------
+    stream : Segment each frame alone.
+    track : Give lasting ids to labels that exist already.
+    hierarchy : The contour criterion on one picture.
+
     Examples
     --------
     >>> import numpy as np
@@ -73,8 +80,8 @@ def follow(
     return follower.in_order(pictures_of(frames, mask, channel_axis, volume))
 
 
-class Follower(Frames):
-    """The frames in progress. `last` is the baton of the last that came out, or of the one to go on from."""
+class Follower(FramePipeline):
+    """The frames in progress. `last` is the state of the last that came out, or of the one to go on from."""
 
     def __init__(
         self,
@@ -91,27 +98,29 @@ class Follower(Frames):
         super().__init__(backend)
         self._options = FollowOptions(float(level), tree, spacing, value_range, backend, markers is not None)
         self._markers = None if markers is None else _own_copy(markers)
-        self._batons: deque[Baton] = deque()
-        self.last = Baton()
-        self.last.names.set_result(NO_NAMES)
+        self._states: deque[FrameState] = deque()
+        self.last = FrameState()
+        self.last.identities.set_result(NO_IDENTITIES)
 
     def add(self, picture: Picture) -> None:
-        before = self._batons[-1] if self._batons else self.last
+        before = self._states[-1] if self._states else self.last
         markers = None if before.kind else self._markers
         if markers is not None and markers.shape != picture.shape:
             raise InputError(f"the pixels have shape {picture.shape}, but markers has shape {markers.shape}")
-        baton = Baton(f"{picture.values.shape} {picture.values.dtype}")
-        self.submit(picture, partial(frame.label, self._options, before, baton, markers)).add_done_callback(baton.drop)
-        self._batons.append(baton)
+        state = FrameState(f"{picture.values.shape} {picture.values.dtype}")
+        self.submit(picture, partial(one_frame.label, self._options, before, state, markers)).add_done_callback(
+            state.abandon
+        )
+        self._states.append(state)
 
     def results(self, wait: bool) -> Generator[Array, None, None]:
         for ids in super().results(wait):
-            self.last = self._batons.popleft()
+            self.last = self._states.popleft()
             yield ids
 
     def close(self) -> None:
-        self._batons.clear()
-        self.last = Baton()
+        self._states.clear()
+        self.last = FrameState()
         super().close()
 
 

@@ -1,4 +1,4 @@
-"""Where a frame's pixels were in the frame before, from coarse to fine."""
+"""Optical flow: where a frame's pixels were in the frame before, by block matching from coarse to fine."""
 
 import math
 from typing import NamedTuple
@@ -12,22 +12,23 @@ from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array
 from gpuseg.methods.video.follow import scene_cuts
 
-MOST_CELLS, FEWEST_CELLS = 105_000, 5000  # in the finest sketch, and in any that is halved again
+MOST_CELLS = 105_000  # in the finest thumbnail
+FEWEST_CELLS = 5000  # in any that is halved again
 LARGEST_FACTOR = 32  # so that the sum of a cube of pixels fits 32 bits
-COMPARISONS = 200_000  # of windows in one sketch, so that the coarse ones can afford to search far
+COMPARISONS = 200_000  # of windows in one thumbnail, so that the coarse ones can afford to search far
 FARTHEST = 12  # cells
-STRONGEST_LIGHT = 16  # intensities in a frame; more is for `cuts` to judge
+STRONGEST_LIGHT = 16  # intensities in a frame; more is for `scene_cuts` to judge
 
 
 class Pyramid(NamedTuple):
-    """A frame's sketches, each half as large as the one before."""
+    """A frame's thumbnails, each half as large as the one before."""
 
-    sketches: list[Array]
+    thumbnails: list[Array]
     coarsest: np.ndarray  # the last of them, on the host
 
 
 def factor_for(shape: tuple[int, ...]) -> int:
-    """The pixels along the side of a cell of the finest sketch."""
+    """The pixels along the side of a cell of the finest thumbnail."""
     factor = 1
     while factor < LARGEST_FACTOR and math.prod(-(-length // factor) for length in shape[:3]) > MOST_CELLS:
         factor += 1
@@ -35,31 +36,32 @@ def factor_for(shape: tuple[int, ...]) -> int:
 
 
 def pyramid_of(intensities: Intensities, backend: Backend) -> Pyramid:
-    """It ends with a download, so any other stream may then read the sketches."""
+    """It ends with a download, so any other stream may then read the thumbnails."""
     planes = backend.gradients.shrink(intensities.values, intensities.mask, (factor_for(intensities.values.shape),) * 3)
-    sketches = [backend.motion.sketch(planes, 1)]
-    while len(sketches) < 2 or sketches[-1].size > 4 * FEWEST_CELLS:
-        sketches.append(backend.motion.sketch(planes, 1 << len(sketches)))
-    return Pyramid(sketches, backend.to_host(sketches[-1]))
+    thumbnails = [backend.motion.thumbnail(planes, 1)]
+    while len(thumbnails) < 2 or thumbnails[-1].size > 4 * FEWEST_CELLS:
+        thumbnails.append(backend.motion.thumbnail(planes, 1 << len(thumbnails)))
+    return Pyramid(thumbnails, backend.to_host(thumbnails[-1]))
 
 
 def estimate(now: Pyramid, before: Pyramid, backend: Backend) -> Array | None:
-    """The field of the finest sketch, or None at a scene cut."""
-    field, light = backend.xp.zeros((1, 1, 1, 4), np.int32), _change_of_light(now.coarsest, before.coarsest)
-    for own, other in zip(now.sketches[::-1], before.sketches[::-1], strict=True):
+    """The flow of the finest thumbnail, or None at a scene cut."""
+    flow = backend.xp.zeros((1, 1, 1, 4), np.int32)
+    light = _change_of_light(now.coarsest, before.coarsest)
+    for own, other in zip(now.thumbnails[::-1], before.thumbnails[::-1], strict=True):
         other = beside(other, own)  # a frame may have fallen back to the CPU
         if light.any():
             other = (other + backend.to_device(light)).clip(0, 255).astype(np.uint8)
-        field = backend.motion.match(own, other, field, 1, _radius(own.shape))
-        if own is now.sketches[-1] and scene_cuts.is_cut(now.coarsest, before.coarsest, field, backend):
+        flow = backend.motion.match(own, other, flow, 1, _radius(own.shape))
+        if own is now.thumbnails[-1] and scene_cuts.is_cut(now.coarsest, before.coarsest, flow, backend):
             return None
-        field = backend.motion.match(own, other, field, 0, 0)  # good steps spread to their neighbours
-    return field
+        flow = backend.motion.match(own, other, flow, 0, 0)  # good steps spread to their neighbours
+    return flow
 
 
-def stillness(pyramid: Pyramid, backend: Backend) -> Array:
-    """The field of a frame in which nothing moves."""
-    return backend.xp.zeros((*(-(-length // BLOCK) for length in pyramid.sketches[0].shape[:3]), 4), np.int32)
+def zero_flow(pyramid: Pyramid, backend: Backend) -> Array:
+    """The flow of a frame in which nothing moves."""
+    return backend.xp.zeros((*(-(-length // BLOCK) for length in pyramid.thumbnails[0].shape[:3]), 4), np.int32)
 
 
 def _change_of_light(now: np.ndarray, before: np.ndarray) -> np.ndarray:
