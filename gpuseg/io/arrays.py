@@ -28,7 +28,8 @@ def _read_array(file: IO[bytes], most_bytes: int) -> np.ndarray:
 
 
 def read_archive(file: IO[bytes]) -> dict[str, np.ndarray]:
-    arrays, most_bytes = {}, file.seek(0, SEEK_END) * BEST_DEFLATE_RATIO
+    arrays = {}
+    most_bytes = file.seek(0, SEEK_END) * BEST_DEFLATE_RATIO
     with zipfile.ZipFile(file) as archive:
         for entry in archive.infolist():
             with archive.open(entry) as member:

@@ -35,10 +35,10 @@ def naming_file(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
 
 
-def check_claim(claimed: int, stored: int, best_ratio: int) -> None:
+def check_declared_size(declared: int, stored: int, best_ratio: int) -> None:
     """Refuse a header that promises more bytes than `stored` could unpack to, before they are allocated."""
-    if claimed > max(stored * best_ratio, _HARMLESS_BYTES):
+    if declared > max(stored * best_ratio, _HARMLESS_BYTES):
         raise InputError(
-            f"the file is cut off or damaged: its header promises {claimed:,} bytes of pixels, "
+            f"the file is cut off or damaged: its header promises {declared:,} bytes of pixels, "
             f"which {stored:,} bytes cannot hold"
         )

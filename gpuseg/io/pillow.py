@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from gpuseg.io.damage import decoding
-from gpuseg.io.images import ImageFile, ordinary, tiff
+from gpuseg.io.images import ImageFile, pillow_formats, tiff
 from gpuseg.io.images.formats import PILLOW_FORMATS, SIGNATURE_LENGTH, first_bytes
 from gpuseg.io.images.readers import with_gdal
 
@@ -17,15 +17,16 @@ from gpuseg.io.images.readers import with_gdal
 def resolve(image: Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
     """The upright (H, W) or (H, W, C) pixels of the image's current frame, and a mask that is False where it is clear.
 
-    An image that is not yet loaded is read from its file, since Pillow would cut deep colour to 8 bits. A loaded one
+    An image that is not yet loaded is read from its file, since Pillow would cut 16-bit colour to 8 bits. A loaded one
     may have been drawn on, so it stands for the pixels that it holds.
     """
     with decoding(), ExitStack() as stack:
-        file, path = _unread_file(image), _unread_path(image)
+        file = _unread_file(image)
+        path = _unread_path(image)
         if file is not None and image.format == "TIFF":
             layout = stack.enter_context(tiff.opened(file, page=image.tell()))
         else:
-            layout = ordinary.describe_image(image) if file is None else ordinary.describe(file)
+            layout = pillow_formats.describe_image(image) if file is None else pillow_formats.describe(file)
         if path is not None:
             layout = stack.enter_context(with_gdal(layout, path, first_bytes(path)))
         elif file is not None:
@@ -45,7 +46,7 @@ def _unread_file(image: Image.Image) -> BytesIO | None:
     file = getattr(image, "fp", None)
     if file is None or not getattr(image, "tile", None):
         return None
-    # A JPEG has nothing deep to lose, and `draft` may have asked it for another size.
+    # A JPEG has only 8 bits a sample, and `draft` may have asked it for another size.
     still = image.format in PILLOW_FORMATS and image.format != "JPEG" and not getattr(image, "is_animated", False)
     if not still and image.format != "TIFF":
         return None

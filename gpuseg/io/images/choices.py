@@ -1,4 +1,4 @@
-"""What a user can say about how a file is read."""
+"""The options by which a user overrides or narrows what a file says."""
 
 from typing import NamedTuple
 

@@ -21,7 +21,8 @@ def added_channels(layout: FileLayout) -> int:
 def shown(values: np.ndarray, layout: FileLayout) -> np.ndarray:
     """Resolve the colour samples of (..., C) values. Samples past them, such as alpha, stay at the end."""
     count = values.shape[-1] if layout.alpha is None and not is_rgb(layout) else _STORED_SAMPLES[layout.colour]
-    stored, extra = values[..., :count], values[..., count:]
+    stored = values[..., :count]
+    extra = values[..., count:]
     if layout.colour == "palette":
         assert layout.palette is not None
         colours = layout.palette().take(stored[..., 0], axis=0, mode="clip")

@@ -1,4 +1,4 @@
-"""The libraries that only `gpuseg[bio]` installs."""
+"""Import a library that only `gpuseg[bio]` installs, or say how to get it."""
 
 from importlib import import_module
 from typing import Any

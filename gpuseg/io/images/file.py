@@ -17,7 +17,8 @@ from gpuseg.io.images.frame import Frame
 from gpuseg.io.images.layout import FileLayout, StoredSamples, Window
 from gpuseg.io.images.source import ImageSource, Opener
 
-_PROBES, _PROBED_PIXELS = 8, 1 << 22  # a larger picture's alpha is judged by so many of its chunks' rows
+_PROBES = 8
+_PROBED_PIXELS = 1 << 22  # a larger picture's alpha is judged by so many of its chunks' rows
 
 
 class ImageFile:
@@ -50,35 +51,37 @@ class ImageFile:
         self._opener = opener
         self._nodata = layout.nodata if choices.nodata is None else nodata.parse(choices.nodata)
         self.axes = "".join(dict.fromkeys(self._roles.replace("-", "")))
-        self.times, depth, height, width, stored = (axes.length(layout.shape, self._roles, role) for role in axes.ORDER)
+        lengths = {role: axes.length(layout.shape, self._roles, role) for role in axes.ORDER}
+        self.times = lengths["T"]
         if not prod(layout.shape):
             raise InputError("the picture has no pixels")
-        spatial = "Z" * (depth > 1) + ("XY" if axes.is_sideways(layout.orientation) else "YX")
-        self.shape = tuple({"Z": depth, "Y": height, "X": width}[role] for role in spatial)
+        spatial = "Z" * (lengths["Z"] > 1) + ("XY" if axes.is_sideways(layout.orientation) else "YX")
+        self.shape = tuple(lengths[role] for role in spatial)
         self.geometry = _upright_geometry(layout, self._roles, spatial)
 
-        self._lead = self._roles.index(spatial[0])
-        self.chunk_height = min((layout.chunks or layout.shape)[self._lead], self.shape[0])
+        self._slab_axis = self._roles.index(spatial[0])
+        self.chunk_height = min((layout.chunks or layout.shape)[self._slab_axis], self.shape[0])
         self.in_parts = self.chunk_height < self.shape[0]
-        limits.check_size(
-            self.chunk_height * prod(self.shape[1:]), len(choices.channels) if choices.channels else stored
-        )
+        channels_in_use = len(choices.channels) if choices.channels else lengths["C"]
+        limits.check_size(self.chunk_height * prod(self.shape[1:]), channels_in_use)
         limits.check_size_in_slabs(prod(self.shape))
-        self._choose_channels(stored, choices.channels)
+        self._choose_channels(lengths["C"], choices.channels)
         self.rgb = colours.is_rgb(layout) and sorted(self.channels) == [0, 1, 2]
         self._alpha_verdicts: dict[int, bool] = {}
 
     def _choose_channels(self, stored: int, chosen: tuple[int, ...] | None) -> None:
         layout = self._layout
         added = colours.added_channels(layout)
-        count, alpha = stored + added, None if layout.alpha is None else layout.alpha + added
+        count = stored + added
+        alpha = None if layout.alpha is None else layout.alpha + added
         if chosen and max(chosen) >= count:
             raise InputError(f"--channels asks for channel {max(chosen)}, but the picture has 0 to {count - 1}")
         self._chosen = chosen is not None
         self.channels = list(chosen or (channel for channel in range(count) if channel != alpha))
         self._alpha = None if alpha in self.channels else alpha
         # Channels that stand alone need not be decoded unless they are used.
-        self._channel_axis, self._picked = None, self.channels
+        self._channel_axis = None
+        self._picked = self.channels
         if self._roles.count("C") == 1 and not colours.is_rgb(layout) and alpha is None:
             self._channel_axis = self._roles.index("C")
             self._picked = [channel - min(self.channels) for channel in self.channels]
@@ -135,9 +138,9 @@ class ImageFile:
             window[self._roles.index("T")] = slice(time, time + 1)
         if self._channel_axis is not None:
             window[self._channel_axis] = slice(min(self.channels), max(self.channels) + 1)
-        if axes.is_mirrored(self._layout.orientation, self._roles[self._lead]):
+        if axes.is_mirrored(self._layout.orientation, self._roles[self._slab_axis]):
             start, stop = self.shape[0] - stop, self.shape[0] - start
-        window[self._lead] = slice(start, stop)
+        window[self._slab_axis] = slice(start, stop)
         return tuple(window)
 
     def _holds_data(self, stored: np.ndarray, valid: np.ndarray | None) -> np.ndarray | None:
@@ -152,12 +155,12 @@ class ImageFile:
         return nodata.holds_data(valid, self._picked, 3 * is_8_bit_rgb)
 
     def _opaque(self, alpha: np.ndarray, time: int, is_whole: bool) -> np.ndarray | None:
-        if not self._layout.alpha_may_be_band:
+        if not self._layout.alpha_may_be_channel:
             return alpha != 0
         if self._chosen:
             at_hand = is_whole and self._probes() == [(0, self.shape[0])]
-            is_band = not colours.is_on_or_off(alpha, self._layout) if at_hand else self._alpha_is_band(time)
-            return None if is_band else alpha != 0
+            is_channel = not colours.is_on_or_off(alpha, self._layout) if at_hand else self._alpha_is_channel(time)
+            return None if is_channel else alpha != 0
         if not colours.is_on_or_off(alpha, self._layout):
             others = ",".join(map(str, self.channels))
             raise InputError(
@@ -175,7 +178,7 @@ class ImageFile:
         starts = {self.shape[0] * (2 * probe + 1) // (2 * _PROBES) // height * height for probe in range(_PROBES)}
         return [(start, min(start + height, self.shape[0])) for start in sorted(starts)]
 
-    def _alpha_is_band(self, time: int) -> bool:
+    def _alpha_is_channel(self, time: int) -> bool:
         if time not in self._alpha_verdicts:
             alphas = (self._samples(time, *rows).values[..., self._layout.alpha] for rows in self._probes())
             self._alpha_verdicts[time] = not all(colours.is_on_or_off(alpha, self._layout) for alpha in alphas)

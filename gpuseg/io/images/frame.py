@@ -1,4 +1,4 @@
-"""What a reader returns."""
+"""Decoded pixels and their mask, as every reader returns them."""
 
 from dataclasses import dataclass, replace
 

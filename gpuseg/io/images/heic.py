@@ -12,12 +12,12 @@ def describe(file: IO[bytes]) -> FileLayout:
     import pillow_heif
 
     image = pillow_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)
-    bands = image.mode.partition(";")[0]
+    channels = image.mode.partition(";")[0]
     return FileLayout(
-        (*image.size[::-1], len(bands)),
+        (*image.size[::-1], len(channels)),
         "YXS",
         np.dtype(np.uint16 if ";" in image.mode else np.uint8),
         at_once(lambda: StoredSamples(np.atleast_3d(np.asarray(image)))),
-        colour="rgb" if bands.startswith("RGB") else "grey",
-        alpha=len(bands) - 1 if image.has_alpha else None,
+        colour="rgb" if channels.startswith("RGB") else "grey",
+        alpha=len(channels) - 1 if image.has_alpha else None,
     )

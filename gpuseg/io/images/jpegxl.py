@@ -22,10 +22,12 @@ def describe(file: IO[bytes]) -> FileLayout:
         raise InputError("the file is an animation, not a still picture")
     values = jpegxl_decode(data)
     if values.ndim == 3 and values.shape[1:] == header.upright_shape != values.shape[:2]:
-        axes, count = "CYX", 1  # grey, and channels that are neither colour nor alpha
+        axes = "CYX"
+        count = 1  # grey, and channels that are neither colour nor alpha
     else:
         values = np.atleast_3d(values)
-        axes, count = "YXS", values.shape[-1]
+        axes = "YXS"
+        count = values.shape[-1]
     return FileLayout(
         values.shape,
         axes,
@@ -39,7 +41,8 @@ def describe(file: IO[bytes]) -> FileLayout:
 def _start_of_codestream(data: bytes) -> bytes:
     at = 0
     while not data.startswith(_CODESTREAM, at):
-        length, kind = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8]
+        length = int.from_bytes(data[at : at + 4])
+        kind = data[at + 4 : at + 8]
         body = at + (16 if length == 1 else 8)
         if length == 1:
             length = int.from_bytes(data[at + 8 : body])
@@ -75,7 +78,8 @@ class _Header:
         def side() -> int:
             return 8 * (1 + self._take(5)) if in_eights else 1 + self._take((9, 13, 18, 30)[self._take(2)])
 
-        height, aspect = side(), _ASPECTS[self._take(3)]
+        height = side()
+        aspect = _ASPECTS[self._take(3)]
         return height, side() if aspect is None else height * aspect[0] // aspect[1]
 
     def _skip_preview(self) -> None:

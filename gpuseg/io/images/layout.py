@@ -43,7 +43,7 @@ class FileLayout:
 
     `axes` has one letter for each entry of `shape`: T, Z, Y and X, C for channels, S for the samples of one pixel,
     Q for an axis that the file does not label, and any other for one that gpuseg has no use for.
-    The fields from `colour` to `alpha_may_be_band` describe the S axis.
+    The fields from `colour` to `alpha_may_be_channel` describe the S axis.
     """
 
     shape: tuple[int, ...]
@@ -55,7 +55,7 @@ class FileLayout:
     bits: int = 8
     palette: Callable[[], np.ndarray] | None = None  # gives (entries, 3); Pillow decodes the pixels to find it
     alpha: int | None = None  # which sample is tagged as alpha
-    alpha_may_be_band: bool = False
+    alpha_may_be_channel: bool = False
     nodata: Decimal | None = None  # for a reader that leaves `StoredSamples.valid` to others
     orientation: int = 1  # as in EXIF
     steps: Mapping[str, Step] = field(default_factory=dict)  # by the axis's letter

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuseg.data.geometry import Geometry
 from gpuseg.errors import InputError
-from gpuseg.io.damage import BEST_DEFLATE_RATIO, check_claim
+from gpuseg.io.damage import BEST_DEFLATE_RATIO, check_declared_size
 from gpuseg.io.images import formats, units
 from gpuseg.io.images.calibration import calibrated
 from gpuseg.io.images.extras import bio
@@ -42,12 +42,13 @@ def opened(path: Path, gzipped: bool) -> Iterator[FileLayout]:
             indexed = bio("indexed_gzip", "NIfTI").IndexedGzipFile(fileobj=file, spacing=1 << 23, buffer_size=1 << 16)
             file = stack.enter_context(indexed)
         header = parse_header(file.read(formats.SIGNATURE_LENGTH))
-        shape, dtype = header.get_data_shape(), header.get_data_dtype()
+        shape = header.get_data_shape()
+        dtype = header.get_data_dtype()
         if len(shape) < 2 or min(shape) < 0:
             raise InputError(f"this is not a picture: its shape is {shape}")
         offset = max(header.get_data_offset(), header.single_vox_offset)
         end = offset + prod(shape) * dtype.itemsize
-        check_claim(end, stored_bytes, BEST_DEFLATE_RATIO if gzipped else 1)
+        check_declared_size(end, stored_bytes, BEST_DEFLATE_RATIO if gzipped else 1)
         if not gzipped and end > stored_bytes:
             raise InputError("the file is cut off: its pixels run past its end")
         yield _describe(file, header, offset)
@@ -56,7 +57,8 @@ def opened(path: Path, gzipped: bool) -> Iterator[FileLayout]:
 def _describe(file: Any, header: Any, offset: int) -> FileLayout:
     from nibabel.fileslice import fileslice
 
-    shape, dtype = header.get_data_shape(), header.get_data_dtype()
+    shape = header.get_data_shape()
+    dtype = header.get_data_dtype()
     samples = len(dtype.names or "S")  # a colour is a record of bytes
     sample_type = np.dtype(np.uint8) if dtype.names else dtype.newbyteorder("=")
 

@@ -62,10 +62,12 @@ def _picture(group: Any) -> FileLayout:
     listed = [{"name": axis} if isinstance(axis, str) else axis for axis in scales.get("axes", "tczyx"[-array.ndim :])]
     if len(listed) != array.ndim:
         raise InputError(f"its metadata names {len(listed)} axes, but its shape is {array.shape}")
-    scale, translation = np.ones(array.ndim), np.zeros(array.ndim)
+    scale = np.ones(array.ndim)
+    translation = np.zeros(array.ndim)
     for change in (*dataset.get("coordinateTransformations", ()), *scales.get("coordinateTransformations", ())):
         factor = change.get("scale", 1)
-        scale, translation = scale * factor, translation * factor + change.get("translation", 0)
+        scale = scale * factor
+        translation = translation * factor + change.get("translation", 0)
     letters = "".join(map(_letter, listed))
     placed = {
         letter: {"unit": axis.get("unit"), "scale": size, "translation": start}

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from gpuseg.errors import InputError
 from gpuseg.io.damage import decoding
-from gpuseg.io.images import axes, formats, heic, jpegxl, nifti, ome_zarr, ordinary, tiff
+from gpuseg.io.images import axes, formats, heic, jpegxl, nifti, ome_zarr, pillow_formats, tiff
 from gpuseg.io.images.choices import Choices
 from gpuseg.io.images.geo import sidecars
-from gpuseg.io.images.geo.reach import reach
+from gpuseg.io.images.geo.linked_files import linked_files
 from gpuseg.io.images.layout import FileLayout
 
 _ONLY_GDAL_READS = ("VRT", "HFA", "AAIGrid")
@@ -40,7 +40,7 @@ def _describe(path: Path, choices: Choices, stack: ExitStack) -> FileLayout:
         if gzipped or formats.is_nifti(start):
             return stack.enter_context(nifti.opened(path, gzipped))
         if formats.gdal_driver(path, start) not in _ONLY_GDAL_READS:
-            reader = heic if formats.is_heic(start) else jpegxl if formats.is_jpeg_xl(start) else ordinary
+            reader = heic if formats.is_heic(start) else jpegxl if formats.is_jpeg_xl(start) else pillow_formats
             plain = reader.describe(stack.enter_context(path.open("rb")))
     return stack.enter_context(with_gdal(plain, path, start))
 
@@ -70,7 +70,7 @@ def dependencies(path: Path) -> list[Path]:
     with decoding():
         driver = formats.gdal_driver(path, start)
         if driver == "VRT" or (driver and others):
-            others = list(reach(path))[:-1]
+            others = list(linked_files(path))[:-1]
         if driver == "GTiff":
             others += tiff.companions(path)
     return [path, *dict.fromkeys(others)]

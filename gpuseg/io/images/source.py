@@ -41,7 +41,8 @@ class _Readers:
     def __init__(self, opener: Opener) -> None:
         self._opener = opener
         self._idle: list[Readable] = []
-        self._lock, self._open = threading.Lock(), ExitStack()
+        self._lock = threading.Lock()
+        self._open = ExitStack()
         self._process = os.getpid()
         weakref.finalize(self, self._open.close)
 
@@ -53,7 +54,8 @@ class _Readers:
             raise InputError("the file changed while it was being read")
         with self._lock:
             if self._process != os.getpid():  # a forked child would share its parent's positions in the files
-                self._process, self._idle = os.getpid(), []
+                self._process = os.getpid()
+                self._idle = []
             reader = self._idle.pop() if self._idle else self._open.enter_context(self._opener.open())
         try:
             return reader.read(time, start, stop)
@@ -99,8 +101,13 @@ class ImageSource:
         rgb: bool,
         chunk_height: int,
     ) -> None:
-        self._readers, self._time = _Readers(opener), time
-        self.shape, self.channels, self.dtype, self.rgb, self.chunk_height = shape, channels, dtype, rgb, chunk_height
+        self._readers = _Readers(opener)
+        self._time = time
+        self.shape = shape
+        self.channels = channels
+        self.dtype = dtype
+        self.rgb = rgb
+        self.chunk_height = chunk_height
 
     def read(self, start: int, stop: int) -> Frame:
         """Rows `start` to `stop`, which may lie past the end. The mask is None if it hides nothing in these rows."""

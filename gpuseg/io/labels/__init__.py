@@ -37,12 +37,16 @@ class LabelsWriter:
     """Takes labels slab by slab: whole rows of a picture or whole slices of a volume, in order, time after time."""
 
     def __init__(self, stack: LabelStack, sink: Sink) -> None:
-        self._shape, self._dtype = stack.shape, stack.dtype
-        self._sink, self._total, self._done = sink, stack.times * stack.shape[0], 0
+        self._shape = stack.shape
+        self._dtype = stack.dtype
+        self._sink = sink
+        self._total = stack.times * stack.shape[0]
+        self._done = 0
 
     def write(self, slab: np.ndarray) -> None:
         """The caller may reuse `slab` afterwards."""
-        shape, start = self._shape, self._done % self._shape[0]
+        shape = self._shape
+        start = self._done % self._shape[0]
         if slab.shape[1:] != shape[1:] or start + len(slab) > shape[0] or self._done >= self._total:
             raise ValueError(f"a slab of shape {slab.shape} does not fit at row {start} of labels of shape {shape}")
         self._sink(np.asarray(slab, self._dtype), start)
@@ -66,7 +70,7 @@ def labels_writer(
     """Give a writer for `times` label pictures or volumes of `shape`. They appear at `path` whole, or not at all.
 
     The file has the axes TZYX, less T and Z where there is only one step. `geometry` decides its format and its
-    position. Maps other than labels may have another `dtype`. A large TIFF gets tiles and overviews, and `pyramid`
+    position. Pictures other than labels may have another `dtype`. A large TIFF gets tiles and overviews, and `pyramid`
     asks for them in one that would be small enough to do without.
     """
     stack = LabelStack(times, tuple(shape), np.dtype(dtype), geometry or Geometry(), pyramid)

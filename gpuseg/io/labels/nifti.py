@@ -36,7 +36,8 @@ def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
 def _header(stack: LabelStack) -> bytes:
     assert stack.geometry.nifti is not None
     header = parse_header(stack.geometry.nifti).as_byteswapped("=")
-    stored, sizes = header.get_data_shape(), header["pixdim"].copy()
+    stored = header.get_data_shape()
+    sizes = header["pixdim"].copy()
     shape = (*stack.shape[::-1], 1)[: max(min(len(stored), 3), len(stack.shape))]
     if len(stack.shape) == 2 and stored[2:] == (stack.times,):  # slices that --axes calls time points
         shape = stored
@@ -47,7 +48,9 @@ def _header(stack: LabelStack) -> bytes:
     header.set_slope_inter(1, 0)
     header.set_intent("label" if stack.are_labels else "none")
     header.set_data_offset(header.single_vox_offset)
-    header["pixdim"], header["descrip"], header["aux_file"] = sizes, SOFTWARE, ""
+    header["pixdim"] = sizes
+    header["descrip"] = SOFTWARE
+    header["aux_file"] = ""
     header["cal_min"] = header["cal_max"] = 0
     return header.binaryblock.ljust(header.single_vox_offset, b"\0")
 
@@ -56,16 +59,18 @@ class _Gzip:
     """One gzip stream, compressed on all cores: blocks that each end on a whole byte can simply follow each other."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._checksum, self._length = file, 0, 0
+        self._file = file
+        self._checksum = 0
+        self._length = 0
         self._waiting = bytearray()
         file.write(_GZIP_HEADER)
 
     def write(self, data: np.ndarray) -> None:
         """Blocks start at fixed places, so the file's bytes depend neither on the slabs nor on the cores."""
         while len(data):
-            room = _BYTES_AT_ONCE - len(self._waiting)
-            self._waiting += data[:room].data
-            data = data[room:]
+            space = _BYTES_AT_ONCE - len(self._waiting)
+            self._waiting += data[:space].data
+            data = data[space:]
             if len(self._waiting) == _BYTES_AT_ONCE:
                 self._flush()
 
@@ -76,7 +81,8 @@ class _Gzip:
     def _flush(self) -> None:
         from imagecodecs import zlibng_crc32
 
-        data, size = memoryview(self._waiting), 1 << 18
+        data = memoryview(self._waiting)
+        size = 1 << 18
         blocks = [data[at : at + size] for at in range(0, len(data), size)]
         shares = threads.split(
             lambda first, last: b"".join(_deflate(block, zlib.Z_SYNC_FLUSH) for block in blocks[first:last]),
@@ -84,7 +90,8 @@ class _Gzip:
             len(data) // 4,
         )
         self._file.writelines(shares)
-        self._checksum, self._length = zlibng_crc32(self._waiting, self._checksum), self._length + len(data)
+        self._checksum = zlibng_crc32(self._waiting, self._checksum)
+        self._length = self._length + len(data)
         self._waiting = bytearray()
 
 

@@ -36,7 +36,9 @@ def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
     import zarr
 
     assert stack.geometry.ome_zarr is not None
-    version, chunk, reductions = stack.geometry.ome_zarr["zarr_format"], _chunk(stack.shape), factors(stack.shape, TILE)
+    version = stack.geometry.ome_zarr["zarr_format"]
+    chunk = _chunk(stack.shape)
+    reductions = factors(stack.shape, TILE)
     path.mkdir()  # zarr would make a missing parent too
     store = zarr.storage.LocalStore(path)
     group = zarr.create_group(store, zarr_format=version, attributes=_attributes(stack, version, reductions))
@@ -64,7 +66,9 @@ class _Chunks:
     """Fills one array in order."""
 
     def __init__(self, array: Any, has_time: bool) -> None:
-        self._array, self._has_time, self._time = array, has_time, -1
+        self._array = array
+        self._has_time = has_time
+        self._time = -1
 
     def add(self, slab: np.ndarray, start: int) -> None:
         """Chunk by chunk: after an error in a larger write, zarr would go on filling a folder that is being removed."""

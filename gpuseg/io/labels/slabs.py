@@ -44,15 +44,17 @@ class Overview:
     """
 
     def __init__(self, shape: tuple[int, ...], factor: int, height: int, sink: Sink) -> None:
-        self._factor, self._height, self._sink = factor, height, sink
-        self._lead_factor = factor if len(shape) == 2 else 1
-        self._length = -(-shape[0] // self._lead_factor)
+        self._factor = factor
+        self._height = height
+        self._sink = sink
+        self._first_axis_factor = factor if len(shape) == 2 else 1
+        self._length = -(-shape[0] // self._first_axis_factor)
         self._held: np.ndarray | None = None
 
     def add(self, slab: np.ndarray, start: int) -> None:
         rows = slab[-start % self._factor :] if slab.ndim == 2 else slab
         rows = rows[..., :: self._factor, :: self._factor]
-        at = -(-start // self._lead_factor)
+        at = -(-start // self._first_axis_factor)
         while len(rows):
             waiting = at % self._height
             whole = len(rows) if at + len(rows) == self._length else len(rows) - len(rows) % self._height
@@ -66,4 +68,5 @@ class Overview:
                 self._held[waiting : waiting + taken] = rows[:taken]
                 if waiting + taken == self._height or at + taken == self._length:
                     self._sink(self._held[: waiting + taken], at - waiting)
-            rows, at = rows[taken:], at + taken
+            rows = rows[taken:]
+            at = at + taken

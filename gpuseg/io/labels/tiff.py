@@ -18,7 +18,7 @@ from gpuseg.runtime import threads
 SUFFIX = ".tif"
 TILE = 256
 LARGEST_STRIPED = 1 << 26  # pixels in a plane. ImageJ reads no tiles, and a phone's photograph has fewer than this.
-LARGEST_STRIPED_MAP = 1 << 22
+LARGEST_STRIPED_GEOTIFF = 1 << 22
 
 _STRIP_PIXELS = 1 << 18
 _PIXELS_AT_ONCE = 1 << 24
@@ -36,7 +36,7 @@ def held_bytes(shape: tuple[int, ...]) -> int:
 def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
     """A TIFF holds one size after another, so each is compressed into a nameless file, to be joined at the end."""
     plane = stack.shape[-2:]
-    largest = LARGEST_STRIPED_MAP if stack.geometry.is_georeferenced else LARGEST_STRIPED
+    largest = LARGEST_STRIPED_GEOTIFF if stack.geometry.is_georeferenced else LARGEST_STRIPED
     tiled = prod(plane) > largest or (stack.wants_pyramid and max(plane) > TILE)
     segment = (TILE, TILE) if tiled else (_strip_rows(plane), plane[1])
     with ExitStack() as files:
@@ -59,8 +59,8 @@ def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
 
 def _join(path: Path, stack: LabelStack, spools: dict[int, "_Spool"], cutting: dict[str, Any]) -> None:
     # GDAL's overviews follow their picture. OME's hang from each page, where QuPath looks for them.
-    is_flat_map = stack.geometry.is_georeferenced and len(stack.axes) == 2
-    is_ome = not is_flat_map and (stack.geometry.ome is not None or len(spools) > 1)
+    is_flat_geotiff = stack.geometry.is_georeferenced and len(stack.axes) == 2
+    is_ome = not is_flat_geotiff and (stack.geometry.ome is not None or len(spools) > 1)
     bigtiff = stack.dtype.itemsize * sum(prod(stack.reduced_shape(factor)) for factor in spools) > _CLASSIC_BYTES
     bigtiff = bigtiff or sum(sum(spool.lengths) for spool in spools.values()) > _CLASSIC_BYTES
     with tifffile.TiffWriter(path, bigtiff=bigtiff, ome=is_ome) as tiff:
@@ -76,7 +76,9 @@ class _Spool:
     """The compressed strips or tiles of one size."""
 
     def __init__(self, file: IO[bytes], segment: tuple[int, int], tiled: bool) -> None:
-        self._file, self._segment, self._tiled = file, segment, tiled
+        self._file = file
+        self._segment = segment
+        self._tiled = tiled
         self.lengths: list[int] = []
 
     def add(self, rows: np.ndarray, _start: int) -> None:

@@ -15,7 +15,8 @@ from gpuseg.io.labels.slabs import LabelStack
 
 def of_picture(stack: LabelStack, is_ome: bool) -> dict[str, Any]:
     """Keywords for `TiffWriter.write`."""
-    geometry, axes = stack.geometry, stack.axes
+    geometry = stack.geometry
+    axes = stack.axes
     tags: dict[str, Any] = {"metadata": None}
     if geometry.resolution:
         tags |= {"resolution": geometry.resolution, "resolutionunit": geometry.resolution_unit}

@@ -199,7 +199,7 @@ def test_a_long_loop_of_pages_is_refused(path):
         read_image(path)
 
 
-def ome_claim(path, depth=1, count=1, more=""):
+def ome_declaring(path, depth=1, count=1, more=""):
     sizes = f'SizeX="7" SizeY="6" SizeC="1" SizeT="1" SizeZ="{depth}"'
     pixels = f'<Pixels DimensionOrder="XYCZT" Type="uint8" {sizes}><TiffData IFD="0" PlaneCount="{count}"/></Pixels>'
     tifffile.imwrite(path, noise(6, 7), metadata=None, description=OME.format("a", f"<Image>{pixels}</Image>{more}"))
@@ -214,10 +214,10 @@ def enlarged(path, **options):
 
 MODULO = '<StructuredAnnotations><A ID="a" Namespace="modulo"><V><M>'
 MODULO += '<ModuloAlongZ Type="other" Start="0" End="4e8"/></M></V></A></StructuredAnnotations>'
-CLAIMS = {
-    "ome depth": lambda path: ome_claim(path, depth=400_000_000),
-    "ome plane count": lambda path: ome_claim(path, count=400_000_000),
-    "ome modulo": lambda path: ome_claim(path, more=MODULO),
+HUGE_HEADERS = {
+    "ome depth": lambda path: ome_declaring(path, depth=400_000_000),
+    "ome plane count": lambda path: ome_declaring(path, count=400_000_000),
+    "ome modulo": lambda path: ome_declaring(path, more=MODULO),
     "imagej": lambda path: tifffile.imwrite(
         path, noise(6, 7), metadata=None, description="ImageJ=1\nimages=9000000\nslices=9000000\n"
     ),
@@ -231,13 +231,13 @@ CLAIMS = {
     "strip": enlarged,
     "compressed strip": lambda path: enlarged(path, compression="zlib"),
     "tiles": lambda path: enlarged(path, compression="zlib", tile=(16, 16)),
-    "map": lambda path: enlarged(path, compression="lzw", extratags=[(33550, "d", 3, (1, 1, 0))]),
+    "geotiff": lambda path: enlarged(path, compression="lzw", extratags=[(33550, "d", 3, (1, 1, 0))]),
 }
 
 
-@pytest.mark.parametrize("claim", CLAIMS)
-def test_a_tiny_file_with_a_huge_header_is_refused_in_little_memory(path, claim):
-    CLAIMS[claim](path)
+@pytest.mark.parametrize("kind", HUGE_HEADERS)
+def test_a_tiny_file_with_a_huge_header_is_refused_in_little_memory(path, kind):
+    HUGE_HEADERS[kind](path)
     tracemalloc.start()
     try:
         with pytest.raises(InputError):

@@ -14,12 +14,12 @@ from rasterio.io import DatasetReader
 from rasterio.session import DummySession
 
 from gpuseg.errors import InputError
-from gpuseg.io.images.geo.reach import reach
+from gpuseg.io.images.geo.linked_files import linked_files
 
 CACHE_BYTES = 64 << 20  # GDAL's own default is a twentieth of the machine's memory
 
 _OPTIONS = {
-    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",  # a second fence, behind `reach`
+    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",  # a second fence, behind `linked_files`
     "GDAL_VRT_ENABLE_PYTHON": "NO",
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # so that it finds sidecars by the names that `sidecars` knows
     "GDAL_PAM_ENABLED": "YES",
@@ -34,7 +34,9 @@ class _SmallCache:
     """The cache is the whole process's, so it shrinks when the first thread enters and grows when the last leaves."""
 
     def __init__(self) -> None:
-        self._lock, self._users, self._before = threading.Lock(), 0, 0
+        self._lock = threading.Lock()
+        self._users = 0
+        self._before = 0
 
     def __enter__(self) -> None:
         with self._lock:
@@ -67,10 +69,10 @@ def open_raster(name: Path | str, driver: str, **options: Any) -> DatasetReader:
     return DatasetReader(name, driver=driver, sharing=False, **options)
 
 
-def check_reach(path: Path) -> int:
+def check_linked_files(path: Path) -> int:
     """Refuse a raster unless all that it leads GDAL to are sound local rasters. Return their tallest block's height."""
     tallest = 1
-    for file, driver in reach(path).items():
+    for file, driver in linked_files(path).items():
         if driver is None:
             continue
         prefix = "" if file == path else f"{file}: "

@@ -40,9 +40,11 @@ def opened(source: Path | bytes, driver: str | None, plain: FileLayout | None = 
     with ExitStack() as stack:
         with gdal.environment():
             if isinstance(source, bytes):
-                tallest, name = 1, stack.enter_context(closing(MemoryFile(source))).name
+                tallest = 1
+                name = stack.enter_context(closing(MemoryFile(source))).name
             else:
-                tallest, name = gdal.check_reach(source.absolute()), source.absolute()
+                tallest = gdal.check_linked_files(source.absolute())
+                name = source.absolute()
             if directory and directory.number and not directory.stand_in:
                 name = f"GTIFF_DIR:{directory.number + 1}:{name}"
             options = {"num_threads": threads.available(1 << 30)} if driver == "GTiff" else {}
@@ -68,7 +70,7 @@ def _combined(dataset: DatasetReader, vrt_rows: int, plain: FileLayout | None, p
     )
     if plain.colour in ("grey", "inverted") and own.colour == "palette":  # GDAL makes up a palette for these
         own = replace(own, colour=plain.colour, bits=plain.bits)
-    return _placed(replace(own, alpha_may_be_band=plain.alpha_may_be_band), dataset, path)
+    return _placed(replace(own, alpha_may_be_channel=plain.alpha_may_be_channel), dataset, path)
 
 
 def _describe(dataset: DatasetReader, vrt_rows: int) -> FileLayout:
@@ -77,7 +79,8 @@ def _describe(dataset: DatasetReader, vrt_rows: int) -> FileLayout:
     dtype = np.result_type(*(name.replace("complex_int16", "complex64") for name in dataset.dtypes))
     # Only a TIFF is asked about this. A damaged JPEG 2000 can keep GDAL looking for the answer for ever.
     letters = "SYX" if dataset.driver == "GTiff" and dataset.interleaving == Interleaving.band else "YXS"
-    meanings, flags = dataset.colorinterp, dataset.mask_flag_enums
+    meanings = dataset.colorinterp
+    flags = dataset.mask_flag_enums
     has_valid = any(MaskFlags.all_valid not in own and MaskFlags.per_dataset not in own for own in flags)
     if dtype.kind in "iu" and (dataset.nodata or 0) % 1:
         has_valid = False  # no integer holds it, and GDAL would round it
@@ -90,9 +93,13 @@ def _describe(dataset: DatasetReader, vrt_rows: int) -> FileLayout:
     def read(window: Window) -> StoredSamples:
         bands, down, across = (window[letters.index(letter)] for letter in "SYX")
         indexes = list(range(bands.start + 1, bands.stop + 1))
-        start, stop, step = down.start, down.stop, down.stop - down.start
+        start = down.start
+        stop = down.stop
+        step = down.stop - down.start
         if dataset.driver == "VRT":
-            start, stop, step = start - start % rows, min(stop + -stop % rows, dataset.height), rows
+            start = start - start % rows
+            stop = min(stop + -stop % rows, dataset.height)
+            step = rows
         elif has_valid:  # the masks are made from the same blocks, which must still be in the cache
             step = rows * max(gdal.CACHE_BYTES // 4 // (rows * dataset.width * dataset.count * dtype.itemsize), 1)
         shape = (len(indexes), stop - start, dataset.width)
@@ -161,14 +168,15 @@ def _with_masks(layout: FileLayout, dataset: DatasetReader) -> FileLayout:
 
 
 def _placed(layout: FileLayout, dataset: DatasetReader | None, path: Path | None) -> FileLayout:
-    """The layout with its position, if it has one. A map is never turned, and its alpha is often infrared."""
+    """The layout with its position, if it has one. It is then never rotated, and its alpha is often infrared."""
     transform = None if dataset is None or dataset.transform.is_identity else dataset.transform
     points, crs = ([], None) if dataset is None else dataset.gcps
     worlds = sidecars.world_files(path) if path else []
     if worlds and not points and (dataset is None or transform is None or str(worlds[0]) in dataset.files):
         transform = _world(worlds[0])
     if transform is not None or not points:
-        points, crs = [], None if dataset is None else dataset.crs
+        points = []
+        crs = None if dataset is None else dataset.crs
     geometry = replace(
         layout.geometry,
         transform=None if transform is None else tuple(transform)[:6],
@@ -183,8 +191,8 @@ def _placed(layout: FileLayout, dataset: DatasetReader | None, path: Path | None
         unit = crs.units_factor[0] if crs else None
         down, across = hypot(transform.b, transform.e), hypot(transform.a, transform.d)
         steps = units.known(Y=units.step(down, unit), X=units.step(across, unit))
-    may_be_band = dataset is not None and dataset.driver in ("GTiff", "JP2OpenJPEG", "VRT", "HFA")
-    return replace(layout, geometry=geometry, steps=steps, orientation=1, alpha_may_be_band=may_be_band)
+    may_be_channel = dataset is not None and dataset.driver in ("GTiff", "JP2OpenJPEG", "VRT", "HFA")
+    return replace(layout, geometry=geometry, steps=steps, orientation=1, alpha_may_be_channel=may_be_channel)
 
 
 def _world(path: Path) -> Affine:

@@ -67,7 +67,8 @@ def is_local_name(name: str) -> bool:
 
 
 def _check(element: ElementTree.Element) -> None:
-    tag, attributes = _plain(element.tag), _attributes(element)
+    tag = _plain(element.tag)
+    attributes = _attributes(element)
     for name in (tag, *(name for name in attributes if name != "subclass")):
         if _MAY_NAME.search(name):
             raise _refusal(f"the setting {name}")

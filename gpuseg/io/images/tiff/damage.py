@@ -13,12 +13,12 @@ import tifffile
 from tifffile import COMPRESSION, TiffFile, TiffFrame, TiffPage
 
 from gpuseg.errors import InputError
-from gpuseg.io.damage import check_claim
+from gpuseg.io.damage import check_declared_size
 
 _LOSS = re.compile(
     r"invalid (page |value )?offset|circular|corrupted (tag list|file)|failed to read [0-9]+ bytes|segments, got"
 )
-# Above what each scheme can reach, with room for subsampled colours and a short last strip.
+# Above what each scheme can reach, allowing for subsampled colours and a short last strip.
 _BEST_RATIOS: dict[int, int] = {
     COMPRESSION.NONE: 8,
     COMPRESSION.PACKBITS: 256,
@@ -63,8 +63,10 @@ def refusing_losses() -> Iterator[None]:
 
 def check_chain(tiff: TiffFile) -> None:
     """The list of pages must end within the file. tifffile would follow a long loop in it until memory ran out."""
-    file, sizes = tiff.filehandle, tiff.tiff
-    offset, seen = tiff.pages.first.offset, set()
+    file = tiff.filehandle
+    sizes = tiff.tiff
+    offset = tiff.pages.first.offset
+    seen = set()
     while offset:
         if offset in seen:
             raise InputError("the file is damaged: its list of pages is a loop")
@@ -92,8 +94,8 @@ def check_pages(pages: Iterable[TiffPage | TiffFrame | None]) -> None:
         lengths = np.array(page.databytecounts, np.float64)
         check_end(page.parent, (lengths + page.dataoffsets).max())
         bits = model.bitspersample if isinstance(model.bitspersample, int) else 1
-        claimed = int(np.count_nonzero(lengths)) * prod(model.chunks) * bits // 8  # a sparse file leaves tiles out
-        check_claim(claimed, int(lengths.sum()), _BEST_RATIOS.get(model.compression, _BEST_RATIO_OF_ANY))
+        declared = int(np.count_nonzero(lengths)) * prod(model.chunks) * bits // 8  # a sparse file leaves tiles out
+        check_declared_size(declared, int(lengths.sum()), _BEST_RATIOS.get(model.compression, _BEST_RATIO_OF_ANY))
 
 
 def check_end(tiff: TiffFile, end: float) -> None:

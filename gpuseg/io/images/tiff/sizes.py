@@ -37,7 +37,8 @@ def read_geometry(tiff: TiffFile, series: TiffPageSeries) -> Geometry:
 
 def steps(geometry: Geometry) -> dict[str, Step]:
     """From the most telling of the headers that the file has."""
-    ome, imagej = geometry.ome or {}, geometry.imagej or {}
+    ome = geometry.ome or {}
+    imagej = geometry.imagej or {}
     if "PhysicalSizeX" in ome:
         sizes = {axis: (ome.get(f"PhysicalSize{axis}"), ome.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "ZYX"}
         return units.known(**{axis: units.step(*size) for axis, size in sizes.items()})

@@ -47,7 +47,8 @@ class Windows:
     """A reader for a series that has `outer_axes`. Within a page, the axes are plane, depth, row, column and sample."""
 
     def __init__(self, series: TiffPageSeries, outer: int) -> None:
-        self._series, self._model = series, series.keyframe
+        self._series = series
+        self._model = series.keyframe
         self._lock = threading.Lock()
         model = self._model
         own = [axis for axis in range(outer, len(series.shape)) if series.shape[axis] > 1]
@@ -65,7 +66,8 @@ class Windows:
             for number, out in zip(numbers, rows, strict=True):
                 self._copy(number, inner, out)
         else:
-            pages, indices = [find_page(self._series, number) for number in numbers], self._segments(inner)
+            pages = [find_page(self._series, number) for number in numbers]
+            indices = self._segments(inner)
 
             def decode(task: int) -> None:
                 at, segment = divmod(task, len(indices))
@@ -76,13 +78,16 @@ class Windows:
 
     def _copy(self, number: int, inner: Window, out: np.ndarray) -> None:
         """Rows that are stored as they are need no strips."""
-        series, model = self._series, self._model
+        series = self._series
+        model = self._model
         if series.dataoffset is None or series.kind == "mmstack":
             page = find_page(series, number)
             assert page is not None
-            tiff, start = page.parent, page.dataoffsets[0]
+            tiff = page.parent
+            start = page.dataoffsets[0]
         else:  # ImageJ lists only the first page of a large stack
-            tiff, start = model.parent, series.dataoffset + number * model.nbytes
+            tiff = model.parent
+            start = series.dataoffset + number * model.nbytes
         row_bytes = prod(model.shaped[3:]) * out.itemsize
         with _opened(tiff.filehandle) as file:
             for plane, depth in np.ndindex(out.shape[:2]):
@@ -96,22 +101,25 @@ class Windows:
     def _segments(self, inner: Window) -> list[int]:
         model = self._model
         across = -(-model.imagewidth // model.tilewidth) if model.is_tiled else 1
-        _, deep, down = (-(-size // step) for size, step in zip(model.shaped, self._segment, strict=False))
+        _, layers, down = (-(-size // step) for size, step in zip(model.shaped, self._segment, strict=False))
         spans = (
             range(span.start // step, -(-span.stop // step)) for span, step in zip(inner, self._segment, strict=False)
         )
-        return [((plane * deep + z) * down + y) * across + x for plane, z, y, x in product(*spans, range(across))]
+        return [((plane * layers + z) * down + y) * across + x for plane, z, y, x in product(*spans, range(across))]
 
     def _decode(self, page: Page | None, index: int, inner: Window, out: np.ndarray) -> None:
         assert page is not None and page.keyframe is not None
-        model, data = page.keyframe, None
+        model = page.keyframe
+        data = None
         with self._lock, _opened(page.parent.filehandle) as file:
-            decode, tables = model.decode, page.jpegtables  # both may have to be read
+            decode = model.decode
+            tables = page.jpegtables  # both may have to be read
             if page.dataoffsets[index] and page.databytecounts[index]:
                 file.seek(page.dataoffsets[index])
                 data = file.read(page.databytecounts[index])
         values, (plane, z, y, x, _), shape = decode(data, index, jpegtables=tables, jpegheader=model.jpegheader)
-        source, target = [], []
+        source = []
+        target = []
         for corner, size, span in zip((z, y, x), shape, (*inner[1:3], slice(0, model.imagewidth)), strict=False):
             start, stop = max(corner, span.start), min(corner + size, span.stop)
             source.append(slice(start - corner, stop - corner))

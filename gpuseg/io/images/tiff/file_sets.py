@@ -55,7 +55,8 @@ def _ome_of(text: str | bytes | None) -> ElementTree.Element:
 def _metadata(tiff: TiffFile) -> tuple[ElementTree.Element | None, list[Path]]:
     """The set's OME metadata, if there is any, and those of its other files that exist."""
     root = _ome_of(tiff.ome_metadata) if tiff.is_ome else None
-    folder, names = Path(tiff.filehandle.dirname), set()
+    folder = Path(tiff.filehandle.dirname)
+    names = set()
     pointer = None if root is None else root.find("{*}BinaryOnly")
     if pointer is not None:
         names.add(name := pointer.get("MetadataFile", ""))
@@ -81,10 +82,10 @@ def _kept_in(path: Path) -> ElementTree.Element:
 
 
 def _check_planes(tiff: TiffFile, root: ElementTree.Element | None, others: list[Path]) -> None:
-    claimed = max(0 if root is None else _ome_planes(root), _micro_manager_planes(tiff))
+    declared = max(0 if root is None else _ome_planes(root), _micro_manager_planes(tiff))
     stored = tiff.filehandle.size + sum(path.stat().st_size for path in others)
-    if claimed > max(_HARMLESS_PLANES, stored // _LEAST_PLANE_BYTES):
-        raise InputError(f"its header promises {claimed:,} planes, which {stored:,} bytes cannot hold")
+    if declared > max(_HARMLESS_PLANES, stored // _LEAST_PLANE_BYTES):
+        raise InputError(f"its header promises {declared:,} planes, which {stored:,} bytes cannot hold")
 
 
 def _ome_planes(root: ElementTree.Element) -> int:

@@ -14,10 +14,10 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFi
 from gpuseg.errors import InputError
 from gpuseg.io.images import axes
 from gpuseg.io.images.layout import Directory, FileLayout, StoredSamples, Window, at_once, extent
-from gpuseg.io.images.ordinary import describe_image
+from gpuseg.io.images.pillow_formats import describe_image
 from gpuseg.io.images.tiff import damage, imagej, sizes, windows
 from gpuseg.io.images.tiff.choosing import Choice, choose, window_of
-from gpuseg.io.images.tiff.sets import open_set
+from gpuseg.io.images.tiff.file_sets import open_set
 from gpuseg.io.images.tiff.tags import GDAL_TAGS, gdal_tags
 
 _COLOURS = {
@@ -61,7 +61,8 @@ def _check_extent(choice: Choice) -> None:
 
 
 def _describe(tiff: TiffFile, choice: Choice) -> FileLayout:
-    series, page = choice.series, choice.series.keyframe
+    series = choice.series
+    page = choice.series.keyframe
     geometry = sizes.read_geometry(tiff, series)
     compressed_as_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.APERIO_JP2000_YCBC)
     if page.photometric not in _COLOURS or (page.photometric == PHOTOMETRIC.YCBCR and not compressed_as_jpeg):
@@ -73,7 +74,8 @@ def _describe(tiff: TiffFile, choice: Choice) -> FileLayout:
 
 
 def _samples(tiff: TiffFile, choice: Choice) -> FileLayout:
-    series, chosen = choice.series, window_of(choice)
+    series = choice.series
+    chosen = window_of(choice)
     if len(series.shape) == 1:
         return FileLayout((1, *series.shape), "YX", series.dtype, _whole(series, (1, *series.shape)))
     outer = windows.outer_axes(series)
@@ -94,7 +96,8 @@ def _whole(series: TiffPageSeries, shape: tuple[int, ...]) -> Callable[[Window],
 
 
 def _axes(tiff: TiffFile, series: TiffPageSeries) -> str:
-    letters, page = series.axes.translate(_AXIS_NAMES), series.keyframe
+    letters = series.axes.translate(_AXIS_NAMES)
+    page = series.keyframe
     if page.samplesperpixel > 1 and "S" not in letters and letters.count("C") == 1:
         samples = letters.index("C")  # OME and tifffile let the writer call a pixel's samples channels
         return letters.replace("C", "S") if series.shape[samples] == page.samplesperpixel else letters
@@ -124,7 +127,7 @@ def _with_colours(layout: FileLayout, tiff: TiffFile, series: TiffPageSeries) ->
         bits=page.bitspersample if isinstance(page.bitspersample, int) else 8,
         palette=lambda: _palette(page),
         alpha=alpha or None,
-        alpha_may_be_band=from_array and page.extrasamples == (EXTRASAMPLE.UNASSALPHA,) and colour == "rgb",
+        alpha_may_be_channel=from_array and page.extrasamples == (EXTRASAMPLE.UNASSALPHA,) and colour == "rgb",
         orientation=page.tags.valueof("Orientation", 1),
     )
 

@@ -1,4 +1,4 @@
-"""JPEG, PNG and the other formats that Pillow reads, with the deep samples that it would cut read in full."""
+"""JPEG, PNG and the other formats that Pillow reads, read in full where it would cut samples to 8 bits."""
 
 import re
 import struct
@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageFile, ImageMode
 
 from gpuseg.data.limits import check_size
 from gpuseg.errors import InputError
-from gpuseg.io.damage import BEST_DEFLATE_RATIO, check_claim
+from gpuseg.io.damage import BEST_DEFLATE_RATIO, check_declared_size
 from gpuseg.io.images import formats
 from gpuseg.io.images.layout import FileLayout, StoredSamples, at_once
 
@@ -42,7 +42,7 @@ def describe(file: IO[bytes]) -> FileLayout:
         raise InputError("the file is an animation, not a still picture; `gpuseg video` segments each of its frames")
     check_size(image.width * image.height, 1)
     if image.format in _MOST_PIXELS_PER_BYTE:
-        check_claim(image.width * image.height, file.seek(0, SEEK_END), _MOST_PIXELS_PER_BYTE[image.format])
+        check_declared_size(image.width * image.height, file.seek(0, SEEK_END), _MOST_PIXELS_PER_BYTE[image.format])
     if image.format == "PNG":
         image.info.update(_trailing_exif(file))
     # The base class reads what the header holds, where PNG's own method would decode the pixels to get past them.
@@ -90,7 +90,8 @@ def _trailing_exif(png: IO[bytes]) -> dict[str, bytes]:
 def _header(image: Image.Image, exif: Image.Exif) -> FileLayout:
     orientation = exif.get(ExifTags.Base.Orientation, 1)
     if image.mode == "P":
-        shape, read = (image.height, image.width, 1), at_once(lambda: _indices(image))
+        shape = (image.height, image.width, 1)
+        read = at_once(lambda: _indices(image))
         return FileLayout(
             shape,
             "YXS",
@@ -100,7 +101,8 @@ def _header(image: Image.Image, exif: Image.Exif) -> FileLayout:
             palette=lambda: _palette(image)[:, :3],
             orientation=orientation,
         )
-    grey, alpha = image.mode in _GREY_MODES, image.has_transparency_data
+    grey = image.mode in _GREY_MODES
+    alpha = image.has_transparency_data
     count = (1 if grey else 3) + alpha
     return FileLayout(
         (image.height, image.width, count),
@@ -149,7 +151,8 @@ def _jpeg_pixels(file: IO[bytes], image: Image.Image) -> np.ndarray:
 def _without_pillows_limit() -> Iterator[None]:
     """It is lower than ours, which `describe` checks. It is set for the whole process, so lift it only for a header."""
     with _limit_lock:
-        usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        usual = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = None
         try:
             yield
         finally:
@@ -187,7 +190,8 @@ def _exact_decoder(image: ImageFile.ImageFile) -> Callable[[bytes], np.ndarray] 
     if image.format in ("AVIF", "JPEG2000") and image.mode in ("L", "LA", "RGB", "RGBA"):
         return lambda data: _decode("avif" if image.format == "AVIF" else "jpeg2k", data)
     if image.format == "PPM" and isinstance(arguments, tuple) and arguments[1] > 255:  # the greatest value
-        shape, offset = (image.height, image.width, len(image.getbands())), image.tile[0].offset
+        shape = (image.height, image.width, len(image.getbands()))
+        offset = image.tile[0].offset
         if image.tile[0].codec_name == "ppm_plain":
             return lambda data: np.array(re.sub(rb"#.*", b"", data[offset:]).split(), np.uint16).reshape(shape)
         return lambda data: np.ndarray(shape, ">u2", data, offset)

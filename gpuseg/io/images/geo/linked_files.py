@@ -17,7 +17,7 @@ _DEEPEST = 30  # GDAL itself stops at 32
 _MARKUP = re.compile(rb"[^\0]*<(VRT|GDAL)", re.IGNORECASE)  # what the drivers that come first look for
 
 
-def reach(path: Path) -> dict[Path, str | None]:
+def linked_files(path: Path) -> dict[Path, str | None]:
     """Each file, with its driver if it is a raster. A raster comes after all that it names, so `path` is last."""
     found: dict[Path, str | None] = {}
     _visit(path.absolute(), found, ())
