@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gpuseg.methods.superpixels import superpixels
     from gpuseg.methods.video.follow import follow
     from gpuseg.methods.video.stream import stream
+    from gpuseg.runtime.thread_limit import get_num_threads, set_num_threads
 
 __all__ = [
     "BackendError",
@@ -25,11 +26,13 @@ __all__ = [
     "Tree",
     "adjacency",
     "follow",
+    "get_num_threads",
     "hierarchy",
     "metrics",
     "polygons",
     "regions",
     "render",
+    "set_num_threads",
     "settings",
     "srm",
     "stream",
@@ -43,10 +46,12 @@ _HOMES = {
     "Tree": "methods.hierarchy",
     "adjacency": "analysis.measuring",
     "follow": "methods.video.follow",
+    "get_num_threads": "runtime.thread_limit",
     "hierarchy": "methods.hierarchy",
     "polygons": "analysis.polygons",
     "regions": "analysis.measuring",
     "render": "analysis.rendering",
+    "set_num_threads": "runtime.thread_limit",
     "settings": "methods.srm.settings",
     "srm": "methods.srm",
     "stream": "methods.video.stream",

@@ -20,7 +20,7 @@ METHODS = {
 }
 
 
-def calls_of(work):
+def calls_made_by(work):
     """Each compiled function that Python calls, with its signature."""
     calls = set()
 
@@ -37,31 +37,31 @@ def calls_of(work):
 def record():
     colour = pictures.photograph(720, 1280)
     kinds = {(2, 3): colour, (2, 1): pictures.grey(colour), (3, 1): pictures.grey(colour).reshape(40, 144, 160)}
-    scenes = defaultdict(list)
-    for method, call in METHODS.items():
+    workloads = defaultdict(list)
+    for method, run in METHODS.items():
         for (axes, channels), picture in kinds.items():
             if axes == 2 or method in ("srm", "hierarchy"):
-                for part in calls_of(lambda: call(picture, volume=axes == 3, backend="cpu")):  # noqa: B023
-                    scenes[part].append(f"{method} {axes} {channels}")
-    return scenes
+                for call in calls_made_by(lambda: run(picture, volume=axes == 3, backend="cpu")):  # noqa: B023
+                    workloads[call].append(f"{method} {axes} {channels}")
+    return workloads
 
 
-def line_of(part, scenes):
-    function, signature = part
+def line_of(call, workloads):
+    function, signature = call
     return {
         "function": signatures.name_of(function.py_func),
-        "scenes": scenes,
+        "workloads": workloads,
         "types": [*map(signatures.to_json, signature)],
     }
 
 
-def size_of(part):
+def size_of(call):
     """Of its code, which stands for the time that it takes to compile."""
-    function, signature = part
+    function, signature = call
     return (caching.folders().written / function._cache._name(signature, function.targetctx.codegen())).stat().st_size
 
 
 if __name__ == "__main__":
     recorded = record()
-    lines = [json.dumps(line_of(part, recorded[part])) for part in sorted(recorded, key=size_of, reverse=True)]
-    precompiling.REPERTOIRE.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+    lines = [json.dumps(line_of(call, recorded[call])) for call in sorted(recorded, key=size_of, reverse=True)]
+    precompiling.CALL_LIST.write_text("[\n" + ",\n".join(lines) + "\n]\n")

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
-CACHE_LINE, HUGE_PAGE = 64, 1 << 21  # bytes
+CACHE_LINE = 64  # bytes
+HUGE_PAGE = 1 << 21
 SHORT = 1 << 15  # elements; aligning a shorter array costs more time than it saves
 
 Allocate = Callable[[int, DTypeLike], np.ndarray]

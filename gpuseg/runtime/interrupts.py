@@ -65,7 +65,8 @@ class _Watch:
         self.received: int | None = None
         self.raised = False
         self.undo = ExitStack()
-        self._process, self._ended = os.getpid(), threading.Event()
+        self._process = os.getpid()
+        self._ended = threading.Event()
 
     @unbroken
     def start(self) -> None:
@@ -80,7 +81,8 @@ class _Watch:
                 self.undo.callback(signal.signal, number, usual or signal.SIG_DFL)
                 signal.signal(number, self._handle)
         self.undo.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
-        self._usual_hook, sys.unraisablehook = sys.unraisablehook, self._notice_loss
+        self._usual_hook = sys.unraisablehook
+        sys.unraisablehook = self._notice_loss
         threading.Thread(target=self._keep_deadline, args=(reader,), name="gpuseg-signals", daemon=True).start()
 
     def _handle(self, number: int, frame: FrameType | None) -> None:

@@ -11,7 +11,8 @@ from numpy.typing import DTypeLike
 
 from gpuseg.runtime.arrays import aligned
 
-CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
 # For each version of cgroups: the folder, the limit, the use, and the part of the use that is cached files.
 ACCOUNTS = {
     "": ("", "memory.max", "memory.current", ("active_file", "inactive_file")),
@@ -30,15 +31,15 @@ def available() -> int:
     """In bytes, within the machine's memory, a container's limit and `ulimit -v`."""
     import psutil
 
-    rooms = [psutil.virtual_memory().available, *_cgroup_rooms()]
+    free = [psutil.virtual_memory().available, *_free_in_cgroups()]
     if hasattr(psutil, "RLIMIT_AS") and (limit := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        rooms.append(limit - psutil.Process().memory_info().vms)
-    return max(min(rooms), 0)
+        free.append(limit - psutil.Process().memory_info().vms)
+    return max(min(free), 0)
 
 
-def _cgroup_rooms() -> list[int]:
-    """Under the limit of each group above this process. A container sees its own group as the root."""
-    rooms = []
+def _free_in_cgroups() -> list[int]:
+    """The bytes left under the limit of each group above this process. A container sees its own group as the root."""
+    free = []
     for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
         _, controller, name = line.split(":", 2)
         if controller not in ACCOUNTS:
@@ -47,10 +48,10 @@ def _cgroup_rooms() -> list[int]:
         for group in (Path(name.lstrip("/")), *Path(name.lstrip("/")).parents):
             with suppress(OSError, ValueError):  # no such group, or a limit of "max"
                 folder = CGROUPS / root / group
-                room = int((folder / limit).read_text()) - int((folder / use).read_text())
+                unused = int((folder / limit).read_text()) - int((folder / use).read_text())
                 counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                rooms.append(room + sum(int(counts.get(kind, 0)) for kind in cached))
-    return rooms
+                free.append(unused + sum(int(counts.get(kind, 0)) for kind in cached))
+    return free
 
 
 def release_pages(array: object) -> None:
@@ -72,9 +73,10 @@ class Tables:
     """Flat arrays that lie in memory while `budget` bytes last, and after that in nameless files in `folder`."""
 
     def __init__(self, budget: int, folder: Path) -> None:
-        self.spare, self._folder = budget, folder
+        self.spare = self._budget = budget
+        self._folder = folder
         self._mapped: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
-        self._baseline, self._budget = _resident(), budget
+        self._baseline = _resident()
 
     def allocate(self, length: int, dtype: DTypeLike) -> np.ndarray:
         size = length * np.dtype(dtype).itemsize

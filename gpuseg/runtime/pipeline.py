@@ -42,7 +42,7 @@ class Backlog(Generic[Result]):
 
 
 def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
-    """`map`, on threads that stay a few items ahead of the reader. A failure of `items` comes in its turn."""
+    """`map`, on threads that stay a few items ahead. A failure of `items` comes after their results."""
     backlog = Backlog[Result]()
     with Pool(workers, "gpuseg-read") as pool:
         for future in _submitted(pool, work, items):
@@ -75,7 +75,8 @@ def behind(work: Callable[Arguments, None], most: int) -> Iterator[Callable[Argu
 
     A failure is raised by a later call, and again as the block ends, so that it cannot be caught and lost.
     """
-    backlog, failed = Backlog[None](), []
+    backlog = Backlog[None]()
+    failed = []
 
     def settle(most: int) -> None:
         for future in backlog.due(most):

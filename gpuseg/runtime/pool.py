@@ -10,22 +10,34 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from gpuseg.runtime.thread_limit import stated_limit, within_limit
+
 Result = TypeVar("Result")
 
 _unfinished: dict[Future[Any], "Pool"] = {}
 
 
 class Pool(Executor):
-    """Up to `size` threads, which start as they are needed."""
+    """Up to `size` threads, which start as they are needed, within the user's limit.
+
+    At a limit of one there are none, since the caller would run beside them: `submit` then does the work itself.
+    """
 
     def __init__(self, size: int, name: str) -> None:
-        self._size, self._name = size, name
+        self._size = 0 if stated_limit() == 1 else within_limit(size)
+        self._name = name
         self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
-        self._idle, self._growing = threading.Semaphore(0), threading.Lock()
+        self._idle = threading.Semaphore(0)
+        self._growing = threading.Lock()
 
     def submit(self, work: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Future[Result]:
         future = Future[Result]()
+        if not self._size:
+            _settle(future, partial(work, *arguments, **keywords))
+            if isinstance(future.exception(), KeyboardInterrupt):  # it is meant for this thread, and now
+                future.result()
+            return future
         with self._growing:
             if len(self._threads) < self._size and not self._idle.acquire(blocking=False):
                 thread = threading.Thread(target=self._serve, name=f"{self._name}_{len(self._threads)}", daemon=True)

@@ -38,7 +38,8 @@ def stoppable(stop: Event) -> Iterator[None]:
 
 def stage(name: str) -> AbstractContextManager[None]:
     """Charge the block to `name`, less the stages inside it."""
-    seconds, stop = _seconds.get(), _stop.get()
+    seconds = _seconds.get()
+    stop = _stop.get()
     if stop and stop.is_set():
         raise CancelledError
     return _UNTIMED if seconds is None else _timed(name, seconds)
@@ -47,7 +48,8 @@ def stage(name: str) -> AbstractContextManager[None]:
 @contextmanager
 def _timed(name: str, seconds: dict[str, float]) -> Iterator[None]:
     wait_for_device.get()()
-    start, charged = perf_counter(), sum(seconds.values())
+    start = perf_counter()
+    charged = sum(seconds.values())
     yield
     wait_for_device.get()()
     inner = sum(seconds.values()) - charged

@@ -12,24 +12,21 @@ from typing import TypeVar
 import numpy as np
 
 from gpuseg.runtime.pool import Pool
+from gpuseg.runtime.thread_limit import get_num_threads, within_limit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SMALLEST_SHARE = 1 << 16  # pixels; less work than this does not pay for waking a thread
-BYTES_PER_COPIER, MOST_COPIERS = 3_000_000, 8  # more threads than these would only wait for the memory
+BYTES_PER_COPIER = 3_000_000
+MOST_COPIERS = 8  # more threads than these would only wait for the memory
 
 _budget: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
-@cache
 def cores() -> int:
-    """The cores that the process may use, a container's quota included."""
-    try:
-        from joblib import cpu_count
-    except RuntimeError:  # it cannot be imported once the main thread has ended
-        return os.cpu_count() or 1
-    return int(cpu_count())
+    """The cores that the process may use, within the user's limit on threads."""
+    return get_num_threads()
 
 
 @contextmanager
@@ -44,7 +41,7 @@ def limit(threads: int) -> Iterator[None]:
 
 def allowed() -> int:
     """How many threads the calling thread's work may use."""
-    return _budget.get() or cores()
+    return within_limit(_budget.get() or cores())
 
 
 def available(pixels: int) -> int:
@@ -54,8 +51,8 @@ def available(pixels: int) -> int:
 
 
 @cache
-def _pool() -> Pool:
-    return Pool(cores(), "gpuseg")
+def _pool(size: int) -> Pool:
+    return Pool(size, "gpuseg")
 
 
 if hasattr(os, "register_at_fork"):
@@ -66,7 +63,7 @@ def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Call `work` on all items at once, the first on this thread. `work` must not call `each` itself."""
     if len(items) == 1:
         return [work(items[0])]
-    others = [_pool().submit(work, item) for item in items[1:]]
+    others = [_pool(cores()).submit(work, item) for item in items[1:]]
     try:
         return [work(items[0]), *(other.result() for other in others)]
     except BaseException:  # the caller is about to let go of what the others work on
@@ -104,7 +101,8 @@ def deal(work: Callable[[int], object], count: int, pixels: int) -> None:
 def copy(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Fill `target`, which has the shape of `source`, on several threads if that pays, and return it."""
     axis = next((axis for axis, length in enumerate(source.shape) if length > 1), 0)
-    rows, copies = np.moveaxis(source, axis, 0), np.moveaxis(target, axis, 0)
+    rows = np.moveaxis(source, axis, 0)
+    copies = np.moveaxis(target, axis, 0)
     shares = min(source.nbytes // BYTES_PER_COPIER, MOST_COPIERS)
     split(lambda start, stop: np.copyto(copies[start:stop], rows[start:stop]), len(rows), shares * SMALLEST_SHARE)
     return target

@@ -34,5 +34,5 @@ def _absorb(parents: np.ndarray, totals: np.ndarray, borders: np.ndarray, min_si
         a, b = find(parents, wide(borders[i, 0])), find(parents, wide(borders[i, 1]))
         if a != b and min(totals[a, 0], totals[b, 0]) < min_size:
             parents[max(a, b)] = min(a, b)
-            for lane in range(totals.shape[1]):
-                totals[min(a, b), lane] += totals[max(a, b), lane]
+            for field in range(totals.shape[1]):
+                totals[min(a, b), field] += totals[max(a, b), field]

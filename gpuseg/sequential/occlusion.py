@@ -5,12 +5,13 @@ finds a region's pairs of the current weight. That search is spared wherever `pa
 regions at that weight would pass the test, and so are whole weights.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.runtime.jit import inline, inner, tight, wide
+from gpuseg.runtime.jit.signatures import Fields
 from gpuseg.sequential.cleanup import find
 from gpuseg.sequential.numbering import renumber
 from gpuseg.sequential.partners import (
@@ -63,16 +64,16 @@ def merge_occluded(totals: np.ndarray, rule: Rule) -> np.ndarray:
     # The index prunes by the first two channels, so those should vary most.
     totals = totals[:, [0, *(1 + np.argsort(-(totals[:, 1:] / totals[:, :1]).std(0)))]]
     means = ((2 * totals[:, 1:] + totals[:, :1]) // (2 * totals[:, :1])).astype(np.int16, order="C")
-    groups, index, lanes = Groups(np.arange(count), totals.flatten(), means), _index(means), np.zeros(width, np.uint8)
+    groups, index, fields = Groups(np.arange(count), totals.flatten(), means), _index(means), np.zeros(width, np.uint8)
     box = np.empty((width - 1) * ENDS, np.float32)
     search = Search(np.empty(count, bool), box, np.empty(count + 1, np.int64), np.empty(count, np.int16))
 
-    boxes, live, weight = box_tree(rule, groups, lanes), count, 0
-    while (weight := _next_weight(rule, groups, boxes, weight, lanes)) < INTENSITIES:
-        live -= _sweep(rule, groups, boxes, index, search, weight, count < REGIONS_A_GROUP * live, lanes)
+    boxes, live, weight = box_tree(rule, groups, fields), count, 0
+    while (weight := _next_weight(rule, groups, boxes, weight, fields)) < INTENSITIES:
+        live -= _sweep(rule, groups, boxes, index, search, weight, count < REGIONS_A_GROUP * live, fields)
         weight += 1
         if 4 * live < len(boxes.groups):
-            boxes = box_tree(rule, groups, lanes)
+            boxes = box_tree(rule, groups, fields)
     return renumber(np.concatenate([[0], groups.parents + 1]))
 
 
@@ -86,13 +87,13 @@ def _index(means: np.ndarray) -> Index:
 
 
 @tight
-def _next_weight(rule: Rule, groups: Groups, boxes: Boxes, start: int, lanes: Any) -> int:
+def _next_weight(rule: Rule, groups: Groups, boxes: Boxes, start: int, fields: Fields) -> int:
     """The least weight from `start` on at which two groups that would pass may have a pair, or INTENSITIES."""
     best = INTENSITIES
     for leaf in range(len(boxes.groups), len(boxes.ends)):
         own, box, other = boxes.groups[leaf - len(boxes.groups)], boxes.ends[leaf], leaf
         while best > start and box[0] < np.inf:
-            other = next_partner(rule, groups, boxes, own, box, (start, best - 1), other, lanes)
+            other = next_partner(rule, groups, boxes, own, box, (start, best - 1), other, fields)
             if not other:
                 break
             best = max(int(weights_between(box, boxes.ends[other], np.inf)[0]), start)
@@ -101,24 +102,24 @@ def _next_weight(rule: Rule, groups: Groups, boxes: Boxes, start: int, lanes: An
 
 @tight
 def _sweep(
-    rule: Rule, groups: Groups, boxes: Boxes, index: Index, search: Search, weight: int, ask_all: bool, lanes: Any
+    rule: Rule, groups: Groups, boxes: Boxes, index: Index, search: Search, weight: int, ask_all: bool, fields: Fields
 ) -> int:
     """Visit the pairs of one weight, and return how many merged."""
     parents, merges, hopeful = groups.parents, 0, search.hopeful
     for own in range(0 if ask_all else len(parents)):
         if parents[own] == own:
             box = boxes.ends[boxes.leaves[own]]
-            hopeful[own] = next_partner(rule, groups, boxes, own, box, (weight, weight), wide(0), lanes) != 0
+            hopeful[own] = next_partner(rule, groups, boxes, own, box, (weight, weight), wide(0), fields) != 0
     patience = 0 if ask_all else len(parents)  # past so many notes, asking for every region is cheaper
     for low in range(len(parents)):
         if patience and not hopeful[find(parents, low)]:
             continue
-        merged = _visit(rule, groups, boxes, index, search, low, weight, lanes)
+        merged = _visit(rule, groups, boxes, index, search, low, weight, fields)
         merges += merged
         # A group that has changed may have new partners.
         own, leaf = find(parents, low), wide(0)
         while merged and patience:
-            leaf = next_partner(rule, groups, boxes, own, boxes.ends[boxes.leaves[own]], (weight, weight), leaf, lanes)
+            leaf = next_partner(rule, groups, boxes, own, boxes.ends[boxes.leaves[own]], (weight, weight), leaf, fields)
             if not leaf:
                 break
             hopeful[own] = hopeful[boxes.groups[leaf - len(boxes.groups)]] = True
@@ -128,34 +129,34 @@ def _sweep(
 
 @inline
 def _visit(
-    rule: Rule, groups: Groups, boxes: Boxes, index: Index, search: Search, low: int, weight: int, lanes: Any
+    rule: Rule, groups: Groups, boxes: Boxes, index: Index, search: Search, low: int, weight: int, fields: Fields
 ) -> int:
     """Visit the pairs of this weight whose lower label is `low`, and return how many merged."""
     parents, box, own = groups.parents, search.box, find(groups.parents, low)
-    for channel in range(len(lanes) - 1):
+    for channel in range(len(fields) - 1):
         at, colour = ENDS * channel, groups.means[low, channel]
         box[at], box[at + 1] = boxes.ends[boxes.leaves[own], at], boxes.ends[boxes.leaves[own], at + 1]
         box[at + 2], box[at + 3] = colour, -colour
-    worth_asking = len(lanes) - 1 <= MOST_CHANNELS_TO_ASK
-    if worth_asking and not next_partner(rule, groups, boxes, own, box, (weight, weight), wide(0), lanes):
+    worth_asking = len(fields) - 1 <= MOST_CHANNELS_TO_ASK
+    if worth_asking and not next_partner(rule, groups, boxes, own, box, (weight, weight), wide(0), fields):
         return 0
     count, high, merges = _cells_at(index, groups.means[low], weight, search.cells, search.distances), low, 0
     while True:
         after, high = high, len(parents)
         for i in range(count):
-            high = _first_willing(rule, groups, index, search.cells[i], own, after, high, lanes)
+            high = _first_willing(rule, groups, index, search.cells[i], own, after, high, fields)
         if high == len(parents):
             return merges
-        own, merges = _unite(rule, groups, boxes, own, find(parents, high), lanes), merges + 1
+        own, merges = _unite(rule, groups, boxes, own, find(parents, high), fields), merges + 1
 
 
 @inline
-def _unite(rule: Rule, groups: Groups, boxes: Boxes, a: int, b: int, lanes: Any) -> int:
+def _unite(rule: Rule, groups: Groups, boxes: Boxes, a: int, b: int, fields: Fields) -> int:
     kept, lost, totals = min(a, b), max(a, b), groups.totals
-    larger = a if totals[a * len(lanes)] >= totals[b * len(lanes)] else b
+    larger = a if totals[a * len(fields)] >= totals[b * len(fields)] else b
     groups.parents[lost] = kept
-    add_totals(totals, kept * len(lanes), totals, lost * len(lanes), lanes)
-    join_boxes(rule, groups, boxes, kept, lost, larger, lanes)
+    add_totals(totals, kept * len(fields), totals, lost * len(fields), fields)
+    join_boxes(rule, groups, boxes, kept, lost, larger, fields)
     return kept
 
 
@@ -182,7 +183,7 @@ def _cells_at(index: Index, colour: np.ndarray, weight: int, cells: np.ndarray, 
 
 @inline
 def _first_willing(
-    rule: Rule, groups: Groups, index: Index, cell: int, own: int, after: int, best: int, lanes: Any
+    rule: Rule, groups: Groups, index: Index, cell: int, own: int, after: int, best: int, fields: Fields
 ) -> int:
     """The cell's lowest label between `after` and `best` whose group would pass with `own`, or else `best`."""
     members, runs, place, stop = index.members, index.runs, index.cell_starts[cell], index.cell_starts[cell + 1]
@@ -190,7 +191,7 @@ def _first_willing(
         group = find(groups.parents, members[place])
         while runs[place] < stop and find(groups.parents, members[runs[place]]) == group:
             runs[place] = runs[runs[place]]
-        if members[runs[place] - 1] > after and would_pass(rule, groups, own, group, lanes):
+        if members[runs[place] - 1] > after and would_pass(rule, groups, own, group, fields):
             while members[place] <= after:
                 place += 1
             return min(members[place], best)

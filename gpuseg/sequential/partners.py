@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.runtime.jit import inline, inner, tight
+from gpuseg.runtime.jit.signatures import Fields
 from gpuseg.sequential.rule import Rule, passes, rough_bound
 
 ENDS = 4  # in each channel: the low and the high of the reach, and those of the colours
@@ -32,7 +33,7 @@ class Boxes(NamedTuple):
     leaves: np.ndarray  # each group's node
 
 
-def box_tree(rule: Rule, groups: Groups, lanes: Any) -> Boxes:
+def box_tree(rule: Rule, groups: Groups, fields: Fields) -> Boxes:
     """The tree of the groups as they are now."""
     live = np.flatnonzero(groups.parents == np.arange(len(groups.parents)))
     totals = groups.totals.reshape(len(groups.parents), -1)[live]
@@ -47,32 +48,32 @@ def box_tree(rule: Rule, groups: Groups, lanes: Any) -> Boxes:
         np.full((2 * size, len(means) * ENDS), np.inf, np.float32), live[order.ravel()], groups.parents.copy()
     )
     boxes.leaves[boxes.groups] = np.arange(size, 2 * size)
-    _fill(rule, groups, boxes, lanes)
+    _fill(rule, groups, boxes, fields)
     return boxes
 
 
 @tight
-def _fill(rule: Rule, groups: Groups, boxes: Boxes, lanes: Any) -> None:
+def _fill(rule: Rule, groups: Groups, boxes: Boxes, fields: Fields) -> None:
     for region in range(len(groups.parents)):
         group = groups.parents[region] = groups.parents[groups.parents[region]]  # a parent comes before its children
         box = boxes.ends[boxes.leaves[group]]
-        for channel in range(len(lanes) - 1):
+        for channel in range(len(fields) - 1):
             at, colour = ENDS * channel + 2, groups.means[region, channel]
             box[at], box[at + 1] = min(box[at], colour), min(box[at + 1], -colour)
         if group == region:
-            _set_reach(rule, groups, group, box, lanes)
+            _set_reach(rule, groups, group, box, fields)
     for node in range(len(boxes.groups) - 1, 0, -1):
         _span(boxes.ends[node], boxes.ends[2 * node], boxes.ends[2 * node + 1])
 
 
 @inner
-def join_boxes(rule: Rule, groups: Groups, boxes: Boxes, kept: int, lost: int, stays: int, lanes: Any) -> None:
+def join_boxes(rule: Rule, groups: Groups, boxes: Boxes, kept: int, lost: int, stays: int, fields: Fields) -> None:
     """Note that group `lost` has joined `kept`. They take the leaf of `stays`, which is one of the two."""
     ends, leaf = boxes.ends, boxes.leaves[stays]
     emptied = boxes.leaves[kept] + boxes.leaves[lost] - leaf
     boxes.leaves[kept], boxes.groups[leaf - len(boxes.groups)] = leaf, kept
     _span(ends[leaf], ends[leaf], ends[emptied])
-    _set_reach(rule, groups, kept, ends[leaf], lanes)
+    _set_reach(rule, groups, kept, ends[leaf], fields)
     ends[emptied] = np.inf
     for node in (leaf, emptied):
         while node > ROOT and _span(ends[node >> 1], ends[node], ends[node ^ 1]):
@@ -80,10 +81,10 @@ def join_boxes(rule: Rule, groups: Groups, boxes: Boxes, kept: int, lost: int, s
 
 
 @inline
-def _set_reach(rule: Rule, groups: Groups, group: int, box: np.ndarray, lanes: Any) -> None:
-    totals = groups.totals[group * len(lanes) :]
+def _set_reach(rule: Rule, groups: Groups, group: int, box: np.ndarray, fields: Fields) -> None:
+    totals = groups.totals[group * len(fields) :]
     bound = rough_bound(rule, np.float64(totals[0])) + ROUNDING
-    for channel in range(len(lanes) - 1):
+    for channel in range(len(fields) - 1):
         mean = totals[channel + 1] / totals[0]
         box[ENDS * channel], box[ENDS * channel + 1] = mean - bound, -mean - bound
 
@@ -100,8 +101,8 @@ def _span(box: np.ndarray, one: np.ndarray, other: np.ndarray) -> bool:
 
 
 @inline
-def would_pass(rule: Rule, groups: Groups, a: int, b: int, lanes: Any) -> bool:
-    return a != b and passes(rule, groups.totals, a * len(lanes), groups.totals, b * len(lanes), lanes)
+def would_pass(rule: Rule, groups: Groups, a: int, b: int, fields: Fields) -> bool:
+    return a != b and passes(rule, groups.totals, a * len(fields), groups.totals, b * len(fields), fields)
 
 
 @inline
@@ -119,7 +120,7 @@ def weights_between(box: np.ndarray, other: np.ndarray, most: float) -> tuple[An
 
 @inner
 def next_partner(
-    rule: Rule, groups: Groups, boxes: Boxes, own: int, box: np.ndarray, weights: tuple, after: int, lanes: Any
+    rule: Rule, groups: Groups, boxes: Boxes, own: int, box: np.ndarray, weights: tuple, after: int, fields: Fields
 ) -> int:
     """The next leaf whose group would pass with `own`, and may lie between the two `weights` from `box`; or 0.
 
@@ -133,7 +134,7 @@ def next_partner(
                 if node < len(boxes.groups):
                     node *= 2
                     continue
-                if would_pass(rule, groups, own, boxes.groups[node - len(boxes.groups)], lanes):
+                if would_pass(rule, groups, own, boxes.groups[node - len(boxes.groups)], fields):
                     return node
         while node & 1:
             node >>= 1

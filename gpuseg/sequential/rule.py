@@ -2,11 +2,12 @@
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.runtime.jit import inline, jit
+from gpuseg.runtime.jit.signatures import Fields
 from gpuseg.runtime.jit.simd import add_vector, copy_vector, crosses_within, vector_length
 
 INTENSITIES = 256
@@ -71,33 +72,33 @@ def rough_bound(rule: Rule, size: float) -> float:
 
 
 @inline
-def within(square: float, left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) -> bool:
+def within(square: float, left: np.ndarray, i: int, right: np.ndarray, j: int, fields: Fields) -> bool:
     """Whether two regions' means differ by at most the root of `square`. Their rows start at `i` and `j`."""
     sizes = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
     limit = square * (sizes[0] * sizes[1]) ** 2
-    if len(lanes) == 2:
+    if len(fields) == 2:
         return (left[np.uint64(i + 1)] * sizes[1] - right[np.uint64(j + 1)] * sizes[0]) ** 2 <= limit
     near = True
-    for lane in range(0, len(lanes), vector_length(lanes)):
-        near &= crosses_within(left, i + lane, right, j + lane, sizes, limit, lanes)
+    for field in range(0, len(fields), vector_length(fields)):
+        near &= crosses_within(left, i + field, right, j + field, sizes, limit, fields)
     return near
 
 
 @inline
-def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lanes: Any) -> bool:
+def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, fields: Fields) -> bool:
     """Whether two regions merge. Only near-ties pay for logarithms and divisions."""
     left_size, right_size = np.float64(left[np.uint64(i)]), np.float64(right[np.uint64(j)])
-    if len(lanes) == 1:  # BY_SIZE, which the compiler can tell from the row
+    if len(fields) == 1:  # BY_SIZE, which the compiler can tell from the row
         return min(left[i], right[j]) <= rule.always
     left_bound, right_bound = rough_bound(rule, left_size), rough_bound(rule, right_size)
     reach = left_bound**2 + right_bound**2 + (2.0 if rule.kind == PSIS else 0.0) * left_bound * right_bound
-    if not within(reach * (1 / CELL_SLACK) + ROUNDING**2, left, i, right, j, lanes):
+    if not within(reach * (1 / CELL_SLACK) + ROUNDING**2, left, i, right, j, fields):
         return False
-    if within(reach * CELL_SLACK**2, left, i, right, j, lanes):
+    if within(reach * CELL_SLACK**2, left, i, right, j, fields):
         return True
     difference = 0.0
-    for lane in range(1, len(lanes)):
-        difference = max(difference, abs(left[i + lane] / left_size - right[j + lane] / right_size))
+    for field in range(1, len(fields)):
+        difference = max(difference, abs(left[i + field] / left_size - right[j + field] / right_size))
     left_square = squared_bound(rule.kind == PSIS, rule.scale, rule.offset, left_size)
     right_square = squared_bound(rule.kind == PSIS, rule.scale, rule.offset, right_size)
     if rule.kind == PSIS:
@@ -106,12 +107,12 @@ def passes(rule: Rule, left: np.ndarray, i: int, right: np.ndarray, j: int, lane
 
 
 @inline
-def add_totals(target: np.ndarray, i: int, source: np.ndarray, j: int, lanes: Any) -> None:
-    for lane in range(0, len(lanes), vector_length(lanes)):
-        add_vector(target, i + lane, source, j + lane, lanes)
+def add_totals(target: np.ndarray, i: int, source: np.ndarray, j: int, fields: Fields) -> None:
+    for field in range(0, len(fields), vector_length(fields)):
+        add_vector(target, i + field, source, j + field, fields)
 
 
 @inline
-def copy_totals(target: np.ndarray, i: int, source: np.ndarray, j: int, lanes: Any) -> None:
-    for lane in range(0, len(lanes), vector_length(lanes)):
-        copy_vector(target, i + lane, source, j + lane, lanes)
+def copy_totals(target: np.ndarray, i: int, source: np.ndarray, j: int, fields: Fields) -> None:
+    for field in range(0, len(fields), vector_length(fields)):
+        copy_vector(target, i + field, source, j + field, fields)

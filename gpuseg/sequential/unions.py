@@ -4,11 +4,12 @@ A region's number is reused once it has merged into another, so the totals take 
 at one time. A picture in slabs admits each atom only when the merge order first reaches it.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.runtime.jit import inline, prefetch, tight, wide
+from gpuseg.runtime.jit.signatures import Fields
 from gpuseg.sequential.rule import Rule, add_totals, passes
 
 ATOMS, NUMBERS, FREE, LAST_FREED = range(4)  # the counts: atoms, region numbers ever used, and those free again
@@ -40,8 +41,8 @@ def found_region(unions: Unions, atom: int, totals: np.ndarray, row: int, width:
         region = counts[NUMBERS]
         counts[NUMBERS] += 1
     unions.regions[atom], unions.members[region, HEAD], unions.members[region, LENGTH] = region, atom, 1
-    for lane in range(width):
-        unions.totals[np.uint64(region * width + lane)] = totals[np.uint64(row * width + lane)]
+    for field in range(width):
+        unions.totals[np.uint64(region * width + field)] = totals[np.uint64(row * width + field)]
 
 
 @tight
@@ -64,17 +65,17 @@ def attach(unions: Unions, ghosts: np.ndarray, atoms: np.ndarray) -> None:
 
 
 @inline
-def try_merge(rule: Rule, unions: Unions, a: int, b: int, lanes: Any) -> None:
+def try_merge(rule: Rule, unions: Unions, a: int, b: int, fields: Fields) -> None:
     """Test two regions, and merge them if they pass."""
     regions, following, members, totals, counts = unions
-    width = len(lanes)
+    width = len(fields)
     prefetch(members, 2 * a)  # they arrive while the test runs
     prefetch(members, 2 * b)
-    if a == b or not passes(rule, totals, a * width, totals, b * width, lanes):
+    if a == b or not passes(rule, totals, a * width, totals, b * width, fields):
         return
     longer = members[np.uint64(a), LENGTH] >= members[np.uint64(b), LENGTH]
     kept, lost = (np.uint64(a), np.uint64(b)) if longer else (np.uint64(b), np.uint64(a))
-    add_totals(totals, wide(kept) * width, totals, wide(lost) * width, lanes)
+    add_totals(totals, wide(kept) * width, totals, wide(lost) * width, fields)
     atom = np.uint64(members[lost, HEAD])
     for _ in range(wide(members[lost, LENGTH]) - 1):
         regions[atom] = kept

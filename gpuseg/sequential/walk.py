@@ -14,7 +14,8 @@ from numpy.typing import DTypeLike
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import Allocate, aligned, enlarged
 from gpuseg.runtime.jit import inline, inner, prefetch, tight, wide
-from gpuseg.runtime.jit.simd import add_held, lanes_for, lowest_bit, nothing_held, vector_length
+from gpuseg.runtime.jit.signatures import Fields
+from gpuseg.runtime.jit.simd import add_held, fields_for, lowest_bit, nothing_held, vector_length
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential import repairs, unions
 from gpuseg.sequential.contraction import SECOND_END, WEIGHTS, Contraction, Lists, Maps, Walked
@@ -63,7 +64,7 @@ class Walker:
     ) -> None:
         self._rule, self._allocate, self._width = rule, allocate, rule.channels + 1
         self._steps = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
-        self._lanes = lanes_for(rule.channels)
+        self._fields = fields_for(rule.channels)
         self._restored = repairs.nothing_restored(slabs, np.dtype(index))
         self.unions = Unions(
             regions=allocate(atom_room, index),
@@ -97,7 +98,7 @@ class Walker:
         """Take the slab's turns at these weights, which `lists` start with."""
         cursor, maps, packed = np.array([weights[0], weights[-1], 0, 0, 0, 0]), NO_MAPS, NOT_PACKED
         while stop := _walk_from(
-            self._rule, slab, lists, maps, packed, self._steps, self.unions, self._restored, cursor, self._lanes
+            self._rule, slab, lists, maps, packed, self._steps, self.unions, self._restored, cursor, self._fields
         ):
             if stop == WANTS_MAPS:
                 maps, packed = fetch_maps()
@@ -129,11 +130,18 @@ def _hook(lists: Lists, piece: int, stop: int) -> int:
 
 @inline
 def _add_pieces(
-    rule: Rule, lists: Lists, regions: np.ndarray, totals: np.ndarray, piece: int, stop: int, before: int, lanes: Any
+    rule: Rule,
+    lists: Lists,
+    regions: np.ndarray,
+    totals: np.ndarray,
+    piece: int,
+    stop: int,
+    before: int,
+    fields: Fields,
 ) -> int:
     """Add pieces with ids below `before`, and return the first that is later or fails."""
-    own, width = lists.piece_totals, len(lanes)
-    held, held_row = nothing_held(lanes), -1  # most pieces join the same region as the last
+    own, width = lists.piece_totals, len(fields)
+    held, held_row = nothing_held(fields), -1  # most pieces join the same region as the last
     while _hook(lists, piece, stop) < before:
         prefetch(lists.piece_ids, piece + PIECES_AHEAD)
         prefetch(lists.piece_atoms, piece + PIECES_AHEAD)
@@ -141,13 +149,13 @@ def _add_pieces(
         row = wide(regions[lists.piece_atoms[np.uint64(piece)] & (SECOND_END - 1)]) * width
         size = own[np.uint64(piece * width)]
         if size > rule.always:
-            near = width > 1 and within(rough_bound(rule, size) ** 2, totals, row, own, piece * width, lanes)
-            if not (near or passes(rule, totals, row, own, piece * width, lanes)):
+            near = width > 1 and within(rough_bound(rule, size) ** 2, totals, row, own, piece * width, fields)
+            if not (near or passes(rule, totals, row, own, piece * width, fields)):
                 break
-        if vector_length(lanes) == width:
+        if vector_length(fields) == width:
             held, held_row = add_held(totals, row, own, piece * width, held, row == held_row), row
         else:
-            add_totals(totals, row, own, piece * width, lanes)
+            add_totals(totals, row, own, piece * width, fields)
         piece += 1
     return piece
 
@@ -188,7 +196,7 @@ def _past_repeats(lists: Lists, regions: np.ndarray, start: int, stop: int, befo
 
 @inner
 def _walk_lists(
-    rule: Rule, lists: Lists, regions: np.ndarray, state: Unions, cursor: np.ndarray, until: int, lanes: Any
+    rule: Rule, lists: Lists, regions: np.ndarray, state: Unions, cursor: np.ndarray, until: int, fields: Fields
 ) -> int:
     """Walk one weight's edges and pieces, up to the id `until` or a piece that fails. Return the next piece's hook.
 
@@ -203,11 +211,11 @@ def _walk_lists(
             start = cursor[UNSCREENED]
             past = _past_repeats(lists, regions, start, edge_stop, min(hook, until))
             stop = start + 1 if past > start else min(start + BATCH, edge_stop)
-            apart, cursor[UNSCREENED] = _screen(lists, regions, state.totals, start, stop, len(lanes)), max(past, stop)
+            apart, cursor[UNSCREENED] = _screen(lists, regions, state.totals, start, stop, len(fields)), max(past, stop)
         edge = start + lowest_bit(apart)
         now = min(wide(lists.edge_ids[np.uint64(edge)]), until) if apart else until
         if hook < now:
-            piece = _add_pieces(rule, lists, regions, state.totals, piece, piece_stop, now, lanes)
+            piece = _add_pieces(rule, lists, regions, state.totals, piece, piece_stop, now, fields)
             hook = _hook(lists, piece, piece_stop)
         if (hook < now) | (now == until):
             listed = apart != NO_BITS and hook >= now and lists.edge_ids[edge] == until
@@ -215,7 +223,7 @@ def _walk_lists(
             cursor[PIECE], cursor[BATCH_START], cursor[APART] = piece, start, wide(apart & apart - np.uint64(listed))
             return hook
         a, b = lists.edge_atoms[np.uint64(2 * edge)], lists.edge_atoms[np.uint64(2 * edge + 1)]
-        try_merge(rule, state, wide(regions[a]), wide(regions[b]), lanes)
+        try_merge(rule, state, wide(regions[a]), wide(regions[b]), fields)
         apart &= apart - np.uint64(1)
 
 
@@ -242,7 +250,7 @@ def _walk_from(
     state: Unions,
     restored: Restored,
     cursor: np.ndarray,
-    lanes: Any,
+    fields: Fields,
 ) -> int:
     """Go on from `cursor`, to the end or until a repair wants something, and say which."""
     regions, own_regions = state.regions, state.regions[slab.first_atom :]
@@ -254,7 +262,7 @@ def _walk_from(
             continue
         while True:
             due = repairs.next_due(restored)
-            hook = _walk_lists(rule, lists, own_regions, state, cursor, due, lanes)
+            hook = _walk_lists(rule, lists, own_regions, state, cursor, due, fields)
             now, piece = min(due, hook), cursor[PIECE]
             if now == NO_EDGE:
                 break
@@ -270,15 +278,15 @@ def _walk_from(
                 fits = due == now and regions[near] == regions[home]
                 if (
                     not fits
-                    or _add_pieces(rule, lists, own_regions, state.totals, piece, piece + 1, now + 1, lanes) == piece
+                    or _add_pieces(rule, lists, own_regions, state.totals, piece, piece + 1, now + 1, fields) == piece
                 ):
                     atom = state.counts[ATOMS]
                     state.counts[ATOMS] += 1
-                    unions.found_region(state, atom, lists.piece_totals, piece, len(lanes))
+                    unions.found_region(state, atom, lists.piece_totals, piece, len(fields))
                     seed = now // len(steps) + (steps[now % len(steps)] if lists.piece_atoms[piece] & SECOND_END else 0)
                     repairs.restore_around(restored, slab, maps, packed, steps, seed, atom, weight, now)
                     near, far = near if due == now else home, atom
                 cursor[PIECE] += 1
             if far != near:
-                try_merge(rule, state, wide(regions[near]), wide(regions[far]), lanes)
+                try_merge(rule, state, wide(regions[near]), wide(regions[far]), fields)
     return FINISHED

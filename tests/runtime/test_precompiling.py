@@ -13,27 +13,27 @@ import pytest
 
 from gpuseg.runtime import jit
 from gpuseg.runtime.jit import caching, precompiling, signatures
-from gpuseg.runtime.jit.precompiling import Scene, parts_of
+from gpuseg.runtime.jit.precompiling import Workload, calls_of
 from tests import precompiled_calls
 
 
-def test_the_repertoire_is_what_the_methods_call():
+def test_the_list_holds_what_the_methods_call():
     """If not, run `python -m tests.precompiled_calls`."""
     recorded = precompiled_calls.record()
-    lines = [precompiled_calls.line_of(part, scenes) for part, scenes in recorded.items()]
-    assert sorted(json.loads(precompiling.REPERTOIRE.read_text()), key=str) == sorted(lines, key=str)
-    wanted = {part for part, scenes in recorded.items() if "follow 2 3" in scenes}
-    assert set(parts_of(Scene("follow", 2, 3, False), False)) == wanted
+    lines = [precompiled_calls.line_of(call, workloads) for call, workloads in recorded.items()]
+    assert sorted(json.loads(precompiling.CALL_LIST.read_text()), key=str) == sorted(lines, key=str)
+    wanted = {call for call, workloads in recorded.items() if "follow 2 3" in workloads}
+    assert set(calls_of(Workload("follow", 2, 3, False), False)) == wanted
 
 
-def test_other_kinds_get_the_parts_that_serve_them():
-    def names(channels, on_gpu=False, is_brief=False):
-        return {function.__name__ for function, _ in parts_of(Scene("srm", 2, channels, on_gpu), is_brief)}
+def test_other_kinds_get_the_calls_that_serve_them():
+    def names(channels, on_gpu=False, is_generic=False):
+        return {function.__name__ for function, _ in calls_of(Workload("srm", 2, channels, on_gpu), is_generic)}
 
     assert "_contract" in names(3) - names(7) and "_count" in names(7)
     assert "_walk_from" in names(3, on_gpu=True) and "_contract" not in names(3, on_gpu=True)
-    assert names(7, is_brief=True) == names(3)
-    assert {*parts_of(Scene("srm", 3, 1, False), True)} == {*parts_of(Scene("srm", 2, 3, False), True)}
+    assert names(7, is_generic=True) == names(3)
+    assert {*calls_of(Workload("srm", 3, 1, False), True)} == {*calls_of(Workload("srm", 2, 3, False), True)}
 
 
 def one(value: int) -> int:
@@ -44,16 +44,16 @@ def other(value: int) -> int:
     return -value
 
 
-def test_a_process_that_must_wait_compiles_another_part_meanwhile(tmp_path, monkeypatch):
+def test_a_process_that_must_wait_compiles_another_call_meanwhile(tmp_path, monkeypatch):
     monkeypatch.setattr(caching, "folders", lambda: caching.Folders([tmp_path], tmp_path))
-    monkeypatch.setattr(caching, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(caching, "_LONGEST_WAIT_SECONDS", 0.05)
     monkeypatch.setattr(precompiling, "_start_helpers", lambda *_: None)
-    monkeypatch.setattr(precompiling, "_expected", Scene("srm", 2, 3, False))
+    monkeypatch.setattr(precompiling, "_expected", Workload("srm", 2, 3, False))
     first, second, whole, real = jit.jit(one), jit.jit(other), (numba.int64,), (numba.float64,)
-    monkeypatch.setattr(precompiling, "parts_of", lambda *_: [(first, whole), (first, real), (second, whole)])
+    monkeypatch.setattr(precompiling, "calls_of", lambda *_: [(first, whole), (first, real), (second, whole)])
     assert first(1) == 1 and not second.signatures
-    with first._cache.turn(real, first.targetctx):  # as another process would
-        assert not first.is_unclaimed(real) and second.is_unclaimed(whole)
+    with first._cache.waiting_lock(real, first.targetctx):  # as another process would
+        assert not first.needs_compiling(real) and second.needs_compiling(whole)
         assert first(0.5) == 0.5 and second.signatures == [whole]
 
 
@@ -66,7 +66,7 @@ caching.folders()
 os.chdir({data!r})
 threads.cores, memory.available = lambda: 3, lambda: {free}
 precompiling.expect("srm", 2, 3, on_gpu=True)
-precompiling.join(precompiling.parts_of(precompiling.Scene(*precompiling._expected), False)[-1])
+precompiling.join(precompiling.calls_of(precompiling._expected, False)[-1])
 if not os.fork():
     sys.exit()
 os.wait()
@@ -93,10 +93,15 @@ def test_helpers_fit_the_machine_leave_code_and_end_with_the_program(gigabytes, 
         assert helper.status() == psutil.STATUS_ZOMBIE  # in a container, nobody may collect it
 
 
-def test_only_general_signatures_are_compiled_lightly():
-    def function(steps, lanes, size):
+def test_only_marked_parameters_make_a_signature_generic():
+    def function(a: signatures.Steps, b: signatures.Fields, size):
+        pass
+
+    def unmarked(steps, fields, size):
         pass
 
     specific = numba.typeof(((1, 2), (0, 0), 5)).types
-    assert signatures.is_general(function, signatures.general(function, specific))
-    assert not signatures.is_general(function, specific) and not signatures.is_general(one, specific[2:])
+    assert signatures.generic(unmarked, specific) == specific
+    assert signatures.generic(function, specific) == (numba.int64[::1], numba.int8[::1], numba.int64)
+    assert signatures.is_generic(function, signatures.generic(function, specific))
+    assert not signatures.is_generic(function, specific) and not signatures.is_generic(one, specific[2:])

@@ -1,7 +1,6 @@
 """The edge map: every edge's weight, from the intensities or from their averages."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,8 @@ from gpuseg.data.intensities import Intensities
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
 from gpuseg.runtime.jit import flat, flat_mask, inline, inner, jit
-from gpuseg.runtime.jit.simd import lanes_for, vector_length
+from gpuseg.runtime.jit.signatures import Fields, Steps
+from gpuseg.runtime.jit.simd import fields_for, vector_length
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import MISSING, steps_of
 from gpuseg.sequential.windows import columns_in_window, radii, wide_averages
@@ -25,8 +25,8 @@ def edge_map(intensities: Intensities, delta: int) -> np.ndarray:
     keep = flat_mask(intensities.mask)
     guide = flat(averages(intensities, delta) if delta else intensities.values)
     with stage("weights"):
-        edges, lanes = aligned(pixels * len(steps), np.uint16), lanes_for(shape[-1])
-        threads.split(partial(_weigh, guide, keep, steps, edges, lanes), pixels, pixels)
+        edges, fields = aligned(pixels * len(steps), np.uint16), fields_for(shape[-1])
+        threads.split(partial(_weigh, guide, keep, steps, edges, fields), pixels, pixels)
     return edges
 
 
@@ -43,18 +43,18 @@ def averages(intensities: Intensities, delta: int) -> np.ndarray:
         window = min(sum(2 * r * (r + 1) + 1 for r in radii(delta, depth)), keep.size)
         # Column sums may wrap: their differences are right as long as a whole window's sum fits.
         kind = np.zeros(0, np.promote_types(np.min_scalar_type(255 * window), np.uint16))
-        result, lanes = np.empty(shape, np.uint8), lanes_for(channels)
-        arguments = flat(values), flat(keep), shape, delta, kind, result.ravel(), lanes
+        result, fields = np.empty(shape, np.uint8), fields_for(channels)
+        arguments = flat(values), flat(keep), shape, delta, kind, result.ravel(), fields
         threads.split(lambda *span: _average(*arguments, *span), depth * height, keep.size)
     return result
 
 
 @inline
 def _differences(
-    here: np.ndarray, there: np.ndarray, count: int, weights: np.ndarray, spare: np.ndarray, lanes: Any
+    here: np.ndarray, there: np.ndarray, count: int, weights: np.ndarray, spare: np.ndarray, fields: Fields
 ) -> None:
-    channels = len(lanes) - 1
-    if vector_length(lanes) > 1:
+    channels = len(fields) - 1
+    if vector_length(fields) > 1:
         for i in range(count):
             weight = np.uint8(0)
             for channel in range(channels):
@@ -79,9 +79,9 @@ def _differences(
 
 @jit
 def _weigh(
-    guide: np.ndarray, keep: np.ndarray, steps: tuple, edges: np.ndarray, lanes: Any, start: int, stop: int
+    guide: np.ndarray, keep: np.ndarray, steps: Steps, edges: np.ndarray, fields: Fields, start: int, stop: int
 ) -> None:
-    channels, dims = len(lanes) - 1, len(steps)
+    channels, dims = len(fields) - 1, len(steps)
     pixels = len(edges) // dims
     weights, differences = np.empty((dims, BLOCK_PIXELS), np.uint16), np.empty((2, BLOCK_PIXELS * channels), np.uint8)
     for first in range(start, stop, BLOCK_PIXELS):
@@ -90,7 +90,7 @@ def _weigh(
             step, period = steps[direction], steps[direction + 1] if direction + 1 < dims else pixels
             row, count = weights[direction], max(min(last, pixels - step) - first, 0)
             here, there = guide[first * channels :], guide[(first + step) * channels :]
-            _differences(here, there, count, row, differences, lanes)
+            _differences(here, there, count, row, differences, fields)
             if len(keep):
                 near, far = keep[first:], keep[first + step :]
                 for i in range(count):
@@ -111,12 +111,12 @@ def _average(
     delta: int,
     kind: np.ndarray,
     result: np.ndarray,
-    lanes: Any,
+    fields: Fields,
     start: int,
     stop: int,
 ) -> None:
     depth, height, width, _ = shape
-    channels = len(lanes) - 1
+    channels = len(fields) - 1
     slab = min(max(SLAB_ROWS, 4 * delta), height)
     sums, counts = np.empty((slab, width * channels), kind.dtype), np.empty((slab, width), kind.dtype)
     columns = np.empty((min(slab + 2 * delta, height) + 1, width * channels), kind.dtype)
@@ -129,13 +129,13 @@ def _average(
             _add_diamonds(values[offset * channels :], height, top, rows, radius, channels, columns, sums)
             _add_diamonds(keep[offset:], height, top, rows, radius, 1, columns, counts)
         for row in range(rows):
-            _divide(sums[row], counts[row], result[(start + row) * width * channels :], lanes)
+            _divide(sums[row], counts[row], result[(start + row) * width * channels :], fields)
         start += rows
 
 
 @inline
-def _divide(sums: np.ndarray, counts: np.ndarray, means: np.ndarray, lanes: Any) -> None:
-    channels = len(lanes) - 1
+def _divide(sums: np.ndarray, counts: np.ndarray, means: np.ndarray, fields: Fields) -> None:
+    channels = len(fields) - 1
     for x in range(len(counts)):
         # A mean that is no tie lies at least 1 / (2 count) from one, far more than the product's rounding error.
         share = 1 / max(np.float64(counts[x]), 1.0)

@@ -5,7 +5,7 @@ channel at a time, so every step is one loop that vectorises, whatever the numbe
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from gpuseg.data.gradient_weights import FULL_SHARE, LARGEST_ENERGY, RIDGE_SLOPE
 from gpuseg.data.intensities import Intensities
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, inner, jit
-from gpuseg.runtime.jit.simd import lanes_for
+from gpuseg.runtime.jit.signatures import Fields, Steps
+from gpuseg.runtime.jit.simd import fields_for
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import MISSING, steps_of
 
@@ -49,7 +50,7 @@ def reweighed(
     rows = _even_part(height, BLOCK_PIXELS[axes] // (row * slices))
     blocks = -(-width // row) * -(-height // rows) * -(-depth // slices)
     picture = flat(intensities.values), NO_RIDGES if ridges is None else flat(ridges), (width, height, depth)
-    arguments = *picture, (row, rows, slices), weights, edges, steps_of(intensities.values.shape), lanes_for(channels)
+    arguments = *picture, (row, rows, slices), weights, edges, steps_of(intensities.values.shape), fields_for(channels)
     with stage("weights"):
         threads.split(lambda start, stop: _weigh_blocks(*arguments, start, stop), blocks, depth * height * width)
     return edges
@@ -67,8 +68,8 @@ def _weigh_blocks(
     sides: tuple,
     weights: GradientWeights,
     edges: np.ndarray,
-    steps: tuple,
-    lanes: Any,
+    steps: Steps,
+    fields: Fields,
     start: int,
     stop: int,
 ) -> None:
@@ -93,8 +94,8 @@ def _weigh_blocks(
         is_flat = _load_edges(scratch, edges, shape, padded, steps)
         if is_flat and weights.keeps_zeros:
             continue
-        for channel in range(len(lanes) - 1):
-            _load_channel(scratch, values[channel:], shape, padded, lanes)
+        for channel in range(len(fields) - 1):
+            _load_channel(scratch, values[channel:], shape, padded, fields)
             _add_channel(scratch, padded.sides, weights, steps)
         if len(ridges):
             _add_ridges(scratch, ridges, shape, padded, steps)
@@ -143,8 +144,8 @@ def _load_edges(scratch: Scratch, edges: np.ndarray, shape: tuple, box: Box, ste
 
 
 @inner
-def _load_channel(scratch: Scratch, values: np.ndarray, shape: tuple, box: Box, lanes: Any) -> None:
-    (width, height, depth), channels = box.sides, len(lanes) - 1
+def _load_channel(scratch: Scratch, values: np.ndarray, shape: tuple, box: Box, fields: Fields) -> None:
+    (width, height, depth), channels = box.sides, len(fields) - 1
     for z in range(depth):
         for y in range(height):
             source = values[_row_start(shape, box, y, z) * channels :]

@@ -5,13 +5,13 @@ coordinates are multiples of the strides.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit
-from gpuseg.runtime.jit.simd import lanes_for
+from gpuseg.runtime.jit.signatures import Fields
+from gpuseg.runtime.jit.simd import fields_for
 from gpuseg.sequential.contraction import MISSING
 
 
@@ -19,7 +19,7 @@ def halve(values: np.ndarray, strides: tuple[int, ...]) -> np.ndarray:
     """The anchors' intensities after a blur by 1, 2, 1 along each halved axis, rounded half up. The border repeats."""
     *shape, channels = values.shape
     halved = np.empty((*(-(-length // stride) for length, stride in zip(shape, strides, strict=True)), channels), "u1")
-    arguments = flat(values), values.shape, strides, lanes_for(channels), halved
+    arguments = flat(values), values.shape, strides, fields_for(channels), halved
     threads.split(lambda *span: _halve(*arguments, *span), halved.shape[0] * halved.shape[1], values.size // 16)
     return halved
 
@@ -39,9 +39,9 @@ def enlarge(labels: np.ndarray, edges: np.ndarray, shape: tuple[int, ...], strid
 
 @jit
 def _halve(
-    values: np.ndarray, shape: tuple, strides: tuple, lanes: Any, halved: np.ndarray, start: int, stop: int
+    values: np.ndarray, shape: tuple, strides: tuple, fields: Fields, halved: np.ndarray, start: int, stop: int
 ) -> None:
-    (depth, height, width, _), channels = shape, len(lanes) - 1
+    (depth, height, width, _), channels = shape, len(fields) - 1
     length, reach = width * channels, (strides[0] - 1, strides[1] - 1, strides[2] - 1)
     padded, blurred = np.empty(length + 2 * channels, np.uint16), np.empty(length, np.uint8)
     sums, before, after = padded[channels:], padded[(1 - reach[2]) * channels :], padded[(1 + reach[2]) * channels :]

@@ -1,15 +1,11 @@
 """Optical flow by block matching, in integers. Every place beyond an edge counts as the nearest inside."""
 
-from typing import Any
-
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
 
 from gpuseg.backends.cpu import tracking
 from gpuseg.backends.interface.motion import BLOCK, DISCONTINUITY, SMOOTHNESS, STILL, WINDOW, Probes
-from gpuseg.runtime.jit import flat, inline, instruction, jit, tight, wide
+from gpuseg.runtime.jit import flat, inline, jit, tight, wide
+from gpuseg.runtime.jit.reductions import absolute_difference
 
 MARGIN = (WINDOW - BLOCK) // 2
 
@@ -75,23 +71,7 @@ def _thumbnail(planes: np.ndarray, side: int, cells: np.ndarray) -> None:
             cells[z, y, x, 3] = count > 0
 
 
-@instruction
-def _row_difference(_context: Any, one: Any, i: Any, other: Any, j: Any) -> Any:
-    """The sum of absolute differences of the bytes of WINDOW cells from `one[i]` and from `other[j]`."""
-    narrow, broad = (ir.VectorType(ir.IntType(bits), 4 * WINDOW) for bits in (8, 32))
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def load(place: int) -> Any:
-            data = context.make_array(signature.args[place])(context, builder, arguments[place]).data
-            address = builder.bitcast(builder.gep(data, [arguments[place + 1]]), narrow.as_pointer())
-            return builder.zext(builder.load(address, align=1), broad)
-
-        signed = builder.sub(load(0), load(2))
-        absolute = builder.select(builder.icmp_signed("<", signed, broad(None)), builder.neg(signed), signed)
-        kind, name = ir.FunctionType(cgutils.int32_t, [broad]), f"llvm.vector.reduce.add.v{4 * WINDOW}i32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [absolute])
-
-    return numba.int32(one, numba.int64, other, numba.int64), generate
+_row_difference = absolute_difference(4 * WINDOW)  # of a row of a window, whose cells have four bytes each
 
 
 @inline

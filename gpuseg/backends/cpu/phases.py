@@ -1,7 +1,7 @@
 """The CPU's phases of merging: tiles contract the picture, and a table paints it."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from gpuseg.data.intensities import Intensities
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
 from gpuseg.runtime.jit import inline, jit, prefetch, tight, wide
-from gpuseg.runtime.jit.simd import lanes_for, lower_to, lowest_bit, marked_bits
+from gpuseg.runtime.jit.signatures import Fields, Steps
+from gpuseg.runtime.jit.simd import fields_for, lower_to, lowest_bit, marked_bits
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import (
     BETWEEN_ATOMS,
@@ -103,7 +104,7 @@ def _list(marked: np.ndarray, steps: tuple, nodes: np.ndarray, tables: NodeTable
         piece_atoms=aligned(pieces, np.uint32),
         piece_totals=aligned(pieces * (channels + 1), np.uint16),
     )
-    source = marked, steps, nodes, tables, lists, lanes_for(channels)
+    source = marked, steps, nodes, tables, lists, fields_for(channels)
     threads.deal(lambda span: _scatter(*source, counts[span], *spans[span]), len(spans), len(nodes))
     return lists
 
@@ -151,16 +152,16 @@ def _find_marks(marked: np.ndarray, start: int, stop: int, mark: int, found: np.
 @jit
 def _scatter(
     marked: np.ndarray,
-    steps: tuple,
+    steps: Steps,
     nodes: np.ndarray,
     tables: NodeTables,
     lists: Lists,
-    lanes: Any,
+    fields: Fields,
     places: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    found, width, dims = np.empty(BLOCK_EDGES + 1, np.uint32), len(lanes), len(steps)
+    found, width, dims = np.empty(BLOCK_EDGES + 1, np.uint32), len(fields), len(steps)
     offsets, ends = np.empty(dims, np.uint32), np.empty(2 * BLOCK_EDGES, np.uint32)
     for direction in range(dims):
         offsets[direction] = steps[direction]
@@ -196,7 +197,7 @@ def _scatter(
         for i in range(count):
             place = targets[i]
             lists.piece_ids[place], lists.piece_atoms[place] = found[i], ends[2 * i + 1]
-            copy_totals(lists.piece_totals, wide(place) * width, tables.node_totals, wide(ends[2 * i]) * width, lanes)
+            copy_totals(lists.piece_totals, wide(place) * width, tables.node_totals, wide(ends[2 * i]) * width, fields)
             prefetch(lists.piece_ids, place + 16)
             prefetch(lists.piece_atoms, place + 16)
             prefetch(lists.piece_totals, (place + 16) * width)

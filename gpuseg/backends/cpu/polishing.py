@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpuseg.runtime.jit import flat, inline, jit
-from gpuseg.runtime.jit.simd import lanes_for
+from gpuseg.runtime.jit.signatures import Fields
+from gpuseg.runtime.jit.simd import fields_for
 
 
 def polish(labels: np.ndarray, values: np.ndarray, means: np.ndarray, pull: int) -> None:
@@ -15,13 +16,13 @@ def polish(labels: np.ndarray, values: np.ndarray, means: np.ndarray, pull: int)
     for each of its eight neighbours with that label, less its distance from the label's uint8 `means`, summed over
     the channels. Pixels go in four turns, by the parity of y and then of x, so that none sees another of its turn.
     """
-    _polish(labels.reshape(-1), labels.shape[1:], flat(values), means.reshape(-1), pull, lanes_for(means.shape[1]))
+    _polish(labels.reshape(-1), labels.shape[1:], flat(values), means.reshape(-1), pull, fields_for(means.shape[1]))
 
 
 @jit
-def _polish(labels: np.ndarray, shape: tuple, values: np.ndarray, means: np.ndarray, pull: int, lanes: Any) -> None:
+def _polish(labels: np.ndarray, shape: tuple, values: np.ndarray, means: np.ndarray, pull: int, fields: Fields) -> None:
     height, width = shape
-    channels, movable, found = len(lanes) - 1, np.empty(width, np.uint8), np.empty(width, np.uint32)
+    channels, movable, found = len(fields) - 1, np.empty(width, np.uint8), np.empty(width, np.uint32)
     for parity in range(2):
         for y in range(2 - parity, height - 1, 2):
             above, row, below = labels[(y - 1) * width :], labels[y * width :], labels[(y + 1) * width :]
@@ -34,11 +35,11 @@ def _polish(labels: np.ndarray, shape: tuple, values: np.ndarray, means: np.ndar
                     count += movable[np.uint64(x)]
                 for x in found[:count]:
                     ring, at, pixel = _ring(above, row, below, x), np.uint64(x + 1), (y * width + x + 1) * channels
-                    best = row[at], _score(row[at], ring, values, pixel, means, pull, lanes)
-                    best = _better(best, ring[0], _score(ring[0], ring, values, pixel, means, pull, lanes))
-                    best = _better(best, ring[6], _score(ring[6], ring, values, pixel, means, pull, lanes))
-                    best = _better(best, ring[2], _score(ring[2], ring, values, pixel, means, pull, lanes))
-                    row[at] = _better(best, ring[4], _score(ring[4], ring, values, pixel, means, pull, lanes))[0]
+                    best = row[at], _score(row[at], ring, values, pixel, means, pull, fields)
+                    best = _better(best, ring[0], _score(ring[0], ring, values, pixel, means, pull, fields))
+                    best = _better(best, ring[6], _score(ring[6], ring, values, pixel, means, pull, fields))
+                    best = _better(best, ring[2], _score(ring[2], ring, values, pixel, means, pull, fields))
+                    row[at] = _better(best, ring[4], _score(ring[4], ring, values, pixel, means, pull, fields))[0]
 
 
 @inline
@@ -59,10 +60,12 @@ def _is_movable(ring: tuple, own: int) -> bool:
 
 
 @inline
-def _score(label: int, ring: tuple, values: np.ndarray, pixel: int, means: np.ndarray, pull: int, lanes: Any) -> int:
+def _score(
+    label: int, ring: tuple, values: np.ndarray, pixel: int, means: np.ndarray, pull: int, fields: Fields
+) -> int:
     alike = (ring[0] == label) + (ring[1] == label) + (ring[2] == label) + (ring[3] == label)
     alike += (ring[4] == label) + (ring[5] == label) + (ring[6] == label) + (ring[7] == label)
-    score, channels = pull * alike, len(lanes) - 1
+    score, channels = pull * alike, len(fields) - 1
     for channel in range(channels):
         score -= abs(np.int64(values[np.uint64(pixel + channel)]) - means[np.uint64(label * channels + channel)])
     return score

@@ -1,7 +1,6 @@
 """Sums over labelled regions, and pictures of them. Labels come in long runs, so the loops work run by run."""
 
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,8 @@ from gpuseg.data.runs import DIFFERENCES, MOMENTS, PIVOT, SQUARES, moment_type, 
 from gpuseg.data.tallies import AREA, COORDINATE_SUMS, GREATEST, LEAST, Tallies, blank_tallies
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit, tight
-from gpuseg.runtime.jit.simd import lanes_for, vector_length
+from gpuseg.runtime.jit.signatures import Fields
+from gpuseg.runtime.jit.simd import fields_for, vector_length
 
 BLOCK_PIXELS = 1 << 19  # whose comparisons stay in the cache
 
@@ -17,7 +17,7 @@ BLOCK_PIXELS = 1 << 19  # whose comparisons stay in the cache
 def tally(labels: np.ndarray, count: int, values: np.ndarray | None = None) -> Tallies:
     """The geometry of labels 0..count, and their sums of `values`."""
     values = np.empty((*labels.shape, 0), np.uint8) if values is None else values
-    source = flat(labels), labels.shape, flat(values), lanes_for(values.shape[-1])
+    source = flat(labels), labels.shape, flat(values), fields_for(values.shape[-1])
 
     def part(start: int, stop: int) -> Tallies:
         tallies = blank_tallies(np, count, values)
@@ -57,7 +57,7 @@ def moments(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     def part(start: int, stop: int) -> None:
         first, last = np.searchsorted(starts, starts[0] + [start, stop])
         sums = np.empty((MOMENTS, channels), moment_type(values.dtype))
-        _moments(flat(values), starts[first:], lanes_for(channels), sums, result[first:last])
+        _moments(flat(values), starts[first:], fields_for(channels), sums, result[first:last])
 
     threads.split(part, pixels, pixels * channels)
     return result
@@ -91,14 +91,14 @@ def _tally(
     labels: np.ndarray,
     shape: tuple,
     values: np.ndarray,
-    lanes: Any,
+    fields: Fields,
     geometry: np.ndarray,
     sums: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
     _, height, width = shape
-    channels = len(lanes) - 1
+    channels = len(fields) - 1
     for line in range(start, stop):
         z, y = divmod(line, height)
         row, samples, x = labels[line * width : (line + 1) * width], values[line * width * channels :], 0
@@ -119,11 +119,11 @@ def _tally(
 
 
 @tight
-def _moments(values: np.ndarray, starts: np.ndarray, lanes: Any, sums: np.ndarray, result: np.ndarray) -> None:
-    channels, zero = len(lanes) - 1, sums.dtype.type(0)
+def _moments(values: np.ndarray, starts: np.ndarray, fields: Fields, sums: np.ndarray, result: np.ndarray) -> None:
+    channels, zero = len(fields) - 1, sums.dtype.type(0)
     for run in range(len(result)):
         samples, length = values[starts[run] * channels :], starts[run + 1] - starts[run]
-        if vector_length(lanes) > 1:  # few channels: one at a time, in registers
+        if vector_length(fields) > 1:  # few channels: one at a time, in registers
             for channel in range(channels):
                 pivot, differences, squares = zero + samples[channel], zero, zero
                 for pixel in range(length):

@@ -10,12 +10,13 @@ A tile that is *alone* is the whole picture. It visits every edge, needs no atom
 A tile's pixels are numbered from 0 and its atoms from ROOM.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.backends.cpu.tile_edges import LEAVES, Place, fetch_ahead, line_start
 from gpuseg.runtime.jit import choose, inline, inner, jit, wide
+from gpuseg.runtime.jit.signatures import Fields
 from gpuseg.sequential.contraction import LARGEST_PIECE
 from gpuseg.sequential.rule import BY_SIZE, CELL_SLACK, INTENSITIES, Rule, add_totals, passes, rough_bound, within
 
@@ -60,10 +61,12 @@ def scratch_for(pixels: int, width: int) -> Scratch:
 
 
 @inner
-def load(scratch: Scratch, values: np.ndarray, edges: np.ndarray, place: Place, zero_merges: bool, lanes: Any) -> None:
+def load(
+    scratch: Scratch, values: np.ndarray, edges: np.ndarray, place: Place, zero_merges: bool, fields: Fields
+) -> None:
     """Start each pixel as a region or, if `zero_merges`, each run of equal pixels."""
     depth, height, length = place.size
-    width, channels, dims = len(lanes), len(lanes) - 1, len(place.steps)
+    width, channels, dims = len(fields), len(fields) - 1, len(place.steps)
     sizes, offsets = scratch.run_lengths, scratch.offsets
     offsets[0], offsets[1], offsets[2], offsets[LEAVES] = 1, length, height * length, 0
     for line in range(depth * height):
@@ -98,38 +101,38 @@ def _find(parents: np.ndarray, start: int) -> int:
 
 
 @inline
-def _join(scratch: Scratch, lost: int, kept: int, hook: int, lanes: Any) -> None:
+def _join(scratch: Scratch, lost: int, kept: int, hook: int, fields: Fields) -> None:
     scratch.parents[np.uint64(lost)] = scratch.links[np.uint64(lost)] = kept
     scratch.hooks[np.uint64(lost)] = hook
-    add_totals(scratch.totals, kept * len(lanes), scratch.totals, lost * len(lanes), lanes)
+    add_totals(scratch.totals, kept * len(fields), scratch.totals, lost * len(fields), fields)
 
 
 @inline
-def _found_atom(scratch: Scratch, core: int, atoms: int, lanes: Any) -> int:
+def _found_atom(scratch: Scratch, core: int, atoms: int, fields: Fields) -> int:
     atom = ROOM + atoms
     scratch.parents[np.uint64(atom)] = atom
-    for lane in range(len(lanes)):
-        scratch.totals[np.uint64(atom * len(lanes) + lane)] = 0
-    _join(scratch, core, atom, wide(2 * FOUNDED), lanes)
+    for field in range(len(fields)):
+        scratch.totals[np.uint64(atom * len(fields) + field)] = 0
+    _join(scratch, core, atom, wide(2 * FOUNDED), fields)
     return atoms + 1
 
 
 @inner
-def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, alone: bool, lanes: Any) -> tuple[int, int]:
+def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, alone: bool, fields: Fields) -> tuple[int, int]:
     """Run the merge order, and count the atoms. By size, also count the edges for the host, put first in `entries`."""
-    parents, totals, width = scratch.parents, scratch.totals, len(lanes)
-    for lane in range(width):
-        totals[NOBODY * width + lane] = 0
+    parents, totals, width = scratch.parents, scratch.totals, len(fields)
+    for field in range(width):
+        totals[NOBODY * width + field] = 0
     unchecked = rule.always if rule.always >= FEW_ALWAYS else -1
     atoms, listed, lost, kept, hook = wide(0), wide(0), wide(NOBODY), wide(NOBODY), wide(0)
     for i in range(len(entries)):
         entry = wide(entries[i])
         # A processor holds these loads back until it knows where all earlier stores go. So each join is stored late.
         a, b = _find(parents, entry >> 2), _find(parents, (entry >> 2) + scratch.offsets[entry & 3])
-        _join(scratch, lost, kept, hook, lanes)
+        _join(scratch, lost, kept, hook, fields)
         a, b = choose(a == lost, kept, a), choose(b == lost, kept, b)
         if (entry & 3 ^ LEAVES) | (a & ROOM) == 0:  # it leaves the tile, and not from an atom
-            atoms, lost = _found_atom(scratch, a, atoms, lanes), wide(NOBODY)
+            atoms, lost = _found_atom(scratch, a, atoms, fields), wide(NOBODY)
             continue
         # An atom stays, or else the lower number. Choosing by size would make each edge wait for the last one's sums.
         second = a ^ ROOM < b ^ ROOM  # flipping that bit ranks atoms before pixels
@@ -137,17 +140,17 @@ def merge(scratch: Scratch, rule: Rule, entries: np.ndarray, alone: bool, lanes:
         lost = choose(lost & ROOM != 0, NOBODY, choose(a == b, NOBODY, lost))  # both are atoms, or one region already
         # The size that the test goes by. An atom's is not known here, so adding ROOM keeps it from being the lesser.
         size = min(totals[np.uint64(lost * width)], totals[np.uint64(kept * width)] + (kept & ROOM))
-        unsure = size > unchecked and not _likely(scratch, lost, kept, size, lanes)
-        if unsure and (kept >= ROOM or not passes(rule, totals, lost * width, totals, kept * width, lanes)):
+        unsure = size > unchecked and not _likely(scratch, lost, kept, size, fields)
+        if unsure and (kept >= ROOM or not passes(rule, totals, lost * width, totals, kept * width, fields)):
             if not alone:
-                atoms = _found_atom(scratch, lost, atoms, lanes)
-                atoms = _found_atom(scratch, kept, atoms, lanes) if kept < ROOM else atoms
+                atoms = _found_atom(scratch, lost, atoms, fields)
+                atoms = _found_atom(scratch, kept, atoms, fields) if kept < ROOM else atoms
             lost = wide(NOBODY)
         if width == 1:
             hook = choose(totals[np.uint64(kept)] > rule.always, 2 * UNLISTED, hook)
             if (lost == NOBODY) & (a != b) & (min(totals[np.uint64(a)], totals[np.uint64(b)]) <= rule.always):
                 entries[np.uint64(listed)], listed = entry, listed + 1
-    _join(scratch, lost, kept, hook, lanes)
+    _join(scratch, lost, kept, hook, fields)
     return atoms, listed
 
 
@@ -166,13 +169,13 @@ def tabulate_allowances(scratch: Scratch, rule: Rule) -> None:
 
 
 @inline
-def _likely(scratch: Scratch, lost: int, kept: int, size: int, lanes: Any) -> bool:
+def _likely(scratch: Scratch, lost: int, kept: int, size: int, fields: Fields) -> bool:
     allowance = scratch.allowances[np.uint64(2 * min(size, LARGEST_PIECE + 1) + (kept >= ROOM))]
-    return within(allowance, scratch.totals, lost * len(lanes), scratch.totals, kept * len(lanes), lanes)
+    return within(allowance, scratch.totals, lost * len(fields), scratch.totals, kept * len(fields), fields)
 
 
 @inner
-def find_nodes(scratch: Scratch, keep: np.ndarray, pixels: int, atoms: int, lanes: Any) -> tuple[int, int]:
+def find_nodes(scratch: Scratch, keep: np.ndarray, pixels: int, atoms: int, fields: Fields) -> tuple[int, int]:
     """Fill `owners` and `firsts`, and count the nodes and the atoms. Each region that joined an atom is a node."""
     links, owners, count = scratch.links, scratch.owners, 1
     for pixel in range(pixels):
@@ -180,7 +183,7 @@ def find_nodes(scratch: Scratch, keep: np.ndarray, pixels: int, atoms: int, lane
             if len(keep) and not keep[scratch.places[pixel]]:
                 owners[pixel] = 0
                 continue
-            atoms = _found_atom(scratch, pixel, atoms, lanes)
+            atoms = _found_atom(scratch, pixel, atoms, fields)
         link = wide(links[pixel])
         owners[pixel] = choose(link >= ROOM, count << 16 | link, owners[np.uint64(link & (ROOM - 1))])
         scratch.firsts[np.uint64(count)] = pixel

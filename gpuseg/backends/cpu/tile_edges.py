@@ -16,7 +16,7 @@ from gpuseg.sequential.contraction import BETWEEN_ATOMS, MISSING
 
 LEAVES = 3  # the direction of an edge to another tile
 ABSENT = MISSING + 1  # an edge's rank is its weight plus 1, or 0 if it joins equal pixels in a row
-SORT_LANES = 4
+SORT_WAYS = 4
 LINES_AHEAD = 6
 
 
@@ -43,7 +43,7 @@ def order_for(pixels: int) -> Order:
         needed=np.empty((3, pixels), np.uint8),
         line_visits=np.empty(3 * pixels, np.uint32),
         visits=np.empty(6 * pixels + 1, np.uint32),
-        cursors=np.empty(ABSENT * SORT_LANES, np.uint32),
+        cursors=np.empty(ABSENT * SORT_WAYS, np.uint32),
         entries=np.empty(6 * pixels, np.uint16),
     )
 
@@ -151,28 +151,28 @@ def _add_crossing(visits: np.ndarray, count: int, edge: int, pixel: int) -> int:
 @inner
 def _sort(order: Order, count: int) -> int:
     """A stable counting sort. Each quarter has its own cursors, so that equal ranks do not wait for one another."""
-    visits, cursors, share, last = order.visits, order.cursors, count // SORT_LANES, SORT_LANES - 1
+    visits, cursors, share, last = order.visits, order.cursors, count // SORT_WAYS, SORT_WAYS - 1
     for i in range(len(cursors)):
         cursors[i] = 0
     for i in range(share):
-        for lane in range(SORT_LANES):
-            cursors[(visits[np.uint64(i + lane * share)] >> 16) * SORT_LANES + lane] += 1
-    for i in range(SORT_LANES * share, count):
-        cursors[(visits[i] >> 16) * SORT_LANES + last] += 1
+        for way in range(SORT_WAYS):
+            cursors[(visits[np.uint64(i + way * share)] >> 16) * SORT_WAYS + way] += 1
+    for i in range(SORT_WAYS * share, count):
+        cursors[(visits[i] >> 16) * SORT_WAYS + last] += 1
     total = 0
     for i in range(len(cursors)):
         cursors[i], total = total, total + cursors[i]
     for i in range(share):
-        for lane in range(SORT_LANES):
-            _place(order, visits[np.uint64(i + lane * share)], lane)
-    for i in range(SORT_LANES * share, count):
+        for way in range(SORT_WAYS):
+            _place(order, visits[np.uint64(i + way * share)], way)
+    for i in range(SORT_WAYS * share, count):
         _place(order, visits[i], wide(last))
     return count
 
 
 @inline
-def _place(order: Order, visit: int, lane: int) -> None:
-    cursor = np.uint64((visit >> 16) * SORT_LANES + lane)
+def _place(order: Order, visit: int, way: int) -> None:
+    cursor = np.uint64((visit >> 16) * SORT_WAYS + way)
     place = order.cursors[cursor]
     order.cursors[cursor] = place + 1
     order.entries[place] = visit

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from gpuseg.data.intensities import Intensities
 from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import aligned
 from gpuseg.runtime.jit import fetch_add, flat, flat_mask, inline, inner, jit, wide
-from gpuseg.runtime.jit.simd import lanes_for
+from gpuseg.runtime.jit.signatures import Fields, Steps
+from gpuseg.runtime.jit.simd import fields_for
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, HOOK, HOOK_FROM_SECOND, Halo, cut_up, own_pixels, steps_of
 from gpuseg.sequential.rule import Rule, copy_totals
 
@@ -43,7 +44,7 @@ def contract_tiles(
     nodes, counters = aligned(pixels, np.int32), np.zeros(3, np.int64)
     spare = workers * math.prod(sides)  # what the tiles in progress may add
     source = flat(intensities.values), keep, edges, steps_of(shape), corner, end, sides, grid
-    merging = rule, zero_merges, is_one_tile(shape, halo), lanes_for(rule.channels)
+    merging = rule, zero_merges, is_one_tile(shape, halo), fields_for(rule.channels)
     ghosts = _ghosts(keep, own_pixels(shape, halo), nodes) if any(halo) else 0
     tables = _allocate(pixels // 3 + ghosts + spare, pixels // 12 + ghosts + spare, width)
     if ghosts:
@@ -96,7 +97,7 @@ def _contract(
     values: np.ndarray,
     keep: np.ndarray,
     edges: np.ndarray,
-    steps: tuple,
+    steps: Steps,
     corner: tuple,
     end: tuple,
     sides: tuple,
@@ -104,7 +105,7 @@ def _contract(
     rule: Rule,
     zero_merges: bool,
     alone: bool,
-    lanes: Any,
+    fields: Fields,
     spare: int,
     counters: np.ndarray,
     nodes: np.ndarray,
@@ -112,7 +113,7 @@ def _contract(
 ) -> None:
     """Take tiles until none is left, or the tables are nearly full."""
     room = sides[0] * sides[1] * sides[2]
-    scratch, order = tile.scratch_for(room, len(lanes)), tile_edges.order_for(room)
+    scratch, order = tile.scratch_for(room, len(fields)), tile_edges.order_for(room)
     tile.tabulate_allowances(scratch, rule)
     while counters[NODES] + spare <= len(tables.node_atoms) and counters[ATOMS] + spare <= len(tables.cores):
         index = fetch_add(counters, NEXT_TILE, 1)
@@ -126,20 +127,20 @@ def _contract(
         size = min(sides[0], end[0] - z), min(sides[1], end[1] - y), min(sides[2], end[2] - x)
         place, pixels = Place(z * steps[-1] + y * steps[1] + x, (z, y, x), size, steps), size[0] * size[1] * size[2]
 
-        tile.load(scratch, values, edges, place, zero_merges, lanes)
+        tile.load(scratch, values, edges, place, zero_merges, fields)
         count = tile_edges.arrange(order, edges, place, zero_merges, alone)
-        atoms, listed = tile.merge(scratch, rule, order.entries[:count], alone, lanes)
-        count, atoms = tile.find_nodes(scratch, keep, pixels, atoms, lanes)
+        atoms, listed = tile.merge(scratch, rule, order.entries[:count], alone, fields)
+        count, atoms = tile.find_nodes(scratch, keep, pixels, atoms, fields)
         first_node, first_atom = fetch_add(counters, NODES, count), fetch_add(counters, ATOMS, atoms)
         _store_pixels(scratch, place, first_node, nodes)
-        if len(lanes) == 1:  # by size: mark only these edges, and those that leave the tile
+        if len(fields) == 1:  # by size: mark only these edges, and those that leave the tile
             for i in range(listed):
                 edges[_edge_of(scratch, wide(order.entries[i]), len(steps))] |= BETWEEN_ATOMS
             for i in range(pixels):
                 scratch.pixel_atoms[i] = 0
         if not alone:
             tile_edges.mark_between(edges, place, scratch.pixel_atoms)
-        _store_nodes(scratch, edges, len(steps), count, first_node, first_atom, tables, lanes)
+        _store_nodes(scratch, edges, len(steps), count, first_node, first_atom, tables, fields)
 
 
 @inline
@@ -167,10 +168,10 @@ def _store_nodes(
     first_node: int,
     first_atom: int,
     tables: NodeTables,
-    lanes: Any,
+    fields: Fields,
 ) -> None:
     """Append the tile's nodes to the tables, and mark the pieces' hooks."""
-    places, totals, width = scratch.places, scratch.totals, len(lanes)
+    places, totals, width = scratch.places, scratch.totals, len(fields)
     for k in range(count):
         first, node = scratch.firsts[np.uint64(k + 1)], np.uint64(first_node + k)
         atom, entry, second = (
@@ -180,7 +181,7 @@ def _store_nodes(
         )
         tables.node_atoms[node], tables.node_firsts[node] = atom, places[first]
         if entry == FOUNDED:
-            copy_totals(tables.cores, atom * width, totals, first * width, lanes)
+            copy_totals(tables.cores, atom * width, totals, first * width, fields)
         elif entry != UNLISTED:
             edges[_edge_of(scratch, entry, dims)] |= HOOK + HOOK_FROM_SECOND * second
-            copy_totals(tables.node_totals, (first_node + k) * width, totals, first * width, lanes)
+            copy_totals(tables.node_totals, (first_node + k) * width, totals, first * width, fields)

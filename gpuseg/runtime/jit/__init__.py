@@ -1,4 +1,7 @@
-"""Numba's options, in one place, and the machine instructions that it does not expose."""
+"""The decorators that compile with Numba, and the machine instructions that it does not expose.
+
+No other package imports Numba or llvmlite, so all use of their internals is here.
+"""
 
 import operator
 from collections.abc import Callable
@@ -29,37 +32,37 @@ class _Entry(CPUDispatcher):
 
     def _compile_for_args(self, *arguments: Any) -> Any:
         """Numba calls this for types that it has no code for, and then calls what this returns."""
-        if generic_code.is_brief():
-            general = signatures.general_arguments(self.py_func, arguments)
+        if generic_code.is_preferred():
+            generic = signatures.generic_arguments(self.py_func, arguments)
             signature = tuple(map(self.typeof_pyval, arguments))
-            if any(map(operator.is_not, general, arguments)) and not self._cache.has(signature, self.targetctx):
-                return lambda *_: self(*general)
+            if any(map(operator.is_not, generic, arguments)) and not self._cache.has(signature, self.targetctx):
+                return lambda *_: self(*generic)
         return super()._compile_for_args(*arguments)  # type: ignore[misc]
 
     def compile(self, signature: Any) -> Any:
-        with compiling.economically(self.targetctx, signatures.is_general(self.py_func, signature)):
+        with compiling.with_shortcuts(self.targetctx, signatures.is_generic(self.py_func, signature)):
             if self._cache.has(signature, self.targetctx):
                 return super().compile(signature)
             for other, its_signature in precompiling.join((self, tuple(signature))):
                 if not self._cache.is_being_compiled(signature, self.targetctx):
                     break
-                other.compile_ahead(its_signature)
-            with self._cache.turn(signature, self.targetctx):
+                other.precompile(its_signature)
+            with self._cache.waiting_lock(signature, self.targetctx):
                 return super().compile(signature)
 
-    def compile_ahead(self, signature: Any) -> None:
-        """Unless another process has just begun to. If it fails, any call with these types will say why."""
+    def precompile(self, signature: Any) -> None:
+        """Compile, unless another process has just begun to. If that fails, a call with these types will say why."""
         with (
             suppress(Exception),
-            compiling.economically(self.targetctx, signatures.is_general(self.py_func, signature)),
-            self._cache.claim(signature, self.targetctx),
+            compiling.with_shortcuts(self.targetctx, signatures.is_generic(self.py_func, signature)),
+            self._cache.lock(signature, self.targetctx),
         ):
             super().compile(signature)
 
-    def is_unclaimed(self, signature: Any) -> bool:
+    def needs_compiling(self, signature: Any) -> bool:
         """Whether no process has compiled this signature, or is doing so."""
-        cache, context = self._cache, self.targetctx
-        return not (cache.has(signature, context) or cache.is_being_compiled(signature, context))
+        context = self.targetctx
+        return not (self._cache.has(signature, context) or self._cache.is_being_compiled(signature, context))
 
 
 class _BoxingEntry(_Entry):
@@ -94,8 +97,9 @@ def _compile(function: Function, **options: bool) -> Function:
     if options.get("no_cpython_wrapper"):
         compiled.__class__ = _CompiledOnly
     else:
-        is_plain = function.__annotations__.get("return", object) in (None, bool, int, float)
-        compiled.__class__, compiled._cache = _Entry if is_plain else _BoxingEntry, Cache(function)
+        returns_scalar = function.__annotations__.get("return", object) in (None, bool, int, float)
+        compiled.__class__ = _Entry if returns_scalar else _BoxingEntry
+        compiled._cache = Cache(function)
     return cast(Function, compiled)
 
 

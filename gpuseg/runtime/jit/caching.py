@@ -28,7 +28,7 @@ from numba.misc.appdirs import user_cache_dir
 
 config: Any = numba.config
 
-_PATIENCE_SECONDS = 60  # with another process, which may have been suspended
+_LONGEST_WAIT_SECONDS = 60  # for another process, which may have been suspended
 _POLL_SECONDS = 0.01
 
 PACKAGE = Path(__file__).parents[2]
@@ -80,22 +80,22 @@ class Cache(NullCache):
         return any(os.path.isfile(folder / name) for folder in folders().read)  # noqa: PTH113, which never raises
 
     @contextmanager
-    def turn(self, signature: Any, context: Any) -> Iterator[None]:
+    def waiting_lock(self, signature: Any, context: Any) -> Iterator[None]:
         """Wait for any process that is compiling this signature, as its code will come sooner than ours would."""
         with ExitStack() as stack:
             with suppress(OSError):
-                stack.enter_context(self.claim(signature, context, _PATIENCE_SECONDS))
+                stack.enter_context(self.lock(signature, context, _LONGEST_WAIT_SECONDS))
             yield
 
     def is_being_compiled(self, signature: Any, context: Any) -> bool:
         try:
-            with self.claim(signature, context):
+            with self.lock(signature, context):
                 return False
         except OSError as error:
             return isinstance(error, TimeoutError)
 
     @contextmanager
-    def claim(self, signature: Any, context: Any, seconds: float = 0) -> Iterator[None]:
+    def lock(self, signature: Any, context: Any, seconds: float = 0) -> Iterator[None]:
         """Be the one process that compiles this signature, or raise TimeoutError after so many seconds."""
         from filelock import FileLock
 
@@ -119,14 +119,16 @@ class Cache(NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         if (folder := folders().written) is None or result.library.has_dynamic_globals:
             return
-        pickled, draft = serialize.dumps(result._reduce()), folder / f".{os.urandom(8).hex()}"
+        pickled = serialize.dumps(result._reduce())
+        draft = folder / f".{os.urandom(8).hex()}"
         with suppress(OSError):  # on a full disk, the next run compiles again
             draft.write_bytes(_checksum(pickled) + pickled)
             draft.replace(folder / self._name(signature, result.codegen))
         _remove(draft)
 
     def _name(self, signature: Any, codegen: Any) -> str:
-        function, tools = self._function, (sys.version, numba.__version__, llvmlite.__version__)
+        function = self._function
+        tools = sys.version, numba.__version__, llvmlite.__version__
         settings = codegen.magic_tuple(), config.OPT, config.BOUNDSCHECK
         key = function.__module__, function.__qualname__, self._stamp, [*map(str, signature)]
         return f"{function.__name__}-{sha256(repr((key, tools, settings)).encode()).hexdigest()[:32]}"
@@ -144,7 +146,8 @@ def _checksum(data: bytes) -> bytes:
 @cache
 def _read(path: Path) -> tuple[int, set[Path]]:
     """A source file's checksum, and the files of the package that it imports from."""
-    source, imported = path.read_text(encoding="utf-8"), set()
+    source = path.read_text(encoding="utf-8")
+    imported = set()
     for module, names in IMPORT.findall(source):
         place = PACKAGE.joinpath(*module.split("."))
         imported |= {place / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))}
@@ -155,7 +158,8 @@ def _read(path: Path) -> tuple[int, set[Path]]:
 @cache
 def stamp(file: str) -> str:
     """A checksum of `file` and of all that it imports, directly or not."""
-    seen, waiting = set(), {Path(file)}
+    seen = set()
+    waiting = {Path(file)}
     while waiting:
         seen |= waiting
         waiting = {other for path in waiting for other in _read(path)[1]} - seen

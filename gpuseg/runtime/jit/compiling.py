@@ -28,20 +28,23 @@ _operators: dict[Any, Any] = {}
 
 
 @contextmanager
-def economically(context: Any, lightly: bool) -> Iterator[None]:
+def with_shortcuts(context: Any, is_generic: bool) -> Iterator[None]:
     """Applies to what the block compiles. The lock keeps out other threads' functions, which are not ours to change."""
     with global_compiler_lock:
         rtsys.initialize(context)
-        codegen, function = context.codegen(), types.Function
-        library = _LightLibrary if lightly else _Library
-        usual, collecting = (codegen._library_class, function.get_call_type), gc.isenabled()
+        codegen = context.codegen()
+        usual_library = codegen._library_class
+        usual_call_type = types.Function.get_call_type
+        collecting = gc.isenabled()
         try:
-            codegen._library_class, function.get_call_type = library, _call_type  # type: ignore[method-assign]
+            codegen._library_class = _LightLibrary if is_generic else _Library
+            types.Function.get_call_type = _call_type  # type: ignore[method-assign]
             gc.disable()
             yield
         finally:
-            codegen._library_class, function.get_call_type = usual  # type: ignore[method-assign]
-            if generic_code.is_brief():
+            codegen._library_class = usual_library
+            types.Function.get_call_type = usual_call_type  # type: ignore[method-assign]
+            if generic_code.is_preferred():
                 gc.freeze()  # the process will end before the memory is missed
             if collecting:
                 gc.enable()
@@ -65,46 +68,47 @@ class WithoutArrayPasses(Compiler):
 class _Library(JITCodeLibrary):
     """It puts off optimising and assembling until someone wants the address of one of its functions."""
 
-    _is_put_off = False
+    _is_deferred = False
 
     def finalize(self) -> None:
         self._raise_if_finalized()
         for library in dict.fromkeys(self._linking_libraries):
             self._reload_init.update(library._reload_init)
             self._final_module.link_in(library._get_module_for_linking(), preserve=True)
-        self._finalized = self._is_put_off = True
+        self._finalized = self._is_deferred = True
 
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
-        if self._is_put_off:
+        if self._is_deferred:
             if not any(function.name == name for function in self.get_defined_functions()):
                 return 0
-            self._is_put_off = False
+            self._is_deferred = False
             self._optimize_final_module()
             self._finalize_final_module()
         return super().get_pointer_to_function(name)
 
     @property
     def codegen(self) -> Any:
-        return _WithoutAddresses(self._codegen) if self._is_put_off else self._codegen
+        return _WithoutAddresses(self._codegen) if self._is_deferred else self._codegen
 
     def _optimize_functions(self, ll_module: Any) -> None:
         """Just enough to keep the code short, and to drop the counting of references that would hinder the rest."""
         ll_module.data_layout = self._codegen._data_layout
-        passes, builder = llvm.create_new_module_pass_manager(), self._codegen._pass_builder()
+        passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.add_instruction_combine_pass()
         passes.add_refprune_pass()
-        passes.run(ll_module, builder)
+        passes.run(ll_module, self._codegen._pass_builder())
 
 
 class _LightLibrary(_Library):
-    """For general code, whose compiling takes longer than all its runs."""
+    """For generic code, whose compiling takes longer than all its runs."""
 
     def _optimize_final_module(self) -> None:
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        tuning.loop_vectorization, tuning.loop_unrolling, tuning.loop_interleaving = True, False, False
+        tuning.loop_vectorization = True
+        tuning.loop_unrolling = tuning.loop_interleaving = False
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)
         passes = builder.getModulePassManager()
         passes.add_refprune_pass()

@@ -1,38 +1,55 @@
-"""The types that compiled functions are called with: their general forms, and their form in JSON."""
+"""The types that compiled functions are called with: their generic forms, and their form in JSON.
+
+A tuple's length is part of its type, so a loop over one is unrolled, but is compiled again for each length. An array's
+length is not, so code that takes arrays in place of the tuples is generic: it serves every kind of picture.
+"""
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import cache
 from pkgutil import resolve_name
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numba
 import numpy as np
 
 types: Any = numba.types
 
-# The arrays that general code takes. No other `lanes` are signed, so its signatures are its own.
-_GENERAL = {"lanes": np.int8, "steps": np.int64}
+
+class GenericArray(NamedTuple):
+    """Marks a parameter that generic code takes as an array of `dtype`. The function must work with either form."""
+
+    dtype: type[np.integer[Any]]
 
 
-def general_arguments(function: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
-    """A tuple's length is part of its type, and an array's is not. A function of `lanes` must take either."""
-    pairs = zip(_general_dtypes(function), arguments, strict=True)
+# As long as a row of totals: see `simd.fields_for`. Its other arrays are unsigned, so generic signatures are distinct.
+Fields = Annotated[Any, GenericArray(np.int8)]
+# The distance in a flat array from a pixel to its next neighbour along each axis.
+Steps = Annotated[Any, GenericArray(np.int64)]
+
+
+def generic_arguments(function: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
+    """`arguments`, with an array for each marked parameter."""
+    pairs = zip(_generic_dtypes(function), arguments, strict=True)
     return [np.asarray(value, dtype) if dtype else value for dtype, value in pairs]
 
 
-def general(function: Callable[..., Any], signature: Sequence[Any]) -> tuple[Any, ...]:
-    """The types of `general_arguments`."""
-    pairs = zip(_general_dtypes(function), signature, strict=True)
+def generic(function: Callable[..., Any], signature: Sequence[Any]) -> tuple[Any, ...]:
+    """The types of `generic_arguments`."""
+    pairs = zip(_generic_dtypes(function), signature, strict=True)
     return tuple(numba.from_dtype(dtype)[::1] if dtype else kind for dtype, kind in pairs)
 
 
-def is_general(function: Callable[..., Any], signature: Sequence[Any]) -> bool:
-    return any(_general_dtypes(function)) and general(function, signature) == tuple(signature)
+def is_generic(function: Callable[..., Any], signature: Sequence[Any]) -> bool:
+    return any(_generic_dtypes(function)) and generic(function, signature) == tuple(signature)
 
 
-def _general_dtypes(function: Callable[..., Any]) -> list[Any]:
-    names = inspect.getargs(function.__code__).args
-    return [_GENERAL.get(name) if "lanes" in names else None for name in names]
+@cache
+def _generic_dtypes(function: Callable[..., Any]) -> list[Any]:
+    """For each parameter, the dtype that it is marked with, or None."""
+    parameters = inspect.signature(function, eval_str=True).parameters.values()
+    marks = (getattr(parameter.annotation, "__metadata__", ()) for parameter in parameters)
+    return [next((mark.dtype for mark in own if isinstance(mark, GenericArray)), None) for own in marks]
 
 
 def name_of(definition: Any) -> str:

@@ -1,7 +1,8 @@
-"""Vector instructions on rows of totals, which Numba would otherwise work through one lane at a time.
+"""Vector instructions on rows of totals, which Numba would otherwise work through one number at a time.
 
-`lanes` is as long as a row. A tuple's length is part of its type, so one instruction covers the row. For an array,
-each call covers one lane.
+A row of totals holds a region's size and then its sum in each channel. `fields` is as long as such a row, and only its
+length matters. A tuple's length is part of its type, so one instruction covers the row. For an array, each call covers
+one field.
 """
 
 from typing import Any
@@ -13,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from gpuseg.runtime.jit import instruction
+from gpuseg.runtime.jit.signatures import Fields
 
 LONGEST_VECTOR = 4
 
@@ -31,12 +33,13 @@ class _HeldModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.count))
 
 
-def lanes_for(channels: int) -> Any:
+def fields_for(channels: int) -> Fields:
+    """A tuple where a row fits in one vector, and otherwise an array."""
     return (0,) * (channels + 1) if channels < LONGEST_VECTOR else np.zeros(channels + 1, np.uint8)
 
 
-def _count(lanes: Any) -> int:
-    return len(lanes) if isinstance(lanes, numba.types.BaseTuple) else 1
+def _count(fields: Any) -> int:
+    return len(fields) if isinstance(fields, numba.types.BaseTuple) else 1
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
@@ -64,26 +67,26 @@ def _broadcast(builder: Any, value: Any, count: int) -> Any:
 
 
 @instruction
-def vector_length(_context: Any, lanes: Any) -> Any:
-    return numba.int64(lanes), lambda *_: cgutils.intp_t(_count(lanes))
+def vector_length(_context: Any, fields: Any) -> Any:
+    return numba.int64(fields), lambda *_: cgutils.intp_t(_count(fields))
 
 
 @instruction
-def add_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, lanes: Any) -> Any:
+def add_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, fields: Any) -> Any:
     """target[i:] += source[j:], in whole numbers."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, target, arguments[0], arguments[1], _count(lanes))
-        addend = _load(context, builder, source, arguments[2], arguments[3], _count(lanes), target.dtype)
+        address = _address(context, builder, target, arguments[0], arguments[1], _count(fields))
+        addend = _load(context, builder, source, arguments[2], arguments[3], _count(fields), target.dtype)
         add = builder.fadd if target.dtype == numba.float64 else builder.add
         builder.store(add(builder.load(address, align=1), addend), address, align=1)
 
-    return numba.void(target, numba.int64, source, numba.int64, lanes), generate
+    return numba.void(target, numba.int64, source, numba.int64, fields), generate
 
 
 @instruction
-def nothing_held(_context: Any, lanes: Any) -> Any:
-    return Held(_count(lanes))(lanes), lambda *_: ir.VectorType(ir.DoubleType(), _count(lanes))(None)
+def nothing_held(_context: Any, fields: Any) -> Any:
+    return Held(_count(fields))(fields), lambda *_: ir.VectorType(ir.DoubleType(), _count(fields))(None)
 
 
 @instruction
@@ -109,22 +112,23 @@ def add_held(_context: Any, target: Any, i: Any, source: Any, j: Any, held: Any,
 
 
 @instruction
-def copy_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, lanes: Any) -> Any:
+def copy_vector(_context: Any, target: Any, i: Any, source: Any, j: Any, fields: Any) -> Any:
     """target[i:] = source[j:], in integers that are not negative."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        row = _load(context, builder, source, arguments[2], arguments[3], _count(lanes), target.dtype)
-        builder.store(row, _address(context, builder, target, arguments[0], arguments[1], _count(lanes)), align=1)
+        row = _load(context, builder, source, arguments[2], arguments[3], _count(fields), target.dtype)
+        builder.store(row, _address(context, builder, target, arguments[0], arguments[1], _count(fields)), align=1)
 
-    return numba.void(target, numba.int64, source, numba.int64, lanes), generate
+    return numba.void(target, numba.int64, source, numba.int64, fields), generate
 
 
 @instruction
-def crosses_within(_context: Any, left: Any, i: Any, right: Any, j: Any, sizes: Any, limit: Any, lanes: Any) -> Any:
-    """Whether (left[i:] * sizes[1] - right[j:] * sizes[0])² <= limit in every lane, in float64."""
+def crosses_within(_context: Any, left: Any, i: Any, right: Any, j: Any, sizes: Any, limit: Any, fields: Any) -> Any:
+    """Whether (left[i:] * sizes[1] - right[j:] * sizes[0])² <= limit in every field, in float64."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        count, (left_size, right_size) = _count(lanes), cgutils.unpack_tuple(builder, arguments[4])
+        count = _count(fields)
+        left_size, right_size = cgutils.unpack_tuple(builder, arguments[4])
         products = [
             builder.fmul(
                 _load(context, builder, kind, row[0], row[1], count, numba.float64), _broadcast(builder, size, count)
@@ -135,7 +139,7 @@ def crosses_within(_context: Any, left: Any, i: Any, right: Any, j: Any, sizes: 
         over = builder.fcmp_ordered(">", builder.fmul(cross, cross), _broadcast(builder, arguments[5], count))
         return builder.icmp_unsigned("==", builder.bitcast(over, ir.IntType(count)), ir.IntType(count)(0))
 
-    return numba.boolean(left, numba.int64, right, numba.int64, sizes, numba.float64, lanes), generate
+    return numba.boolean(left, numba.int64, right, numba.int64, sizes, numba.float64, fields), generate
 
 
 @instruction
