@@ -1,5 +1,7 @@
 """Exact region merging for images, volumes and video, on the GPU and the CPU."""
 
+# SciPy, which is loaded later, needs this, and it cannot be imported once the main thread has ended.
+import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -20,9 +20,10 @@ from gpuseg.runtime.pool import Pool
 
 LATE = """
 import threading
+import gpuseg
 def work():
     threading.main_thread().join()
-    import gpuseg, numpy
+    import numpy
     image = numpy.zeros((600, 600, 3), "u1")
     print(gpuseg.srm(image).max(), len(list(gpuseg.stream([image] * 3))))
 threading.Thread(target=work).start()
