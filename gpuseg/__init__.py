@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gpuseg import metrics, typing
     from gpuseg.analysis.measuring import adjacency, regions
     from gpuseg.analysis.polygons import polygons
+    from gpuseg.analysis.pooling import mean_features
     from gpuseg.analysis.rendering import render
     from gpuseg.analysis.tracking import track
     from gpuseg.methods.hierarchy import Tree, hierarchy
@@ -30,6 +31,7 @@ __all__ = [
     "follow",
     "get_num_threads",
     "hierarchy",
+    "mean_features",
     "metrics",
     "polygons",
     "regions",
@@ -50,6 +52,7 @@ _HOMES = {
     "follow": "methods.video.follow",
     "get_num_threads": "runtime.thread_limit",
     "hierarchy": "methods.hierarchy",
+    "mean_features": "analysis.pooling",
     "polygons": "analysis.polygons",
     "regions": "analysis.measuring",
     "render": "analysis.rendering",

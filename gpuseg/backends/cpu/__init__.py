@@ -18,6 +18,7 @@ from gpuseg.backends.cpu import (
     painting,
     phases,
     polishing,
+    pooling,
     regions,
     tracking,
 )
@@ -51,6 +52,7 @@ BACKEND = Backend(
     gradient_weights=gradient_weights,
     phases=phases,
     regions=regions,
+    pooling=pooling,
     adjacency=adjacency,
     tracking=tracking,
     colours=colours,

@@ -16,6 +16,7 @@ from gpuseg.backends.cuda import (
     painting,
     phases,
     polishing,
+    pooling,
     regions,
     tracking,
 )
@@ -35,6 +36,7 @@ BACKEND = Backend(
     gradient_weights=gradient_weights,
     phases=phases,
     regions=regions,
+    pooling=pooling,
     adjacency=adjacency,
     tracking=tracking,
     colours=colours,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backends.interface.intensities import Toning
-from gpuseg.backends.interface.labels import Adjacency, Measuring, Tracking
+from gpuseg.backends.interface.labels import Adjacency, Measuring, Pooling, Tracking
 from gpuseg.backends.interface.merging import Edges, GradientWeighing, Phases
 from gpuseg.backends.interface.motion import Motion
 from gpuseg.backends.interface.superpixels import Crossings, Halving, Polishing
@@ -34,6 +34,7 @@ class Backend:
     gradient_weights: GradientWeighing
     phases: Phases
     regions: Measuring
+    pooling: Pooling
     adjacency: Adjacency
     tracking: Tracking
     colours: Colours

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuseg.data.picture import Array
+from gpuseg.data.sparse import SparseRows
 from gpuseg.data.tallies import Tallies
 
 
@@ -18,6 +19,10 @@ class Measuring(Protocol):
         """The (runs, MOMENTS, channels) float64 moments of the runs between `starts`, each summed in order."""
 
     def colour(self, labels: Array, colours: Array, by_label: bool, borders: bool) -> Array: ...
+
+
+class Pooling(Protocol):
+    def weighted_sums(self, matrix: SparseRows, cells: Array) -> Array: ...
 
 
 class Adjacency(Protocol):
