@@ -6,16 +6,19 @@ SAMPLE holds segs/*.mat and groundTruth/*.mat.
 """
 
 import sys
+from itertools import starmap
 from pathlib import Path
 
 from gpuseg import metrics
 from gpuseg.io.label_images import read_annotations
 
 if __name__ == "__main__":
-    root, images = Path(sys.argv[1]), []
+    root = Path(sys.argv[1])
+    images = []
     for path in sorted((root / "segs").glob("*.mat")):
         truths = read_annotations(root / "groundTruth" / path.name)
-        images.append([metrics.overlap(labels, truths) for labels in read_annotations(path)])
-    for number, tables in enumerate(zip(*images, strict=True), 1):
-        scores = metrics.pool(tables, ["covering", "rand_index", "variation_of_information"])
+        images.append([(labels, truths) for labels in read_annotations(path)])
+    for number, pairs in enumerate(zip(*images, strict=True), 1):
+        scores = metrics.pool(starmap(metrics.overlap, pairs), ["covering", "rand_index", "variation_of_information"])
+        scores |= metrics.pool_boundaries(starmap(metrics.boundary_counts, pairs))
         print(number, *(f"{name} {value:.6g}" for name, value in scores.items()))

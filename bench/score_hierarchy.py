@@ -6,8 +6,10 @@ python -m bench.score_hierarchy NUCLEI --nuclei [--tile 8] [--contrast 0.25]
 
 import argparse
 from collections import defaultdict
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -15,7 +17,7 @@ from PIL import Image
 import gpuseg
 from bench import datasets
 from bench.contour_examples import blurred_borders
-from bench.objects import f1
+from bench.objects import mean_f1s
 from gpuseg import metrics
 
 LEVELS = np.linspace(0.2, 0.8, 13)
@@ -23,6 +25,11 @@ NAMES = ("covering", "rand_index", "variation_of_information")
 WATERSHEDS = ("area", "volume", "dynamics")
 WATERSHED_COUNTS = (2, 3, 4, 6, 8, 11, 15, 20, 30)
 WATERSHED_HEIGHTS = (0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)  # of the highest
+
+
+class Cut(NamedTuple):
+    tables: list[metrics.Overlap]
+    labels: Callable[[], np.ndarray]  # only the cuts that are reported are drawn
 
 
 def regrouped(finest: list[metrics.Overlap], owners: np.ndarray) -> list[metrics.Overlap]:
@@ -35,7 +42,7 @@ def overlaps_by_count(tree: gpuseg.Tree, truths: list[np.ndarray]):
     return cache(lambda regions: regrouped(finest, tree.owners(regions)[1:]))
 
 
-def watershed_cuts(edges: np.ndarray, truths: list[np.ndarray]) -> dict[str, list[metrics.Overlap]]:
+def watershed_cuts(edges: np.ndarray, truths: list[np.ndarray]) -> dict[str, Cut]:
     """Higra's watershed hierarchies of an edge map, each cut at several counts and heights."""
     import higra
 
@@ -50,7 +57,9 @@ def watershed_cuts(edges: np.ndarray, truths: list[np.ndarray]) -> dict[str, lis
         chosen = {f"{count} regions": explorer.horizontal_cut_from_num_regions(count) for count in WATERSHED_COUNTS}
         chosen |= {f"height {x}": explorer.horizontal_cut_from_altitude(x * heights.max()) for x in WATERSHED_HEIGHTS}
         for title, cut in chosen.items():
-            cuts[f"Higra by {name}, {title}"] = regrouped(finest, cut.labelisation_leaves(tree).ravel()[firsts])
+            owners = cut.labelisation_leaves(tree).ravel()[firsts]
+            labels = partial(np.take, owners, basins.vertex_map.reshape(edges.shape))
+            cuts[f"Higra by {name}, {title}"] = Cut(regrouped(finest, owners), labels)
     return cuts
 
 
@@ -82,24 +91,32 @@ def main() -> None:
     options = {name: getattr(arguments, name) for name in ("criterion", "model", "features")}
 
     cuts = defaultdict(list)
+    all_truths = []
     for sample in (datasets.nuclei if arguments.nuclei else datasets.bsds500)(arguments.data, arguments.split):
         image, truths = altered(sample, arguments)
         edges = None if arguments.edges is None else blurred_borders(truths, arguments.edges)
         tree = gpuseg.hierarchy(image, edges=edges, **options)
         at = overlaps_by_count(tree, [truth + 1 for truth in truths])
-        found = {"cut()": at(tree.automatic)} | {f"level {x:.2f}": at(tree.count(x)) for x in LEVELS}
-        for title, tables in (found | ({} if edges is None else watershed_cuts(edges, truths))).items():
-            cuts[title].append(tables)
+        counts = {"cut()": tree.automatic} | {f"level {x:.2f}": tree.count(x) for x in LEVELS}
+        found = {title: Cut(at(count), partial(tree.cut, count)) for title, count in counts.items()}
+        for title, cut in (found | ({} if edges is None else watershed_cuts(edges, truths))).items():
+            cuts[title].append(cut)
+        all_truths.append(truths)
 
     def scores(title: str, names: tuple[str, ...] = NAMES) -> dict[str, float]:
         if arguments.nuclei:
-            return {"F1": np.mean([f1(tables[0]) for tables in cuts[title]])}
-        return metrics.pool(cuts[title], names)
+            return mean_f1s([cut.tables[0] for cut in cuts[title]])
+        return metrics.pool([cut.tables for cut in cuts[title]], names)
+
+    def boundary_f(title: str) -> float:
+        drawn = (cut.labels() for cut in cuts[title])
+        return metrics.pool_boundaries(map(metrics.boundary_counts, drawn, all_truths))["f"]
 
     for kind in dict.fromkeys(title.split()[0] for title in cuts):
         best = max((title for title in cuts if title.startswith(kind)), key=lambda t: [*scores(t, NAMES[:1]).values()])
-        regions = np.percentile([len(tables[0].segment_sizes) for tables in cuts[best]], [10, 50, 90])
-        listed = ", ".join(f"{name} {value:.4f}" for name, value in scores(best).items())
+        regions = np.percentile([len(cut.tables[0].segment_sizes) for cut in cuts[best]], [10, 50, 90])
+        reported = scores(best) | ({} if arguments.nuclei else {"boundary F": boundary_f(best)})
+        listed = ", ".join(f"{name} {value:.4f}" for name, value in reported.items())
         print(f"{best}: {listed}; regions {regions[1]:.0f} (10% to 90%: {regions[0]:.0f} to {regions[2]:.0f})")
 
 

@@ -5,6 +5,7 @@ python -m bench.score_markers BSDS500/data nuclei
 
 from collections.abc import Callable
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from bench import datasets, objects
 from gpuseg import metrics
 
 CLEARANCE = 6  # pixels between an outline and the marked background
+
+Pairs = list[tuple[np.ndarray, np.ndarray]]  # each picture's labels and truth
 
 
 def clicks(truth: np.ndarray) -> np.ndarray:
@@ -38,22 +41,27 @@ def by_watershed(image: np.ndarray, markers: np.ndarray) -> np.ndarray:
     return segmentation.watershed(np.linalg.norm(filters.sobel(smooth, axis=(0, 1)), axis=-1), markers)
 
 
-def f1(labels: np.ndarray, truth: np.ndarray) -> float:
-    return objects.f1(metrics.overlap(labels, [truth + 1])[0])
+def of_nuclei(pairs: Pairs) -> dict[str, float]:
+    return objects.mean_f1s([metrics.overlap(labels, [truth + 1])[0] for labels, truth in pairs])
 
 
-def report(title: str, samples: list[datasets.Sample], score: Callable[..., float], **options: int) -> None:
+def of_photographs(pairs: Pairs) -> dict[str, float]:
+    covering = float(np.mean([metrics.covering(*pair) for pair in pairs]))
+    return {"covering": covering, "boundary F": metrics.pool_boundaries(starmap(metrics.boundary_counts, pairs))["f"]}
+
+
+def report(title: str, samples: list[datasets.Sample], score: Callable[[Pairs], dict], **options: int) -> None:
     cases = [(image, clicks(np.int32(truths[0])), truths[0]) for _, image, truths in samples]
     for name, method in (("gpuseg", partial(by_tree, **options)), ("watershed", by_watershed)):
-        mean = np.mean([score(method(image, markers), truth) for image, markers, truth in cases])
-        print(f"{title}, {name}: {mean:.4f}", flush=True)
+        scores = score([(method(image, markers), truth) for image, markers, truth in cases])
+        print(f"{title}, {name}:", ", ".join(f"{kind} {value:.4f}" for kind, value in scores.items()), flush=True)
 
 
 def main(bsds500: Path, nuclei: Path, split: str = "val") -> None:
-    report("nuclei, F1", list(datasets.nuclei(nuclei, split)), f1, basin=12)
+    report("nuclei", list(datasets.nuclei(nuclei, split)), of_nuclei, basin=12)
     photographs = list(datasets.bsds500(bsds500, split))
-    report("BSDS500, covering", photographs, metrics.covering)
-    report("BSDS500, covering with basin=12", photographs, metrics.covering, basin=12)
+    report("BSDS500", photographs, of_photographs)
+    report("BSDS500 with basin=12", photographs, of_photographs, basin=12)
 
 
 if __name__ == "__main__":

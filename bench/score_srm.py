@@ -4,13 +4,14 @@ python -m bench.score_srm --bsds500 BSDS500 --nuclei NUCLEI [--split val] [-q 32
 """
 
 import argparse
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 
 import gpuseg
 from bench import datasets
-from bench.objects import f1
+from bench.objects import mean_f1s
 from gpuseg import metrics
 
 BORDER = 20  # pixels
@@ -47,16 +48,16 @@ def main() -> None:
         samples = list(datasets.nuclei(arguments.nuclei, arguments.split))
         for name, variant in VARIANTS.items():
             pairs = (variant(image, truth) for _, image, (truth,) in samples)
-            scores = [f1(metrics.overlap(gpuseg.srm(image, q), [truth + 1])[0]) for image, truth in pairs]
-            print(f"nuclei {name}: F1 {np.mean(scores):.3f}")
+            scores = mean_f1s([metrics.overlap(gpuseg.srm(image, q), [truth + 1])[0] for image, truth in pairs])
+            print(f"nuclei {name}:", ", ".join(f"{title} {score:.3f}" for title, score in scores.items()))
     if arguments.bsds500:
         samples = list(datasets.bsds500(arguments.bsds500, arguments.split))
-        tables = [metrics.overlap(gpuseg.srm(image, q), truths) for _, image, truths in samples]
-        chosen = np.array([arguments.q or gpuseg.settings(image)["q"] for _, image, _ in samples])
-        covering = metrics.pool(tables, ["covering"])["covering"]
-        print(
-            f"BSDS500: covering {covering:.3f}; Q is 32 for {np.mean(chosen == 32):.0%}, and at most {chosen.max():g}"
-        )
+        pairs = [(gpuseg.srm(image, q), truths) for _, image, truths in samples]
+        covering = metrics.pool(starmap(metrics.overlap, pairs), ["covering"])["covering"]
+        boundary_f = metrics.pool_boundaries(starmap(metrics.boundary_counts, pairs))["f"]
+        chosen = [arguments.q or gpuseg.settings(image)["q"] for _, image, _ in samples]
+        print(f"BSDS500: covering {covering:.3f}, boundary F {boundary_f:.3f}")
+        print(f"BSDS500: Q is {np.median(chosen):g} at the median, and at most {max(chosen):g}")
 
 
 if __name__ == "__main__":

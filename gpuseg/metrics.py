@@ -4,13 +4,16 @@ Every value in a label image is a region, 0 included, connected or not. `mask` i
 `truth` is one label image, or several annotations of the same picture as a list or a stack, whose scores are averaged.
 """
 
+import math
 from collections.abc import Callable, Iterable
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gpuseg.analysis.auction import best_shared
+from gpuseg.analysis.boundaries import boundary_map, matched
 from gpuseg.data.picture import on_host
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_label_image
@@ -18,7 +21,10 @@ from gpuseg.inputs.pictures import as_array, as_mask
 
 __all__ = [
     "SCORES",
+    "BoundaryCounts",
     "Overlap",
+    "boundaries",
+    "boundary_counts",
     "correct_segmentation",
     "covering",
     "global_consistency_error",
@@ -26,6 +32,7 @@ __all__ = [
     "overlap",
     "oversegmentation",
     "pool",
+    "pool_boundaries",
     "rand_index",
     "scores",
     "symmetric_distance",
@@ -34,6 +41,7 @@ __all__ = [
 ]
 
 CORRECT_SHARE = 0.75
+TOLERANCE = 0.0075  # of the picture's diagonal, as in the Berkeley benchmark
 
 
 class Overlap(NamedTuple):
@@ -108,19 +116,12 @@ SCORES: dict[str, Callable[[Overlap], float]] = {
 
 def overlap(labels: Any, truth: Any, *, mask: Any = None) -> list[Overlap]:
     """The sparse overlap table of `labels` with each annotation in `truth`."""
-    shape = as_array(labels, "the labels").shape
-    chosen = None if mask is None else as_mask(mask, shape, "the mask")
-    segments, shown = _on_host(labels, "the labels", shape, chosen)
+    segments, annotations = _checked(labels, truth, mask)
     tables = []
-    for annotation in _annotations(truth, segments.ndim):
-        regions, keep = _on_host(annotation, "the truth", shape, shown)
+    for regions, keep in annotations:
         one, other = (image.ravel() if keep is None else image[keep] for image in (segments, regions))
-        if one.size == 0:
-            raise InputError("there is no pixel to score")
         starts = np.flatnonzero(np.append(True, (one[1:] != one[:-1]) | (other[1:] != other[:-1])))
         tables.append(Overlap.tally(one[starts], other[starts], np.diff(starts, append=len(one))))
-    if not tables:
-        raise InputError("truth holds no annotation")
     return tables
 
 
@@ -169,6 +170,85 @@ def pool(images: Iterable[list[Overlap]], names: Iterable[str] = tuple(SCORES)) 
     return pooled
 
 
+class BoundaryCounts(NamedTuple):
+    """The boundary pixels of one picture."""
+
+    drawn: int  # in the segmentation
+    correct: int  # those of them that are matched in at least one annotation
+    true: int  # in all the annotations together
+    found: int  # those of them that are matched
+
+
+def boundaries(labels: Any, truth: Any, *, mask: Any = None, tolerance: float | None = None) -> dict[str, float]:
+    """Boundary precision, recall and F, as the Berkeley benchmark (BSDS500) defines them.
+
+    Boundaries are thinned to lines, and their pixels are matched one to one with those of each annotation.
+
+    Parameters
+    ----------
+    labels : array of shape (H, W)
+    truth : array of the same shape, or several
+    mask : bool array, optional
+        True for the pixels to score. A boundary counts only between two of them.
+    tolerance : float, optional
+        How far apart two matched pixels may be, in pixels. By default 0.75% of the picture's diagonal.
+
+    Returns
+    -------
+    dict
+        `precision`, the share of the drawn pixels that some annotation matches; `recall`, the share of the annotations'
+        pixels that are matched; and `f`, their harmonic mean. 1 is best, and a share of no pixels is 1.
+
+    See Also
+    --------
+    pool_boundaries : The same for a data set.
+    scores : Scores of the regions' areas.
+
+    References
+    ----------
+    .. [1] Arbeláez, Maire, Fowlkes and Malik, "Contour detection and hierarchical image segmentation", TPAMI 2011.
+
+    Examples
+    --------
+    >>> boundaries([[1, 1, 2, 2, 2, 3]], [[1, 2, 2, 2, 2, 2]], tolerance=1)
+    {'precision': 0.5, 'recall': 1.0, 'f': 0.6666666666666666}
+    """
+    return pool_boundaries([boundary_counts(labels, truth, mask=mask, tolerance=tolerance)])
+
+
+def boundary_counts(labels: Any, truth: Any, *, mask: Any = None, tolerance: float | None = None) -> BoundaryCounts:
+    """The counts behind `boundaries`, which takes the same arguments."""
+    if tolerance is not None and not (isinstance(tolerance, Real) and float(tolerance) >= 0):
+        raise InputError(f"tolerance must be a number of pixels, 0 or more, not {tolerance!r}")
+    segments, annotations = _checked(labels, truth, mask)
+    if segments.ndim != 2:
+        raise InputError(f"boundaries are scored in pictures of shape (H, W), but the labels have {segments.shape}")
+    reach = TOLERANCE * math.hypot(*segments.shape) if tolerance is None else float(tolerance)
+    kept = [keep for _, keep in annotations if keep is not None]
+    drawn = boundary_map(segments, np.any(kept, axis=0) if len(kept) == len(annotations) else None)
+
+    correct = np.zeros(np.count_nonzero(drawn), bool)
+    true = found = 0
+    for regions, keep in annotations:
+        lines = boundary_map(regions, keep)
+        matches = matched(drawn, lines, reach)
+        correct |= matches
+        true += int(lines.sum())
+        found += int(matches.sum())
+    return BoundaryCounts(len(correct), int(correct.sum()), true, found)
+
+
+def pool_boundaries(images: Iterable[BoundaryCounts]) -> dict[str, float]:
+    """`boundaries` for a data set, from each image's `boundary_counts`. The benchmark adds up the counts."""
+    counts = list(images)
+    if not counts:
+        raise InputError("there is no image to score")
+    drawn, correct, true, found = map(sum, zip(*counts, strict=True))
+    precision = correct / drawn if drawn else 1.0
+    recall = found / true if true else 1.0
+    return {"precision": precision, "recall": recall, "f": 2 * precision * recall / (precision + recall or 1)}
+
+
 def _function(name: str, summary: str) -> Callable[..., float]:
     def score(labels: Any, truth: Any, *, mask: Any = None) -> float:
         return pool([overlap(labels, truth, mask=mask)], [name])[name]
@@ -187,6 +267,19 @@ symmetric_distance = _function("symmetric_distance", "The share of pixels outsid
 correct_segmentation = _function("correct_segmentation", "CS: the percentage of pixels in pairs that overlap by 75%.")
 global_consistency_error = _function("global_consistency_error", "GCE: 0 if one partition refines the other.")
 local_consistency_error = _function("local_consistency_error", "LCE: 0 if, at each pixel, one region holds the other.")
+
+
+def _checked(labels: Any, truth: Any, mask: Any) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray | None]]]:
+    """The labels, and each annotation with the pixels in which it is scored, on the host."""
+    shape = as_array(labels, "the labels").shape
+    chosen = None if mask is None else as_mask(mask, shape, "the mask")
+    segments, shown = _on_host(labels, "the labels", shape, chosen)
+    annotations = [_on_host(one, "the truth", shape, shown) for one in _annotations(truth, segments.ndim)]
+    if not annotations:
+        raise InputError("truth holds no annotation")
+    if segments.size == 0 or any(keep is not None and not keep.any() for _, keep in annotations):
+        raise InputError("there is no pixel to score")
+    return segments, annotations
 
 
 def _on_host(image: Any, what: str, shape: tuple[int, ...], mask: Any) -> tuple[np.ndarray, np.ndarray | None]:

@@ -19,6 +19,9 @@ _TITLES = {
     "correct_segmentation": "correct segmentation, CS (100 is best)",
     "global_consistency_error": "global consistency error, GCE",
     "local_consistency_error": "local consistency error, LCE",
+    "boundary_precision": "boundary precision (1 is best)",
+    "boundary_recall": "boundary recall (1 is best)",
+    "boundary_f": "boundary F (1 is best)",
 }
 
 
@@ -28,6 +31,9 @@ def command(
         list[Path], Argument(metavar="TRUTH...", help="Annotations of the same picture; also Berkeley .mat files.")
     ],
     mask: Annotated[Path | None, Option(metavar="FILE", help="Score only where this picture is not black.")] = None,
+    boundaries: Annotated[
+        bool, Option("--boundaries", help="Add boundary precision, recall and F, as in BSDS500. Not for volumes.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score a segmentation against the truth.
@@ -39,14 +45,16 @@ def command(
     from gpuseg.io.label_images import read_annotations, read_label_image
     from gpuseg.io.masks import read_mask
 
-    segments, tables = read_label_image(labels), []
+    segments = read_label_image(labels)
     kept = None if mask is None else read_mask(mask, segments.shape)
+    annotations = []
     for path in truths:
-        annotations = read_annotations(path)
-        for annotation in annotations:
+        for annotation in read_annotations(path):
             if annotation.shape != segments.shape:
                 raise InputError(f"{labels} has shape {segments.shape}, but {path} has shape {annotation.shape}")
-        tables += metrics.overlap(segments, annotations, mask=kept)
-    scores = metrics.pool([tables])
+            annotations.append(annotation)
+    of_boundaries = metrics.boundaries(segments, annotations, mask=kept) if boundaries else {}
+    scores = metrics.scores(segments, annotations, mask=kept)
+    scores |= {f"boundary_{name}": value for name, value in of_boundaries.items()}
     for line in [json.dumps(scores)] if as_json else (f"{_TITLES[name]:<40}{scores[name]:9.4f}" for name in scores):
         terminal.say(line)

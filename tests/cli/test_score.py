@@ -53,6 +53,15 @@ def test_several_annotations_and_a_mask(score):
     assert score("people.mat", "labels.tif", "--mask", "mask.png") == pytest.approx(expected)
 
 
+def test_boundaries_on_request(run, score):
+    savemat("people.mat", {"groundTruth": [{"Segmentation": TRUTH}, {"Segmentation": OTHER}]})
+    expected = {f"boundary_{name}": value for name, value in metrics.boundaries(LABELS, [TRUTH, OTHER]).items()}
+    assert score("people.mat", "--boundaries") == pytest.approx(score("people.mat") | expected)
+    assert run("score", "labels.tif", "labels.tif", "--boundaries").out.splitlines()[-1].startswith("boundary F")
+    np.save("volume.npy", [TRUTH, OTHER])
+    assert "shape (H, W)" in run("score", "volume.npy", "volume.npy", "--boundaries").errors[0]
+
+
 def test_the_table(run, score):
     lines = run("score", "labels.tif", "labels.tif").out.splitlines()
     assert lines[0].startswith("covering")
