@@ -78,7 +78,8 @@ def test_ctrl_c_in_compiled_code_is_a_keyboard_interrupt():
     send = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int)(("kill", ctypes.CDLL(None)))
     usual = signal.signal(signal.SIGUSR1, signal.default_int_handler)
     try:
-        with pytest.raises(KeyboardInterrupt):
-            interrupted(send, os.getpid(), int(signal.SIGUSR1))
+        for _ in range(3):  # Numba treats a function's first call differently
+            with pytest.raises(KeyboardInterrupt):
+                interrupted(send, os.getpid(), int(signal.SIGUSR1))
     finally:
         signal.signal(signal.SIGUSR1, usual)

@@ -3,6 +3,7 @@
 No other package imports Numba or llvmlite, so all use of their internals is here.
 """
 
+import gc
 import operator
 from collections.abc import Callable
 from contextlib import suppress
@@ -70,12 +71,17 @@ class _BoxingEntry(_Entry):
 
     def __call__(self, *arguments: Any) -> Any:
         try:
-            return super().__call__(*arguments)
+            result = super().__call__(*arguments)
         except SystemError as error:
             cause: BaseException = error
             while isinstance(cause, SystemError) and cause.__cause__:
                 cause = cause.__cause__
             raise cause from None
+        # In a function's first call Numba even loses the error, and leaves a null pointer in the tuple. Reading that
+        # would crash the process; the garbage collector passes over it.
+        if type(result) is tuple and len(gc.get_referents(result)) < len(result):
+            raise KeyboardInterrupt
+        return result
 
 
 class _CompiledOnly(CPUDispatcher):
