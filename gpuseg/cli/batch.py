@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import typer
 
 from gpuseg.cli import options, terminal
-from gpuseg.errors import InputError
 from gpuseg.jobs import faults
 
 if TYPE_CHECKING:
@@ -61,7 +60,7 @@ def run(
     from gpuseg.data.sizes import as_bytes
     from gpuseg.io import staging
     from gpuseg.jobs.job import make_job
-    from gpuseg.jobs.outputs.report import default_path, reporting
+    from gpuseg.jobs.outputs.report import Run, default_path, reporting
     from gpuseg.jobs.plan import is_searched, plan
     from gpuseg.jobs.scheduling.budget import Budget
     from gpuseg.jobs.scheduling.running import require_backend, run_here
@@ -76,15 +75,18 @@ def run(
     is_default = report is None
     if is_default and many:
         report = default_path(output, part)
-    if report is not None and found.holds(report):
-        raise InputError(f"the report would overwrite the input {report}")
+    for folder in filter(None, (output, scratch)):
+        found.check_outside_inputs(folder)
+    if report is not None:
+        found.check_report(report)
     if scheduler is None:
         require_backend(task.backend)
 
+    this_run = Run(task.name, part and "{}/{}".format(*part))
     tally: Counter[str] = Counter()
     start = perf_counter()
     with (
-        reporting(report, inputs, found.items, overwrite=overwrite, is_default=is_default) as record,
+        reporting(report, inputs, found.items, this_run, overwrite=overwrite, is_default=is_default) as record,
         showing_files(len(items) if many else None) as (show, show_phase),
     ):
         for folder in {output, scratch or output, *(Path(item.stem).parent for item in items)}:

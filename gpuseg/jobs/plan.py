@@ -12,7 +12,11 @@ from pathlib import Path
 from gpuseg.errors import InputError
 from gpuseg.io.images.formats import is_picture, is_picture_folder, without_suffix
 from gpuseg.jobs.job import Item
+from gpuseg.jobs.outputs.fingerprints import with_companions
 from gpuseg.jobs.outputs.own_results import results_among
+
+_REPORT_START = b'{"input": '
+_SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")  # at a disk's root, and closed to users
 
 
 @dataclass
@@ -21,10 +25,38 @@ class Plan:
     passed_over: int = 0  # files that are not pictures
     others: set[str] = field(default_factory=set)  # real paths that are read too: a mask, and what links lead to
 
-    def holds(self, path: Path) -> bool:
-        """Whether writing into `path` would change an input."""
-        inputs = chain(self.others, (item.source for item in self.items))
-        return path.exists() and any(os.path.exists(source) and path.samefile(source) for source in inputs)  # noqa: PTH110
+    def check_report(self, path: Path) -> None:
+        """Refuse a report that would replace a picture, or any file that reading the inputs depends on."""
+        self.check_outside_inputs(path)
+        if not path.is_file():
+            return
+        named = [Path(source) for source in chain(self.others, (item.source for item in self.items))]
+        # Listing every input's files means opening each, which a rerun into the last report is spared.
+        files = named if _starts_as_report(path) else chain.from_iterable(map(_files_of, named))
+        if any(os.path.exists(file) and path.samefile(file) for file in files):  # noqa: PTH110, which never raises
+            raise InputError(f"the report would overwrite the input {path}")
+        if is_picture(Path(os.path.realpath(path))) and not _starts_as_report(path):  # a damaged input lists no files
+            raise InputError(f"the report would overwrite the picture {path}")
+
+    def check_outside_inputs(self, path: Path) -> None:
+        """Refuse to write within a picture that is a folder, as a Zarr is, since that would change it."""
+        place = Path(os.path.realpath(path))
+        for folder in filter(is_picture_folder, (place, *place.parents)):
+            sources = chain(self.others, (item.source for item in self.items))
+            if any(os.path.isdir(source) and folder.samefile(source) for source in sources):  # noqa: PTH112
+                raise InputError(f"{path} lies within the input {folder}, which gpuseg does not change")
+
+
+def _files_of(picture: Path) -> list[Path]:
+    try:
+        return [file for source in with_companions(picture) for file in source.files]
+    except (InputError, OSError):  # the job reports it
+        return [picture]
+
+
+def _starts_as_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_REPORT_START)) in (_REPORT_START, b"")
 
 
 def plan(inputs: Sequence[Path], output: Path, also_read: Sequence[Path] = (), series: int | None = None) -> Plan:
@@ -90,7 +122,8 @@ def _walk(root: Path, visited: set[str], result: Plan) -> Iterator[Path]:
         except OSError:
             if folder is root:
                 raise
-            yield folder  # to be reported like any input that cannot be read
+            if folder.name not in _SYSTEM_FOLDERS and folder.parent.name not in _SYSTEM_FOLDERS:
+                yield folder  # to be reported like any input that cannot be read
             continue
         for name in sorted(entries.keys() - results_among(folder, entries.keys())):
             path = folder / name

@@ -192,3 +192,16 @@ def test_a_folder_that_may_not_be_read_is_reported(run, tmp_path, monkeypatch):
     assert run("segment", "in", "-o", "out").status == 2
     assert [line["status"] for line in report_of(tmp_path / "out/report.jsonl")] == ["done", "refused"]
     assert run("segment", "in/locked", "-o", "out").errors == ["gpuseg: error: in/locked: Permission denied"]
+
+
+def test_a_disk_s_own_folders_are_passed_over_if_they_may_not_be_read(run, tmp_path, monkeypatch):
+    save_pictures(tmp_path / "in", ["a.png", "lost+found/b.png", "x/lost+found/c.png"])
+    scandir = os.scandir
+
+    def guarded(path):
+        if str(path) == "in/lost+found":
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    assert list(stems("in")) == ["in/a.png", "in/x/lost+found/c.png"]

@@ -14,7 +14,8 @@ from PIL import Image
 
 from tests.commands import blocks, files_in, report_of, save_pictures
 
-STORED_RECEIPT = Path(__file__).parent / "stored/receipt-0.1.0.json"
+STORED = Path(__file__).parent / "stored"
+STORED_RECEIPT = STORED / "receipt-0.1.0.json"
 BENCH = "bench --sizes 64x64 --methods srm --no-peers --seconds 0 --backend cpu -o out"
 OUTPUTS = [
     ("segment in/a.png -o out --table --preview", "a.labels.tif a.regions.csv a.preview.png"),
@@ -112,6 +113,14 @@ def test_without_a_receipt_other_labels_stay(run, tmp_path):
     assert run("segment", "a.png", "-o", "out", "-q", 0.1).status == 2
 
 
+def test_results_of_5a866c2_are_known_by_their_receipts(run):
+    shutil.copytree(STORED / "5a866c2", ".", dirs_exist_ok=True)
+    Path("out/receipts").rename("out/.gpuseg")
+    ran = run("segment", "a.pgm", "b.zarr", "-o", "out", "-q", 0.1)
+    assert (ran.status, ran.errors) == (0, [])
+    assert sorted(path.name for path in Path("out").glob("[ab].*")) == ["a.labels.tif", "b.labels.ome.zarr"]
+
+
 @pytest.mark.parametrize(("more_bytes", "status"), [(0, 0), (1, 2)])
 def test_a_receipt_of_the_first_release_counts_by_size(run, more_bytes, status):
     Path("a.pgm").write_bytes(b"P5 8 8 255\n" + bytes(range(0, 256, 4)))
@@ -124,14 +133,16 @@ def test_a_receipt_of_the_first_release_counts_by_size(run, more_bytes, status):
 
 
 @pytest.mark.parametrize("command", ["segment in/in.png", "video in"])
-def test_a_stale_table_or_preview_goes_unless_it_was_changed(run, tmp_path, command):
+def test_a_table_or_preview_goes_with_its_labels_unless_it_was_changed(run, tmp_path, command):
     save_pictures(tmp_path / "in", ["in.png"])
     run(*command.split(), "-o", "out", "--table", "--preview")
+    before = contents()
+    assert run(*command.split(), "-o", "out").errors == [] and contents() == before
     run(*command.split(), "-o", "out", "-q", 0.1)
     assert files_in(Path("out")) == ["in.labels.tif"]
     run(*command.split(), "-o", "out", "--table")
     corrected = correct("out/in.regions.csv")
-    ran = run(*command.split(), "-o", "out", "--overwrite")
+    ran = run(*command.split(), "-o", "out", "--overwrite", "-q", 0.1)
     assert ran.status == 0 and "stays because it was changed" in ran.errors[0]
     assert Path("out/in.regions.csv").read_bytes() == corrected
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from PIL import Image
 
 import gpuseg
@@ -217,3 +218,41 @@ def test_a_fault_worth_retrying_outranks_bad_input(run, tmp_path, monkeypatch):
     ran = run(*JOB)
     assert (ran.status, statuses()) == (75, ["failed", "refused"])
     assert any("out of memory" in line for line in ran.errors)
+
+
+def zarr_status(run, name="a.zarr"):
+    assert run("segment", name, *JOB[2:], "--report", "out/report.jsonl").status == 0
+    return statuses()[0]
+
+
+def test_a_zarr_s_chunks_count_with_their_places(run):
+    volume = np.zeros((3, 48, 64), np.uint8)
+    volume[0] = blocks()[..., 0]
+    zarr.create_array("a.zarr", data=volume, chunks=(1, 48, 64), dimension_names=list("zyx"))
+    assert [zarr_status(run), zarr_status(run)] == ["done", "skipped"]
+    Path("a.zarr/c/0").rename("a.zarr/c/2")  # which changes no file's size, name or times
+    assert zarr_status(run) == "done"
+    shutil.copytree("a.zarr", "elsewhere/a.zarr")
+    assert zarr_status(run, "elsewhere/a.zarr") == "skipped"
+
+
+def test_a_zarr_s_chunks_count_behind_links(run):
+    for seed in (0, 1):
+        zarr.create_array(f"{seed}.zarr", data=blocks(seed)[..., 0], compressors=None, dimension_names=list("yx"))
+        Path(f"{seed}.zarr/c/loop").symlink_to(".")
+    Path("a.zarr").mkdir()
+    shutil.copy("0.zarr/zarr.json", "a.zarr")
+    for seed, status in [(0, "done"), (0, "skipped"), (1, "done")]:
+        Path("a.zarr/c").unlink(missing_ok=True)
+        Path("a.zarr/c").symlink_to(f"../{seed}.zarr/c")
+        assert zarr_status(run) == status
+
+
+def test_another_version_keeps_none_of_a_job_s_labels(run, tmp_path, monkeypatch):
+    save_pictures(tmp_path / "in", ["a.png", "b.png"])
+    with monkeypatch.context() as patch:
+        patch.setattr("importlib.metadata.version", lambda _name: "0.0.9")
+        run(*JOB, "--shard", "0/2")
+    ran = run(*JOB)
+    assert statuses() == ["done", "done"]
+    assert len(ran.errors) == 1 and "the results of gpuseg 0.0.9 are made again" in ran.errors[0]

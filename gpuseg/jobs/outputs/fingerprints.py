@@ -18,8 +18,14 @@ class Origin:
 
     path: str
     size: int
-    times: list[int]  # of the last change to its content, and to anything about it
+    times: list[int]  # of the last change to its content and to anything about it; for several files, also a CRC of all
     crc: int
+    layout: int | None = None  # for several files, a CRC of their places and sizes. Receipts before 0.2.0 lack it
+
+    @property
+    def content(self) -> list[int]:
+        """Equal for two inputs that hold the same, wherever they lie."""
+        return [self.size, self.crc, *([] if self.layout is None else [self.layout])]
 
 
 class Source:
@@ -53,7 +59,18 @@ class Source:
     @property
     def _times(self) -> list[int]:
         changes = [(status.st_mtime_ns, status.st_ctime_ns) for status in self._statuses]
-        return [max(times) for times in zip(*changes, strict=True)]
+        latest = [max(times) for times in zip(*changes, strict=True)]
+        return latest if len(changes) < 2 else [*latest, zlib.crc32(repr(changes).encode())]
+
+    @property
+    def _layout(self) -> int | None:
+        """A Zarr's chunk means something else in another folder, and moving a folder changes no file's times."""
+        if len(self.files) < 2:
+            return None
+        paths = [os.path.abspath(file) for file in self.files]  # noqa: PTH100, as a link keeps its own name
+        start = len(os.path.commonpath([min(paths), max(paths)]))
+        places = [(path[start:], status.st_size) for path, status in zip(paths, self._statuses, strict=True)]
+        return zlib.crc32(ascii(places).encode())
 
     @property
     def crc(self) -> int:
@@ -62,12 +79,13 @@ class Source:
         return self._known_crc
 
     def origin(self) -> Origin:
-        return Origin(self.name, self.size, self._times, self.crc)
+        return Origin(self.name, self.size, self._times, self.crc, self._layout)
 
     def has_content_of(self, origin: Origin) -> bool:
         """Times settle it without a read. They change when a job stages its inputs anew, and then the content does."""
         untouched = (origin.path, origin.times) == (self.name, self._times)
-        return origin.size == self.size and (untouched or origin.crc == self.crc)
+        same_files = origin.size == self.size and origin.layout in (None, self._layout)
+        return same_files and (untouched or origin.crc == self.crc)
 
     def is_same_input(self, origin: Origin) -> bool:
         return origin.path == self.name or self.has_content_of(origin)
@@ -86,7 +104,7 @@ def with_companions(picture: Path) -> list[Source]:
 
     files = dependencies(picture)
     if picture.is_dir():
-        return [Source(picture, files=[file for file in files if file != picture])]
+        return [Source(picture, files=sorted({*_files_in(picture), *files} - {picture}))]
     return [Source(picture), *([Source(files=files[1:])] if files[1:] else ())]
 
 
@@ -114,6 +132,20 @@ def _crc(files: Sequence[Path]) -> int:
 
 
 def _files_in(path: Path) -> list[Path]:
+    """A file itself, or those in a folder at any depth, through links too."""
     if not path.is_dir():
         return [path]
-    return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    files = []
+    waiting = [(path, {os.path.realpath(path)})]  # each folder, with those that the links on the way to it led to
+    while waiting:
+        folder, behind_links = waiting.pop()
+        with suppress(PermissionError), os.scandir(folder) as listing:  # a reader that needs the folder says so
+            for entry in listing:
+                child = folder / entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append((child, behind_links))
+                elif not entry.is_symlink() or child.is_file():
+                    files.append(child)
+                elif child.is_dir() and (target := os.path.realpath(child)) not in behind_links:
+                    waiting.append((child, behind_links | {target}))
+    return sorted(files)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import stat
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,8 +21,19 @@ class Receipt:
     recipe: str
     sizes: dict[str, int]  # of the outputs of that recipe
     details: dict[str, Any]
-    checksums: dict[str, list[int]] = field(default_factory=dict)  # [size, CRC] of those and of earlier ones that stay
+    checksums: dict[str, list[int]] = field(default_factory=dict)  # of those and of earlier ones that stay
     companions: list[Origin] = field(default_factory=list)  # the other files that the outputs depend on
+    described: dict[str, dict[str, list[int]]] = field(default_factory=dict)  # for earlier tables and the like
+
+    @property
+    def version(self) -> str | None:
+        return version_in(self.recipe)
+
+    @property
+    def picture_checksums(self) -> list[int]:
+        """Of the input and of the files that came with it unnamed, such as a mosaic's tiles."""
+        origins = [self.origin, *(companion for companion in self.companions if not companion.path)]
+        return [number for origin in origins for number in origin.content]
 
     def vouches_for(self, path: Path) -> bool:
         """Whether `path` is as it was written. Version 0.1 recorded only sizes."""
@@ -28,13 +41,22 @@ class Receipt:
             return False
         if path.name not in self.checksums:
             return path.is_file() and self.sizes.get(path.name) == path.stat().st_size
-        size, crc = self.checksums[path.name]
-        now = Source(path)
-        return size == now.size and crc == now.crc
+        size, crc, *layout = self.checksums[path.name]
+        return Source(path).has_content_of(Origin("", size, [], crc, *layout))
+
+
+def version_in(recipe: str) -> str | None:
+    """gpuseg's version, for the commands that have a recipe."""
+    match = re.search(r'"version": "([^"]*)"', recipe)
+    return match and match[1]
 
 
 def objection(path: Path, receipts: Iterable[Receipt], is_same_input: Callable[[Receipt], bool]) -> str | None:
     """Why `path` may not be replaced, or None if gpuseg wrote it for the same input and it has not changed since."""
+    if is_write_protected(path):
+        return "is write-protected"
+    if path.is_file() and not path.is_symlink() and not path.stat().st_size:
+        return None  # as a power cut leaves a file that was just written
     reason = "exists, and there is no record that gpuseg wrote it"
     for receipt in receipts:
         if receipt.vouches_for(path):
@@ -46,13 +68,17 @@ def objection(path: Path, receipts: Iterable[Receipt], is_same_input: Callable[[
     return reason
 
 
+def is_write_protected(path: Path) -> bool:
+    """Renaming pays no heed to a file's permissions, but whoever took them away meant to keep it."""
+    return not path.lstat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
+
+
 def refusal(path: Path, reason: str) -> str:
     return f"{path} {reason}; write somewhere else, or pass --overwrite to replace it"
 
 
 def checksum(path: Path) -> list[int]:
-    content = Source(path)
-    return [content.size, content.crc]
+    return Source(path).origin().content
 
 
 def location(stem: Path, command: str) -> Path:

@@ -10,6 +10,7 @@ from functools import cache
 from io import FileIO
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from gpuseg.errors import InputError
 from gpuseg.io.staging import Staging
@@ -19,18 +20,25 @@ from gpuseg.jobs.outputs.fingerprints import Origin, Source
 from gpuseg.jobs.outputs.receipts import Receipt
 
 
+class Run(NamedTuple):
+    """What tells apart two reports on the same inputs."""
+
+    command: str
+    shard: str | None  # I/N
+
+
 def default_path(output: Path, shard: tuple[int, int] | None) -> Path:
     return output / ("report.jsonl" if shard is None else "report-{}-of-{}.jsonl".format(*shard))
 
 
 @contextmanager
 def reporting(
-    path: Path | None, inputs: Sequence[Path], items: Sequence[Item], *, overwrite: bool, is_default: bool
+    path: Path | None, inputs: Sequence[Path], items: Sequence[Item], run: Run, *, overwrite: bool, is_default: bool
 ) -> Iterator[Callable[[Outcome], None]]:
     """Give a function that appends one whole line at once, so that a job can be followed, and read after a kill.
 
-    A second job with the same report waits for the first. Jobs on different inputs may share an output folder, so
-    a default report that is another's moves aside, where any other is refused.
+    A second job with the same report waits for the first. Other commands and jobs on other inputs may share an output
+    folder, so a default report that is another's moves aside. A named report of other inputs is refused.
     """
     if path is None:
         yield lambda _outcome: None
@@ -50,9 +58,9 @@ def reporting(
             staging = Staging(record)
             stack.callback(staging.release)
             staging.take()
-            if not overwrite and place.exists() and place.stat().st_size:
-                _move_aside_or_refuse(path, place, record, origin, items, is_default)
-            receipt = Receipt(origin, [], "", {}, {"pictures": covered})
+            receipt = Receipt(origin, [], "", {}, {**run._asdict(), "pictures": covered})
+            if place.exists() and place.stat().st_size:
+                _move_aside_or_refuse(path, place, record, receipt, items, is_default, overwrite)
             receipts.save(record, receipt)
             stack.callback(_record_checksum, place, record, receipt)
         file = stack.enter_context(path.open("wb", buffering=0))
@@ -77,16 +85,22 @@ def _record_checksum(place: Path, record: Path, receipt: Receipt) -> None:
 
 
 def _move_aside_or_refuse(
-    path: Path, place: Path, record: Path, origin: Origin, items: Sequence[Item], is_default: bool
+    path: Path, place: Path, record: Path, new: Receipt, items: Sequence[Item], is_default: bool, overwrite: bool
 ) -> None:
+    """Deal with the report that is at `place`, the real path of `path`, unless the new one may replace it."""
     earlier = receipts.load(record)
+    earlier_run = earlier.details if earlier else {}
+    is_of_another_command = earlier_run.get("command") not in (None, new.details["command"])
     if earlier is None or not earlier.checksums:
-        earlier = _as_own_receipt(place, earlier.origin if earlier else replace(origin, path="other pictures"))
-    reason = receipts.objection(place, filter(None, [earlier]), lambda it: it.origin == origin or _covers(items, it))
-    if reason and is_default and earlier and earlier.vouches_for(place):
+        earlier = _as_own_receipt(place, earlier.origin if earlier else replace(new.origin, path="other pictures"))
+    known = filter(None, [earlier])
+    reason = receipts.objection(place, known, lambda it: it.origin == new.origin or _covers(items, it))
+    if new.details["shard"] and earlier_run.get("shard") not in (None, new.details["shard"]):
+        reason = f"is the report of shard {earlier_run['shard']}"
+    if is_default and (reason or is_of_another_command) and earlier and earlier.vouches_for(place):
         names = (place.with_suffix(f".{number}{place.suffix}") for number in count(1))
         place.rename(next(name for name in names if not os.path.lexists(name)))
-    elif reason:
+    elif reason and not overwrite:
         raise InputError(receipts.refusal(path, reason))
 
 

@@ -2,24 +2,23 @@
 
 import json
 import os
+import shutil
 import warnings
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from gpuseg.errors import InputError
 from gpuseg.io.staging import Staging, remove
-from gpuseg.jobs.outputs import receipts
+from gpuseg.jobs.outputs import descriptions, receipts
 from gpuseg.jobs.outputs.fingerprints import Origin, Source
 from gpuseg.jobs.outputs.receipts import Receipt
 from gpuseg.runtime import interrupts
 
 # Commands whose outputs can have the same names, and which therefore honour each other's receipts.
 _SHARING_NAMES = ("segment", "hierarchy", "video")
-# Tables, outlines and previews describe one run's labels, and would mislead beside another's. Labels and trees stay.
-_DESCRIPTIONS = (".csv", ".parquet", ".json", ".geojson", ".gpkg", ".png", ".mp4")
 
 
 @dataclass(frozen=True)
@@ -101,6 +100,9 @@ class Transaction:
         """The receipt of an earlier run with the same provenance, if its outputs are still as it wrote them."""
         earlier = receipts.load(self._record)
         sources = (self._provenance.source, *self._provenance.companions)
+        version = receipts.version_in(self._provenance.recipe)
+        if earlier and earlier.version != version:
+            warnings.warn(f"the results of gpuseg {earlier.version} are made again, as this is {version}", stacklevel=1)
         if earlier is None or earlier.recipe != self._provenance.recipe or len(earlier.companions) + 1 != len(sources):
             return None
         same = all(map(Source.has_content_of, sources, (earlier.origin, *earlier.companions)))
@@ -125,9 +127,7 @@ class Transaction:
         final = self._final(suffix)
         if self._overwrite or not os.path.lexists(final):
             return None
-        commands = dict.fromkeys((self._command, *_SHARING_NAMES))
-        known = (receipts.load(receipts.location(self._stem, command)) for command in commands)
-        reason = receipts.objection(final, filter(None, known), self._is_for_same_input)
+        reason = receipts.objection(final, self._earlier_receipts().values(), self._is_for_same_input)
         return reason and receipts.refusal(final, reason)
 
     def warn_if_refused(self, suffix: str) -> None:
@@ -145,7 +145,7 @@ class Transaction:
         """A folder that stays until `commit`. With `resume`, it holds what a run of equal provenance left."""
         self.begin()
         note = self._checkpoint / ".terms"
-        provenance = json.dumps([self._provenance.recipe, [[origin.size, origin.crc] for origin in self._origins]])
+        provenance = json.dumps([self._provenance.recipe, [origin.content for origin in self._origins]])
         if not (resume and note.is_file() and note.read_bytes() == provenance.encode()):
             self._discard(self._checkpoint)
             self._checkpoint.mkdir(parents=True)
@@ -162,52 +162,116 @@ class Transaction:
             objection = self.objection(self._suffix(final))
             if objection and not (final.exists() and receipts.checksum(final) == checksums[final.name]):
                 raise InputError(objection)
-        earlier = receipts.load(self._record)
-        stale, kept = self._sort_earlier_outputs(earlier) if earlier else ([], {})
         receipt = Receipt(
             self._origins[0],
-            written=sorted({*checksums, *(earlier.written if earlier else ())} - {path.name for path in stale}),
+            written=sorted(checksums),
             recipe=self._provenance.recipe,
-            sizes={name: size for name, (size, _) in checksums.items()},
+            sizes={name: checksum[0] for name, checksum in checksums.items()},
             details=details or {},
-            checksums=kept | checksums,
+            checksums=checksums,
             companions=self._origins[1:],
         )
-        self._swap(receipt, stale)
+        known = self._earlier_receipts()
+        untrue = self._made_untrue(list(known.values()), receipt)
+        if earlier := known.get(self._command):
+            receipt = self._with_what_stays(receipt, earlier, untrue)
+        self._warn_of_unknown_pairs(receipt)
+        self._swap(receipt, untrue)
         return list(self._staged)
 
     @interrupts.unbroken
-    def _swap(self, receipt: Receipt, stale: list[Path]) -> None:
-        """Old outputs go first and new ones come last, so that after any kill a receipt vouches for what is there."""
-        receipts.save(draft := self._staging.folder / ".receipt", receipt)
+    def _swap(self, receipt: Receipt, untrue: list[Path]) -> None:
+        """Old outputs go first and new ones come last, so that after any kill a receipt vouches for what is there.
+
+        If a step fails, those before it are undone.
+        """
+        draft = self._staging.folder / ".receipt"
+        receipts.save(draft, receipt)
         self._record.parent.mkdir(exist_ok=True)
-        for old in (*stale, *self._staged):
-            self._discard(old)
-        if len(receipt.checksums) == len(self._staged):  # no earlier output stays that needs the old receipt
-            self._discard(self._record)  # renaming over a file makes ext4 write at once
-        draft.replace(self._record)
-        for final, staged in self._staged.items():
-            staged.replace(final)
+        with ExitStack() as undo:
+
+            def move(source: Path, target: Path) -> None:
+                source.replace(target)
+                undo.callback(target.replace, source)
+
+            for number, old in enumerate(filter(os.path.lexists, (*untrue, *self._staged))):
+                move(old, self._staging.folder / f".replaced-{number}")
+            old_record = self._staging.folder / ".replaced-receipt"
+            if len(receipt.checksums) > len(self._staged):  # earlier outputs stay, and are never without a receipt
+                shutil.copyfile(self._record, old_record)
+                draft.replace(self._record)
+                undo.callback(old_record.replace, self._record)
+            else:
+                if os.path.lexists(self._record):  # renaming over a file would make ext4 write at once
+                    move(self._record, old_record)
+                move(draft, self._record)
+            for final, staged in self._staged.items():
+                move(staged, final)
+            undo.pop_all()
         self._discard(self._checkpoint)
 
-    def _sort_earlier_outputs(self, earlier: Receipt) -> tuple[list[Path], dict[str, list[int]]]:
-        """Of those that this run does not write: the ones to remove, and the checksums of the ones that stay ours."""
-        same_input = self._is_for_same_input(earlier)
-        stale, kept = [], {}
-        for name in {*earlier.sizes, *earlier.checksums}:
-            path = self._stem.with_name(Path(name).name)
-            if path in self._staged or not path.name.startswith(self._stem.name) or not path.exists():
+    def _earlier_receipts(self) -> dict[str, Receipt]:
+        """By command, for this one and for those whose outputs can have the same names."""
+        commands = dict.fromkeys((self._command, *_SHARING_NAMES))
+        loaded = {command: receipts.load(receipts.location(self._stem, command)) for command in commands}
+        return {command: receipt for command, receipt in loaded.items() if receipt}
+
+    def _left_of(self, earlier: Receipt) -> list[Path]:
+        """The outputs of earlier runs that are still there, and that this one does not write."""
+        names = sorted(Path(name).name for name in {*earlier.sizes, *earlier.checksums})
+        paths = (self._stem.with_name(name) for name in names if name.startswith(self._stem.name))
+        return [path for path in paths if path not in self._staged and path.exists()]
+
+    def _made_untrue(self, known: list[Receipt], new: Receipt) -> list[Path]:
+        """The tables, polygons and previews to remove, because this run replaces what they describe."""
+        untrue = [
+            path
+            for earlier in known
+            for path in self._left_of(earlier)
+            if descriptions.is_made_untrue(descriptions.described_states(earlier, self._stem.name, path.name), new)
+            and (self._overwrite or self._is_for_same_input(earlier))
+            and not self._is_input(path)
+        ]
+        removable = []
+        for path in dict.fromkeys(untrue):
+            if receipts.is_write_protected(path):
+                warnings.warn(f"{path} is from an earlier run, and stays because it is write-protected", stacklevel=1)
+            elif any(earlier.vouches_for(path) for earlier in known):
+                removable.append(path)
+            else:
+                warnings.warn(f"{path} is from an earlier run, and stays because it was changed", stacklevel=1)
+        return removable
+
+    def _with_what_stays(self, receipt: Receipt, earlier: Receipt, removed: list[Path]) -> Receipt:
+        """The receipt, extended to the earlier outputs for this input that stay, so that later runs know them."""
+        written = sorted({*receipt.written, *earlier.written} - {path.name for path in removed})
+        left = [path for path in self._left_of(earlier) if path not in removed]
+        if not left or not self._is_for_same_input(earlier):
+            return replace(receipt, written=written)
+        kept = {
+            path.name: earlier.checksums.get(path.name) or receipts.checksum(path)
+            for path in left
+            if path.name in earlier.checksums or earlier.vouches_for(path)
+        }
+        described = {name: descriptions.described_states(earlier, self._stem.name, name) for name in kept}
+        described = {name: states for name, states in described.items() if states}
+        if labels := ", ".join(str(path) for path in left if path.name not in described):
+            if earlier.version != receipt.version:
+                warnings.warn(f"left in place, but written by gpuseg {earlier.version}: {labels}", stacklevel=1)
+            elif earlier.picture_checksums != receipt.picture_checksums:
+                warnings.warn(f"left in place, but made before the input changed: {labels}", stacklevel=1)
+        return replace(receipt, written=written, checksums=kept | receipt.checksums, described=described)
+
+    def _warn_of_unknown_pairs(self, receipt: Receipt) -> None:
+        """A table or a preview that was written without its labels cannot be checked against those beside it."""
+        names = {name.removeprefix(self._stem.name): name for name in receipt.checksums}
+        for suffix in filter(descriptions.describes_labels, names):
+            if descriptions.described_states(receipt, self._stem.name, names[suffix]):
                 continue
-            if name.endswith(_DESCRIPTIONS) and (same_input or self._overwrite) and not self._is_input(path):
-                if earlier.vouches_for(path):
-                    stale.append(path)
-                else:
-                    warnings.warn(f"{path} is from an earlier run, and stays because it was changed", stacklevel=1)
-            elif same_input and name in earlier.checksums:
-                kept[name] = earlier.checksums[name]
-            elif same_input and earlier.vouches_for(path):
-                kept[name] = receipts.checksum(path)
-        return stale, kept
+            for subject in descriptions.subjects(suffix, names):
+                if names[suffix] in receipt.sizes or names[subject] in receipt.sizes:
+                    pair = f"{self._final(suffix)} and {self._final(subject)}"
+                    warnings.warn(f"{pair} are from different runs, and agree only if the options did", stacklevel=1)
 
     def _discard(self, path: Path) -> None:
         """A folder leaves its name at once, so that a kill never leaves half of it there."""

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpuseg.errors import InputError
 from gpuseg.jobs.job import Item, Job, Outcome
+from gpuseg.jobs.outputs.receipts import version_in
 from gpuseg.jobs.processing import process
 from gpuseg.jobs.scheduling.budget import Budget, HandedBack
 from gpuseg.jobs.scheduling.running import Feeder, Listener, most_computing, require_backend
@@ -27,6 +29,7 @@ except ModuleNotFoundError as error:
 
 _WINDOW = 2048  # files submitted ahead: more than a cluster has threads, and too few to weigh on the scheduler
 SHARED_FROM = 1 << 25  # pixels: where workers would idle, they share the slabs of a picture this large
+_LOADED_VERSION = version("gpuseg")  # a worker keeps its code when the package is upgraded under it
 _making_slots = threading.Lock()
 
 
@@ -89,6 +92,8 @@ def _absolute(item: Item) -> Item:
 
 
 def segment_file(job: Job, item: Item, share: Share) -> Outcome | HandedBack | None:
+    if (wanted := version_in(job.recipe)) != _LOADED_VERSION:  # its labels would pass for those of the job's version
+        raise InputError(f"a worker runs gpuseg {_LOADED_VERSION}, and the command {wanted}; restart or update it")
     worker = get_worker()
     side_by_side = worker.state.nthreads
     limit = worker.memory_manager.memory_limit
