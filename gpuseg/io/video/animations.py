@@ -1,4 +1,4 @@
-"""Animated GIF, PNG, WebP and AVIF, read by Pillow: FFmpeg lacks animated WebP, and passes over a cut in a GIF."""
+"""Animated GIF, PNG, WebP and AVIF, read by Pillow: FFmpeg lacks animated WebP, and accepts a cut-off GIF."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,10 +12,11 @@ from PIL import Image, ImageSequence
 
 from gpuseg.errors import InputError
 from gpuseg.io.damage import decoding
-from gpuseg.io.video.clip import Clip, ClipFrame, hide, sampled
+from gpuseg.io.video.clip import Clip, ClipFrame, masked_outside, sampled
 
-_SHORTEST_DELAY, _BROWSER_DELAY = 10, 100  # milliseconds; browsers play a delay up to the first as the second
-_PNG_DEPTH = 24  # the place of the bit depth
+_SHORTEST_DELAY = 10  # milliseconds
+_BROWSER_DELAY = 100  # what browsers play in place of a delay that is no longer than that
+_PNG_DEPTH = 24  # the offset of the bit depth in the file
 _GIF_END = b"\0;"
 
 
@@ -35,7 +36,7 @@ def open_animation(path: Path, chosen: range) -> Iterator[Clip]:
 
 
 def _sample(path: Path) -> Iterator[np.ndarray]:
-    with suppress(InputError), decoding(), Image.open(path) as image:  # damage is reported in its turn
+    with suppress(InputError), decoding(), Image.open(path) as image:  # damage is reported when its frame is read
         yield from (frame.pixels for frame in _frames(image, path, sampled(getattr(image, "n_frames", 1))))
 
 
@@ -51,7 +52,7 @@ def _frames(image: Image.Image, path: Path, chosen: range) -> Iterator[ClipFrame
             duration = Fraction(delay if delay > _SHORTEST_DELAY else _BROWSER_DELAY, 1000)
             if number in chosen:
                 rgba = np.asarray(frame.convert("RGBA"))
-                yield ClipFrame(number, time, duration, hide(rgba[..., :3], rgba[..., 3] > 0))
+                yield ClipFrame(number, time, duration, masked_outside(rgba[..., :3], rgba[..., 3] > 0))
                 if number == chosen[-1]:
                     return
             time += duration

@@ -36,7 +36,7 @@ class Clip:
     sample: Callable[[], Iterable[np.ndarray]] = tuple
 
 
-def hide(pixels: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
+def masked_outside(pixels: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
     """Carry a frame's own mask inside its array, since `stream` takes one `mask` for all frames."""
     if keep is None or keep.all():
         return pixels
@@ -54,5 +54,5 @@ def sampled(total: int) -> range:
 
 
 def readers() -> int:
-    """The threads that turn a clip's files or decoded frames into pixels."""
+    """The threads that convert a clip's files or decoded frames to pixels."""
     return min(threads.cores(), _MOST_READERS)

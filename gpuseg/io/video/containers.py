@@ -47,10 +47,12 @@ def has_alpha_stream(stream: VideoStream) -> bool:
 
 
 def decoder_for(stream: VideoStream) -> VideoCodecContext:
-    decoder = stated = stream.codec_context
+    stated = stream.codec_context
+    decoder = stated
     if has_alpha_stream(stream):
         decoder = cast(VideoCodecContext, av.CodecContext.create(_ALPHA_DECODERS[stated.name], "r"))
-        decoder.colorspace, decoder.color_range = stated.colorspace, stated.color_range
+        decoder.colorspace = stated.colorspace
+        decoder.color_range = stated.color_range
     # FFV1 only logs a wrong checksum, and with frame threads it is not known which frame that was.
     decoder.thread_type = "SLICE" if decoder.name == "ffv1" else "AUTO"
     return decoder

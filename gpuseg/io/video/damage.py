@@ -15,7 +15,7 @@ Log = list[tuple[int, str, str]]  # the level, source and text of each message
 CUT_OFF = "the file is cut off"
 DAMAGED = "the file is damaged"
 
-_SIGNS_OF_A_CUT = ("ended prematurely", "partial file")
+_SIGNS_OF_TRUNCATION = ("ended prematurely", "partial file")
 _SIGNS_OF_NO_MEMORY = ("get_buffer() failed", "ailed to allocate", "ould not allocate", "annot allocate")
 _TRANSPORT_PACKETS = (188, 192, 204)  # bytes
 _UNKNOWN_LENGTH = 0xFFFFFFFF  # in an AVI that was written to a pipe
@@ -58,21 +58,25 @@ def check(log: Log, demuxer: str) -> None:
     while log:
         _, source, text = log.pop(0)
         if source == demuxer or "CRC mismatch" in text:
-            raise InputError(CUT_OFF if _tells_of_a_cut(text) else DAMAGED)
+            raise InputError(CUT_OFF if _tells_of_truncation(text) else DAMAGED)
 
 
 def is_cut_off(path: Path, stream: VideoStream, opening_log: Log) -> bool:
-    """Whether the file is known to be cut off once it is open. Opening reads ahead, in a short clip up to the cut."""
-    size, demuxer, index = path.stat().st_size, stream.container.format.name, stream.index_entries
+    """Whether the file is known to be cut off once it is open. Opening reads ahead, in a short clip up to its end."""
+    size = path.stat().st_size
+    demuxer = stream.container.format.name
+    index = stream.index_entries
     if demuxer.startswith("mov,") and len(index):
-        return index[len(index) - 1].pos + index[len(index) - 1].size > size
+        last_packet = index[len(index) - 1]
+        return last_packet.pos + last_packet.size > size
     if demuxer == "mpegts":
         return all(size % packet for packet in _TRANSPORT_PACKETS)
     if demuxer == "avi":
         with path.open("rb") as file:
-            return size - 8 < int.from_bytes(file.read(8)[4:], "little") < _UNKNOWN_LENGTH
-    return any(_tells_of_a_cut(text) for _, _, text in opening_log)
+            declared = int.from_bytes(file.read(8)[4:], "little")  # the bytes after these eight
+        return size - 8 < declared < _UNKNOWN_LENGTH
+    return any(_tells_of_truncation(text) for _, _, text in opening_log)
 
 
-def _tells_of_a_cut(text: str) -> bool:
-    return any(sign in text for sign in _SIGNS_OF_A_CUT)
+def _tells_of_truncation(text: str) -> bool:
+    return any(sign in text for sign in _SIGNS_OF_TRUNCATION)

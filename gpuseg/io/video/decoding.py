@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import partial
 from itertools import dropwhile
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -19,12 +19,12 @@ from gpuseg.errors import InputError
 from gpuseg.io.video import containers, damage
 from gpuseg.io.video.clip import EVERY_FRAME, SAMPLED_FRAMES, Clip, ClipFrame, count_chosen, readers, sampled
 from gpuseg.io.video.damage import CUT_OFF, DAMAGED, Log
-from gpuseg.io.video.pixels import Converter, is_deep
+from gpuseg.io.video.pixels import Converter, has_more_than_8_bits
 from gpuseg.runtime.pipeline import ahead, prefetched
 
 _MOST_B_FRAMES = 16  # in a row, in any encoder
-_MOST_DECODED = 256  # frames of a clip that is sampled by decoding it, without first seeking its key frames
-_BLIND_STRIDE = 25  # for a clip that does not state its length
+_MOST_DECODED = 256  # frames of a clip that is sampled by decoding it, without first seeking its intra frames
+_SAMPLING_STRIDE = 25  # for a clip that does not state its length
 _NO_FRAME = f"no frame can be decoded: {DAMAGED} or cut off"
 _WITHOUT_DISPLAY_TIMES = ("avi", "asf")  # containers that store only the order of decoding
 
@@ -44,7 +44,7 @@ def open_video(path: Path, chosen: range) -> Iterator[Clip]:
 
 @contextmanager
 def _reading(path: Path, chosen: range, log: Log, share: float = 0) -> Iterator[Clip]:
-    """With a `share`, it starts at a key frame about that far through the clip."""
+    """With a `share`, it starts at an intra frame about that far through the clip."""
     with containers.open_container(path, log) as container:
         stream = containers.main_stream(container)
         stored = stream.codec_context.format
@@ -63,29 +63,31 @@ def _reading(path: Path, chosen: range, log: Log, share: float = 0) -> Iterator[
         total = stream.frames or round((container.duration or 0) / av.time_base * (stream.average_rate or 0))
         if share:
             container.seek((container.start_time or 0) + round(share * (container.duration or 0)))
-        sound = _sound(_decoded(container, stream, log, cut_off), log)
-        with closing(_ahead(convert, _numbered(sound, stream, chosen))) as frames:
-            map_all = partial(_map_all, path, log) if is_deep(stored) else None
+        intact = _until_corrupt(_decoded(container, stream, log, cut_off), log)
+        with closing(_converted(convert, _numbered(intact, stream, chosen))) as frames:
+            map_all = partial(_map_all, path, log) if has_more_than_8_bits(stored) else None
             yield Clip(
                 frames, count_chosen(chosen, total) or None, map_all=map_all, sample=partial(_sample, path, log, total)
             )
 
 
-def _ahead(convert: Callable[[_Decoded], ClipFrame], decoded: Iterator[_Decoded]) -> Generator[ClipFrame, None, None]:
+def _converted(
+    convert: Callable[[_Decoded], ClipFrame], decoded: Iterator[_Decoded]
+) -> Generator[ClipFrame, None, None]:
     """Decode on one thread and convert on several, from the first frame that is asked for."""
     with prefetched(decoded) as ready:
         yield from ahead(convert, ready, readers())
 
 
 def _map_all(path: Path, log: Log, work: Callable[[np.ndarray], Any]) -> Iterator[Any]:
-    # Damage is reported in its turn, after the frames before it.
+    # Damage is reported by the main reading, after the frames before it.
     with suppress(InputError), _reading(path, EVERY_FRAME, log) as clip:
         yield from ahead(lambda frame: work(frame.pixels), clip.frames, readers())
     log.clear()
 
 
 def _sample(path: Path, log: Log, total: int) -> Iterator[np.ndarray]:
-    """Key frames if there are enough, since the others can be reached only by decoding the whole clip."""
+    """Intra frames if there are enough, since the others can be reached only by decoding the whole clip."""
     times = set()
     for number in range(SAMPLED_FRAMES if total > _MOST_DECODED else 0):
         with (
@@ -98,7 +100,7 @@ def _sample(path: Path, log: Log, total: int) -> Iterator[np.ndarray]:
                     yield frame.pixels
         log.clear()
     if 2 * len(times) < SAMPLED_FRAMES:
-        with suppress(InputError), _reading(path, sampled(total) or EVERY_FRAME[::_BLIND_STRIDE], log) as clip:
+        with suppress(InputError), _reading(path, sampled(total) or EVERY_FRAME[::_SAMPLING_STRIDE], log) as clip:
             yield from (frame.pixels for frame in clip.frames)
         log.clear()
 
@@ -115,10 +117,11 @@ def _packets(container: InputContainer, stream: VideoStream, log: Log) -> Iterat
 def _decoded(container: InputContainer, stream: VideoStream, log: Log, cut_off: bool) -> Iterator[VideoFrame]:
     """Frames in the order of display. Past a fault, the decoder still holds good ones, with gaps among them."""
     fault = InputError(CUT_OFF) if cut_off else None
-    decoder, last = containers.decoder_for(stream), None
+    decoder = containers.decoder_for(stream)
+    last = None
     retime = _Retimer(stream) if container.format.name in _WITHOUT_DISPLAY_TIMES else iter
     try:
-        # A recording may join a broadcast between two key frames, and players start at the second.
+        # A recording may join a broadcast between two intra frames, and players start at the second.
         for packet in dropwhile(lambda packet: not packet.is_keyframe, _packets(container, stream, log)):
             frames = decoder.decode(packet)
             damage.check(log, container.format.name)
@@ -146,7 +149,8 @@ class _Retimer:
     """A frame is shown when the decoder lets it out, less the delay with which it let out the first."""
 
     def __init__(self, stream: VideoStream) -> None:
-        self._start, self._delay = stream.start_time or 0, cast(int | None, None)
+        self._start = stream.start_time or 0
+        self._delay: int | None = None
 
     def __call__(self, frames: list[VideoFrame]) -> Iterator[VideoFrame]:
         for frame in frames:
@@ -162,7 +166,7 @@ def _follows(frame: VideoFrame, later: VideoFrame) -> bool:
     return not frame.duration or later.pts - frame.pts <= 1.5 * frame.duration
 
 
-def _sound(frames: Iterator[VideoFrame], log: Log) -> Iterator[VideoFrame]:
+def _until_corrupt(frames: Iterator[VideoFrame], log: Log) -> Iterator[VideoFrame]:
     """Stop at a frame that the decoder had to patch up. The B-frames just before it were predicted from it."""
     waiting: list[VideoFrame] = []
     for frame in frames:

@@ -13,7 +13,7 @@ import numpy as np
 from gpuseg.errors import InputError
 from gpuseg.io import images
 from gpuseg.io.images.formats import is_picture
-from gpuseg.io.video.clip import Clip, ClipFrame, count_chosen, hide, readers, sampled
+from gpuseg.io.video.clip import Clip, ClipFrame, count_chosen, masked_outside, readers, sampled
 from gpuseg.runtime.pipeline import ahead
 
 
@@ -23,8 +23,9 @@ def open_folder(files: Iterable[Path], chosen: range, rate: Fraction, nodata: st
     paths = sorted((path for path in files if is_picture(path) and not path.is_dir()), key=_natural_order)
     if not paths:
         raise InputError("the folder holds no pictures")
-    reader, count = _Reader(paths, nodata), count_chosen(chosen, len(paths))
-    map_all = None if reader.model.pixels.dtype == np.uint8 else partial(reader.map, paths)
+    reader = _Reader(paths, nodata)
+    count = count_chosen(chosen, len(paths))
+    map_all = None if reader.template.pixels.dtype == np.uint8 else partial(reader.map, paths)
 
     def frame(number: int) -> ClipFrame:
         return ClipFrame(number, number / rate, 1 / rate, reader.read(paths[number]))
@@ -34,7 +35,7 @@ def open_folder(files: Iterable[Path], chosen: range, rate: Fraction, nodata: st
         return (pixels for pixels in found if pixels is not None)
 
     with closing(ahead(frame, chosen[:count], readers())) as frames:
-        yield Clip(frames, count, rgb=reader.model.rgb, map_all=map_all, sample=sample)
+        yield Clip(frames, count, rgb=reader.template.rgb, map_all=map_all, sample=sample)
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], str]:
@@ -44,35 +45,36 @@ def _natural_order(path: Path) -> tuple[list[str | int], str]:
 
 
 class _Reader:
-    """Gives every frame the channels and the type of one of them, the `model`."""
+    """Gives every frame the channels and the type of one of them, the `template`."""
 
     def __init__(self, paths: list[Path], nodata: str | None) -> None:
         self._decode = partial(images.read_image, nodata=nodata)
         # PNG optimisers store a frame without colour as grey, and a fade from black starts with such frames.
-        first, later = self._decode(paths[0]), []
+        first = self._decode(paths[0])
+        later = []
         for path in (paths[len(paths) // 2], paths[-1]):
-            with suppress(InputError):  # reported in its turn
+            with suppress(InputError):  # reported when its frame is read
                 later.append(self._decode(path))
         in_colour = (other for other in later if other.rgb and other.pixels.dtype == first.pixels.dtype)
-        self.model = next(in_colour, first) if first.pixels.shape[-1] == 1 else first
+        self.template = next(in_colour, first) if first.pixels.shape[-1] == 1 else first
 
     def read(self, path: Path) -> np.ndarray:
         picture = self._decode(path)
         pixels = picture.pixels
         if pixels.ndim == 4:
             raise InputError(f"{path.name} is a volume, which `gpuseg segment` takes")
-        if pixels.shape[-1] == 1 and self.model.rgb:
+        if pixels.shape[-1] == 1 and self.template.rgb:
             pixels = np.repeat(pixels, 3, axis=-1)
-        if _kind(pixels) != _kind(self.model.pixels):
-            raise InputError(f"{path.name} has {_kind(pixels)}, but other frames have {_kind(self.model.pixels)}")
-        return hide(pixels, picture.mask)
+        if _kind(pixels) != _kind(self.template.pixels):
+            raise InputError(f"{path.name} has {_kind(pixels)}, but other frames have {_kind(self.template.pixels)}")
+        return masked_outside(pixels, picture.mask)
 
     def map(self, paths: list[Path], work: Callable[[np.ndarray], Any]) -> Iterator[Any]:
         def attempt(path: Path) -> Any:
             try:
                 return work(self.read(path))
             except InputError:
-                return None  # reported in its turn, after the frames before it
+                return None  # reported when its frame is read
 
         return ahead(attempt, paths, readers())
 

@@ -1,4 +1,4 @@
-"""Turn a decoded frame into the array of pixels that a player shows."""
+"""Convert a decoded frame to the array of pixels that a player shows."""
 
 import errno
 import threading
@@ -13,15 +13,16 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import Colorspace, VideoReformatter
 
 from gpuseg.errors import InputError
-from gpuseg.io.video.clip import hide
+from gpuseg.io.video.clip import masked_outside
 
 _UNSTATED = (2, 3)  # of ITU-T H.273's colour matrices: unspecified and reserved
 _MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 constant luminance", 14: "ICtCp"}
-_NARROWEST_HD, _TALLEST_SD = 1280, 576
+_NARROWEST_HD = 1280
+_TALLEST_SD = 576
 
 
 class Margins(NamedTuple):
-    """The pixels that a container says to leave out, before the frame is turned."""
+    """The pixels that a container says to leave out, before the frame is rotated."""
 
     left: int = 0
     right: int = 0
@@ -33,21 +34,27 @@ class Converter:
     """For the frames of one stream, on any threads."""
 
     def __init__(self, stored: VideoFormat, alpha: bool, margins: Margins, pixel_aspect: Fraction | None) -> None:
-        self._layout, self._margins, self._aspect = _layout(stored, alpha), margins, Fraction(pixel_aspect or 1)
+        self._layout = _layout(stored, alpha)
+        self._margins = margins
+        self._aspect = Fraction(pixel_aspect or 1)
         self._thread = threading.local()
 
     def upright(self, frame: VideoFrame) -> tuple[np.ndarray, Fraction]:
         """Grey or RGB pixels over the full range of `uint8` or `uint16`, and their width over their height."""
-        pixels, aspect = self._cropped(self._converted(frame)), self._aspect
+        pixels = self._cropped(self._converted(frame))
+        aspect = self._aspect
         matrix = frame.side_data.get(Type.DISPLAYMATRIX)
         if matrix is not None:
-            # The pixel at (x, y) is shown at (ax + cy, bx + dy). Front cameras mirror as well as turn.
+            # The pixel at (x, y) is shown at (ax + cy, bx + dy). Front cameras mirror as well as rotate.
             a, b, _, c, d = np.frombuffer(cast(bytes, matrix), np.int32)[:5].tolist()
-            if abs(b) > abs(a):
-                pixels, aspect, a, d = pixels.swapaxes(0, 1), 1 / aspect, c, b
-            pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+            is_sideways = abs(b) > abs(a)
+            if is_sideways:
+                pixels = pixels.swapaxes(0, 1)
+                aspect = 1 / aspect
+            down, across = (b, c) if is_sideways else (d, a)
+            pixels = pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
         visible = pixels[..., 3] != 0 if pixels.shape[-1] == 4 else None
-        return hide(np.ascontiguousarray(pixels[..., :3]), visible), aspect
+        return masked_outside(np.ascontiguousarray(pixels[..., :3]), visible), aspect
 
     def _converted(self, frame: VideoFrame) -> np.ndarray:
         if not hasattr(self._thread, "scaler"):
@@ -69,7 +76,7 @@ class Converter:
         return inside if inside.size else pixels  # players ignore a crop that leaves nothing
 
 
-def is_deep(stored: VideoFormat) -> bool:
+def has_more_than_8_bits(stored: VideoFormat) -> bool:
     return max(component.bits for component in stored.components) > 8
 
 
@@ -81,9 +88,10 @@ def _matrix(frame: VideoFrame) -> Colorspace | None:
 
 
 def _layout(stored: VideoFormat, alpha: bool) -> str:
-    components, deep = stored.components, is_deep(stored)
+    components = stored.components
+    wide = has_more_than_8_bits(stored)
     if alpha or stored.has_palette or any(component.is_alpha for component in components):
-        return "rgba64le" if deep else "rgba"
+        return "rgba64le" if wide else "rgba"
     if len(components) == 1 and not stored.is_bayer:
-        return "gray16le" if deep else "gray"
-    return "rgb48le" if deep else "rgb24"
+        return "gray16le" if wide else "gray"
+    return "rgb48le" if wide else "rgb24"

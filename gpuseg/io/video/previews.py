@@ -61,8 +61,10 @@ class _Encoder:
         if tick <= self._last_tick:  # the clock jumped back, as it does where recordings were joined
             tick = self._last_tick + max(round(frame.duration / _TICK), 1)
             self._start = frame.time - tick * _TICK
-        picture.pts, picture.time_base = tick, _TICK
-        self._last_tick, self._durations[tick] = tick, round(frame.duration / _TICK)
+        picture.pts = tick
+        picture.time_base = _TICK
+        self._last_tick = tick
+        self._durations[tick] = round(frame.duration / _TICK)
         self.encode(picture)
 
     def encode(self, picture: av.VideoFrame | None) -> None:
@@ -77,8 +79,12 @@ class _Encoder:
 
     def _describe(self, frame: ClipFrame, height: int, width: int) -> None:
         codec = self._stream.codec_context
-        codec.height, codec.width, codec.pix_fmt = height, width, "yuv420p"
+        codec.height, codec.width = height, width
+        codec.pix_fmt = "yuv420p"
         codec.framerate = (1 / frame.duration).limit_denominator(1001)
-        codec.sample_aspect_ratio, codec.thread_type = frame.pixel_aspect, "AUTO"
-        codec.colorspace, codec.color_range = _BT709, ColorRange.MPEG
-        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        codec.sample_aspect_ratio = frame.pixel_aspect
+        codec.thread_type = "AUTO"
+        codec.colorspace = _BT709
+        codec.color_range = ColorRange.MPEG
+        codec.color_primaries = ColorPrimaries.BT709
+        codec.color_trc = ColorTrc.BT709
