@@ -156,13 +156,13 @@ def marked_bits(_context: Any, edges: Any, start: Any, mark: Any) -> Any:
 
 @instruction
 def lower_to(_context: Any, array: Any, index: Any, value: Any) -> Any:
-    """Lower a uint32 element that threads share to at most `value`."""
+    """Lower an unsigned element that threads share to at most `value`."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         builder.atomic_rmw("umin", builder.gep(data, [arguments[1]]), arguments[2], "monotonic")
 
-    return numba.void(array, numba.int64, numba.uint32), generate
+    return numba.void(array, numba.int64, array.dtype), generate
 
 
 @instruction
