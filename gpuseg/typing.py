@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # the command line starts without NumPy
 
 BackendName = Literal["auto", "cpu", "cuda"]
 RuleName = Literal["psis", "srm"]
+Order = Literal["auto", "difference", "gradient"]
 Criterion = Literal["contour", "ward", "kl", "bhattacharyya"]
 Model = Literal["iid", "markov"]
 ColorSpace = Literal["ycbcr", "native"]

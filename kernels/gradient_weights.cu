@@ -53,9 +53,9 @@ __device__ __forceinline__ u32 weight_of(int energy) {
     return root - (root * root * root * root > power);
 }
 
-KERNEL weigh(const i16* __restrict__ blurred, const u8* __restrict__ ridges, const u16* __restrict__ edges,
-             u16* __restrict__ result, i64 pixels, i64 width, i64 plane, i64 x_share, i64 y_share, i64 z_share,
-             i64 least) {
+KERNEL weigh(const u8* __restrict__ sharp, const i16* __restrict__ blurred, const u8* __restrict__ ridges,
+             const u16* __restrict__ edges, u16* __restrict__ result, i64 pixels, i64 width, i64 plane, i64 x_share,
+             i64 y_share, i64 z_share, i64 least) {
     i64 pixel = thread_index();
     if (pixel >= pixels) return;
     int shares[3] = {(int)x_share, (int)y_share, (int)z_share};
@@ -75,7 +75,7 @@ KERNEL weigh(const i16* __restrict__ blurred, const u8* __restrict__ ridges, con
             int ridge = ridges ? (ridges[ends[0]] + ridges[ends[1]]) * RIDGE_SLOPE / 2 : 0, greatest = ridge * ridge;
             for (int channel = 0; channel < CHANNELS; ++channel) {
                 auto at = [&](i64 place) { return (int)blurred[place * CHANNELS + channel]; };
-                int along = 4 * (at(ends[1]) - at(ends[0])), energy = along * along;
+                int along = abs(at(ends[1]) - at(ends[0])), energy = 16 * along * along;
 #pragma unroll
                 for (int other = 1; other < DIMS; ++other) {
                     int sum = 0;
@@ -86,7 +86,9 @@ KERNEL weigh(const i16* __restrict__ blurred, const u8* __restrict__ ridges, con
                     }
                     energy += sum * sum;
                 }
-                greatest = max(greatest, energy);
+                int step = SUBSTEPS * abs(sharp[ends[1] * CHANNELS + channel] - sharp[ends[0] * CHANNELS + channel]);
+                int excess = max(4 * step - 6 * along, 0);
+                greatest = max(greatest, energy + min(excess * excess, energy));
             }
             weight = max(weight_of(greatest), (u32)least);
         }

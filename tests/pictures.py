@@ -32,7 +32,7 @@ def random_case(seed, channels, volume=False, side=40):
         "mask": rng.random(shape) < rng.choice([0.6, 0.95]) if rng.random() < 0.3 else None,
         "volume": volume,
     }
-    return patchwork(rng, shape, channels), options
+    return patchwork(rng, shape, channels), options | {"order": str(rng.choice(["difference", "gradient"]))}
 
 
 def spiral(side):

@@ -86,16 +86,22 @@ def gradient_weights(values, mask, blurs, shares=(16, 16, 16), ridges=None):
     weights = {}
     for one, other in neighbours(mask):
         across = [slopes[axis][one] + slopes[axis][other] for axis in axes if one[axis] == other[axis]]
-        energy = int(sum(term**2 for term in [4 * (blurred[other] - blurred[one]), *across]).max())
+        along = np.abs(blurred[other] - blurred[one])
+        energies = sum(term**2 for term in [4 * along, *across])
+        excess = np.maximum(64 * np.abs(values[other].astype(np.int64) - values[one]) - 6 * along, 0)
+        energy = int((energies + np.minimum(excess**2, energies)).max())
         if ridges is not None:
             energy = max(energy, (16 * (int(ridges[one]) + int(ridges[other]))) ** 2)
         weights[one, other] = min(math.isqrt(math.isqrt(16 * energy)), 254)
     return weights
 
 
-def merge_order(values, mask, delta):
+def merge_order(values, mask, delta, order="difference"):
     guide = averages(values, mask, delta) if delta else values
-    return sorted(neighbours(mask), key=lambda edge: np.abs(guide[edge[0]] - guide[edge[1]]).max())
+    if order == "difference":
+        return sorted(neighbours(mask), key=lambda edge: np.abs(guide[edge[0]] - guide[edge[1]]).max())
+    weights = gradient_weights(guide, mask, (1, 1, 1))
+    return sorted(weights, key=lambda edge: max(weights[edge], 1) if (values[edge[0]] != values[edge[1]]).any() else 0)
 
 
 class Regions:
@@ -149,18 +155,32 @@ def prepare(image, mask, volume, value_range=None):
 
 
 def srm(
-    image, q="auto", *, delta=0, rule="psis", min_size=0, occlusion=False, mask=None, volume=False, value_range=None
+    image,
+    q="auto",
+    *,
+    order="auto",
+    delta=0,
+    rule="psis",
+    min_size=0,
+    occlusion=False,
+    mask=None,
+    volume=False,
+    value_range=None,
 ):
+    if order == "auto":
+        order = "gradient" if q == "auto" and delta == 0 else "difference"
     if q == "auto":
         q, _ = settings(image, mask=mask, volume=volume, value_range=value_range)
     values, mask = prepare(image, mask, volume, value_range)
-    regions, order, pixels = Regions(values, mask), merge_order(values, mask, delta), int(mask.sum())
+    regions = Regions(values, mask)
+    edges = merge_order(values, mask, delta, order)
+    pixels = int(mask.sum())
 
     def similar(a, b):
         return passes(rule, q, pixels, (regions.size[a], regions.size[b]), (regions.sums[a], regions.sums[b]))
 
-    regions.sweep(order, similar)
-    regions.absorb_small(order, min_size)
+    regions.sweep(edges, similar)
+    regions.absorb_small(edges, min_size)
     if occlusion:
         means = {
             r: [(2 * s + regions.size[r]) // (2 * regions.size[r]) for s in regions.sums[r]] for r in regions.roots()

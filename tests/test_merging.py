@@ -48,13 +48,13 @@ def basins(image, size, backend, mask=None, volume=False):
 @pytest.mark.parametrize(
     ("image", "options", "count", "expected"),
     [
-        (data.astronaut, {}, 46, "51b492adddfa"),
+        (data.astronaut, {"q": 32}, 46, "51b492adddfa"),
         (data.astronaut, {"q": 256, "delta": 2}, 148, "47cb99d5468b"),
-        (data.astronaut, {"rule": "srm"}, 143, "b06586694894"),
-        (data.astronaut, {"rule": "srm", "min_size": 100}, 56, "fc9f1a2fd017"),
+        (data.astronaut, {"q": 32, "rule": "srm"}, 143, "b06586694894"),
+        (data.astronaut, {"q": 32, "rule": "srm", "min_size": 100}, 56, "fc9f1a2fd017"),
         (data.astronaut, {"q": 256, "occlusion": True}, 31, "953790ecb883"),
         (data.astronaut, {"delta": 1, "mask": DISC}, 22, "fa12a85a25a2"),
-        (data.camera, {}, 22, "61ec59acd7b8"),
+        (data.camera, {"q": 32}, 22, "61ec59acd7b8"),
         (data.camera, {"rule": "srm", "q": 250}, 734, "265ea73af26f"),
         (lambda: data.camera().reshape(64, 64, 64), {"volume": True, "q": 128, "delta": 1}, 34, "9f006a5fd2b1"),
     ],

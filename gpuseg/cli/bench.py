@@ -55,6 +55,7 @@ def command(
     peers: Annotated[bool, Option(help="Also time each method's peers, if installed.")] = True,
     seconds: Annotated[float, Option(help="Repeat each case for this long, and at least 3 times.")] = 1,
     q: options.Q = 32,
+    order: options.Order = "auto",
     delta: options.Delta = 0,
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,
@@ -83,7 +84,7 @@ def command(
     plan = sweep.SweepPlan(
         sizes=list(dict.fromkeys(map(_parse_size, sizes.split(",")))),
         methods=chosen,
-        srm_options=asdict(Options(q, delta, rule, min_size, occlusion)),
+        srm_options=asdict(Options(q, delta, rule, min_size, occlusion, order)),
         pictures=_pictures(photographs or [], generated),
         backends=[backend] if backend != "all" else ["cpu", "cuda"] if backends.status().usable else ["cpu"],
         peers=[name for name, peer in PEERS.items() if peers and peer.rival_of in jobs and peer.installed()],

@@ -37,6 +37,13 @@ Q = Annotated[
         "--q", "-q", metavar="Q", parser=_parse_q, help="Complexity: more gives more regions. auto suits the picture."
     ),
 ]
+Order = Annotated[
+    typing.Order,
+    Option(
+        help="Test edges by the paper's difference, or by the gradient, which keeps round things round. "
+        "auto is gradient unless --q or --delta is given."
+    ),
+]
 Delta = Annotated[int, Option(metavar="PIXELS", help="Order the merges by averages over this radius, for noise.")]
 Rule = Annotated[typing.RuleName, Option(help="The merge test: the paper's, or that of Fiji and LibSRM.")]
 MinSize = Annotated[int, Option(metavar="PIXELS", help="Merge smaller regions into a neighbour.")]

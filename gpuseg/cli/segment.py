@@ -12,6 +12,7 @@ def command(
     inputs: options.Inputs,
     output: options.Output,
     q: options.Q = "auto",
+    order: options.Order = "auto",
     delta: options.Delta = 0,
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,
@@ -61,7 +62,7 @@ def command(
     preview_style = options.preview_style(preview, style)
     task: Task
     if methods.choose(context, method, "srm") == "srm":
-        task = Segment(Options(q, delta, rule, min_size, occlusion), preview_style, table, backend, polygons)
+        task = Segment(Options(q, delta, rule, min_size, occlusion, order), preview_style, table, backend, polygons)
     else:
         from gpuseg.jobs.tasks.follow import FollowSeries
 

@@ -24,13 +24,14 @@ def command(
         methods.Name | None,
         Option(
             help="follow, the default, segments each frame knowing the one before. srm segments each alone, "
-            "and is implied by --q, --delta, --rule, --min-size, --occlusion and --no-track."
+            "and is implied by --q, --order, --delta, --rule, --min-size, --occlusion and --no-track."
         ),
     ] = None,
     level: methods.Level = 0.5,
     scale: methods.Scale = None,
     markers: methods.Markers = None,
     q: options.Q = "auto",
+    order: options.Order = "auto",
     delta: options.Delta = 0,
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,
@@ -83,7 +84,7 @@ def command(
 
     labeller: Follow | Srm
     if methods.choose(context, method, "follow", track) == "srm":
-        labeller = Srm(Options(q, delta, rule, min_size, occlusion), track)
+        labeller = Srm(Options(q, delta, rule, min_size, occlusion, order), track)
     else:
         labeller = Follow(level, scale, read_label_image(markers) if markers else None)
     visible, given_range = read_mask(mask) if mask else None, options.parse_value_range(value_range)

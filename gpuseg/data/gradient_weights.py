@@ -1,7 +1,8 @@
 """How edges are weighed by the gradient at their midpoints, which favours no direction.
 
 A difference along one axis is zero along a border's tangent, so regions that grow by it creep along rows and columns,
-and a soft disc comes out square. docs/srm.md defines the weights.
+and a soft disc comes out square. The gradient is taken after a slight blur, which would widen thin lines; so an edge
+whose own step is much sharper than the blurred one weighs more. docs/srm.md defines the weights.
 """
 
 from typing import NamedTuple

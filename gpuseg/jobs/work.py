@@ -90,9 +90,9 @@ class Work:
 
         return scan_slabs(read, shape, self.image.dtype, len(self.image.channels), rows, "cpu")
 
-    def needs(self, delta: int = 0) -> Needs:
+    def needs(self, reach: int = 0) -> Needs:
         image = self.image
-        return Needs(image.shape, len(image.channels), image.sample_bytes, delta, image.chunk_height)
+        return Needs(image.shape, len(image.channels), image.sample_bytes, reach, image.chunk_height)
 
     def reserve_whole(self, method: str, frames: int = 1, extra: float = 0) -> AbstractContextManager[None]:
         """Reserve memory for a method that cannot work in slabs, or refuse before any pixel is read.

@@ -1,7 +1,7 @@
 """The steps of region merging. A sweep of a rule over the merge order has three phases: contract, walk, paint."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Literal, get_args
 
@@ -16,18 +16,23 @@ from gpuseg.errors import InputError
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.rule import Rule, size_rule, statistical_rule
 from gpuseg.sequential.walk import walk
-from gpuseg.typing import RuleName
+from gpuseg.typing import Order, RuleName
 
 RULES = get_args(RuleName)
+ORDERS = get_args(Order)
+BLURS = 1  # passes along each axis, which make about σ = 0.7; a second costs small objects their shape
 
 
 @dataclass(frozen=True)
 class Options:
+    """The options of `srm`, checked. `order` is never "auto" afterwards, so it outlasts the choice of Q."""
+
     q: float | Literal["auto"] = "auto"
     delta: int = 0
     rule: str = "psis"
     min_size: int = 0
     occlusion: bool = False
+    order: Order = "auto"
 
     def __post_init__(self) -> None:
         automatic = isinstance(self.q, str) and self.q == "auto"
@@ -40,14 +45,34 @@ class Options:
             raise InputError(f"rule must be 'psis' or 'srm', not {self.rule!r}")
         if getattr(self.occlusion, "ndim", 0) or self.occlusion not in (True, False):
             raise InputError(f"occlusion must be True or False, not {self.occlusion!r}")
+        if not isinstance(self.order, str) or self.order not in ORDERS:
+            raise InputError(f"order must be 'auto', 'difference' or 'gradient', not {self.order!r}")
+        if self.order == "auto":
+            object.__setattr__(self, "order", "gradient" if automatic and self.delta == 0 else "difference")
+
+    @property
+    def reach(self) -> int:
+        """How far beyond an edge's two pixels the picture can change its weight, along the axis of the edge."""
+        return int(self.delta) + BLURS * (self.order == "gradient")
+
+    @property
+    def zero_merges(self) -> bool:
+        """Whether an edge of weight 0 joins equal pixels."""
+        return self.order == "gradient" or self.delta == 0
 
 
 def rule_for(options: Options, q: float, pixels: int, channels: int) -> Rule:
     return statistical_rule(options.rule, float(q), max(pixels, 1), channels)
 
 
-def edge_map(intensities: Intensities, delta: int, backend: Backend) -> Array:
-    return backend.edges.edge_map(intensities, min(int(delta), sum(intensities.values.shape[:3])))
+def edge_map(intensities: Intensities, options: Options, backend: Backend) -> Array:
+    """The weights by which `srm` orders the edges."""
+    delta = min(int(options.delta), sum(intensities.values.shape[:3]))
+    if options.order == "difference":
+        return backend.edges.edge_map(intensities, delta)
+    guide = replace(intensities, values=backend.edges.averages(intensities, delta)) if delta else intensities
+    weights = GradientWeights((BLURS, BLURS, BLURS), keeps_zeros=True)
+    return backend.gradient_weights.reweighed(backend.edges.edge_map(intensities, 0), guide, weights, None)
 
 
 def gradient_edge_map(

@@ -31,7 +31,7 @@ def test_the_sheet_shows_the_crop_at_each_q_in_the_whole_pictures_range(run, tmp
     assert (ran.status, files_in(tmp_path)) == (0, ["a.explore.png", "a.tif"])
     assert f"Q {chosen['q']}, range {image.min()},{image.max()}" in ran.out
     for number, q in [(1, 8), (8, 1024), (11, 8192)]:
-        labels = gpuseg.srm(image[18:82, -64:], q, value_range=chosen["value_range"])
+        labels = gpuseg.srm(image[18:82, -64:], q, order="gradient", value_range=chosen["value_range"])
         assert borders(tile("a.explore.png", number, 64))[borders(gpuseg.render(labels, style="random"))].all()
     assert borders(tile("a.explore.png", 1, 64)).sum() < borders(tile("a.explore.png", 11, 64)).sum() < 2000
 

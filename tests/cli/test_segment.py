@@ -25,7 +25,7 @@ def table(path):
         ("", {}),
         ("--q 20 --delta 2", {"q": 20, "delta": 2}),
         ("-q 900 --rule srm --min-size 300", {"q": 900, "rule": "srm", "min_size": 300}),
-        ("--occlusion", {"occlusion": True}),
+        ("-q 900 --occlusion", {"q": 900, "occlusion": True}),
         ("--value-range 100,200", {"value_range": (100, 200)}),
         ("--value-range 0,9e3 --value-range 0,9e3 --value-range 0,255", {"value_range": [(0, 9e3)] * 2 + [(0, 255)]}),
     ],

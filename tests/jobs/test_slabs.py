@@ -65,7 +65,7 @@ def save(name):
 def test_slabs_give_the_labels_the_table_and_the_report_of_the_whole(run, name):
     job = ["segment", save(name), "--delta", 1, "--min-size", 9, "--table", "--preview", "--backend", "cpu"]
     assert run(*job, "-o", "whole", "--report", "whole.jsonl").status == 0
-    ran = run(*job, "-o", "slabs", "--report", "segment_in_slabs.jsonl", *SMALL)
+    ran = run(*job, "-o", "slabs", "--report", "slabs.jsonl", *SMALL)
     assert (ran.status, ran.errors) == (0, [])
     assert all(f"{name}: {phase}\n" in ran.out for phase in ("measuring", "contracting", "walking", "painting"))
     _, labels, preview, table = names = sorted(os.listdir("whole"))  # noqa: PTH208

@@ -5,7 +5,7 @@ channel at a time, so every step is one loop that vectorises, whatever the numbe
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Scratch(NamedTuple):
     """Flat copies of a block with its margin. Each row starts with `lead` zeros, so that loops may look back."""
 
     lead: int
-    blurred: np.ndarray  # int16: two rows, as each pass of the blur reads one and writes the other
+    planes: np.ndarray  # int16: the channel itself, and two rows that the passes of the blur write in alternation
     present: np.ndarray  # int16 by direction: all bits set where a pixel has an edge
     slopes: np.ndarray  # int16 by direction: the difference between the pixel's two neighbours
     energies: np.ndarray  # int32 by direction: the greatest squared gradient in any channel so far
@@ -80,7 +80,7 @@ def _weigh_blocks(
     length = min(widest[0], shape[0]) * min(widest[1], shape[1]) * min(widest[2], shape[2]) + 2 * lead
     scratch = Scratch(
         lead,
-        np.zeros((2, length), np.int16),
+        np.zeros((3, length), np.int16),
         np.zeros((axes, length), np.int16),
         np.zeros((axes, length), np.int16),
         np.zeros((axes, length), np.int32),
@@ -149,7 +149,7 @@ def _load_channel(scratch: Scratch, values: np.ndarray, shape: tuple, box: Box, 
     for z in range(depth):
         for y in range(height):
             source = values[_row_start(shape, box, y, z) * channels :]
-            target = scratch.blurred[0][scratch.lead + (z * height + y) * width :]
+            target = scratch.planes[0][scratch.lead + (z * height + y) * width :]
             for x in range(width):
                 target[x] = source[np.uint64(x * channels)] * SUBSTEPS
 
@@ -162,9 +162,9 @@ def _add_channel(scratch: Scratch, sides: tuple, weights: GradientWeights, steps
         stride = _stride(sides, direction)
         present = scratch.present[direction][lead - stride :]
         for _ in range(weights.blurs[direction]):
-            _blur(scratch.blurred[latest][lead - stride :], present, stride, count, scratch.blurred[1 - latest][lead:])
-            latest = 1 - latest
-    blurred = scratch.blurred[latest]
+            source, latest = scratch.planes[latest][lead - stride :], latest % 2 + 1
+            _blur(source, present, stride, count, scratch.planes[latest][lead:])
+    sharp, blurred = scratch.planes[0], scratch.planes[latest]
     for direction in range(axes):
         stride, slopes = _stride(sides, direction), scratch.slopes[direction][lead:]
         _slopes(blurred[lead - stride :], scratch.present[direction][lead - stride :], stride, count, slopes)
@@ -174,7 +174,7 @@ def _add_channel(scratch: Scratch, sides: tuple, weights: GradientWeights, steps
     for direction in range(axes):
         across, beyond = scratch.slopes[(direction + 1) % axes][lead:], scratch.slopes[(direction + 2) % axes][lead:]
         energies = scratch.energies[direction][lead:]
-        _raise_energies(blurred[lead:], across, beyond, _stride(sides, direction), count, energies, steps)
+        _raise_energies(sharp[lead:], blurred[lead:], across, beyond, _stride(sides, direction), count, energies, steps)
 
 
 @inline
@@ -194,34 +194,43 @@ def _slopes(before: np.ndarray, present_before: np.ndarray, stride: int, count: 
 
 
 @inline
-def _square(term: int) -> int:
+def _square(term: Any) -> int:
     return int(np.int32(np.int16(term) * np.int16(term)))
 
 
 @inline
 def _raise_energies(
-    here: np.ndarray,
+    sharp: np.ndarray,
+    blurred: np.ndarray,
     across: np.ndarray,
     beyond: np.ndarray,
     stride: int,
     count: int,
     energies: np.ndarray,
-    steps: tuple,
+    steps: Steps,
 ) -> None:
     """Each term is four times a slope. `across` and `beyond` are the slopes along the other axes."""
-    there, across_there, beyond_there = here[stride:], across[stride:], beyond[stride:]
+    sharp_there, blurred_there = sharp[stride:], blurred[stride:]
+    across_there, beyond_there = across[stride:], beyond[stride:]
     for i in range(count):
-        energy = _square(4 * (there[i] - here[i])) + _square(across[i] + across_there[i])
+        along = _distance(blurred[i], blurred_there[i])
+        energy = np.int32(_square(4 * along) + _square(across[i] + across_there[i]))
         if len(steps) == 3:
-            energy += _square(beyond[i] + beyond_there[i])
-        energies[i] = max(energies[i], np.int32(energy))
+            energy = np.int32(energy + _square(beyond[i] + beyond_there[i]))
+        excess = max(np.int16(4 * _distance(sharp[i], sharp_there[i]) - 6 * along), np.int16(0))
+        energies[i] = max(energies[i], np.int32(energy + min(np.int32(_square(excess)), energy)))
+
+
+@inline
+def _distance(one: np.int16, other: np.int16) -> np.int16:
+    return np.int16(max(one, other) - min(one, other))
 
 
 @inner
 def _add_ridges(scratch: Scratch, ridges: np.ndarray, shape: tuple, box: Box, steps: tuple) -> None:
     width, height, depth = box.sides
     _load_channel(scratch, ridges, shape, box, (0, 0))
-    here = scratch.blurred[0][scratch.lead :]
+    here = scratch.planes[0][scratch.lead :]
     for direction in range(len(steps)):
         there, energies = here[_stride(box.sides, direction) :], scratch.energies[direction][scratch.lead :]
         for i in range(width * height * depth):

@@ -26,8 +26,7 @@ def reweighed(edges: Array, intensities: Intensities, weights: GradientWeights, 
         if blurred is intensities.values:
             blurred = blurred.astype(np.int16) * SUBSTEPS
         result = cupy.empty_like(edges)
+        arrays = intensities.values, blurred, ridges, edges, result
         layout = pixels, width, width * height
-        module.launch(
-            "weigh", pixels, blurred, ridges, edges, result, *layout, *weights.shares, int(weights.keeps_zeros)
-        )
+        module.launch("weigh", pixels, *arrays, *layout, *weights.shares, int(weights.keeps_zeros))
     return result

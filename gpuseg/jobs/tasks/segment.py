@@ -32,7 +32,7 @@ class Segment:
 
     def __call__(self, work: Work) -> dict[str, Any]:
         budget = work.budget
-        needs = work.needs(self.options.delta)
+        needs = work.needs(self.options.reach)
         size = needs.whole(budget.stated_memory is not None)
         memory = budget.stated_memory or (lambda: budget.memory)
         whole = budget.client is None and is_one_slab(needs, size, memory, self.backend, budget.scratch or work.folder)

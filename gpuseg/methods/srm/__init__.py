@@ -15,7 +15,7 @@ from gpuseg.data.tallies import AREA
 from gpuseg.inputs.intensities import intensities_and_q, to_intensities
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.methods.merging import Options, clean_up, edge_map, merge, rule_for
-from gpuseg.typing import BackendName, DeviceArray, Labels, RuleName
+from gpuseg.typing import BackendName, DeviceArray, Labels, Order, RuleName
 
 SURELY_ONE_SLAB = 1 << 20  # samples
 
@@ -25,6 +25,7 @@ _Out = TypeVar("_Out")
 class _Keywords(TypedDict, total=False):
     """The keywords of `srm` on which the type of its result does not depend."""
 
+    order: Order
     delta: int
     rule: RuleName
     min_size: int
@@ -52,6 +53,7 @@ def srm(
     image: Any,
     q: float | Literal["auto"] = "auto",
     *,
+    order: Order = "auto",
     delta: int = 0,
     rule: RuleName = "psis",
     min_size: int = 0,
@@ -77,6 +79,10 @@ def srm(
     q : float or "auto"
         The paper's Q. Higher values give more, smaller regions. By default it comes from the picture: the paper's 32
         for most photographs, and more for dim pictures and small objects. `settings` returns the choice.
+    order : {"auto", "difference", "gradient"}
+        The order in which edges are tested. "difference" is the paper's, by the difference between an edge's two
+        pixels. "gradient" goes by the whole gradient between them, which keeps soft, round objects round. "auto" is
+        "gradient" if `q` is "auto" and `delta` is 0, and otherwise "difference".
     delta : int
         The paper's Δ. Edges are ordered by averages over this Manhattan distance, which resists noise.
     rule : {"psis", "srm"}
@@ -122,7 +128,7 @@ def srm(
     >>> srm(np.repeat(np.uint8([[0, 255]]), 2, axis=1))
     array([[1, 1, 2, 2]], dtype=int32)
     """
-    options = Options(q, delta, rule, min_size, occlusion)
+    options = Options(q, delta, rule, min_size, occlusion, order)
     if out is None and memory is None and isinstance(image, np.ndarray) and image.size <= SURELY_ONE_SLAB:
         return segment(as_picture(image, mask, channel_axis, volume), options, value_range, backend)
     from gpuseg.inputs.sources import ArraySource, Destination
@@ -134,7 +140,7 @@ def srm(
     backends.check_choice(backend)
     budget, source = None if memory is None else as_bytes(memory), ArraySource(image, mask, channel_axis, volume)
     destination = None if out is None else Destination(out, source.shape)
-    needs, client = Needs.of(source, options.delta), current_client() if source.is_dask else None
+    needs, client = Needs.of(source, options.reach), current_client() if source.is_dask else None
     size = needs.whole(budget is not None, source.is_loaded)
     folder = Path(scratch) if scratch is not None else destination.folder if destination else None
     whole = segmenting.is_one_slab(needs, size, budget or available, backend, folder, source.device_array)
@@ -162,7 +168,7 @@ def segment(picture: Picture, options: Options, value_range: Any, choice: str) -
 
     def work(backend: Backend) -> Array:
         intensities, q = intensities_and_q(picture, options.q, value_range, backend)
-        labels = _label(intensities, edge_map(intensities, options.delta, backend), q, options, backend)
+        labels = _label(intensities, edge_map(intensities, options, backend), q, options, backend)
         return backends.deliver(labels, picture, backend)
 
     return backends.run(choice, picture, work, "srm").reshape(picture.shape)
@@ -187,10 +193,7 @@ def segment_stack(stack: Picture, options: Options, value_range: Any, choice: st
     def work(backend: Backend) -> list[np.ndarray]:
         values = to_intensities(stack, value_range, backend).values
         frames, height, width, channels = values.shape
-        maps = [
-            edge_map(Intensities(values[k : k + 1], None, height * width), options.delta, backend)
-            for k in range(frames)
-        ]
+        maps = [edge_map(Intensities(values[k : k + 1], None, height * width), options, backend) for k in range(frames)]
         tall = Intensities(values.reshape(1, -1, width, channels), None, height * width)
         edges = backend.xp.concatenate(maps) if frames > 1 else maps[0]
         labels = _label(tall, edges, float(options.q), options, backend).reshape(frames, height, width)
@@ -203,7 +206,7 @@ def segment_stack(stack: Picture, options: Options, value_range: Any, choice: st
 
 def _label(intensities: Intensities, edges: Array, q: float, options: Options, backend: Backend) -> Array:
     rule = rule_for(options, q, intensities.count, intensities.values.shape[-1])
-    labels, count = merge(intensities, edges, rule, options.delta == 0, backend)
+    labels, count = merge(intensities, edges, rule, options.zero_merges, backend)
 
     def totals(width: int) -> np.ndarray:
         geometry, sums = backend.regions.tally(labels, count, intensities.values if width > 1 else None)

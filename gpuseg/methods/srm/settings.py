@@ -7,6 +7,7 @@ from gpuseg import backends
 from gpuseg.inputs.settings import Scan, choose
 from gpuseg.inputs.settings.scans import SCANNED_AT_ONCE, scan_picture, scan_slabs, scanned_rows
 from gpuseg.inputs.sources import ArraySource
+from gpuseg.methods.merging import Options
 from gpuseg.typing import BackendName
 
 
@@ -32,8 +33,8 @@ def settings(
     Returns
     -------
     dict
-        `q` and `value_range`, as keywords for `srm` and `stream`. The range is one pair, or one for each channel. It
-        is None for 64-bit integers beyond 2⁵³, whose range floats cannot state.
+        `q`, `value_range` and `order`, as keywords for `srm` and `stream`. The range is one pair, or one for each
+        channel. It is None for 64-bit integers beyond 2⁵³, whose range floats cannot state.
 
     Examples
     --------
@@ -41,7 +42,7 @@ def settings(
     >>> dim = np.repeat(np.uint8([[10, 20]]), 32, axis=1).repeat(64, axis=0)
     >>> chosen = settings(dim)
     >>> chosen
-    {'q': 27554, 'value_range': (0.0, 255.0)}
+    {'q': 27554, 'value_range': (0.0, 255.0), 'order': 'gradient'}
     >>> int(gpuseg.srm(dim, **chosen).max()), int(gpuseg.srm(dim, q=32).max())
     (2, 1)
     """
@@ -49,9 +50,11 @@ def settings(
     # The CPU reads the few pixels that matter sooner than they all could be uploaded.
     choice = "cpu" if backend == "auto" and source.device_array is None else backend
     if math.prod(source.shape) * source.channels > SCANNED_AT_ONCE:
-        return choose(_in_slabs(source, choice), "auto", value_range).keywords
-    picture = source.whole()
-    return backends.run(choice, picture, lambda on: choose(scan_picture(picture, on), "auto", value_range).keywords)
+        chosen = choose(_in_slabs(source, choice), "auto", value_range)
+    else:
+        picture = source.whole()
+        chosen = backends.run(choice, picture, lambda on: choose(scan_picture(picture, on), "auto", value_range))
+    return chosen.keywords | {"order": Options().order}
 
 
 def _in_slabs(source: ArraySource, choice: str) -> Scan:

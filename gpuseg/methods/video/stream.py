@@ -7,7 +7,7 @@ from gpuseg.data.picture import Picture
 from gpuseg.methods.merging import Options
 from gpuseg.methods.srm import can_stack, segment, segment_stack
 from gpuseg.methods.video.frames import FramePipeline, pictures_of
-from gpuseg.typing import BackendName, Labels, RuleName, device_aware
+from gpuseg.typing import BackendName, Labels, Order, RuleName, device_aware
 
 if TYPE_CHECKING:
     from gpuseg.backends.cuda.frames import Stack
@@ -20,6 +20,7 @@ def stream(
     frames: Iterable[Any],
     q: float | Literal["auto"] = 32,
     *,
+    order: Order = "auto",
     delta: int = 0,
     rule: RuleName = "psis",
     min_size: int = 0,
@@ -43,7 +44,7 @@ def stream(
     q : float or "auto"
         As for `srm`, but 32 by default: a choice for each frame makes a clip flicker, and keeps a GPU from stacking
         frames. To suit the clip, pass `**settings(frame)`.
-    delta, rule, min_size, occlusion, mask, channel_axis, volume, value_range, backend
+    order, delta, rule, min_size, occlusion, mask, channel_axis, volume, value_range, backend
         As for `srm`.
 
     See Also
@@ -58,7 +59,7 @@ def stream(
     >>> [int(labels.max()) for labels in stream(np.zeros((2, 8, 8), np.uint8))]
     [1, 1]
     """
-    options = Options(q, delta, rule, min_size, occlusion)
+    options = Options(q, delta, rule, min_size, occlusion, order)
     return _Stream(options, value_range, backend).in_order(pictures_of(frames, mask, channel_axis, volume))
 
 

@@ -39,12 +39,12 @@ class Needs:
     shape: tuple[int, ...]
     channels: int
     sample_bytes: int
-    delta: int = 0
+    reach: int = 0  # rows past a halo that its edges' weights depend on
     chunk_height: int = 1
 
     @classmethod
-    def of(cls, source: RowSource, delta: int) -> "Needs":
-        return cls(source.shape, source.channels, source.dtype.itemsize, delta, source.chunk_height)
+    def of(cls, source: RowSource, reach: int) -> "Needs":
+        return cls(source.shape, source.channels, source.dtype.itemsize, reach, source.chunk_height)
 
     @property
     def pixels(self) -> int:
@@ -71,8 +71,8 @@ class Needs:
     @property
     def reading(self) -> int:
         """The samples, a contiguous copy, the masks, the intensities and their averages."""
-        wide = self.delta >= WIDE_DELTA[self.dims]
-        return 2 * self.stored + 3 + self.channels + 3 * self.channels * (self.delta > 0) + 36 * wide
+        wide = self.reach >= WIDE_DELTA[self.dims]
+        return 2 * self.stored + 3 + self.channels + 3 * self.channels * (self.reach > 0) + 36 * wide
 
     @property
     def typical(self) -> int:
@@ -105,7 +105,7 @@ class Needs:
 
     def slab(self, height: int) -> int:
         """The bytes that a worker needs for a slab of so many rows."""
-        rows_read = min(max(height + 2 + 2 * self.delta, self.scanned(height)), self.height)
+        rows_read = min(max(height + 2 + 2 * self.reach, self.scanned(height)), self.height)
         rows_decoded = min(2 * (self.chunk_height - 1), self.height)  # in the chunks that stick out at each end
         rows_merged = height + 2 * HALO_SHARE
         return int(self.row * (rows_read * self.reading + rows_decoded * self.stored + rows_merged * self.worst_case))
@@ -128,7 +128,7 @@ def lay_out(needs: Needs, budget: int, reserved: int, workers: int, device_memor
             f"it needs {in_words(needs.slab(1) + reserved)}"
         )
     workers = max(min(workers, memory // needs.slab(min(GOOD_HEIGHT, needs.height))), 1)
-    tallest = min(max(SLAB_PIXELS // needs.row, GOOD_HEIGHT), MAX_PIXELS // needs.row - 2 - 2 * needs.delta)
+    tallest = min(max(SLAB_PIXELS // needs.row, GOOD_HEIGHT), MAX_PIXELS // needs.row - 2 - 2 * needs.reach)
     if workers > 1:
         tallest = min(tallest, max(-(-needs.height // (SLABS_PER_WORKER * workers)), GOOD_HEIGHT))
     if device_memory is not None:

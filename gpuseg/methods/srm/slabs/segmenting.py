@@ -117,7 +117,7 @@ def in_slabs(
     if value_range is not None:
         checked_ranges(value_range, source.channels)
     check_delta((1, *source.shape)[-3:], options.delta)
-    needs = Needs.of(source, options.delta)
+    needs = Needs.of(source, options.reach)
     progress = resources.progress
     own_memory = resources.memory or int(SPARE * memory.available())
     layout, workers = _arrange(needs, own_memory, reserved, resources, choice, device_array, multiple)
@@ -125,12 +125,12 @@ def in_slabs(
         with stage("settings"):
             settings, count = _measure(source, options, value_range, colours, layout, workers, progress)
         rule = rule_for(options, settings.q, count, source.channels)
-        recipe = tasks.Recipe(source.shape, settings, rule, int(options.delta), choice, folder)
+        recipe = tasks.Recipe(source.shape, settings, rule, options, choice, folder)
 
         def contracting() -> Iterator[partial]:
             for span in layout.spans:
-                first = max(span.padded[0] - recipe.delta, 0)
-                last = min(span.padded[1] + recipe.delta, needs.height)
+                first = max(span.padded[0] - options.reach, 0)
+                last = min(span.padded[1] + options.reach, needs.height)
                 rows = source.rows(first, last, workers.client is not None)
                 yield partial(tasks.contract_slab, rows, first, span, recipe)
 

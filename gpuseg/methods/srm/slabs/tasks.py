@@ -14,7 +14,7 @@ from gpuseg.data.intensities import Intensities
 from gpuseg.inputs.samples import Samples, load_slab
 from gpuseg.inputs.settings import Settings
 from gpuseg.inputs.sources import Destination, Rows
-from gpuseg.methods.merging import edge_map
+from gpuseg.methods.merging import Options, edge_map
 from gpuseg.methods.srm.slabs.labelling import SlabCanvas
 from gpuseg.methods.srm.slabs.layout import SLABS_ON_DEVICE, Span
 from gpuseg.methods.srm.slabs.spill import Spilled, spill
@@ -30,7 +30,7 @@ class Recipe(NamedTuple):
     shape: tuple[int, ...]  # of the picture
     settings: Settings
     rule: Rule
-    delta: int
+    options: Options
     choice: str  # of back end
     folder: Path
 
@@ -47,7 +47,7 @@ def scan_slab(
 
 
 def contract_slab(rows: Rows, first: int, span: Span, recipe: Recipe) -> tuple[Spilled, str]:
-    """`rows` start at `first`, and reach as far past the halos as the averages do. It names the back end too."""
+    """`rows` start at `first`, and reach as far past the halos as the edges' weights do. It names the back end too."""
     slab = rows()
     kept = (slice(None),) * (len(recipe.shape) == 2 or recipe.shape[0] == 1)
     kept += (slice(span.padded[0] - first, span.padded[1] - first),)
@@ -55,7 +55,7 @@ def contract_slab(rows: Rows, first: int, span: Span, recipe: Recipe) -> tuple[S
     def work(backend: Backend) -> tuple[Contraction, Maps, tuple[int, ...]]:
         with _device_slots if backend.name == "cuda" else nullcontext():
             intensities = recipe.settings.intensities(load_slab(slab, first, recipe.shape, backend), backend)
-            edges = edge_map(intensities, recipe.delta, backend).reshape(*intensities.values.shape[:3], -1)[kept]
+            edges = edge_map(intensities, recipe.options, backend).reshape(*intensities.values.shape[:3], -1)[kept]
             mask = None if intensities.mask is None else intensities.mask[kept]
             intensities = Intensities(intensities.values[kept], mask, intensities.count)
             # A halo row only lends its edges to the slab's own rows.
@@ -64,7 +64,9 @@ def contract_slab(rows: Rows, first: int, span: Span, recipe: Recipe) -> tuple[S
                 by_row[0, :, :-1] = MISSING
             if span.halo.after:
                 by_row[-1] = MISSING
-            contraction = backend.phases.contract(intensities, edges.ravel(), recipe.rule, recipe.delta == 0, span.halo)
+            contraction = backend.phases.contract(
+                intensities, edges.ravel(), recipe.rule, recipe.options.zero_merges, span.halo
+            )
             maps = contraction.fetch_maps()
             return contraction._replace(fetch_maps=lambda: maps, canvas=None), maps, intensities.values.shape[:3]
 
