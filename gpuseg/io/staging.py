@@ -1,41 +1,65 @@
 """The hidden folder in which a run writes, and the lock that tells a live run's folder from a killed one's."""
 
+import errno
+import os
 import shutil
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import chain, count, takewhile
 from pathlib import Path
 from time import sleep
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from gpuseg.errors import InputError
 from gpuseg.runtime import interrupts
 
 _SUFFIX = ".gpuseg~"
+_PRIVATE_SUFFIX = ".gpuseg-private~"
 _LOCK = ".lock"
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)  # from NFS without its daemon, Lustre, FUSE
 _POLL_SECONDS = 0.05
 _QUIET_POLLS = 2  # another run's `tidy` holds a folder for a moment
 
 
 class Staging:
-    """The folder beside `stem`. One run at a time has it, and the system takes it from a run that dies."""
+    """The folder beside `stem`. One run at a time has it, and the system takes it from a run that dies.
 
-    def __init__(self, stem: Path) -> None:
+    On a mount without locks a run cannot know that another has died, so it takes a private folder and does not wait.
+    `folder` is therefore settled only by `take`.
+    """
+
+    def __init__(self, stem: Path, folder: Path | None = None) -> None:
         self._stem = stem
-        self.folder = stem.with_name(f".{stem.name}{_SUFFIX}")
-        self._lock: FileLock | None = None
+        self.folder = folder or stem.with_name(f".{stem.name}{_SUFFIX}")
+        self._lock: BaseFileLock | None = None
 
     def take(self, check: Callable[[], None] = lambda: None) -> None:
         """Wait for the folder, calling `check` meanwhile, and empty it."""
         for polls in count():
-            if self._lock is not None or self._try_to_take():
-                return
+            try:
+                if self._lock is not None or self._try_to_take():
+                    return
+            except OSError as error:
+                if error.errno not in _NO_LOCKS or self._is_private:
+                    raise
+                self._go_private()
             if polls == _QUIET_POLLS:
                 warnings.warn(f"waiting for another run, which is writing {self._stem}", stacklevel=1)
             check()
             sleep(_POLL_SECONDS)
+
+    def _go_private(self) -> None:
+        with suppress(OSError):
+            if all(entry.name == _LOCK for entry in self.folder.iterdir()):
+                shutil.rmtree(self.folder)
+        self.folder = self.folder.with_name(f".{os.urandom(6).hex()}{_PRIVATE_SUFFIX}")
+
+    @property
+    def _is_private(self) -> bool:
+        return self.folder.name.endswith(_PRIVATE_SUFFIX)
 
     def tidy(self) -> None:
         """Remove the folder if a killed run left it."""
@@ -50,8 +74,9 @@ class Staging:
             self._empty()
         self._lock = None
         interrupts.last_duties.discard(self.release)
-        with suppress(OSError):
-            (self.folder / _LOCK).unlink()  # a run that has it open notices, and makes another
+        if not self._is_private:  # a soft lock removes its own file
+            with suppress(OSError):
+                (self.folder / _LOCK).unlink()  # a run that has it open notices, and makes another
         lock.release()
         with suppress(OSError):
             self.folder.rmdir()
@@ -59,7 +84,9 @@ class Staging:
     @interrupts.unbroken
     def _try_to_take(self) -> bool:
         make_folder(self.folder.parent)
-        lock = FileLock(self.folder / _LOCK, blocking=False, thread_local=False)
+        # A soft lock names its process, so on the same machine it can be taken from one that has died.
+        kind = SoftFileLock if self._is_private else partial(FileLock, fallback_to_soft=False)
+        lock = kind(self.folder / _LOCK, blocking=False, thread_local=False)
         try:
             if self.folder.is_file() or self.folder.is_symlink():
                 raise InputError(f"{self.folder} stands where gpuseg needs a folder to write in")
@@ -101,6 +128,7 @@ def remove(path: Path) -> None:
 def tidy(folder: Path) -> None:
     """Remove what killed runs left in `folder`, whatever they were working on."""
     with suppress(OSError):
-        for left in folder.glob(f".?*{_SUFFIX}"):
-            with suppress(OSError, InputError):  # it may be another user's
-                Staging(folder / left.name[1 : -len(_SUFFIX)]).tidy()
+        for left in folder.glob(".?*.gpuseg*~"):
+            if left.name.endswith((_SUFFIX, _PRIVATE_SUFFIX)):
+                with suppress(OSError, InputError):  # it may be another user's
+                    Staging(left, folder=left).tidy()

@@ -1,5 +1,7 @@
 """Runs that overlap or are killed, and outputs that are folders."""
 
+import errno
+import fcntl
 import multiprocessing
 import os
 import signal
@@ -147,3 +149,30 @@ def test_a_folder_is_an_output_like_any_other():
     Path("input").symlink_to("out/a.zarr/0/third")
     with pytest.raises(InputError, match="would overwrite the input"):
         write("fourth", overwrite=True)
+
+
+@pytest.fixture(params=[errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP], ids=errno.errorcode.get)
+def no_locks(request, monkeypatch):
+    def flock(*_):
+        raise OSError(request.param, os.strerror(request.param))
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+
+
+def test_a_job_works_on_a_mount_without_locks(run, tmp_path, no_locks):
+    save_pictures(tmp_path / "in", ["a.png", "b.png"])
+    for summary in ("2 done", "2 skipped"):
+        ran = run("segment", "in", "-o", "out", "--resume")
+        assert (ran.status, ran.errors) == (0, []) and summary in ran.out
+    assert sorted(path.name for path in Path("out").glob(".*")) == [".gpuseg"]
+
+
+def test_without_locks_runs_keep_apart_and_a_killed_one_is_tidied_up(no_locks):
+    killed(lambda: die((held := transaction()), (held.scratch() / "spill").touch()))
+    with transaction() as first, transaction() as second:
+        first.path(".txt").write_text("first")
+        second.path(".txt").write_text("second")
+        staging.tidy(Path("out"))
+        assert not list(Path("out").rglob("spill"))
+        assert first.commit()[0].read_text() == "first"
+    assert files_in(Path("out")) == ["a.txt"]
