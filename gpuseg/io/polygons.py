@@ -1,6 +1,7 @@
-"""Polygons with their columns, as a GeoPackage for maps or as GeoJSON for QuPath."""
+"""Polygons with their columns, as a GeoPackage for georeferenced rasters or as GeoJSON for QuPath."""
 
 import errno
+import os
 import shutil
 import sqlite3
 import warnings
@@ -24,6 +25,7 @@ Append = Callable[[Rings, Attributes], None]
 LAYER = "regions"
 MOST_COLUMNS = 1999  # SQLite's limit, less the features' ids
 _NUMBERS_AT_ONCE = 1 << 22
+_LEAST_FREE_BYTES = 1 << 20
 
 
 @contextmanager
@@ -62,14 +64,18 @@ def geopackage_writer(path: Path, geometry: Geometry) -> Iterator[Append]:
     beside = path.parent.absolute()
     plain = str(beside).isprintable() and not set(str(beside)) & set("!;?")
     with TemporaryDirectory(prefix=".gpuseg-", dir=beside if plain else None) as folder:
-        package, waiting, numbers = Path(folder, "polygons.gpkg"), list[Attributes](), 0
+        package = Path(folder, "polygons.gpkg")
+        waiting: list[Attributes] = []
+        numbers = 0  # in the features that are waiting
+        written = 0  # features
 
         def flush() -> None:
-            nonlocal numbers
+            nonlocal numbers, written
             features = {name: np.concatenate([some[name] for some in waiting]) for name in waiting[0]}
             waiting.clear()
             _write(package, features, geometry.crs)
             numbers = 0
+            written += len(features["geometry"])
 
         def append(rings: Rings, columns: Attributes) -> None:
             nonlocal numbers
@@ -81,22 +87,46 @@ def geopackage_writer(path: Path, geometry: Geometry) -> Iterator[Append]:
         yield append
         if waiting:
             flush()
-        with closing(sqlite3.connect(package)) as database, database:  # so that a second run writes the same bytes
-            database.execute("UPDATE gpkg_contents SET last_change = '1970-01-01T00:00:00.000Z'")
+        _check_complete(package, written)
         shutil.move(package, path)
 
 
 def _write(package: Path, features: Attributes, crs: str | None) -> None:
-    from pyogrio import errors, raw
+    from pyogrio import errors, raw, set_gdal_config_options
 
     if len(features) > MOST_COLUMNS:
         raise InputError(f"a GeoPackage takes {MOST_COLUMNS:,} columns, not {len(features):,}; choose fewer --channels")
     columns = {name: column for name, column in features.items() if name != "geometry"}
     warnings.filterwarnings("ignore", "'crs' was not provided")  # a world file names none
     options = {"layer": LAYER, "driver": "GPKG", "geometry_type": "MultiPolygon", "promote_to_multi": True, "crs": crs}
+    set_gdal_config_options({"OGR_CURRENT_DATE": "1970-01-01T00:00:00.000Z"})  # a second run writes the same bytes
     try:
         raw.write(
             package, features["geometry"], list(columns.values()), list(columns), append=package.exists(), **options
         )
     except (errors.DataSourceError, errors.DataLayerError) as error:
-        raise OSError(errno.ENOSPC if "disk is full" in str(error) else errno.EIO, f"GeoPackage: {error}") from error
+        raise _write_error(package, str(error)) from error
+
+
+def _check_complete(package: Path, features: int) -> None:
+    """GDAL writes the spatial index and the counts as it closes the file, and tells nobody if that fails."""
+    counts = (
+        f"SELECT count(*) FROM {LAYER}",
+        f"SELECT count(*) FROM rtree_{LAYER}_geom",
+        "SELECT feature_count FROM gpkg_ogr_contents",
+    )
+    try:
+        with closing(sqlite3.connect(package)) as database:
+            is_complete = all(database.execute(query).fetchone() == (features,) for query in counts)
+    except sqlite3.Error as error:
+        raise _write_error(package, str(error)) from error
+    if not is_complete:
+        raise _write_error(package, "some features are missing from it or from its index")
+
+
+def _write_error(package: Path, cause: str) -> OSError:
+    """SQLite has taken back what did not fit, so a disk that was full now has about that much free."""
+    size = package.stat().st_size if package.exists() else 0
+    is_full = "disk is full" in cause or shutil.disk_usage(package.parent).free < size + _LEAST_FREE_BYTES
+    code = errno.ENOSPC if is_full else errno.EIO
+    return OSError(code, f"{os.strerror(code)}: the GeoPackage could not be completed ({cause})")
