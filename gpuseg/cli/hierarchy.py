@@ -99,7 +99,7 @@ def command(
         read_label_image(path)  # so that a fault in it is told once, and not for every picture
     if features is not None or edges is not None:
         chosen.check_contour("--edges" if features is None else "--features")
-    guide = None if features is None else _checked_features(features)
+    guide, guide_files = (None, []) if features is None else _checked_features(features)
     if edges is not None:
         read_edges(edges)
     if polygons:
@@ -134,18 +134,19 @@ def command(
         scheduler=scheduler,
         report=report,
         overwrite=overwrite,
-        also_read=tuple(path for path in (initial, markers, guide, edges) if isinstance(path, Path)),
+        also_read=tuple(filter(None, (initial, markers, *guide_files, edges))),
     )
 
 
-def _checked_features(text: str) -> Path | str:
-    """A file of features as a path, or a model as its name or its folder's."""
+def _checked_features(text: str) -> tuple[Path | str, list[Path]]:
+    """A file of features as a path, or a model as its name or its folder's; and the files that they come from."""
     from gpuseg.io.guides import read_features
     from gpuseg.methods.hierarchy.contour import dinov2
 
     path = Path(text)
     if path.is_file():
         read_features(path)
-        return path
+        return path, [path]
     dinov2.load(text, on_gpu=False)
-    return str(path.absolute()) if path.is_dir() else text  # a worker may run elsewhere
+    model = str(path.absolute()) if path.is_dir() else text  # a worker may run elsewhere
+    return model, dinov2.files_of(model)

@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -256,3 +257,31 @@ def test_another_version_keeps_none_of_a_job_s_labels(run, tmp_path, monkeypatch
     ran = run(*JOB)
     assert statuses() == ["done", "done"]
     assert len(ran.errors) == 1 and "the results of gpuseg 0.0.9 are made again" in ran.errors[0]
+
+
+def test_a_geopackage_that_is_cut_short_anywhere_is_not_published(run):
+    tifffile.imwrite("a.tif", np.random.default_rng(0).integers(0, 2, (64, 64), np.uint8) * 255)
+    Path("a.tfw").write_text("1\n0\n0\n-1\n100\n200\n")
+    command = ["segment", "a.tif", "-q", "4096", "--polygons", "--backend", "cpu", "-o"]
+    run(*command, "whole")
+    size = Path("whole/a.polygons.gpkg").stat().st_size
+    for most in (size - 1, size - 20_000, size // 2):
+        limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (most, most))
+        assert in_child(limit, *command, "out") == 75 and not files_in(Path("out"))
+
+
+def test_a_model_counts_by_its_weights(run, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    save_pictures(tmp_path / "in", ["a.png"])
+    config = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=1, patch_size=14)
+
+    def levels_with(model):
+        run("hierarchy", *JOB[1:], "--features", model, "--no-sheet")
+        return statuses()[0], tifffile.imread("out/a.contours.tif").tobytes()
+
+    found = []
+    for _ in range(2):
+        transformers.Dinov2Model(config).save_pretrained("model")
+        found.append(levels_with("model"))
+    assert [status for status, _ in found] == ["done", "done"] and found[0] != found[1]
+    assert levels_with("model") == ("skipped", found[1][1])

@@ -47,11 +47,25 @@ def load(name: str | os.PathLike[str], on_gpu: bool) -> Any:
         raise InputError(
             f"features must be an array or its file, 'dinov2', a model's OWNER/NAME or its folder, not {source!r}"
         )
-    return _loaded(source, on_gpu)
+    statuses = (file.stat() for file in _files_in(Path(source)))
+    return _loaded(source, on_gpu, tuple((status.st_size, status.st_ctime_ns) for status in statuses))
+
+
+def files_of(name: str) -> list[Path]:
+    """The configuration and the weights of a model that has been loaded, in its folder or in the hub's cache."""
+    from transformers.utils import cached_file
+
+    return _files_in(Path(cached_file(MODELS.get(name, name), "config.json", local_files_only=True) or "").parent)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    patterns = ("config.json", "*.index.json", "*.safetensors", "*.bin")
+    return sorted(file for pattern in patterns for file in folder.glob(pattern))
 
 
 @lru_cache(maxsize=1)
-def _loaded(source: str, on_gpu: bool) -> Any:
+def _loaded(source: str, on_gpu: bool, _file_states: tuple[tuple[int, int], ...]) -> Any:
+    """`_file_states` makes a process that outlives a model's retraining load it again."""
     try:
         import torch
         from transformers import AutoConfig, AutoModel
