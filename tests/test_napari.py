@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from skimage import data
 
 import gpuseg
@@ -19,24 +20,33 @@ IMAGE = data.astronaut()[::4, ::4].copy()
 
 
 @pytest.fixture
-def viewer():
-    """A new one each time: napari itself can crash in OpenGL when a viewer is cleared and used again."""
+def napari():
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         pytest.skip("no display")
-    viewer = pytest.importorskip("napari").Viewer()
+    return pytest.importorskip("napari")
+
+
+@pytest.fixture
+def viewer(napari):
+    """A new one each time: napari itself can crash in OpenGL when a viewer is cleared and used again."""
+    viewer = napari.Viewer()
     yield viewer
     viewer.close()
 
 
 @pytest.fixture
-def widget(viewer):
-    """Opened as from the menu, by the entry point that the project declares."""
+def plugin(napari):
+    """Registered by the entry point that the project declares."""
     import npe2
 
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     package, name = project["entry-points"]["napari.manifest"]["gpuseg"].split(":")
     if "gpuseg" not in npe2.PluginManager.instance():
         npe2.PluginManager.instance().register(npe2.PluginManifest.from_file(str(resources.files(package) / name)))
+
+
+@pytest.fixture
+def widget(viewer, plugin):
     widget = viewer.window.add_plugin_dock_widget("gpuseg", "Regions")[1]
     yield widget
     settle(widget)
@@ -55,6 +65,56 @@ def settle(widget):
 def regions(viewer, widget):
     settle(widget)
     return viewer.layers["a regions"]
+
+
+def choose_first_layer(viewer):
+    (widget,) = viewer.window.dock_widgets.values()
+    widget.image.value = viewer.layers[0]
+    return regions(viewer, widget).data
+
+
+def test_napari_s_command_opens_a_file_with_the_plug_in(napari, plugin, tmp_path, monkeypatch):
+    from napari.__main__ import main
+
+    found = []
+
+    def instead_of_the_event_loop(**_):
+        viewer = napari.current_viewer()
+        found.append(choose_first_layer(viewer))
+        viewer.close()
+
+    tifffile.imwrite(tmp_path / "a.tif", IMAGE)
+    monkeypatch.setattr(sys, "argv", ["napari", str(tmp_path / "a.tif"), "--with", "gpuseg"])
+    monkeypatch.setattr(napari, "run", instead_of_the_event_loop)
+    main()
+    assert np.array_equal(found[0], gpuseg.hierarchy(IMAGE).cut(level=0.5))
+
+
+def test_the_plugins_menu_opens_it_over_open_layers_and_again_after_it_was_closed(plugin, viewer):
+    from qtpy.QtCore import QEvent
+    from qtpy.QtWidgets import QApplication
+
+    viewer.add_image(IMAGE, name="a")
+    for _ in range(2):
+        viewer.add_labels(np.zeros((128, 128), np.int32))
+        (entry,) = (action for action in viewer.window.plugins_menu.actions() if action.text().startswith("Regions"))
+        entry.trigger()
+        assert np.array_equal(choose_first_layer(viewer), gpuseg.hierarchy(IMAGE).cut(level=0.5))
+        viewer.window.remove_dock_widget("all")
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        viewer.layers.remove("a regions")
+        viewer.layers["a"].scale = viewer.layers["a"].scale * 2
+
+
+def test_regions_that_were_edited_stay_as_a_layer_of_their_own(viewer, widget):
+    widget.image.value = viewer.add_image(IMAGE, name="a")
+    edited = regions(viewer, widget)
+    edited.paint((30, 55), 999)
+    before = edited.data.copy()
+    for level in (0.3, 0.2):
+        widget.level.value = level
+        assert np.array_equal(regions(viewer, widget).data, gpuseg.hierarchy(IMAGE).cut(level=level))
+    assert np.array_equal(viewer.layers["a regions, edited"].data, before) and len(viewer.layers) == 3
 
 
 def test_the_regions_follow_the_sliders_and_the_layer(viewer, widget):

@@ -15,7 +15,10 @@ class Segmenter:
     """One thread at a time may use it. `data[index]` may be lazy, and is read on first use."""
 
     def __init__(self, data: Any, index: tuple[int, ...], rgb: bool, spacing: tuple[float, ...]) -> None:
-        self.data, self.index, self.rgb, self.spacing = data, index, rgb, spacing
+        self.data = data
+        self.index = index
+        self.rgb = rgb
+        self.spacing = spacing
         self._cut: tuple[tuple[str, float], np.ndarray] | None = None
 
     @cached_property
@@ -48,10 +51,14 @@ def corrected(regions: np.ndarray, seeds: np.ndarray, seeded: np.ndarray) -> np.
     The other regions stay, with labels above those of the seeds.
     """
     marked = (seeds != 0) & (regions != 0)
-    touched, values, count = regions[marked], seeds[marked].astype(np.int32), int(regions.max())
+    touched = regions[marked]
+    values = seeds[marked].astype(np.int32)
+    count = int(regions.max())
     if int(values.max()) + count > LARGEST_MARKER:
         raise gpuseg.InputError(f"the seeds' values must be at most {LARGEST_MARKER - count:,}")
-    table, divided = np.arange(count + 1, dtype=np.int32) + values.max(), np.zeros(count + 1, bool)
-    table[0], table[touched] = 0, values
-    divided[touched[table[touched] != values]] = True
-    return np.where(divided[regions], seeded, table[regions])
+    new_labels = np.arange(count + 1, dtype=np.int32) + values.max()
+    new_labels[0] = 0
+    new_labels[touched] = values
+    divided = np.zeros(count + 1, bool)
+    divided[touched[new_labels[touched] != values]] = True
+    return np.where(divided[regions], seeded, new_labels[regions])

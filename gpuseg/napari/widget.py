@@ -1,8 +1,9 @@
 """The dock widget: choose a layer, drag a slider, paint seeds."""
 
+import zlib
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import napari
 import numpy as np
@@ -16,11 +17,22 @@ from gpuseg.napari.segmenting import Segmenter
 PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
 
 
+class _Result(NamedTuple):
+    """The layer that shows a picture's regions, and the checksum of the labels that were last put in it."""
+
+    layer: Labels
+    checksum: int
+
+    def is_edited(self) -> bool:
+        return _checksum(self.layer.data) != self.checksum
+
+
 class RegionsWidget(Container):
     """One job runs at a time, off the interface's thread. Of the changes made meanwhile, only the last counts."""
 
     def __init__(self, viewer: napari.Viewer) -> None:
         self._viewer = viewer
+        self._results: dict[Image, _Result] = {}  # before the controls, which list the other layers as they are made
         self.image = ComboBox(label="layer", nullable=True, choices=lambda _: self._layers(Image))
         self.volume = CheckBox(text="whole volume", value=True, tooltip="Otherwise, only the slice in view")
         self.method = ComboBox(label="method", choices=["hierarchy", "srm"])
@@ -32,7 +44,6 @@ class RegionsWidget(Container):
         self.status = Label(value="Choose a layer")
         self.status.native.setWordWrap(True)
         controls = self.image, self.volume, self.method, self.level, self.q, self.seeds
-        self._results: dict[Image, Labels] = {}
         self._watched: list[tuple[Any, Callable[[], None]]] = []
         self._segmenter: Segmenter | None = None
         self._subject: tuple = ()  # what the segmenter was made for
@@ -53,12 +64,14 @@ class RegionsWidget(Container):
         return self._worker is not None
 
     def _layers(self, kind: type[Layer]) -> list[tuple[str, Layer]]:
-        layers = (layer for layer in self._viewer.layers if isinstance(layer, kind))
-        return [(layer.name, layer) for layer in layers if layer not in self._results.values()]
+        own = [result.layer for result in self._results.values()]
+        return [(layer.name, layer) for layer in self._viewer.layers if isinstance(layer, kind) and layer not in own]
 
     def _forget_removed(self) -> None:
         layers = self._viewer.layers
-        self._results = {image: shown for image, shown in self._results.items() if image in layers and shown in layers}
+        self._results = {
+            image: result for image, result in self._results.items() if image in layers and result.layer in layers
+        }
         self.reset_choices()
 
     def _forget_pixels(self) -> None:
@@ -92,11 +105,15 @@ class RegionsWidget(Container):
 
     def _refresh(self) -> None:
         image, seeds, method = self.image.value, self.seeds.value, self.method.value
-        self.level.visible, self.q.visible = method == "hierarchy", method == "srm"
-        self.new_seeds.enabled, self.volume.visible = image is not None, image is not None and image.ndim > 2
+        self.level.visible = method == "hierarchy"
+        self.q.visible = method == "srm"
+        self.new_seeds.enabled = image is not None
+        self.volume.visible = image is not None and image.ndim > 2
         self._watch(image, seeds)
         if image is None:
-            self._segmenter, self._subject, self.status.value = None, (), "Choose a layer"
+            self._segmenter = None
+            self._subject = ()
+            self.status.value = "Choose a layer"
         elif self.busy:
             self._outdated = True
         elif seeds is not None and _pixels(seeds).shape != _pixels(image).shape[: image.ndim]:
@@ -107,7 +124,8 @@ class RegionsWidget(Container):
     def _start(self, image: Image, seeds: Labels | None, method: str, setting: float) -> None:
         subject = _, index, spacing = self._in_view(image)
         if self._segmenter is None or subject != self._subject:
-            self._segmenter, self._subject = Segmenter(_pixels(image), index, image.rgb, spacing), subject
+            self._segmenter = Segmenter(_pixels(image), index, image.rgb, spacing)
+            self._subject = subject
         job = partial(self._segmenter.labels, method, setting)
         strokes = None if seeds is None else _pixels(seeds)
 
@@ -116,7 +134,8 @@ class RegionsWidget(Container):
             labels = job(None if strokes is None else np.array(strokes[index]))
             return labels, int(np.count_nonzero(np.unique(labels[np.diff(labels, prepend=0) != 0])))
 
-        self.status.value, self._outdated = "Working…", False
+        self.status.value = "Working…"
+        self._outdated = False
         self._worker = create_worker(work, _ignore_errors=True)
         self._worker.returned.connect(lambda result: self._show(image, index, *result))
         self._worker.errored.connect(self._complain)
@@ -137,28 +156,38 @@ class RegionsWidget(Container):
         layers = self._viewer.layers
         if image not in layers:
             return
-        labels, placement = labels.reshape((1,) * len(index) + labels.shape), _placement(image)
+        labels = labels.reshape((1,) * len(index) + labels.shape)
+        placement = _placement(image)
         placement["translate"] = image.translate + np.pad(index, (0, image.ndim - len(index))) * image.scale
-        shown = self._results.get(image)
-        if shown is None:
-            shown = self._results[image] = Labels(labels, name=f"{image.name} regions", opacity=0.4, **placement)
+        earlier = self._results.get(image)
+        if earlier is None or earlier.is_edited():  # an edited layer is the user's from now on
+            if earlier is not None:
+                earlier.layer.name = f"{earlier.layer.name}, edited"
+            shown = Labels(labels, name=f"{image.name} regions", opacity=0.4, **placement)
+            self._results[image] = _Result(shown, _checksum(labels))
             active = layers.selection.active
             layers.insert(layers.index(image) + 1, shown)
             layers.selection.active = active
         else:
+            shown = earlier.layer
             shown.data = labels
+            self._results[image] = _Result(shown, _checksum(labels))
             for name, value in placement.items():
                 if name == "affine" or not np.array_equal(getattr(shown, name), value):
                     setattr(shown, name, value)
-        shown.editable = False  # the next job would paint over any edit
         self.status.value = f"{count:,} region{'s' * (count != 1)}"
 
     def _add_seeds(self) -> None:
         image = self.image.value
         blank = np.zeros(_pixels(image).shape[: image.ndim], np.int32)
         seeds = self._viewer.add_labels(blank, name=f"{image.name} seeds", opacity=1, **_placement(image))
-        seeds.mode, seeds.brush_size = "paint", 3
+        seeds.mode = "paint"
+        seeds.brush_size = 3
         self.seeds.value = seeds
+
+
+def _checksum(labels: Any) -> int:
+    return zlib.crc32(np.ascontiguousarray(labels).data)
 
 
 def _pixels(layer: Image | Labels) -> Any:
