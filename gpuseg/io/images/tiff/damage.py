@@ -1,23 +1,17 @@
-"""Notice a cut-off TIFF. tifffile makes the best of one: it drops pages and tags, or fills them with zeros."""
+"""Tell from its structure that a TIFF is cut off. tifffile would drop its pages and tags, or fill them with zeros."""
 
-import logging
-import re
+import json
 import struct
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from math import prod
 
 import numpy as np
-import tifffile
-from tifffile import COMPRESSION, TiffFile, TiffFrame, TiffPage
+from tifffile import COMPRESSION, TIFF, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from gpuseg.errors import InputError
 from gpuseg.io.damage import check_declared_size
+from gpuseg.io.images.tiff.tags import GDAL_TAGS
 
-_LOSS = re.compile(
-    r"invalid (page |value )?offset|circular|corrupted (tag list|file)|failed to read [0-9]+ bytes|segments, got"
-)
 # Above what each scheme can reach, allowing for subsampled colours and a short last strip.
 _BEST_RATIOS: dict[int, int] = {
     COMPRESSION.NONE: 8,
@@ -28,60 +22,79 @@ _BEST_RATIOS: dict[int, int] = {
     COMPRESSION.JPEG: 8192,
 }
 _BEST_RATIO_OF_ANY = 1 << 20
+_BYTES_OF_TYPE = {kind: struct.calcsize("<" + code) for kind, code in TIFF.DATA_FORMATS.items()}
+_FIRST_PRIVATE_TAG = 32768
+_HEADER_BYTES = 8
 
 
-class _Listener(logging.Logger):
-    """A logger outside the program's tree of them, so that no level or switch can silence it."""
-
-    def __init__(self) -> None:
-        super().__init__("tifffile")
-        self.complaints: list[str] = []
-
-    def isEnabledFor(self, level: int) -> bool:
-        return level >= logging.WARNING
-
-    def handle(self, record: logging.LogRecord) -> None:
-        self.complaints.append(record.getMessage())
-
-
-_listener: ContextVar[_Listener | None] = ContextVar("listener", default=None)
-# tifffile reports a loss only to the logger that this function returns. Other callers still get the usual one.
-tifffile.tifffile.logger = lambda: _listener.get() or logging.getLogger("tifffile")
+def check_directories(tiff: TiffFile) -> None:
+    """Each page's directory, and the values of its tags, must lie within the file."""
+    first = tiff.pages.first
+    size = tiff.filehandle.size
+    inline_bytes = 8 if tiff.is_bigtiff else 4
+    entry = struct.Struct(tiff.byteorder + ("HHQQ" if tiff.is_bigtiff else "HHII"))
+    for offset, entries in _directories(tiff, [first.offset, *(first.subifds or ())]):
+        for code, kind, count, start in entry.iter_unpack(entries):
+            length = count * _BYTES_OF_TYPE.get(kind, 0)
+            is_lost = length > inline_bytes and not _HEADER_BYTES <= start <= size - length
+            # Nothing reads the private tags of later pages.
+            if is_lost and (offset == first.offset or code < _FIRST_PRIVATE_TAG or code in GDAL_TAGS):
+                raise InputError(f"the file is cut off or damaged: the value of its tag {code} lies outside it")
 
 
-@contextmanager
-def refusing_losses() -> Iterator[None]:
-    listener = _Listener()
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
-        for complaint in filter(_LOSS.search, listener.complaints):
-            raise InputError(f"the file is cut off or damaged ({re.sub(r'<[^>]*> ', '', complaint)})")
-
-
-def check_chain(tiff: TiffFile) -> None:
-    """The list of pages must end within the file. tifffile would follow a long loop in it until memory ran out."""
+def _directories(tiff: TiffFile, starts: list[int]) -> Iterator[tuple[int, bytes]]:
+    """The offset and the entries of each directory. tifffile would follow a long loop until memory ran out."""
     file = tiff.filehandle
     sizes = tiff.tiff
-    offset = tiff.pages.first.offset
-    seen = set()
-    while offset:
-        if offset in seen:
-            raise InputError("the file is damaged: its list of pages is a loop")
-        seen.add(offset)
-        try:
-            file.seek(offset)
-            (tags,) = struct.unpack(sizes.tagnoformat, file.read(sizes.tagnosize))
-            file.seek(offset + sizes.tagnosize + tags * sizes.tagsize)
-            (offset,) = struct.unpack(sizes.offsetformat, file.read(sizes.offsetsize))
-        except struct.error:
-            raise InputError("the file is cut off in its list of pages") from None
+    for offset in starts:
+        seen = set()
+        while offset:
+            if offset in seen:
+                raise InputError("the file is damaged: its list of pages is a loop")
+            seen.add(offset)
+            try:
+                file.seek(offset)
+                (count,) = struct.unpack(sizes.tagnoformat, file.read(sizes.tagnosize))
+                entries = file.read(min(count * sizes.tagsize, file.size))
+                (following,) = struct.unpack(sizes.offsetformat, file.read(sizes.offsetsize))
+            except struct.error:
+                raise InputError("the file is cut off in its list of pages") from None
+            yield offset, entries
+            offset = following
+
+
+def check_declared_pages(tiff: TiffFile) -> None:
+    """A stack whose writer stopped early is a sound TIFF, with fewer pages than its first page announces."""
+    if tiff.series[0].kind in ("ome", "mmstack", "ndtiff"):  # these list each plane, so `check_pages` sees the gaps
+        return
+    declared = _declared_pages(tiff)
+    if declared > 1 and declared > sum(_held_pages(tiff, series) for series in tiff.series):
+        raise InputError(f"the file is cut off or unfinished: it lacks some of its {declared:,} planes")
+
+
+def _held_pages(tiff: TiffFile, series: TiffPageSeries) -> int:
+    """Where pages are missing, tifffile takes the bytes after the first for their pixels, other directories too."""
+    if series.size > series.keyframe.size and series.dataoffset is not None:
+        following = series.keyframe.index + 1
+        if following < len(tiff.pages) and 0 < tiff.pages[following].offset - series.dataoffset < series.nbytes:
+            return 1
+    return series.size // max(series.keyframe.size, 1)
+
+
+def _declared_pages(tiff: TiffFile) -> int:
+    page = tiff.pages.first
+    if any(code in page.tags for code in GDAL_TAGS) and not tiff.pages.is_multipage:
+        return 1  # GDAL copies the description of a stack into each plane that it extracts
+    if (shaped := page.shaped_description) and shaped.startswith("{"):
+        return prod(json.loads(shaped)["shape"]) // max(page.size, 1)
+    imagej = tiff.imagej_metadata or {}
+    channels = imagej.get("channels", 1)
+    planes = max(imagej.get("images", 1), imagej.get("frames", 1) * imagej.get("slices", 1) * channels)
+    return planes // channels if channels == page.samplesperpixel else planes
 
 
 def check_pages(pages: Iterable[TiffPage | TiffFrame | None]) -> None:
-    """Some decoders return what there is of a strip without a word."""
+    """Every strip or tile must lie within the file."""
     for page in pages:
         if page is None or page.keyframe is None:
             raise InputError("some of its planes are missing: the file is incomplete, or other files of its set are")

@@ -18,6 +18,7 @@ from gpuseg.io.images.pillow_formats import describe_image
 from gpuseg.io.images.tiff import damage, imagej, sizes, windows
 from gpuseg.io.images.tiff.choosing import Choice, choose, window_of
 from gpuseg.io.images.tiff.file_sets import open_set
+from gpuseg.io.images.tiff.quiet import quietly
 from gpuseg.io.images.tiff.tags import GDAL_TAGS, gdal_tags
 
 _COLOURS = {
@@ -39,8 +40,9 @@ def opened(
 ) -> Iterator[FileLayout]:
     """Describe one of the file's pictures, or one page of it."""
     with open_set(source) as tiff:
-        with damage.refusing_losses():
+        with quietly():
             if page is None:
+                damage.check_declared_pages(tiff)
                 choice = choose(tiff, series, split_positions)
             else:
                 choice = Choice(TiffPageSeries([tiff.pages[page]]), {})
@@ -84,7 +86,7 @@ def _samples(tiff: TiffFile, choice: Choice) -> FileLayout:
 
     def read(window: Window) -> StoredSamples:
         pairs = zip(window, chosen, strict=True)
-        with damage.refusing_losses():
+        with quietly():
             return read_series(tuple(slice(span.start + part.start, span.stop + part.start) for span, part in pairs))
 
     dtype = None if series.transform else series.dtype

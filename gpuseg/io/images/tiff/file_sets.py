@@ -12,7 +12,8 @@ from tifffile import TiffFile
 
 from gpuseg.errors import InputError
 from gpuseg.io.images import formats
-from gpuseg.io.images.tiff.damage import check_chain, refusing_losses
+from gpuseg.io.images.tiff.damage import check_directories
+from gpuseg.io.images.tiff.quiet import quietly
 
 _HARMLESS_PLANES = 1 << 21  # tifffile makes a list with an entry for each before it looks for them
 _LEAST_PLANE_BYTES = 32  # a page's tags alone take more
@@ -22,8 +23,8 @@ _LEAST_PLANE_BYTES = 32  # a page's tags alone take more
 def open_set(source: Path | IO[bytes]) -> Iterator[TiffFile]:
     """The file, with its set's metadata wherever that is kept, once it is safe to ask for its series."""
     with _open(source) as tiff:
-        with refusing_losses():
-            check_chain(tiff)
+        with quietly():
+            check_directories(tiff)
             root, files = _metadata(tiff)
             _check_planes(tiff, root, files)
         if root is None or _ome_of(tiff.ome_metadata).find("{*}BinaryOnly") is None:
@@ -36,12 +37,12 @@ def open_set(source: Path | IO[bytes]) -> Iterator[TiffFile]:
 
 def companions(path: Path) -> list[Path]:
     """The other files of the set that `path` belongs to."""
-    with _open(path) as tiff, refusing_losses():
+    with _open(path) as tiff, quietly():
         return _metadata(tiff)[1]
 
 
 def _open(source: Path | IO[bytes], omexml: str | None = None) -> TiffFile:
-    with refusing_losses():
+    with quietly():
         return TiffFile(source, omexml=omexml)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tifffile import FileHandle, TiffFrame, TiffPage, TiffPageSeries
 
 from gpuseg.io.images.layout import Window, extent
+from gpuseg.io.images.tiff.segments import SegmentDecoder
 from gpuseg.runtime import threads
 
 Page = TiffPage | TiffFrame
@@ -50,6 +51,7 @@ class Windows:
         self._series = series
         self._model = series.keyframe
         self._lock = threading.Lock()
+        self._decoders: dict[tuple[int, int], SegmentDecoder] = {}
         model = self._model
         own = [axis for axis in range(outer, len(series.shape)) if series.shape[axis] > 1]
         self._axis_of = dict(zip((axis for axis in range(5) if model.shaped[axis] > 1), own, strict=True))
@@ -110,14 +112,16 @@ class Windows:
     def _decode(self, page: Page | None, index: int, inner: Window, out: np.ndarray) -> None:
         assert page is not None and page.keyframe is not None
         model = page.keyframe
+        key = (id(model.parent), model.hash)  # the pages of a series may differ in their compression
         data = None
         with self._lock, _opened(page.parent.filehandle) as file:
-            decode = model.decode
-            tables = page.jpegtables  # both may have to be read
+            if key not in self._decoders:
+                self._decoders[key] = SegmentDecoder(model)
+            tables = page.jpegtables
             if page.dataoffsets[index] and page.databytecounts[index]:
                 file.seek(page.dataoffsets[index])
                 data = file.read(page.databytecounts[index])
-        values, (plane, z, y, x, _), shape = decode(data, index, jpegtables=tables, jpegheader=model.jpegheader)
+        values, (plane, z, y, x, _), shape = self._decoders[key](data, index, tables, model.jpegheader)
         source = []
         target = []
         for corner, size, span in zip((z, y, x), shape, (*inner[1:3], slice(0, model.imagewidth)), strict=False):
