@@ -1,12 +1,13 @@
 """Parse the arguments, and turn whatever a user can cause into one line on standard error."""
 
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from gpuseg.cli import COMMANDS, terminal
+from gpuseg.cli import COMMANDS, options, terminal
 from gpuseg.errors import BackendError, InputError
 from gpuseg.jobs import faults
 
@@ -46,6 +47,7 @@ def _application() -> typer.Typer:
 
 def run(arguments: Sequence[str] | None) -> int:
     try:
+        options.refuse_addresses(sys.argv[1:] if arguments is None else arguments)
         with terminal.plain_warnings():
             return _application()(arguments, prog_name="gpuseg", standalone_mode=False) or 0
     except typer.TyperException as error:
@@ -54,3 +56,5 @@ def run(arguments: Sequence[str] | None) -> int:
     except (InputError, BackendError, OSError, MemoryError) as error:
         terminal.error(faults.explain(error))
         return faults.exit_status(error)
+    finally:
+        terminal.set_quiet(False)

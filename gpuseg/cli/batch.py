@@ -109,7 +109,7 @@ def run(
                 run_on_cluster(job, items, scheduler, on_outcome, budget)
         finally:
             if many and (tally or not items):
-                terminal.say(_summary(tally, len(items), found.passed_over, perf_counter() - start, report))
+                terminal.progress(_summary(tally, len(items), found.passed_over, perf_counter() - start, report))
     if tally["failed"] or tally["refused"]:
         raise typer.Exit(faults.TRY_AGAIN if tally["failed"] else faults.BAD_INPUT)
 

@@ -61,6 +61,7 @@ def command(
     min_size: options.MinSize = 0,
     occlusion: options.Occlusion = False,
     overwrite: options.Overwrite = False,
+    _quiet: options.Quiet = False,
 ) -> None:
     """Measure speed and memory on this machine, from host memory to host memory.
 

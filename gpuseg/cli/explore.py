@@ -28,6 +28,7 @@ def command(
     series: options.Series = None,
     backend: options.Backend = "auto",
     overwrite: options.Overwrite = False,
+    _quiet: options.Quiet = False,
 ) -> None:
     """Compare Q from 8 to 8192 on a crop, to choose one for segment.
 

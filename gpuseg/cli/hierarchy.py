@@ -80,6 +80,7 @@ def command(
     scheduler: options.Scheduler = None,
     report: options.Report = None,
     overwrite: options.Overwrite = False,
+    _quiet: options.Quiet = False,
 ) -> None:
     """Build each picture's hierarchy of partitions, and cut it.
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 from math import isfinite
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,16 +11,21 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from gpuseg import typing
+from gpuseg.cli import terminal
 from gpuseg.data.limits import MAX_CHANNELS
 from gpuseg.errors import InputError
 
 Range = tuple[float, float]
+
+# s3://bucket and fsspec's chains of such, scp's user@host:/folder, and GDAL's /vsis3/bucket
+_ADDRESS = re.compile(r"[A-Za-z][\w+.@:-]+:/|/vsi[a-z0-9_]+/")
 
 Inputs = Annotated[list[Path], Argument(metavar="INPUT", help="Picture files, and folders to search for them.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace outputs even if they were changed, or not written for this input.")
 ]
+Quiet = Annotated[bool, Option("--quiet", callback=terminal.set_quiet, help="Print only warnings and errors.")]
 Backend = Annotated[
     typing.BackendName, Option(help="auto takes a GPU where one works and gains; cuda never falls back.")
 ]
@@ -101,6 +108,15 @@ Polygons = Annotated[
 
 def preview_style(preview: bool, style: typing.Style | None) -> typing.Style | None:
     return style or ("mean" if preview else None)
+
+
+def refuse_addresses(arguments: Sequence[str]) -> None:
+    """A path would take ``s3://bucket/out`` for the local folder ``s3:``, so this looks at the words as typed."""
+    for before, word in pairwise(["", *arguments]):
+        option, value = word.split("=", 1) if re.match("--[a-z-]+=", word) else (before, re.sub("^-o", "", word))
+        start = _ADDRESS.match(value)
+        if start and option != "--scheduler" and (value.startswith("/", start.end()) or not os.path.lexists(start[0])):
+            raise InputError(f"{value} is an address, and gpuseg takes only paths; mount the store or copy the files")
 
 
 def check_output(folder: Path) -> None:

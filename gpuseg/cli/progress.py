@@ -42,7 +42,7 @@ def showing_files(
         if outcome.error is not None:
             terminal.error(f"{outcome.input}: {outcome.error}")
         else:
-            terminal.say(f"[{done}/{total}] " * (total is not None) + _describe(outcome))
+            terminal.progress(f"[{done}/{total}] " * (total is not None) + _describe(outcome))
         if interactive and total:
             draw(None, f"{done}/{total}", done / total)
 
@@ -52,7 +52,7 @@ def showing_files(
             draw(name, f"{name}: {phase}", done)
         elif phase != last_phase or perf_counter() > when + _SECONDS_IN_A_PHASE:
             last_lines[name] = phase, perf_counter()
-            terminal.say(f"{name}: {phase}" + f", {done:.0%}" * (phase == last_phase))
+            terminal.progress(f"{name}: {phase}" + f", {done:.0%}" * (phase == last_phase))
 
     with stack:
         if interactive and total:
@@ -79,7 +79,7 @@ def showing_frames(skipped: int, total: int | None) -> Iterator[Callable[[], Non
             bars.update(bar, completed=done, description=line)
         elif now - told >= _SECONDS_IN_A_CLIP:
             told = now
-            terminal.say(line)
+            terminal.progress(line)
 
     with bars if interactive else nullcontext():
         yield advance

@@ -46,6 +46,7 @@ def command(
     scheduler: options.Scheduler = None,
     report: options.Report = None,
     overwrite: options.Overwrite = False,
+    _quiet: options.Quiet = False,
 ) -> None:
     """Segment pictures and volumes by statistical region merging.
 

@@ -6,11 +6,13 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, TextIO
 
 from gpuseg.errors import BackendWarning
 
 _MOST_RANGES = 8  # in a line; the report has them all
+_quiet = False
 
 
 def printable(text: object) -> str:
@@ -18,8 +20,20 @@ def printable(text: object) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
+def set_quiet(quiet: bool) -> None:
+    """Leave out all but warnings and errors."""
+    global _quiet
+    _quiet = quiet
+
+
 def say(line: object) -> None:
-    _write(sys.stdout, line)
+    if not _quiet:
+        _write(sys.stdout, line)
+
+
+def progress(line: object) -> None:
+    """Say how the work goes. In a log, which is read later, the line starts with the time."""
+    say(line if is_interactive() else f"{datetime.now().astimezone().isoformat(timespec='seconds')} {line}")
 
 
 def warn(line: object) -> None:
@@ -31,7 +45,8 @@ def error(line: object) -> None:
 
 
 def is_interactive() -> bool:
-    return sys.stdout is not None and sys.stdout.isatty()
+    """Whether somebody is watching, and wants to see the progress."""
+    return not _quiet and sys.stdout is not None and sys.stdout.isatty()
 
 
 def settings(details: dict[str, Any]) -> list[str]:

@@ -63,6 +63,7 @@ def command(
         bool, Option("--resume", help="Go on from where a run with the same options was stopped.")
     ] = False,
     overwrite: options.Overwrite = False,
+    _quiet: options.Quiet = False,
 ) -> None:
     """Segment each frame of a clip, with ids that follow the regions.
 
@@ -116,7 +117,7 @@ def command(
     staging.tidy(output)
     with Transaction(output / name, "video", provenance, overwrite) as transaction:
         if resume and (earlier := transaction.finished()):
-            terminal.say(f"{source}: already done")
+            terminal.progress(f"{source}: already done")
             fault = earlier.details.get("fault")
         else:
             with naming_file(source):
@@ -124,7 +125,8 @@ def command(
             place = f"frame {ending.last.number}, at {float(ending.last.time):.3f} s"
             fault = ending.fault and f"stopped after {place}: {ending.fault}; the frames up to there were kept"
             written = transaction.commit({"fault": fault})
-            terminal.say(f"{source}: {_summary(ending, perf_counter() - begun)} -> {', '.join(map(str, written))}")
+            summary = _summary(ending, perf_counter() - begun)
+            terminal.progress(f"{source}: {summary} -> {', '.join(map(str, written))}")
     if fault:
         raise InputError(f"{source}: {fault}")
 

@@ -14,12 +14,13 @@ _SLAB_BUDGET_BYTES = 100  # for each pixel: too few for one slab
 _TYPES = ("uint16", "int16", "int32", "float32", "float64")
 
 
-def command(backend: options.Backend = "auto") -> None:
+def command(backend: options.Backend = "auto", _quiet: options.Quiet = False) -> None:
     """Compile ahead of time, so that no later run waits for it."""
     start = perf_counter()
     for shape, channels in product(_SHAPES, _CHANNELS):
         _exercise(shape, channels, backend)
-        terminal.say(f"{len(shape)}-D, {terminal.count(channels, 'channel')}: ready at {perf_counter() - start:.0f} s")
+        kind = f"{len(shape)}-D, {terminal.count(channels, 'channel')}"
+        terminal.progress(f"{kind}: ready at {perf_counter() - start:.0f} s")
 
 
 def _exercise(shape: tuple[int, ...], channels: int, backend: BackendName) -> None:

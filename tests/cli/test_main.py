@@ -67,4 +67,4 @@ def test_warmup_runs_through(run, monkeypatch):
         monkeypatch.setattr(warmup, name, fewer)
     ran = run("warmup")
     assert (ran.status, ran.errors) == (0, [])
-    assert ran.out.startswith("2-D, 3 channels: ready")
+    assert " 2-D, 3 channels: ready" in ran.out

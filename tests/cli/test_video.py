@@ -1,6 +1,7 @@
 import csv
 import errno
 import json
+import re
 import threading
 from itertools import cycle
 
@@ -289,4 +290,4 @@ def test_a_checkpoint_that_is_damaged_or_for_other_options_is_not_used(clip, out
 def test_progress_without_a_terminal_is_plain_lines(clip, out, capsys, monkeypatch):
     monkeypatch.setattr("gpuseg.cli.progress._SECONDS_IN_A_CLIP", 0)
     run(clip, out, "--stride", 10)
-    assert [line.split(",")[0] for line in capsys.readouterr().out.splitlines()[:2]] == ["frame 1 of 2", "frame 2 of 2"]
+    assert re.findall(r"frame \d of \d", capsys.readouterr().out) == ["frame 1 of 2", "frame 2 of 2"]

@@ -154,7 +154,7 @@ def test_a_signal_leaves_no_partial_output_and_a_rerun_completes_the_job(run, tm
     with subprocess.Popen(command, stdout=writer, stderr=writer, preexec_fn=deaf_no_more) as process:
         os.close(writer)
         with os.fdopen(reader, "rb", 0) as progress:
-            assert progress.readline().startswith(b"[1/50]")
+            assert b" [1/50] " in progress.readline()
             process.send_signal(sent)
             assert b"Traceback" not in progress.read()
     assert process.returncode == status
