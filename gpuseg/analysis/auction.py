@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.runtime.jit import jit, tight, wide
+from gpuseg.runtime.jit import inline, jit, tight, wide
 
 FREE = -1
 BIDS_A_SEARCH = 4  # passes over the table that cost about as much
@@ -26,9 +26,9 @@ class Entries(NamedTuple):
 
 
 class Market(NamedTuple):
-    prices: np.ndarray
-    owners: np.ndarray  # of each column
-    holdings: np.ndarray  # each row's entry
+    prices: np.ndarray  # of each column
+    owners: np.ndarray  # the row that holds each column
+    holdings: np.ndarray  # the entry that each row has won
     bidders: np.ndarray  # the rows that hold nothing and have not given up
 
 
@@ -36,7 +36,8 @@ def best_shared(rows: np.ndarray, columns: np.ndarray, shared: np.ndarray) -> in
     """The entries of the overlap table come in order of row, and no row or column is empty."""
     rows, columns, shared = (array.astype(np.int64) for array in (rows, columns, shared))
     height, width = rows[-1] + 1, columns.max() + 1
-    worth, order = shared * (min(height, width) + 1), np.argsort(columns)
+    worth = shared * (min(height, width) + 1)
+    order = np.argsort(columns)
     by_row = Entries(np.append(0, np.cumsum(np.bincount(rows))), columns, worth)
     by_column = Entries(np.append(0, np.cumsum(np.bincount(columns))), rows[order], worth[order])
     market = Market(np.zeros(width, np.int64), np.full(width, FREE), np.full(height, FREE), np.arange(height))
@@ -48,28 +49,40 @@ def best_shared(rows: np.ndarray, columns: np.ndarray, shared: np.ndarray) -> in
 
 @tight
 def _bid(table: Entries, market: Market, budget: int) -> int:
-    """Let the bidders take turns until they have read `budget` entries, and return how many are left."""
+    """Hold rounds of bids until they have read `budget` entries, and return how many bidders are left."""
     prices, owners, holdings, bidders = market
     waiting = len(bidders)
     while waiting and budget > 0:
-        turns, waiting = waiting, 0
-        for turn in range(turns):
-            row, chosen, best, second = bidders[turn], FREE, 0, 0
+        in_this_round = waiting
+        waiting = 0
+        for place in range(in_this_round):
+            row = bidders[place]
             budget -= table.first[row + 1] - table.first[row]
-            for entry in range(table.first[row], table.first[row + 1]):
-                gain = table.worth[entry] - prices[table.across[entry]]
-                chosen = entry if gain > best else chosen
-                best, second = max(best, gain), max(second, min(best, gain))
+            chosen, margin = _best_offer(table, prices, row)
             holdings[row] = chosen
             if chosen == FREE:
                 continue
             column = table.across[chosen]
-            prices[column] += best - second + (second > 0)
+            prices[column] += margin
             if owners[column] != FREE:
-                holdings[owners[column]], bidders[waiting] = FREE, owners[column]
+                holdings[owners[column]] = FREE
+                bidders[waiting] = owners[column]
                 waiting += 1
             owners[column] = row
     return waiting
+
+
+@inline
+def _best_offer(table: Entries, prices: np.ndarray, row: int) -> tuple[int, int]:
+    """The entry by which `row` gains most, or FREE if it gains by none, and how far it would raise that price."""
+    chosen = FREE
+    best = second = 0
+    for entry in range(table.first[row], table.first[row + 1]):
+        gain = table.worth[entry] - prices[table.across[entry]]
+        chosen = entry if gain > best else chosen
+        second = max(second, min(best, gain))
+        best = max(best, gain)
+    return chosen, best - second + (second > 0)
 
 
 @jit
@@ -80,14 +93,17 @@ def _raise_prices(by_row: Entries, by_column: Entries, market: Market) -> None:
     for column in range(len(prices)):
         if owners[column] != FREE:
             rises[column] = by_row.worth[holdings[owners[column]]] - prices[column]
-    # Most columns keep this first rise, so they are sorted once and only the others pay for the heap.
-    order, place, done = np.argsort(rises), 0, np.zeros(len(prices), np.bool_)
-    frontier = [(wide(0), wide(0))][:0]
+    # Most columns keep this first rise, so they are sorted once and only the others pay for the queue.
+    order = np.argsort(rises)
+    place = 0
+    done = np.zeros(len(prices), np.bool_)
+    frontier = [(wide(0), wide(0))][:0]  # an empty priority queue, whose type Numba can tell
     while place < len(order):
         if frontier and frontier[0][0] <= rises[order[place]] and not done[order[place]]:
             column = heapq.heappop(frontier)[1]
         else:
-            column, place = order[place], place + 1
+            column = order[place]
+            place = place + 1
         if done[column]:
             continue
         done[column] = True

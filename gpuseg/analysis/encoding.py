@@ -1,4 +1,4 @@
-"""From labels on any back end to runs on the host."""
+"""Run-length encode labels that lie on any back end, for measuring on the host."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -35,13 +35,14 @@ def encode(labels: Array, values: Array | None, backend: Backend, mask: Array | 
     if mask is not None:
         labels = labels * mask.reshape(labels.shape)
     width = labels.shape[-1]
-    starts, names = backend.regions.runs(labels.reshape(-1, width))
-    runs = Runs(starts, names, np.searchsorted(starts, np.arange(0, labels.size + 1, width)), width)
+    starts, run_labels = backend.regions.runs(labels.reshape(-1, width))
+    first_of_each_line = np.searchsorted(starts, np.arange(0, labels.size + 1, width))
+    runs = Runs(starts, run_labels, first_of_each_line, width)
     return EncodedSlab(runs, lambda some: backend.regions.moments(values, some))
 
 
 def renumbered(slab: EncodedSlab) -> tuple[EncodedSlab, np.ndarray]:
-    """The slab with its labels as 1..N, however large and sparse they were, and what 0..N stand for."""
+    """The slab with its labels as 1..N, however large and sparse they were, and the original labels of 0..N."""
     labels = slab.runs.labels
     least, largest = int(labels.min()), int(labels.max())
     if least < 0 or largest > LARGEST_LABEL:
@@ -49,11 +50,11 @@ def renumbered(slab: EncodedSlab) -> tuple[EncodedSlab, np.ndarray]:
     if largest <= LABELS_A_RUN * len(labels):
         present = np.zeros(largest + 1, bool)
         present[labels] = present[0] = True
-        names = np.flatnonzero(present)
-        numbers = labels if len(names) == len(present) else (np.cumsum(present) - 1).take(labels.astype(np.int64))
+        originals = np.flatnonzero(present)
+        numbers = labels if len(originals) == len(present) else (np.cumsum(present) - 1).take(labels.astype(np.int64))
     else:
-        names, numbers = np.unique(np.append(0, labels.astype(np.int64)), return_inverse=True)
+        originals, numbers = np.unique(np.append(0, labels.astype(np.int64)), return_inverse=True)
         numbers = numbers[1:]
-    if len(names) > MAX_LABELS:
-        raise InputError(f"the labels have {len(names) - 1:,} regions, and the limit is {MAX_LABELS - 1:,}")
-    return slab._replace(runs=slab.runs._replace(labels=numbers.astype(np.int32, copy=False))), names
+    if len(originals) > MAX_LABELS:
+        raise InputError(f"the labels have {len(originals) - 1:,} regions, and the limit is {MAX_LABELS - 1:,}")
+    return slab._replace(runs=slab.runs._replace(labels=numbers.astype(np.int32, copy=False))), originals

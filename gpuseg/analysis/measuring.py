@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg import backends
-from gpuseg.analysis.contacts import HIGHER, PAIR_SHIFT, contacts_in_turn, sum_by_pair
+from gpuseg.analysis.contacts import HIGHER, PAIR_SHIFT, contacts_by_batch, sum_by_pair
 from gpuseg.analysis.encoding import encode, renumbered
 from gpuseg.analysis.region_table import RegionTable, physical_size
 from gpuseg.backends import beside
@@ -51,6 +51,11 @@ def regions(
         `physical_area`, `physical_perimeter`, `physical_centroid_y` and `physical_centroid_x`. Volumes have the `_z`
         columns too, and `surface`, `physical_volume` and `physical_surface`. CuPy arrays for device labels.
 
+    See Also
+    --------
+    adjacency : The borders between the regions.
+    polygons : Their outlines.
+
     Examples
     --------
     >>> table = regions([[1, 1, 2]], [[10, 20, 40]], spacing=0.5)
@@ -62,10 +67,10 @@ def regions(
     values, mask = (None, None) if picture is None else (picture.values, picture.mask)
 
     def work(backend: Backend) -> dict[str, Array]:
-        slab, names = renumbered(encode(label_picture.values[..., 0], values, backend, mask))
-        table = RegionTable(label_picture.shape, len(names) - 1, 0 if values is None else values.shape[-1], steps)
+        slab, originals = renumbered(encode(label_picture.values[..., 0], values, backend, mask))
+        table = RegionTable(label_picture.shape, len(originals) - 1, 0 if values is None else values.shape[-1], steps)
         table.add(slab)
-        columns = table.columns(np.arange(1, len(names))) | {"label": names[1:]}
+        columns = table.columns(np.arange(1, len(originals))) | {"label": originals[1:]}
         return {name: beside(column, label_picture.values) for name, column in columns.items()}
 
     return backends.run(where_they_lie(label_picture, backend), label_picture, work)
@@ -73,7 +78,7 @@ def regions(
 
 @device_aware
 def adjacency(labels: Any, *, spacing: Any = None, backend: BackendName = "auto") -> Table:
-    """List the pairs of regions that touch along a side, or in a volume along a face.
+    """The region adjacency graph: the pairs of regions that touch along a side, or in a volume along a face.
 
     Parameters
     ----------
@@ -88,6 +93,10 @@ def adjacency(labels: Any, *, spacing: Any = None, backend: BackendName = "auto"
         The lower label `source`, the higher `target`, and the border's `length` in pixel sides or voxel faces, all
         int64. With `spacing`, also its `physical_length`, which is an area in a volume. CuPy arrays for device labels.
 
+    See Also
+    --------
+    regions : The measurements of each region, which are the graph's nodes.
+
     Examples
     --------
     >>> adjacency([[1, 1, 2], [3, 3, 2]])
@@ -98,12 +107,12 @@ def adjacency(labels: Any, *, spacing: Any = None, backend: BackendName = "auto"
     steps = as_spacing(spacing, len(shape))
 
     def work(backend: Backend) -> dict[str, Array]:
-        slab, names = renumbered(encode(label_picture.values[..., 0], None, backend))
+        slab, originals = renumbered(encode(label_picture.values[..., 0], None, backend))
         outside = Runs.blank(math.prod(shape[1:-1]), shape[-1])
-        parts = [(found.pairs, found.faces) for _, found in contacts_in_turn(outside, slab.runs, shape[1:])]
+        parts = [(found.pairs, found.faces) for _, found in contacts_by_batch(outside, slab.runs, shape[1:])]
         pairs, faces = sum_by_pair(*map(np.concatenate, zip(*parts, strict=True)))
         source, target = pairs >> PAIR_SHIFT, pairs & HIGHER
-        columns = {"source": names[source], "target": names[target], "length": faces.sum(0)}
+        columns = {"source": originals[source], "target": originals[target], "length": faces.sum(0)}
         if steps is not None:
             columns["physical_length"] = physical_size(faces, steps)
         return {name: beside(column, label_picture.values) for name, column in columns.items()}

@@ -1,4 +1,4 @@
-"""Regions as Shapely's polygons."""
+"""Vectorise regions as Shapely's polygons."""
 
 from typing import Any
 
@@ -32,7 +32,11 @@ def polygons(labels: Any, transform: Any = None, simplify: float = 0, *, backend
     Returns
     -------
     dict of 1-D NumPy arrays, one row for each label that occurs
-        `label`, and `geometry`: a valid Polygon, or a MultiPolygon for a region in several parts.
+        `label`, and `geometry`: a valid Polygon, or a MultiPolygon for a region with several connected components.
+
+    See Also
+    --------
+    regions : Measurements of the same rows, as attributes for the polygons.
 
     Examples
     --------
@@ -50,19 +54,20 @@ def polygons(labels: Any, transform: Any = None, simplify: float = 0, *, backend
         raise InputError(f"simplify must be a number of pixels, 0 or more, not {simplify!r}")
     transform = None if transform is None else _as_transform(transform)
 
-    choice, values = where_they_lie(label_picture, backend), label_picture.values[..., 0]
-    slab, names = backends.run(choice, label_picture, lambda backend: renumbered(encode(values, None, backend)))
+    choice = where_they_lie(label_picture, backend)
+    values = label_picture.values[..., 0]
+    slab, originals = backends.run(choice, label_picture, lambda backend: renumbered(encode(values, None, backend)))
     # With label 0 as one more region, the only outer boundary is the frame, which must not be simplified.
     runs = slab.runs._replace(labels=slab.runs.labels + np.int32(1)) if simplify else slab.runs
     rings = Outlines(label_picture.shape).add(runs)
     assert rings is not None
     if not simplify:
-        return {"label": names[1:], "geometry": rings.shapes(transform)}
+        return {"label": originals[1:], "geometry": rings.shapes(transform)}
     shapes = shapely.coverage_simplify(rings.shapes(None), float(simplify), simplify_boundary=False)
     shapes = shapes[rings.labels > 1]
     if transform is not None:
         shapes = shapely.transform(shapes, lambda points: place(points, transform))
-    return {"label": names[1:], "geometry": shapely.orient_polygons(shapes)}
+    return {"label": originals[1:], "geometry": shapely.orient_polygons(shapes)}
 
 
 def _as_transform(transform: Any) -> Transform:

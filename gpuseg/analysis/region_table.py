@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.analysis.contacts import HIGHER, PAIR_SHIFT, contacts_in_turn
+from gpuseg.analysis.contacts import HIGHER, PAIR_SHIFT, contacts_by_batch
 from gpuseg.analysis.encoding import EncodedSlab
 from gpuseg.data.runs import DIFFERENCES, MOMENTS, PIVOT, SQUARES, Runs
 from gpuseg.runtime import threads
@@ -27,9 +27,9 @@ ROWS_AT_ONCE = 1 << 13
 class RegionTable:
     """Measures the regions 1..`count` of labels of this `shape`, with a picture of so many `channels`.
 
-    `connected` promises that each region is in one piece, so that it has ended once a layer lacks it. `zeros(shape,
-    dtype)` makes the two arrays that have a row for each region, and may put them on disk. A slab touches only the
-    rows of its own regions and of those just before it.
+    `connected` promises that each region is one connected component, so that it has ended once a layer lacks it.
+    `zeros(shape, dtype)` makes the two arrays that have a row for each region, and may put them on disk. A slab touches
+    only the rows of its own regions and of those just before it.
     """
 
     def __init__(
@@ -41,11 +41,14 @@ class RegionTable:
         connected: bool = False,
         zeros: Callable[[tuple[int, ...], Any], np.ndarray] = np.zeros,
     ) -> None:
-        self._shape, self._spacing, self._connected = shape, spacing, connected
+        self._shape = shape
+        self._spacing = spacing
+        self._connected = connected
         self._geometry = np.asarray(zeros((count + 1, FIRST_AXIS + PER_AXIS * len(shape)), np.int64))
         self._moments = np.asarray(zeros((count + 1, MOMENTS, channels), np.float64)) if channels else None
         self._lines_a_layer = math.prod(shape[1:-1])
-        self._last_layer, self._layers = Runs.blank(self._lines_a_layer, shape[-1]), 0
+        self._last_layer = Runs.blank(self._lines_a_layer, shape[-1])
+        self._layers = 0
         self._uncounted = [np.zeros(0, np.int64)]  # pairs of neighbours that a later slab may show again
         self._unsorted = 0  # how many of them came after the first array
 
@@ -56,8 +59,9 @@ class RegionTable:
     def add(self, slab: EncodedSlab) -> None:
         if self._moments is not None:
             self._add_samples(slab, self._moments)
-        pairs, height = [], self._lines_a_layer
-        for runs, contacts in contacts_in_turn(self._last_layer, slab.runs, self._shape[1:]):
+        pairs = []
+        height = self._lines_a_layer
+        for runs, contacts in contacts_by_batch(self._last_layer, slab.runs, self._shape[1:]):
             _add_geometry(runs, contacts.inside, self._layers * height, height, self._geometry)
             self._layers += (len(runs.lines) - 1) // height
             pairs.append(contacts.pairs)
@@ -79,11 +83,13 @@ class RegionTable:
             for name, column in (self._columns(labels[rows]) if block else first).items():
                 table[name][rows] = column
 
-        threads.deal(fill, max(-(-len(labels) // ROWS_AT_ONCE), 1), len(labels) * len(table))
+        blocks = max(math.ceil(len(labels) / ROWS_AT_ONCE), 1)
+        threads.deal(fill, blocks, len(labels) * len(table))
         return table
 
     def _columns(self, labels: np.ndarray) -> dict[str, np.ndarray]:
-        geometry, axes = self._geometry.take(labels, 0).T.copy(), "zyx"[-len(self._shape) :]
+        geometry = self._geometry.take(labels, 0).T.copy()
+        axes = "zyx"[-len(self._shape) :]
         area = geometry[AREA]
         sums, least, greatest, faces = (geometry[FIRST_AXIS + column :: PER_AXIS] for column in range(PER_AXIS))
         means, deviations = ((), ()) if self._moments is None else _statistics(self._moments.take(labels, 0), area)
@@ -115,9 +121,15 @@ class RegionTable:
             return
         pairs = np.concatenate(self._uncounted)
         pairs.sort()
-        open_from = self._layers if self.finished else self._layers - 1 if self._connected else 0
-        self._uncounted = [pairs[: _count_pairs(pairs, open_from, self._geometry)].copy()]
+        waiting = _count_pairs(pairs, self._first_open_layer(), self._geometry)
+        self._uncounted = [pairs[:waiting].copy()]
         self._unsorted = 0
+
+    def _first_open_layer(self) -> int:
+        """Only a region that reaches this layer can appear in a later slab."""
+        if self.finished:
+            return self._layers
+        return self._layers - 1 if self._connected else 0
 
 
 def physical_size(faces: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
@@ -137,41 +149,47 @@ def _statistics(moments: np.ndarray, area: np.ndarray) -> tuple[np.ndarray, np.n
 def _add_moments(
     starts: np.ndarray, labels: np.ndarray, of_runs: np.ndarray, geometry: np.ndarray, moments: np.ndarray
 ) -> None:
-    """A region takes its first run's pivot. Until it has an area, an area of -1 says so."""
+    """Add each run's moments to its region's, which takes its first run's pivot. An area of -1 marks that it has."""
     for run in range(len(of_runs)):
-        label, length = np.uint64(labels[run]), starts[run + 1] - starts[run]
-        own, total = of_runs[run], moments[label]
+        label = np.uint64(labels[run])
+        length = starts[run + 1] - starts[run]
+        own = of_runs[run]
+        total = moments[label]
         if geometry[label, AREA] == 0:
             geometry[label, AREA] = -1
             for channel in range(own.shape[1]):
                 total[PIVOT, channel] = own[PIVOT, channel]
         for channel in range(own.shape[1]):
-            shift, differences = own[PIVOT, channel] - total[PIVOT, channel], own[DIFFERENCES, channel]
+            shift = own[PIVOT, channel] - total[PIVOT, channel]
+            differences = own[DIFFERENCES, channel]
             total[DIFFERENCES, channel] += differences + length * shift
             total[SQUARES, channel] += own[SQUARES, channel] + shift * (2 * differences + length * shift)
 
 
 @tight
 def _add_geometry(runs: Runs, inside: np.ndarray, first_line: int, height: int, geometry: np.ndarray) -> None:
+    """Add each run to its region's area, centroid, bounding box and faces."""
     starts, labels, lines, width = runs
     x_axis = inside.shape[1]
     for line in range(len(lines) - 1):
         layer, y = divmod(first_line + line, height)
         for run in range(lines[line], lines[line + 1]):
             row = geometry[np.uint64(labels[run])]
-            x, length, new = starts[run] - line * width, starts[run + 1] - starts[run], row[AREA] <= 0
+            x = starts[run] - line * width
+            length = starts[run + 1] - starts[run]
+            is_new = row[AREA] <= 0
             row[AREA] = max(row[AREA], 0) + length
             for axis in range(x_axis):
                 at = y if axis else layer
-                _extend(row[FIRST_AXIS + PER_AXIS * axis :], new, at, at, length, length - inside[run, axis])
-            _extend(row[FIRST_AXIS + PER_AXIS * x_axis :], new, x, x + length - 1, length, 1)
+                _extend(row[FIRST_AXIS + PER_AXIS * axis :], is_new, at, at, length, length - inside[run, axis])
+            _extend(row[FIRST_AXIS + PER_AXIS * x_axis :], is_new, x, x + length - 1, length, 1)
 
 
 @inline
-def _extend(extent: np.ndarray, new: bool, low: int, high: int, pixels: int, entries: int) -> None:
+def _extend(extent: np.ndarray, is_new: bool, low: int, high: int, pixels: int, entries: int) -> None:
     """Add a run along one axis. Each line of pixels that enters the region leaves it too, which makes two faces."""
     extent[SUM] += (low + high) * pixels >> 1
-    extent[LEAST] = low if new else min(extent[LEAST], low)
+    extent[LEAST] = low if is_new else min(extent[LEAST], low)
     extent[GREATEST] = max(extent[GREATEST], high)
     extent[FACES] += 2 * entries
 
@@ -183,9 +201,12 @@ def _count_pairs(pairs: np.ndarray, open_from: int, geometry: np.ndarray) -> int
     for pair in pairs:
         if pair == previous:
             continue
-        one, other, previous = geometry[pair >> PAIR_SHIFT], geometry[pair & HIGHER], pair
+        one = geometry[pair >> PAIR_SHIFT]
+        other = geometry[pair & HIGHER]
+        previous = pair
         if min(one[FIRST_AXIS + GREATEST], other[FIRST_AXIS + GREATEST]) >= open_from:
-            pairs[waiting], waiting = pair, waiting + 1
+            pairs[waiting] = pair
+            waiting = waiting + 1
         else:
             one[NEIGHBOURS] += 1
             other[NEIGHBOURS] += 1

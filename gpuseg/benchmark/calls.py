@@ -12,8 +12,11 @@ from gpuseg.benchmark import pictures
 from gpuseg.benchmark.peers import SUPERPIXELS
 
 LIKE_SRM = ("srm", "stream", "bands")  # they take its options, and must give its labels
-FEATURE_CELLS, FEATURE_DEPTH = 32, 384  # about what DINOv2's small model gives
-BANDS_BUDGET, LEAST_BUDGET = 2, 64_000_000  # times the picture and its labels; bytes
+# About what DINOv2's small model gives.
+FEATURE_CELLS = 32
+FEATURE_DEPTH = 384
+SLABS_BUDGET = 2  # times the picture and its labels
+LEAST_BUDGET = 64_000_000  # bytes
 
 
 def pixels_shape(picture: np.ndarray, options: dict[str, Any]) -> tuple[int, ...]:
@@ -22,10 +25,11 @@ def pixels_shape(picture: np.ndarray, options: dict[str, Any]) -> tuple[int, ...
 
 def prepared(method: str, picture: np.ndarray, options: dict[str, Any]) -> Callable[[], np.ndarray]:
     """What the method takes besides the picture is made now, so that the call's time leaves it out."""
-    shape, tree = pixels_shape(picture, options), partial(gpuseg.hierarchy, picture, **options)
+    shape = pixels_shape(picture, options)
+    tree = partial(gpuseg.hierarchy, picture, **options)
     match method:
         case "bands":
-            budget = max(BANDS_BUDGET * (picture.nbytes + 4 * math.prod(shape)), LEAST_BUDGET)
+            budget = max(SLABS_BUDGET * (picture.nbytes + 4 * math.prod(shape)), LEAST_BUDGET)
             return partial(gpuseg.srm, picture, memory=budget, **options)
         case "stream":
             return lambda: next(gpuseg.stream([picture], **options))

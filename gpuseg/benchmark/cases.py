@@ -96,7 +96,8 @@ def _measure(case: Case, file: Path, at_least: float, rounds: int, launched: flo
     idle = memory.resident_bytes()
     labels, host_bytes = memory.with_peak(call)
     cold_start = time.time() - launched
-    regions, digest = int(labels.max()), hashlib.sha256(np.ascontiguousarray(labels, "<i4").data).hexdigest()[:12]
+    regions = int(labels.max())
+    digest = hashlib.sha256(np.ascontiguousarray(labels, "<i4").data).hexdigest()[:12]
     del labels
     if case.method in ("stream", "follow"):
         frames = pictures.sway(picture) if case.method == "follow" else [picture]
@@ -104,10 +105,13 @@ def _measure(case: Case, file: Path, at_least: float, rounds: int, launched: flo
         count = _FRAMES_A_CORE * threads.cores()
         feed = partial(timing.throughput, stream, frames, count, warm_up=timing.WARM_UP_FRAMES[case.backend])
         host_bytes = memory.resident_bytes() - idle + memory.with_peak(feed)[1]
-        (rate, times), stages, call = feed(at_least), {}, feed
+        rate, times = feed(at_least)
+        stages = {}
+        call = feed
     else:
         times = timing.latencies(call, rounds, at_least)
-        rate, stages = len(times) / sum(times), timing.by_stage(call, rounds)
+        rate = len(times) / sum(times)
+        stages = timing.by_stage(call, rounds)
     return Result(cold_start, *_spread(times), rate, host_bytes, _device_peak(case, call), stages, regions, digest)
 
 
@@ -121,8 +125,10 @@ def _measure_analysis(case: Case, file: Path, at_least: float, rounds: int, laun
     analyses.analyse(case.method, case.backend, labels[:2], picture[:2])  # loads the code
     call = partial(analyses.analyse, case.method, case.backend, labels, picture)
     table, host_bytes = memory.with_peak(call)
-    cold_start, times = time.time() - launched, timing.latencies(call, rounds, at_least)
-    peaks, rate = (host_bytes, _device_peak(case, call)), len(times) / sum(times)
+    cold_start = time.time() - launched
+    times = timing.latencies(call, rounds, at_least)
+    peaks = host_bytes, _device_peak(case, call)
+    rate = len(times) / sum(times)
     return Result(cold_start, *_spread(times), rate, *peaks, {}, int(labels.max()), analyses.digest(table))
 
 

@@ -11,7 +11,7 @@ from gpuseg.errors import InputError
 from gpuseg.io.images import read_image
 from gpuseg.jobs.outputs.own_results import pictures_in
 
-_BAND = 256  # rows worked on at a time, which keeps an 80-megapixel picture's floats small
+_ROWS_AT_ONCE = 256  # which keeps an 80-megapixel picture's floats small
 
 
 def photograph(height: int, width: int, seed: int = 0) -> np.ndarray:
@@ -30,9 +30,10 @@ def photograph(height: int, width: int, seed: int = 0) -> np.ndarray:
     for box, colour in zip(boxes.tolist(), colours.tolist(), strict=True):
         draw.ellipse(box, tuple(colour))
     picture = np.array(canvas.resize((width, height), Image.Resampling.BILINEAR, (0.5, 0.5, width, height)))
-    shading, texture = _field(rng, height, width, 200), _field(rng, height, width, 4)
-    for top in range(0, height, _BAND):
-        rows = slice(top, top + _BAND)
+    shading = _field(rng, height, width, 200)
+    texture = _field(rng, height, width, 4)
+    for top in range(0, height, _ROWS_AT_ONCE):
+        rows = slice(top, top + _ROWS_AT_ONCE)
         light = (shading[rows] - np.float32(128)) * 0.25 + (texture[rows] - np.float32(128)) * 0.15
         grain = rng.integers(-2, 3, picture[rows].shape, np.int8)
         picture[rows] = np.clip(picture[rows] + light[..., None] + grain, 0, 255)
@@ -75,7 +76,8 @@ def screenshot(height: int, width: int, seed: int = 0) -> np.ndarray:
     """Overlapping windows of flat colour, filled with anti-aliased text."""
     rng = np.random.default_rng(seed)
     canvas = Image.new("RGB", (width, height), (40, 70, 110))
-    draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(14)
+    draw = ImageDraw.Draw(canvas)
+    font = ImageFont.load_default(14)
     words = [Image.new("L", (64, 18)) for _ in range(200)]
     for word in words:
         letters = rng.integers(ord("a"), ord("z") + 1, rng.integers(2, 9), np.uint8)
@@ -97,9 +99,9 @@ def microscopy(height: int, width: int, seed: int = 0) -> np.ndarray:
     rng = np.random.default_rng(seed)
     cells = _field(rng, height, width, 30)
     picture = np.empty((height, width), np.uint16)
-    for top in range(0, height, _BAND):
-        photons = 120 + 40 * np.clip(cells[top : top + _BAND] - np.float32(190), 0, 50)
-        picture[top : top + _BAND] = photons + np.sqrt(photons) * rng.standard_normal(photons.shape, np.float32)
+    for top in range(0, height, _ROWS_AT_ONCE):
+        photons = 120 + 40 * np.clip(cells[top : top + _ROWS_AT_ONCE] - np.float32(190), 0, 50)
+        picture[top : top + _ROWS_AT_ONCE] = photons + np.sqrt(photons) * rng.standard_normal(photons.shape, np.float32)
     picture[height // 2, width // 2] = 65535
     return picture
 
@@ -120,10 +122,11 @@ def volume(height: int, width: int, seed: int = 0) -> np.ndarray:
 def many_channels(height: int, width: int, seed: int = 0) -> np.ndarray:
     """Sixteen `uint8` bands, channels last: each mixes the colours of `photograph` differently."""
     rng = np.random.default_rng(seed)
-    colours, mixes = photograph(height, width, seed), rng.dirichlet((0.5, 0.5, 0.5), 16).T.astype(np.float32)
+    colours = photograph(height, width, seed)
+    mixes = rng.dirichlet((0.5, 0.5, 0.5), 16).T.astype(np.float32)
     bands = np.empty((height, width, 16), np.uint8)
-    for top in range(0, height, _BAND):
-        bands[top : top + _BAND] = colours[top : top + _BAND] @ mixes
+    for top in range(0, height, _ROWS_AT_ONCE):
+        bands[top : top + _ROWS_AT_ONCE] = colours[top : top + _ROWS_AT_ONCE] @ mixes
     return bands
 
 

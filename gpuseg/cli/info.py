@@ -18,7 +18,8 @@ def command() -> None:
         choice = f"cuda, on {status.device}"
         why = f"{status.reason}; pictures under {backends.SMALLEST_GPU_PICTURE:,} pixels are quicker on the CPU"
     else:
-        choice, why = "cpu", status.reason
+        choice = "cpu"
+        why = status.reason
     libraries = ", ".join(f"{name} {version(name)}" for name in ("gpuseg", "numpy", "numba"))
     facts = {
         "back end": choice,
