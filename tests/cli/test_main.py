@@ -33,7 +33,10 @@ def test_no_command_gives_help_and_a_wrong_one_an_error(run):
 
 
 def test_demo_says_where_its_result_is(run):
-    preview = Path(run("demo").out.splitlines()[-1].removeprefix("The result is "))
+    *_, compiling, segmenting, result = run("demo").out.splitlines()
+    assert compiling.startswith("Compiling or loading the code took") and segmenting.startswith("Segmenting took")
+    assert len(list(Path("gpuseg-demo").glob("**/*.tif"))) == 1  # the first pass left nothing
+    preview = Path(result.removeprefix("The result is "))
     picture = np.asarray(Image.open("gpuseg-demo/gpuseg-demo.png"))
     labels = tifffile.imread("gpuseg-demo/gpuseg-demo.labels.tif")
     assert labels.max() > 20
