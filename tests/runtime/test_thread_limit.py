@@ -4,15 +4,19 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import gpuseg
 from gpuseg.benchmark.pictures import photograph
 from gpuseg.runtime import thread_limit, threads
 from gpuseg.runtime.pool import Pool
+from tests.clips import write_clip
+from tests.commands import COMMAND
 
 PICTURE = photograph(400, 600)
 CALLS = {
@@ -99,3 +103,32 @@ def test_helper_processes_count_against_the_limit(count, tmp_path):
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NUM_THREADS": str(count)}
     command = [sys.executable, "-c", COUNTS_HELPERS]
     assert int(subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2])) == count - 1
+
+
+def test_at_one_thread_the_video_command_and_its_codecs_start_none(tmp_path):
+    write_clip(tmp_path / "clip.mp4", [PICTURE[:96, shift : shift + 128] for shift in range(12)])
+    command = [*COMMAND, "video", tmp_path / "clip.mp4", "-o", tmp_path / "out", "--preview", "--backend", "cpu"]
+    most = 0
+    with psutil.Popen(command, env={**os.environ, "NUMBA_NUM_THREADS": "1"}, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            most = max(most, process.num_threads())
+            time.sleep(0.005)
+    assert (process.returncode, most) == (0, 2)  # the second only waits for signals
+
+
+def test_the_docs_data_loader_has_one_thread_in_each_worker():
+    torch = pytest.importorskip("torch")
+    page = (Path(__file__).parents[2] / "docs" / "other-libraries.md").read_text(encoding="utf-8")
+    names = {"images": [PICTURE.copy(), PICTURE[::-1].copy()] * 2}
+    exec(page.split("```python\n")[1].split("```")[0], names)
+    expected = gpuseg.superpixels(PICTURE, 200)
+
+    def collate(items):
+        return items[0][1], gpuseg.get_num_threads(), [thread.name for thread in threading.enumerate()]
+
+    assert isinstance(next(iter(names["loader"]))[1], torch.Tensor)
+    names["loader"].collate_fn = collate
+    batches = list(names["loader"])
+    assert len(batches) == 2 and gpuseg.get_num_threads() == 8
+    for labels, limit, started in batches:
+        assert np.array_equal(labels, expected) and limit == 1 and not any("gpuseg" in name for name in started)

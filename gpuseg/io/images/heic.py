@@ -5,12 +5,14 @@ from typing import IO
 import numpy as np
 
 from gpuseg.io.images.layout import FileLayout, StoredSamples, at_once
+from gpuseg.runtime import threads
 
 
 def describe(file: IO[bytes]) -> FileLayout:
     """The file's primary picture. libheif turns it upright, and the EXIF orientation only repeats what it did."""
     import pillow_heif
 
+    pillow_heif.options.DECODE_THREADS = threads.allowed() if threads.allowed() > 1 else 0  # 0 is the calling thread
     image = pillow_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)
     channels = image.mode.partition(";")[0]
     return FileLayout(

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.runtime import threads
+from gpuseg.runtime.thread_limit import within_limit
 
 EVERY_FRAME = range(sys.maxsize)
 SAMPLED_FRAMES = 16
+_MOST_CODEC_THREADS = 16
 _MOST_READERS = 8
 
 
@@ -56,3 +58,8 @@ def sampled(total: int) -> range:
 def readers() -> int:
     """The threads that convert a clip's files or decoded frames to pixels."""
     return min(threads.cores(), _MOST_READERS)
+
+
+def codec_threads() -> int:
+    """FFmpeg's own rule, but within a container's quota and the user's limit, which it does not know."""
+    return within_limit(min(threads.cores() + 1, _MOST_CODEC_THREADS))

@@ -13,6 +13,7 @@ from av.video.stream import VideoStream
 from gpuseg.errors import InputError
 from gpuseg.io.images.formats import is_picture
 from gpuseg.io.video import damage
+from gpuseg.io.video.clip import codec_threads
 from gpuseg.io.video.pixels import Margins
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own pass over WebM's second, alpha stream
@@ -55,6 +56,7 @@ def decoder_for(stream: VideoStream) -> VideoCodecContext:
         decoder.color_range = stated.color_range
     # FFV1 only logs a wrong checksum, and with frame threads it is not known which frame that was.
     decoder.thread_type = "SLICE" if decoder.name == "ffv1" else "AUTO"
+    decoder.thread_count = codec_threads()
     return decoder
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from gpuseg.errors import InputError
-from gpuseg.io.video.clip import ClipFrame
+from gpuseg.io.video.clip import ClipFrame, codec_threads
 
 Writer = Callable[[ClipFrame, av.VideoFrame], None]
 
@@ -84,6 +84,7 @@ class _Encoder:
         codec.framerate = (1 / frame.duration).limit_denominator(1001)
         codec.sample_aspect_ratio = frame.pixel_aspect
         codec.thread_type = "AUTO"
+        codec.thread_count = codec_threads()
         codec.colorspace = _BT709
         codec.color_range = ColorRange.MPEG
         codec.color_primaries = ColorPrimaries.BT709
