@@ -35,7 +35,7 @@ def example(source, kind, image, truths, stretch=1.0, features=None, edges=None,
     def work(cpu):
         intensities = to_intensities(picture, None, cpu)
         options = TreeOptions(scale=stretch * scales.view_of(intensities, None, cpu, spacing).scale)
-        return tally_contours(intensities, None, as_guides(features, edges, spacing, picture), options, cpu)
+        return tally_contours(intensities, None, as_guides(features, edges, spacing, picture)[0], options, cpu)
 
     basins, count, tallied = backends.run("cpu", picture, work)
     if count > 2:

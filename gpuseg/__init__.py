@@ -5,7 +5,7 @@ import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gpuseg.errors import BackendError, BackendWarning, InputError
+from gpuseg.errors import AlignmentWarning, BackendError, BackendWarning, InputError
 
 if TYPE_CHECKING:
     from gpuseg import metrics, typing
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gpuseg.runtime.thread_limit import get_num_threads, set_num_threads
 
 __all__ = [
+    "AlignmentWarning",
     "BackendError",
     "BackendWarning",
     "InputError",

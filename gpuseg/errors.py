@@ -9,5 +9,9 @@ class BackendError(RuntimeError):
     """The GPU was asked for and cannot do the work."""
 
 
+class AlignmentWarning(UserWarning):
+    """A mask, markers or the like lay on another grid than the picture, and was brought onto it."""
+
+
 class BackendWarning(RuntimeWarning):
     """A GPU is present, but the CPU did the work."""

@@ -14,10 +14,11 @@ from scipy import sparse
 
 from gpuseg.analysis.auction import best_shared
 from gpuseg.analysis.boundaries import boundary_map, matched
+from gpuseg.data.grids import Grid
 from gpuseg.data.picture import on_host
 from gpuseg.errors import InputError
-from gpuseg.inputs.labels import as_label_image
-from gpuseg.inputs.pictures import as_array, as_mask
+from gpuseg.inputs.labels import as_label_image, label_overlay
+from gpuseg.inputs.overlays import as_mask
 
 __all__ = [
     "SCORES",
@@ -271,10 +272,10 @@ local_consistency_error = _function("local_consistency_error", "LCE: 0 if, at ea
 
 def _checked(labels: Any, truth: Any, mask: Any) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray | None]]]:
     """The labels, and each annotation with the pixels in which it is scored, on the host."""
-    shape = as_array(labels, "the labels").shape
-    chosen = None if mask is None else as_mask(mask, shape, "the mask")
-    segments, shown = _on_host(labels, "the labels", shape, chosen)
-    annotations = [_on_host(one, "the truth", shape, shown) for one in _annotations(truth, segments.ndim)]
+    grid = label_overlay(labels, "the labels").grid
+    chosen = None if mask is None else as_mask(mask, grid, "the mask")
+    segments, shown = _on_host(labels, "the labels", grid, chosen)
+    annotations = [_on_host(one, "the truth", grid, shown) for one in _annotations(truth, segments.ndim)]
     if not annotations:
         raise InputError("truth holds no annotation")
     if segments.size == 0 or any(keep is not None and not keep.any() for _, keep in annotations):
@@ -282,14 +283,14 @@ def _checked(labels: Any, truth: Any, mask: Any) -> tuple[np.ndarray, list[tuple
     return segments, annotations
 
 
-def _on_host(image: Any, what: str, shape: tuple[int, ...], mask: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    values, keep = as_label_image(image, what, shape=shape, mask=mask, names="any")
+def _on_host(image: Any, what: str, grid: Grid, mask: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    values, keep = as_label_image(image, what, grid=grid, mask=mask, names="any", zero_is_region=True)
     return on_host(values), None if keep is None else on_host(keep)
 
 
 def _annotations(truth: Any, dimensions: int) -> Iterable[Any]:
     if isinstance(truth, list | tuple):
-        return truth if not truth or as_array(truth[0], "the truth").ndim == dimensions else [truth]
+        return truth if not truth or len(label_overlay(truth[0], "the truth").grid.shape) == dimensions else [truth]
     return truth if getattr(truth, "ndim", dimensions) == dimensions + 1 else [truth]
 
 

@@ -163,7 +163,7 @@ def test_networkx_takes_the_pairs():
     [
         (np.full((2, 2), -1), "negative"),
         (np.full((2, 2), 2**63, np.uint64), "above"),
-        (np.ones((2, 2)), "integers"),
+        (np.full((2, 2), 0.5), "whole numbers"),
         (np.ones((2, 3), int), "shape"),
     ],
 )

@@ -233,8 +233,7 @@ def test_a_picture_that_barely_fits_is_tried_whole_where_slabs_have_no_room(monk
 def test_scratch_goes_after_a_fault_and_after_a_kill(tmp_path, error):
     class Failing(Watched):
         def __getitem__(self, key):
-            if key[0].start > 120:
-                assert list(tmp_path.glob("*/*.maps"))
+            if list(tmp_path.glob("*/*.maps")):
                 raise error
             return self.array[key]
 

@@ -25,12 +25,12 @@ def parse_reading(
 ) -> "Reading":
     """Check the options that say how to read each file, so that a mistake in one is told once."""
     from gpuseg.data.nodata import parse
+    from gpuseg.inputs.overlay_files import check_file
     from gpuseg.io.images.axes import checked
-    from gpuseg.io.masks import mask_source, read_mask
     from gpuseg.jobs.work import Reading
 
-    if mask is not None and mask_source(mask).parts is None:
-        read_mask(mask)
+    if mask is not None:
+        check_file(mask, "mask")
     if nodata is not None:
         parse(nodata)
     letters = None if axes is None else checked(axes)

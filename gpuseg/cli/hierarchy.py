@@ -87,8 +87,7 @@ def command(
     Without --regions, --level, --size or --markers, the automatic cut is written, as NAME.cut.tif. Each cut's
     preview, table and polygons take its name, as in NAME.cut-12.regions.csv.
     """
-    from gpuseg.io.guides import read_edges
-    from gpuseg.io.label_images import read_label_image
+    from gpuseg.inputs.overlay_files import check_file
     from gpuseg.jobs.outputs.measurements import check_polygons
     from gpuseg.jobs.tasks.hierarchy import Hierarchy
     from gpuseg.methods.hierarchy.options import TreeOptions, check_level
@@ -96,13 +95,15 @@ def command(
     chosen = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space or "ycbcr", scale, compactness)
     for level in levels or ():
         check_level(level)
-    for path in filter(None, (initial, markers)):
-        read_label_image(path)  # so that a fault in it is told once, and not for every picture
+    if initial is not None:
+        check_file(initial, "initial")
+    if markers is not None:
+        check_file(markers, "markers")
     if features is not None or edges is not None:
         chosen.check_contour("--edges" if features is None else "--features")
     guide, guide_files = (None, []) if features is None else _checked_features(features)
     if edges is not None:
-        read_edges(edges)
+        check_file(edges, "edges")
     if polygons:
         check_polygons()
     task = Hierarchy(
@@ -141,12 +142,12 @@ def command(
 
 def _checked_features(text: str) -> tuple[Path | str, list[Path]]:
     """A file of features as a path, or a model as its name or its folder's; and the files that they come from."""
-    from gpuseg.io.guides import read_features
+    from gpuseg.inputs.overlay_files import check_file
     from gpuseg.methods.hierarchy.contour import dinov2
 
     path = Path(text)
     if path.is_file():
-        read_features(path)
+        check_file(path, "features")
         return path, [path]
     dinov2.load(text, on_gpu=False)
     model = str(path.absolute()) if path.is_dir() else text  # a worker may run elsewhere

@@ -102,5 +102,6 @@ def _describe(outcome: Outcome) -> str:
     if details.get("regions") is not None:
         facts.append(terminal.count(details["regions"], "region"))
     facts += terminal.settings(details)
+    facts += terminal.alignments(details)
     facts.append(f"{outcome.seconds:.2f} s on {details['backend']}")
     return f"{outcome.input}: {', '.join(facts)} -> {', '.join(outcome.outputs)}"

@@ -1,13 +1,13 @@
-"""`gpuseg score`"""
+"""`gpuseg score`, which compares a segmentation with the truth."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from gpuseg.cli import terminal
-from gpuseg.errors import InputError
 
 _TITLES = {
     "covering": "covering (1 is best)",
@@ -42,17 +42,21 @@ def command(
     the line says otherwise.
     """
     from gpuseg import metrics
-    from gpuseg.io.label_images import read_annotations, read_label_image
-    from gpuseg.io.masks import read_mask
+    from gpuseg.inputs.overlay_files import FileOnGrid, Role, overlays_in
+    from gpuseg.io.label_images import read_label_image
 
     segments = read_label_image(labels)
-    kept = None if mask is None else read_mask(mask, segments.shape)
-    annotations = []
-    for path in truths:
-        for annotation in read_annotations(path):
-            if annotation.shape != segments.shape:
-                raise InputError(f"{labels} has shape {segments.shape}, but {path} has shape {annotation.shape}")
-            annotations.append(annotation)
+    grid = overlays_in(labels, "truth")[0].grid
+
+    def on_grid(path: Path, role: Role) -> Iterator[Any]:
+        for overlay in overlays_in(path, role):
+            file = FileOnGrid(path, role, grid, overlay=overlay)
+            if file.change is not None:
+                terminal.warn(f"{path} was {file.change}")
+            yield file.read()
+
+    kept = None if mask is None else next(on_grid(mask, "mask"))
+    annotations = [annotation for path in truths for annotation in on_grid(path, "truth")]
     of_boundaries = metrics.boundaries(segments, annotations, mask=kept) if boundaries else {}
     scores = metrics.scores(segments, annotations, mask=kept)
     scores |= {f"boundary_{name}": value for name, value in of_boundaries.items()}

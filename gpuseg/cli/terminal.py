@@ -59,6 +59,15 @@ def settings(details: dict[str, Any]) -> list[str]:
     return facts
 
 
+def alignments(details: dict[str, Any]) -> list[str]:
+    """What it took to bring a mask or the like onto the picture's grid, if `details` has that."""
+    if "aligned" not in details:
+        return []
+    from gpuseg.inputs.alignment import Change
+
+    return [f"{role} {Change(**change)}" for role, change in details["aligned"].items()]
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 

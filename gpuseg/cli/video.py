@@ -70,10 +70,11 @@ def command(
     If the clip is damaged, the frames before the damage are kept and the exit status is 2.
     """
     from gpuseg.cli.progress import showing_frames
+    from gpuseg.data.grids import Grid
+    from gpuseg.inputs.overlay_files import FileOnGrid, overlays_in
     from gpuseg.io import staging
     from gpuseg.io.damage import naming_file
     from gpuseg.io.label_images import read_label_image
-    from gpuseg.io.masks import read_mask
     from gpuseg.io.video import open_clip
     from gpuseg.jobs.outputs.fingerprints import Source, companions_of_frames, with_companions
     from gpuseg.jobs.outputs.own_results import pictures_in
@@ -88,7 +89,8 @@ def command(
         labeller = Srm(Options(q, delta, rule, min_size, occlusion, order), track)
     else:
         labeller = Follow(level, scale, read_label_image(markers) if markers else None)
-    visible, given_range = read_mask(mask) if mask else None, options.parse_value_range(value_range)
+    visible = FileOnGrid(mask, "mask", Grid(overlays_in(mask, "mask")[0].grid.shape[-2:])).read() if mask else None
+    given_range = options.parse_value_range(value_range)
     chosen, rate = _parse_frames(start, stop, stride), _parse_rate(fps, source)
     _check_nodata(nodata, source)
     name = (source.resolve().name if source.is_dir() else source.stem) or "clip"

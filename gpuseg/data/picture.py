@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpuseg.data.grids import Grid
+
 Array: TypeAlias = Any  # NumPy's or CuPy's
 
 DLPACK_CUDA_DEVICES = (2, 13)  # device memory and managed memory
@@ -19,6 +21,11 @@ class Picture:
     values: Array  # (depth, height, width, channels), any real type and strides
     mask: Array | None  # bool (depth, height, width), True where pixels count
     shape: tuple[int, ...]  # of the labels
+    stated_grid: Grid | None = None  # if the array says where it lies, or names its axes
+
+    @property
+    def grid(self) -> Grid:
+        return self.stated_grid or Grid(self.shape)
 
     @property
     def on_device(self) -> bool:

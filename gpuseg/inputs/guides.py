@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backends import beside
-from gpuseg.data.picture import Picture, device_of, is_on_device, on_host
+from gpuseg.data.grids import Grid
+from gpuseg.data.picture import Array, Picture, device_of, is_on_device, on_host
 from gpuseg.errors import InputError
-from gpuseg.inputs.pictures import as_array
+from gpuseg.inputs.array_grids import grid_of_array
+from gpuseg.inputs.arrays import ArrayInput, is_xarray
+from gpuseg.inputs.overlays import ArrayOverlay, on_grid
+from gpuseg.inputs.pictures import within
 from gpuseg.inputs.spacing import as_spacing
 
-WEAKEST_PEAK = 0.2  # a map whose greatest probability is lower has found no boundary, and is not stretched further
+WEAKEST_PEAK = 0.2  # edges whose greatest probability is lower have found no boundary, and are not stretched further
 ROUNDING = 1e-4
 
 
@@ -23,27 +27,86 @@ class Guides(NamedTuple):
     spacing: tuple[float, ...] | None = None
 
 
-def as_guides(features: Any, edges: Any, spacing: Any, picture: Picture) -> Guides:
-    named = isinstance(features, str | os.PathLike)
-    array = None if features is None or named else _as_features(features, picture)
-    mapped, certainty = (None, 1.0) if edges is None else _as_edges(edges, picture)
-    return Guides(array, features if named else None, mapped, certainty, as_spacing(spacing, len(picture.shape)))
+def as_guides(features: Any, edges: Any, spacing: Any, picture: Picture) -> tuple[Guides, Picture]:
+    """The guides, and the picture less the pixels for which one of them has no value."""
+    guides = Guides(spacing=as_spacing(spacing, len(picture.shape)))
+    if isinstance(features, str | os.PathLike):
+        guides = guides._replace(model=features)
+    elif features is not None:
+        array, picture = _as_features(features, picture)
+        guides = guides._replace(features=array)
+    if edges is not None:
+        values, keep = on_grid(ArrayOverlay(edges, "edges"), picture.grid)
+        if keep is not None:
+            picture = within(picture, keep)
+            values = np.where(keep, values, values.dtype.type(0))
+        probabilities, certainty = _as_edges(values, picture)
+        guides = guides._replace(edges=probabilities, certainty=certainty)
+    return guides, picture
 
 
-def _as_features(features: Any, picture: Picture) -> np.ndarray:
-    array, axes = on_host(as_array(features, "features")), len(picture.shape)
-    if array.ndim != axes + 1 or array.size == 0:
-        wanted = "(depth, height, width, D)" if axes == 3 else "(height, width, D)"
-        raise InputError(f"features must have the shape {wanted}, at any resolution, not {array.shape}")
-    if np.ma.is_masked(features) or not np.isfinite([array.min(), array.max()]).all():
-        raise InputError("features must all be finite, and none masked")
-    return array.reshape(*(1,) * (3 - axes), *array.shape)
+def _as_features(features: Any, picture: Picture) -> tuple[np.ndarray, Picture]:
+    axes = len(picture.shape)
+    wanted = "(depth, height, width, D)" if axes == 3 else "(height, width, D)"
+    features = _named_axes_first(features, picture.grid)
+    shape = ArrayInput(features, "features").shape
+    if len(shape) != axes + 1 or not all(shape):
+        raise InputError(f"features must have the shape {wanted}, at any resolution, not {shape}")
+    overlay = ArrayOverlay(features, "features", has_channels=True)
+    if not _names_every_axis(overlay.grid, picture.grid):
+        _check_channels_last(shape, picture.shape)
+    values, keep = on_grid(overlay, picture.grid, "any")
+    values = on_host(values)
+    if keep is not None:
+        values = _filled(values, keep)
+        cells = zip(keep.shape, picture.shape, strict=True)
+        picture = within(picture, keep[np.ix_(*((2 * np.arange(n) + 1) * count // (2 * n) for count, n in cells))])
+    if not np.isfinite([values.min(), values.max()]).all():
+        raise InputError("features must all be finite")
+    return values.reshape(*(1,) * (3 - axes), *values.shape), picture
 
 
-def _as_edges(edges: Any, picture: Picture) -> tuple[Picture, float]:
-    array = as_array(edges, "edges")
-    if array.shape != picture.shape:
-        raise InputError(f"edges has shape {array.shape}, but the image's pixels have shape {picture.shape}")
+def _names_every_axis(grid: Grid, picture: Grid) -> bool:
+    names = set(picture.names or ())
+    return bool(names) and names == set(grid.names or ()) and not any(name.startswith("dim_") for name in names)
+
+
+def _named_axes_first(features: Any, picture: Grid) -> Any:
+    """An xarray whose axes have the picture's names shows by that which one holds the features."""
+    for channel_axis in range(features.ndim if is_xarray(features) else 0):
+        others = [axis for axis in range(features.ndim) if axis != channel_axis]
+        if _names_every_axis(grid_of_array(features, (), others), picture):
+            return features.transpose(..., features.dims[channel_axis])
+    return features
+
+
+def _check_channels_last(shape: tuple[int, ...], pixels: tuple[int, ...]) -> None:
+    """Refuse features in PyTorch's order, where their shape shows it."""
+
+    def is_in_proportion(cells: tuple[int, ...]) -> bool:
+        """Whether one factor gives each length to within a cell."""
+        pairs = list(zip(cells, pixels, strict=True))
+        return max((count - 1) / length for count, length in pairs) < min(
+            (count + 1) / length for count, length in pairs
+        )
+
+    if is_in_proportion(shape[1:]) and not is_in_proportion(shape[:-1]):
+        raise InputError(
+            f"features of shape {shape} seem to have their channels first, since only their last axes are in "
+            f"proportion to the pixels' shape {pixels}; move that axis to the end, as np.moveaxis(features, 0, -1) does"
+        )
+
+
+def _filled(values: np.ndarray, keep: np.ndarray) -> np.ndarray:
+    """Features are interpolated between cells, so each cell without any takes those of the nearest."""
+    from scipy.ndimage import distance_transform_edt
+
+    if not keep.any():
+        raise InputError("features are masked everywhere")
+    return values[*distance_transform_edt(~keep, return_distances=False, return_indices=True)]
+
+
+def _as_edges(array: Array, picture: Picture) -> tuple[Picture, float]:
     values = array.reshape(*picture.values.shape[:3], 1)
     if is_on_device(values):
         values = beside(values, picture.values)

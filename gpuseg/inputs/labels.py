@@ -7,10 +7,13 @@ import numpy as np
 
 from gpuseg.backends import beside
 from gpuseg.backends.interface import Backend
+from gpuseg.data.grids import Grid
 from gpuseg.data.limits import check_size
 from gpuseg.data.picture import Array, Picture, device_of
 from gpuseg.errors import InputError
-from gpuseg.inputs.pictures import as_array, as_picture
+from gpuseg.inputs.arrays import is_pillow_image
+from gpuseg.inputs.overlays import ArrayOverlay, on_grid
+from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.samples import plain_type
 
 LARGEST_DIRECT_LABEL = 1 << 16
@@ -36,30 +39,30 @@ def as_label_image(
     data: Any,
     what: str = "labels",
     *,
-    shape: tuple[int, ...] | None = None,
+    grid: Grid | None = None,
     mask: Array | None = None,
-    names: Literal["integers", "whole", "any"] = "integers",
+    names: Literal["whole", "any"] = "whole",
+    zero_is_region: bool = False,
 ) -> LabelImage:
     """Check a label image, on the host or a device, in the pixels that neither it nor `mask` hides.
 
-    `names` says what may name a region: integers, whole numbers of any type (floats become integers), or any
-    number, and then the array may have any shape.
+    It is brought onto `grid`, if that is given. `names` says what may name a region: whole numbers of any type (floats
+    become integers), or any number, and then the array may have any shape. Where 0 is a region, so is an xarray's
+    no-data value.
     """
+    overlay = label_overlay(data, what, hides_nodata=not zero_is_region)
     if names != "any":  # before a lazy array is computed
-        check_size(math.prod(getattr(data, "shape", ())), 1)
-    values = as_array(data, what)
-    if shape is not None and values.shape != shape:
-        raise InputError(f"the pixels have shape {shape}, but {what} has shape {values.shape}")
-    if values.dtype.kind not in ("biu" if names == "integers" else "biuf"):
-        raise InputError(f"{what} must hold integers, not {values.dtype}")
+        check_size(math.prod((grid or overlay.grid).shape), 1)
+    values, keep = overlay.whole() if grid is None else on_grid(overlay, grid)
     if names != "any" and (values.ndim not in (2, 3) or values.size == 0):
         raise InputError(f"{what} must be one picture or volume, not a sequence or an array of shape {values.shape}")
-    keep = None if mask is None else beside(mask, values).reshape(values.shape)
-    if np.ma.is_masked(data):
-        keep = ~data.mask if keep is None else keep & ~data.mask
+    if mask is not None:
+        chosen = beside(mask, values).reshape(values.shape)
+        keep = chosen if keep is None else keep & chosen
     if values.dtype.kind == "f":
         with device_of(values), np.errstate(invalid="ignore"):
-            given, values = values, values if names == "any" else values.astype(np.int64)
+            given = values
+            values = given if names == "any" else given.astype(np.int64)
             wrong = values != given
             if (wrong if keep is None else wrong & keep).any():
                 rule = "NaN is not a label" if names == "any" else "a label image holds only whole numbers"
@@ -67,20 +70,29 @@ def as_label_image(
     return LabelImage(values, keep)
 
 
+def label_overlay(data: Any, what: str, hides_nodata: bool = True) -> ArrayOverlay:
+    """Labels on their own grid, unread. A Pillow image gives its palette's indices, turned as its picture would be."""
+    if is_pillow_image(data):
+        from PIL import ImageOps
+
+        data = np.asarray(ImageOps.exif_transpose(data))
+    return ArrayOverlay(data, what, hides_nodata=hides_nodata)
+
+
 def as_labelled(labels: Any, image: Any, channel_axis: int | None) -> tuple[Picture, Picture | None]:
-    """Labels, and the picture that goes with them, in the memory that holds the labels."""
-    array = as_label_image(labels).zeroed()
-    volume = array.ndim == 3
-    label_picture = as_picture(array, volume=volume)
+    """Labels, and the picture that goes with them, on the picture's grid and in the memory that holds the labels."""
     if image is None:
-        return label_picture, None
-    if channel_axis is None and tuple(getattr(image, "shape", ()))[:-1] == array.shape:
+        array = as_label_image(labels).zeroed()
+        return as_picture(array, volume=array.ndim == 3), None
+    own = label_overlay(labels, "labels").grid
+    if len(own.shape) not in (2, 3) or not all(own.shape):
+        as_label_image(labels)  # which says what is wrong
+    if channel_axis is None and tuple(getattr(image, "shape", ()))[:-1] == own.shape:
         channel_axis = -1
-    picture = as_picture(image, None, channel_axis, volume)
-    if picture.shape != array.shape:
-        raise InputError(f"labels have shape {array.shape}, but the image's pixels have shape {picture.shape}")
+    picture = as_picture(image, None, channel_axis, len(own.shape) == 3)
+    array = as_label_image(labels, grid=picture.grid).zeroed()
     values, mask = (part if part is None else beside(part, array) for part in (picture.values, picture.mask))
-    return label_picture, Picture(values, mask, picture.shape)
+    return as_picture(array, volume=array.ndim == 3), Picture(values, mask, picture.shape)
 
 
 def where_they_lie(labels: Picture, choice: str) -> str:

@@ -1,7 +1,9 @@
-"""Pictures that are read some rows at a time, and arrays that take labels so. In a volume a row is a slice."""
+"""Read a picture a slab at a time, and write its labels so. In a volume, a "row" here is a slice."""
 
 import math
 from collections.abc import Callable
+from copy import copy
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,10 +11,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuseg.backends import beside, holding, wait_for
+from gpuseg.data.grids import Grid, Window
 from gpuseg.data.limits import check_size, check_size_in_slabs
-from gpuseg.data.picture import Array, Picture, device_of, is_on_device
+from gpuseg.data.picture import Array, Picture, device_of
 from gpuseg.errors import InputError
-from gpuseg.inputs.pictures import as_array, as_picture, axes_of, check_mask_shape, declared_nodata, is_pillow_image
+from gpuseg.inputs.alignment import is_same_grid
+from gpuseg.inputs.array_grids import grid_of_array
+from gpuseg.inputs.arrays import ArrayInput, chunk_length, is_dask, loaded
+from gpuseg.inputs.overlays import ArrayMask
+from gpuseg.inputs.pictures import arranged, axes_of
 from gpuseg.runtime.memory import release_pages
 
 Rows = Callable[[], Picture]
@@ -23,6 +30,7 @@ class RowSource(Protocol):
     channels: int
     dtype: np.dtype
     chunk_height: int  # a read decodes whole chunks of so many rows
+    mask_bytes: int  # that decoding a chunk's rows of the mask takes
     may_hide: bool  # False if no pixel can be masked
 
     def rows(self, start: int, stop: int, for_cluster: bool = False) -> Rows:
@@ -30,74 +38,102 @@ class RowSource(Protocol):
 
 
 class ArraySource:
-    """Any array that takes slices: in memory, on a device, memory-mapped, or of Zarr, HDF5, Dask or xarray."""
+    """A user's picture and mask, as arrays of any kind."""
 
     def __init__(self, image: Any, mask: Any, channel_axis: int | None, volume: bool) -> None:
-        if is_pillow_image(image):
-            picture = as_picture(image, mask, channel_axis, volume)
-            kept = slice(None) if volume else 0
-            image, mask, channel_axis = picture.values[kept], None if picture.mask is None else picture.mask[kept], -1
-        self._image, self._mask = _sliceable(image, "the image"), None if mask is None else _sliceable(mask, "mask")
-        self._layout = channel_axis, bool(volume)
-        order, self.shape, self.channels = axes_of(tuple(map(int, self._image.shape)), *self._layout)
-        self._axes = order[: len(self.shape)]
+        self._image = ArrayInput(image, "the image")
+        self._order, self.shape, self.channels = axes_of(self._image.shape, channel_axis, volume)
         check_size(0, self.channels)
         check_size_in_slabs(math.prod(self.shape))
+        self.grid = grid_of_array(image, self.shape, self._order[: len(self.shape)])
+        self._mask = None if mask is None else ArrayMask(mask, self.grid)
         if self._mask is not None:
-            check_mask_shape(tuple(self._mask.shape), self.shape)
-            wait_for(self._mask)  # other threads read its slabs
-        self.dtype = self._image.dtype
+            self._mask.share_with_threads()
         self._lead = lead_axis(self.shape)
-        self.chunk_height = chunk_height(self._image, self._axes[self._lead])
-        self.device_array = self._image if is_on_device(self._image) else None
-        self.is_loaded, self.is_dask = isinstance(self._image, np.ndarray), _is_dask(self._image)
-        plain = not np.ma.isMaskedArray(getattr(self._image, "_meta", self._image)) and declared_nodata(image) is None
-        self.may_hide = not (plain and mask is None and self.dtype.kind in "biu")
+        self.chunk_height = self._image.chunk_length(self._order[self._lead])
+        self.mask_bytes = 0 if self._mask is None else self._mask.chunk_bytes
+        self.device_array = self._image.array if self._image.on_device else None
+        self.is_loaded = isinstance(self._image.array, np.ndarray)
+        self.is_dask = is_dask(self._image.array)
+        self.dtype = self._image.dtype
+        self.may_hide = self._image.may_hide or mask is not None or self.dtype.kind == "f"
 
     def whole(self) -> Picture:
-        return as_picture(self._image, self._mask, *self._layout)
+        check_size(math.prod(self.shape), self.channels)
+        mask = None if self._mask is None else self._mask.whole()
+        return arranged(self._image.whole(), self._image.nodata, mask, self._order, len(self.shape))
 
     def empty_labels(self) -> Array:
         """Where the picture lies."""
-        backend = holding(self._image)
-        with backend.working_on(self._image):
+        backend = holding(self._image.array)
+        with backend.working_on(self._image.array):
             return backend.xp.empty(self.shape, np.int32)
 
     def rows(self, start: int, stop: int, for_cluster: bool = False) -> Rows:
+        image_rows = span(self._order[self._lead], start, stop)
+        mask_rows = span(self._lead, start, stop)
         if not for_cluster:
-            return partial(self._read, start, stop)
+            return partial(self._read, image_rows, mask_rows)
         from dask import delayed
 
-        return delayed(partial, pure=False)(as_picture, *self._cut(start, stop), *self._layout)
+        mask = None if self._mask is None else self._mask.for_cluster(mask_rows)
+        finish = partial(_computed_slab, self._image.nodata, self._order, len(self.shape))
+        return delayed(partial, pure=False)(finish, self._image.array[image_rows], mask)
 
-    def _read(self, start: int, stop: int) -> Picture:
-        image, mask = map(_loaded, self._cut(start, stop))
-        return as_picture(image, mask, *self._layout)
+    def _read(self, image_rows: Window, mask_rows: Window) -> Picture:
+        mask = None if self._mask is None else self._mask.read(mask_rows)
+        return arranged(self._image.read(image_rows), self._image.nodata, mask, self._order, len(self.shape))
 
-    def _cut(self, start: int, stop: int) -> tuple[Any, Any]:
-        mask = None if self._mask is None else self._mask[span(self._lead, start, stop)]
-        return self._image[span(self._axes[self._lead], start, stop)], mask
+
+def _computed_slab(fill: Decimal | None, order: list[int], dimensions: int, rows: Any, mask: Any) -> Picture:
+    return arranged(loaded(rows), fill, mask, order, dimensions)
 
 
 class Destination:
     """The array `out`, checked."""
 
-    def __init__(self, out: Any, shape: tuple[int, ...]) -> None:
+    def __init__(self, out: Any, grid: Grid) -> None:
+        shape = grid.shape
         if not hasattr(out, "__setitem__") or tuple(getattr(out, "shape", ())) != shape:
             given = f"shape {tuple(out.shape)}" if hasattr(out, "shape") else f"a {type(out).__name__}"
             raise InputError(f"out must be an array of shape {shape} that can be written to, not {given}")
+        if not is_same_grid(grid, grid_of_array(out, shape, range(len(shape))), "out"):
+            raise InputError("out has its axes in another order than the image, or lies elsewhere")
+        if str(out.dtype).endswith("bfloat16"):
+            raise InputError("out must hold numbers, such as int32, not bfloat16, in which labels past 256 would merge")
         # Tensors share their memory with a view that takes NumPy's or CuPy's rows.
-        self._array = out if isinstance(out.dtype, np.dtype) else as_array(out, "out")
+        self._array = out if isinstance(out.dtype, np.dtype) else ArrayInput(out, "out").array
         if self._array.dtype.kind not in "iuf":
             raise InputError(f"out must hold numbers, such as int32, not {out.dtype}")
         if getattr(out, "read_only", False) or not getattr(getattr(out, "flags", None), "writeable", True):
             raise InputError("out is read-only")
-        self._lead, self._shape = lead_axis(shape), shape
-        self.chunk_height = chunk_height(out, self._lead)
+        self._lead = lead_axis(shape)
+        self._shape = shape
+        self.chunk_height = chunk_length(out, self._lead)
         store = getattr(out, "store", None)
         self.is_shared = hasattr(store, "root") or hasattr(store, "fs")  # a Zarr store in files, here or remote
         places = getattr(store, "root", None), getattr(getattr(out, "file", out), "filename", None)
         self.folder = next((Path(place).absolute().parent for place in places if place), None)
+
+    def for_workers(self) -> "Destination":
+        """The same Zarr array, by a path that does not depend on a process's working folder."""
+        import zarr
+
+        shared = copy(self)
+        if hasattr(self._array.store, "root"):
+            store = zarr.storage.LocalStore(self._array.store.root.absolute())
+            shared._array = zarr.open_array(store, path=self._array.path, mode="r+")
+        return shared
+
+    def is_reachable(self) -> bool:
+        """Whether this process sees the Zarr array. If not, a write would start another store where it should be."""
+        import zarr
+
+        try:
+            zarr.open_array(self._array.store, path=self._array.path, mode="r")
+        except (FileNotFoundError, ValueError):
+            return False
+        return True
 
     def check_holds(self, count: int) -> None:
         dtype = self._array.dtype
@@ -120,31 +156,3 @@ def lead_axis(shape: tuple[int, ...]) -> int:
 
 def span(axis: int, start: int, stop: int) -> tuple[slice, ...]:
     return *(slice(None),) * axis, slice(start, stop)
-
-
-def chunk_height(array: Any, axis: int) -> int:
-    """Zarr and HDF5 state one length for each axis, and Dask that of each chunk."""
-    chunks = getattr(array, "shards", None) or getattr(array, "chunks", None)
-    return int(np.max(chunks[axis])) if isinstance(chunks, tuple) else 1
-
-
-def _sliceable(data: Any, what: str) -> Any:
-    lazy = isinstance(getattr(data, "dtype", None), np.dtype) and data.dtype.kind in "buif" and len(data.shape) > 1
-    if not lazy or is_on_device(data) or not hasattr(data, "__getitem__") or hasattr(data, "iloc"):
-        return as_array(data, what)
-    if any(map(math.isnan, data.shape)):
-        raise InputError(f"{what} has a shape that is not known yet; call its compute_chunk_sizes()")
-    return data
-
-
-def _is_dask(array: Any) -> bool:
-    return hasattr(array, "__dask_graph__") and array.__dask_graph__() is not None
-
-
-def _loaded(rows: Any) -> Any:
-    if isinstance(rows, np.memmap):
-        copy = np.array(rows)
-        release_pages(rows)
-        return copy
-    # On this thread, since each slab has a thread and a share of the memory to itself.
-    return rows.compute(scheduler="synchronous") if _is_dask(rows) else rows

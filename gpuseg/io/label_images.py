@@ -12,6 +12,14 @@ from gpuseg.io.images import formats, open_image
 
 def read_annotations(path: Path) -> list[np.ndarray]:
     """The one label image in a picture or .npy file, or those in a .mat file of the Berkeley data set."""
+    if (arrays := label_arrays(path)) is not None:
+        return arrays
+    with naming_file(path), decoding():
+        return [_picture(path)]
+
+
+def label_arrays(path: Path) -> list[np.ndarray] | None:
+    """Those in a .npy or .mat file, or None for a picture that can hold labels."""
     with naming_file(path):
         start = b"" if formats.is_picture_folder(path) else formats.first_bytes(path)
         if start.startswith(b"\xff\xd8\xff"):
@@ -19,7 +27,7 @@ def read_annotations(path: Path) -> list[np.ndarray]:
         with decoding():
             if start.startswith(b"MATLAB"):
                 return _berkeley(path)
-            return [read_npy(path) if start.startswith(b"\x93NUMPY") else _picture(path)]
+            return [read_npy(path)] if start.startswith(b"\x93NUMPY") else None
 
 
 def read_label_image(path: Path) -> np.ndarray:
@@ -44,13 +52,20 @@ def _picture(path: Path) -> np.ndarray:
     with open_image(path, palette_indices=True) as image:  # two entries of a palette may have one colour
         frames = list(image.frames())
     pixels = np.stack([frame.pixels for frame in frames]) if len(frames) > 1 else frames[0].pixels
+    if all(frame.mask is None for frame in frames):
+        return region_names(pixels, None)
+    masks = [np.ones(image.shape, bool) if frame.mask is None else frame.mask for frame in frames]
+    return region_names(pixels, np.reshape(masks, pixels.shape[:-1]))
+
+
+def region_names(pixels: np.ndarray, shown: np.ndarray | None) -> np.ndarray:
+    """A number for each colour of (..., C) pixels. What is not `shown` is one more region."""
     names = pixels[..., 0]
     for channel in range(1, pixels.shape[-1]):
         names = _paired(names, pixels[..., channel])
-    if all(frame.mask is None for frame in frames):
+    if shown is None or shown.all():
         return names
-    shown = np.reshape([np.ones(image.shape, bool) if it.mask is None else it.mask for it in frames], names.shape)
-    names = np.where(shown, names, 0)  # what is not shown is one more region
+    names = np.where(shown, names, 0)
     return names if np.array_equal(names != 0, shown) else _paired(names, shown)
 
 

@@ -59,6 +59,7 @@ def _process(job: Job, item: Item, slots: Slots) -> Outcome:
             with slots.holding(work.load):
                 found = job.task(work)
         details = {"backend": backends.last_used(), **found, "axes": image.axes}
+        details |= {"aligned": work.aligned} if work.aligned else {}
         details["shape"] = [image.times] * (image.times > 1) + [*image.shape]
         return Outcome(
             item.source, "done", 0, details, list(map(str, transaction.commit(details))), checksum=source.crc

@@ -12,10 +12,11 @@ from gpuseg.data.limits import MAX_PIXELS
 from gpuseg.data.picture import Picture
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
+from gpuseg.inputs.overlay_files import FileOnGrid, Role
 from gpuseg.inputs.settings import Scan
 from gpuseg.inputs.settings.scans import SCANNED_AT_ONCE, scan_slabs, scanned_rows
+from gpuseg.io.grids import grid_of_file
 from gpuseg.io.images import Frame, ImageFile
-from gpuseg.io.masks import MaskSource, mask_source
 from gpuseg.jobs.outputs.transaction import Transaction
 from gpuseg.jobs.scheduling.slots import Slots
 from gpuseg.jobs.tasks.settings import frame_arguments, frame_scan, frame_settings, picture_of, series_settings
@@ -48,6 +49,7 @@ class Work:
         self.budget = slots.budget
         self._transaction = transaction
         self._slots = slots
+        self.aligned: dict[str, Any] = {}  # for the report: the inputs that lay on another grid
         self.load = prod(image.shape) * ceil(len(image.channels) / 4)  # in pixels, of up to four channels
 
     def frames(self) -> Iterator[Frame]:
@@ -72,11 +74,20 @@ class Work:
     def read(self, time: int, start: int, stop: int) -> Frame:
         """Rows or slices of one time point, within the job's mask."""
         self._slots.check()
-        return self.image.read(time, start, stop).within(self.mask.read(start, stop) if self.mask else None)
+        mask = self.mask.read(time, start, stop) if self.mask else None
+        return self.image.read(time, start, stop).within(mask)
 
     @cached_property
-    def mask(self) -> MaskSource | None:
-        return mask_source(self.reading.mask, self.image.shape) if self.reading.mask else None
+    def mask(self) -> FileOnGrid | None:
+        return self.on_grid(self.reading.mask, "mask") if self.reading.mask else None
+
+    def on_grid(self, path: Path, role: Role) -> FileOnGrid:
+        """Another file, on this picture's grid. The report will say what that took."""
+        image = self.image
+        file = FileOnGrid(path, role, grid_of_file(image.shape, image.geometry), image.times, self.budget.memory)
+        if file.change is not None:
+            self.aligned[role] = file.change._asdict()
+        return file
 
     def _scan(self, time: int) -> Scan:
         shape = self.image.shape

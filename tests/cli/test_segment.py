@@ -137,7 +137,7 @@ def test_labels_past_16_bits_are_not_wrapped(run):
         ("a.png --value-range 5,nan", "--value-range takes two finite"),
         ("a.png --value-range 0,1 --value-range 0,2", "each of the 3 channels"),
         ("a.png --mask missing.png", "missing.png: No such file"),
-        ("a.png --mask small.png", r"\(48, 64\).*small.png, is \(3, 2\)"),
+        ("a.png --mask small.png", r"small.png: .*\(48, 64\).*mask has shape \(3, 2\)"),
         ("a.png --shard 2/2", "from 0 to N - 1"),
         ("a.png --workers 0", "--workers"),
         ("a.png -o small.png", "needs a folder"),

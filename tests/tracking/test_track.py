@@ -126,7 +126,12 @@ def test_a_moving_disc_keeps_its_id_for_100_frames():
 
 @pytest.mark.parametrize(
     ("frame", "message"),
-    [(np.ones((2, 2)), "integers"), (np.ones(4, int), "sequence"), (np.ones((0, 2), int), "shape"), ("a", "array")],
+    [
+        (np.full((2, 2), 0.5), "whole numbers"),
+        (np.ones(4, int), "sequence"),
+        (np.ones((0, 2), int), "shape"),
+        ("a", "array"),
+    ],
 )
 def test_a_bad_frame_fails_in_its_turn(frame, message):
     results = gpuseg.track([np.ones((2, 2), int), frame])

@@ -13,8 +13,8 @@ from gpuseg.data.limits import MAX_COUNTERS
 from gpuseg.data.picture import Array, Picture, device_of
 from gpuseg.data.sparse import SparseRows
 from gpuseg.errors import InputError
+from gpuseg.inputs.arrays import as_array
 from gpuseg.inputs.labels import as_label_image, where_they_lie
-from gpuseg.inputs.pictures import as_array
 from gpuseg.inputs.samples import plain_type
 from gpuseg.typing import BackendName
 

@@ -45,7 +45,8 @@ def _take_patches(samples: Samples, backend: Backend) -> Patches:
     values, mask = samples.values, samples.mask
     wanted = _wanted(values.shape[-1])
     down, across = (4 if length >= SHORT_AXIS else 2 for length in samples.shape[-2:])
-    start = (samples.start, 0) if len(samples.shape) == 3 else (0, samples.start)
+    is_cut_into_slices = math.prod(samples.shape[:-2]) > 1  # a volume of one slice is cut into rows
+    start = (samples.start, 0) if is_cut_into_slices else (0, samples.start)
     if start[1] % SLAB_ROWS:
         raise ValueError(f"a slab must start at a multiple of {SLAB_ROWS} rows, not at {start[1]}")
     slab = samples.shape[-2], start, values.shape[:3], down, across

@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
+from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -108,6 +109,12 @@ class ImageSource:
         self.dtype = dtype
         self.rgb = rgb
         self.chunk_height = chunk_height
+
+    def at(self, time: int) -> "ImageSource":
+        """Another time point, which shares this one's open files."""
+        other = copy(self)
+        other._time = time
+        return other
 
     def read(self, start: int, stop: int) -> Frame:
         """Rows `start` to `stop`, which may lie past the end. The mask is None if it hides nothing in these rows."""

@@ -1,6 +1,6 @@
 """The task behind `gpuseg hierarchy`: build one file's tree of regions, and write its cuts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuseg import backends
-from gpuseg.io.guides import read_edges, read_features
-from gpuseg.io.label_images import read_label_image
+from gpuseg.inputs.overlay_files import Role
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.io.previews import write_png
 from gpuseg.jobs.outputs.measurements import Measurements, check_polygons, spacing_of, write_preview
@@ -54,9 +53,13 @@ class Hierarchy:
 
     def _build(self, work: Work) -> dict[str, Any]:
         image = work.image
-        starts, seeds = (_by_time(path, read_label_image, work) for path in (self.initial, self.markers))
-        features = _by_time(self.features, read_features, work, more_axes=1)
-        edges = _by_time(self.edges, read_edges, work)
+        files: dict[Role, Path | str | None] = {
+            "initial": self.initial,
+            "markers": self.markers,
+            "features": self.features,
+            "edges": self.edges,
+        }
+        overlays = {role: work.on_grid(path, role) for role, path in files.items() if isinstance(path, Path)}
         keywords = asdict(self.options) | {"color_space": self._color_space(work), "backend": self.backend}
         keywords["spacing"] = spacing_of(image.geometry)
         if self.polygons:
@@ -64,15 +67,17 @@ class Hierarchy:
         found: dict[str, Any] = {"regions": 0, "basins": 0}
         for time, frame in enumerate(work.frames()):
             arguments = frame_arguments(frame, work.reading.value_range)
+            guides: dict[str, Any] = {"features": self.features}  # a model stays a name
+            guides |= {str(role): file.read(time) for role, file in overlays.items()}
+            markers = guides.pop("markers", None)
             with work.computing():
-                guides = {"initial": starts[time], "features": features[time], "edges": edges[time]}
                 tree = self._fine_enough(frame.pixels, keywords | guides | arguments)
             found["backend"] = backends.last_used()
             found["basins"] += tree.finest
 
             when = f".t{time:0{len(str(image.times - 1))}}" if image.times > 1 else ""
             suffix = labels_suffix(image.geometry)
-            for number, (name, count, labels) in enumerate(self._cuts(tree, seeds[time])):
+            for number, (name, count, labels) in enumerate(self._cuts(tree, markers)):
                 found["regions"] += 0 if number else count
                 infix = f".{name}{when}"
                 write_labels(work.output(infix + suffix), [labels], image.shape, 1, image.geometry)
@@ -118,13 +123,3 @@ class Hierarchy:
         if markers is not None:
             labels = tree.cut(markers=markers)
             yield "seeded", len(np.unique(labels[(markers != 0) & (labels != 0)])), labels
-
-
-def _by_time(path: Path | str | None, read: Callable[[Path], np.ndarray], work: Work, more_axes: int = 0) -> list[Any]:
-    """An array for each time point, from a file that holds one for each or one for all. A model stays a name."""
-    image = work.image
-    if not isinstance(path, Path):
-        return [path] * image.times
-    array = read(path)
-    each = array.ndim == 1 + len(image.shape) + more_axes and len(array) == image.times
-    return list(array) if each else [array] * image.times

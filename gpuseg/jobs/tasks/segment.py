@@ -1,6 +1,7 @@
 """The task behind `gpuseg segment`: statistical region merging of one file."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -39,24 +40,29 @@ class Segment:
         if budget.handed_back_from and work.image.in_parts and (not whole or needs.pixels >= budget.handed_back_from):
             raise HandedBack
         path = work.output(f".labels{labels_suffix(work.image.geometry)}")
-        with (
-            budget.reserve(size if whole else budget.memory),
-            Measurements(work, self.table, self.polygons) as measurements,
-        ):
-            if whole:
+        if whole:
+            # Whether it fits was judged by what a photograph takes, and some pictures take more.
+            with (
+                suppress(MemoryError) if needs.height > 1 else nullcontext(),
+                budget.reserve(size),
+                Measurements(work, self.table, self.polygons) as measurements,
+            ):
                 return self._segment_whole(work, path, measurements) | measurements.details
+        with budget.reserve(budget.memory), Measurements(work, self.table, self.polygons) as measurements:
             found = segment_in_slabs(work, path, self.options, self.backend, self.preview, measurements)
             return found | measurements.details
 
     def _segment_whole(self, work: Work, path: Path, measurements: Measurements) -> dict[str, Any]:
         image = work.image
         found: dict[str, Any] = {"regions": 0}
+        scratch = work.budget.scratch or work.folder  # in case the library turns to slabs
         precompiling.expect("srm", len(image.shape), len(image.channels))  # the settings are compiled first
 
         def segment_each() -> Iterator[np.ndarray]:
             for time, (frame, arguments) in enumerate(work.settled_frames(self.options.q)):
                 with work.computing():
-                    labels = gpuseg.srm(frame.pixels, **vars(self.options) | arguments, backend=self.backend)
+                    keywords = vars(self.options) | arguments
+                    labels = gpuseg.srm(frame.pixels, **keywords, backend=self.backend, scratch=scratch)
                 found.update(regions=found["regions"] + int(labels.max()), backend=backends.last_used())
                 found.update(q=arguments["q"], value_range=arguments["value_range"])
                 measurements.add(labels, frame.pixels, time)

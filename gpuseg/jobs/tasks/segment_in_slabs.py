@@ -12,10 +12,11 @@ from gpuseg import backends
 from gpuseg.data.picture import Picture
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
+from gpuseg.inputs.overlay_files import FileOnGrid
 from gpuseg.inputs.sources import ArraySource, Rows, RowSource
 from gpuseg.io.images import ImageSource
 from gpuseg.io.labels import labels_writer, writer_bytes
-from gpuseg.io.masks import MaskSource
+from gpuseg.io.overlays import DECODING
 from gpuseg.jobs.outputs.measurements import Measurements, write_preview
 from gpuseg.jobs.tasks.settings import picture_of
 from gpuseg.jobs.work import Work
@@ -25,7 +26,6 @@ from gpuseg.typing import Style
 
 PREVIEW_SIDE = 2048  # pixels
 LEAST_OUTLINED = 64  # a preview has borders if its regions have so many pixels on average
-DECODING = 3  # times a picture's size, which a decoder may take before it hands the picture over
 GDAL_CACHE = 1 << 26  # bytes
 
 
@@ -34,7 +34,8 @@ class FileSource:
     """A time point of a file that can be read in parts, within the job's mask."""
 
     file: ImageSource
-    mask: MaskSource | None
+    mask: FileOnGrid | None
+    time: int
     may_hide: bool = True
 
     def __post_init__(self) -> None:
@@ -42,12 +43,14 @@ class FileSource:
         self.channels = self.file.channels
         self.dtype = self.file.dtype
         self.chunk_height = self.file.chunk_height
+        self.mask_bytes = 0 if self.mask is None or self.mask.held_bytes else self.mask.decoding_bytes
 
     def rows(self, start: int, stop: int, for_cluster: bool = False) -> Rows:
         return partial(self._read, start, stop)
 
     def _read(self, start: int, stop: int) -> Picture:
-        return picture_of(self.file.read(start, stop).within(self.mask.read(start, stop) if self.mask else None))
+        mask = self.mask.read(self.time, start, stop) if self.mask else None
+        return picture_of(self.file.read(start, stop).within(mask))
 
 
 class SampledPreview:
@@ -81,6 +84,9 @@ def segment_in_slabs(
     image = work.image
     resources = work.resources()
     reserved = writer_bytes(image.shape, image.geometry) + GDAL_CACHE * image.geometry.is_georeferenced
+    if work.mask is not None and work.mask.held_bytes:
+        work.mask.read(0, 0, 1)  # it is decoded whole, so do that while the memory is free
+        reserved += work.mask.held_bytes
     if not image.in_parts:
         reserved += _check_decodable(work)
     preview = None if style is None else SampledPreview(image.shape, len(image.channels), image.dtype)
@@ -120,7 +126,7 @@ def _pixels(source: RowSource, start: int, stop: int) -> np.ndarray:
 
 def _source(work: Work, time: int) -> RowSource:
     if work.image.in_parts:
-        return FileSource(work.image.source(time), work.mask)
+        return FileSource(work.image.source(time), work.mask, time)
     frame = work.read(time, 0, work.image.shape[0])
     return ArraySource(frame.pixels, frame.mask, -1, len(work.image.shape) == 3)
 

@@ -1,5 +1,6 @@
 """From a picture to its hierarchy (Calderero and Marques, IEEE Transactions on Image Processing, 2010)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,7 @@ def hierarchy(
     options = TreeOptions(criterion, model, weighted, bins, alpha, basin, color_space, scale, compactness)
     picture = as_picture(image, mask, channel_axis, volume)
     names, picture = (None, picture) if initial is None else _as_names(initial, picture)
-    guides = as_guides(features, edges, spacing, picture)
+    guides, picture = as_guides(features, edges, spacing, picture)
     if features is not None or edges is not None:
         options.check_contour("edges" if features is None else "features")
     if basin == 1 and names is None:  # their number is known, so refuse too many before any work
@@ -138,7 +139,7 @@ def hierarchy(
         return backends.deliver(basins, picture, chosen), count, merges
 
     basins, count, merges = backends.run(backend, picture, work, "hierarchy")
-    return new_tree(basins.reshape(picture.shape), count, merges, criterion)
+    return replace(new_tree(basins.reshape(picture.shape), count, merges, criterion), _grid=picture.stated_grid)
 
 
 def new_tree(basins: Array, count: int, merges: Merges, criterion: str) -> Tree:
@@ -200,7 +201,7 @@ def _merges(
 
 def _as_names(initial: Any, picture: Picture) -> tuple[Array, Picture]:
     """`initial` as unsigned integers that are equal where its values are, and the picture less what it hides."""
-    values, keep = as_label_image(initial, "initial", shape=picture.shape, mask=picture.mask, names="whole")
+    values, keep = as_label_image(initial, "initial", grid=picture.grid, mask=picture.mask, zero_is_region=True)
     names = values.view(f"u{values.dtype.itemsize}").reshape(picture.values.shape[:3])
     if is_on_device(names):  # the work runs on the picture's device, and for a host picture on a stream of its own
         names = backends.beside(names, picture.values)

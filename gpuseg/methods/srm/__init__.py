@@ -1,6 +1,7 @@
 """Statistical region merging (Nielsen and Nock, CVPR 2003)."""
 
 import os
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
@@ -139,13 +140,17 @@ def srm(
 
     backends.check_choice(backend)
     budget, source = None if memory is None else as_bytes(memory), ArraySource(image, mask, channel_axis, volume)
-    destination = None if out is None else Destination(out, source.shape)
+    destination = None if out is None else Destination(out, source.grid)
     needs, client = Needs.of(source, options.reach), current_client() if source.is_dask else None
     size = needs.whole(budget is not None, source.is_loaded)
     folder = Path(scratch) if scratch is not None else destination.folder if destination else None
     whole = segmenting.is_one_slab(needs, size, budget or available, backend, folder, source.device_array)
+    labels = None
     if whole and client is None:
-        labels = segment(source.whole(), options, value_range, backend)
+        # The estimate is that of a photograph, and some pictures take more.
+        with suppress(MemoryError) if needs.height > 1 else nullcontext():
+            labels = segment(source.whole(), options, value_range, backend)
+    if labels is not None:
         if destination is None:
             return labels
         destination.check_holds(int(labels.max()))
@@ -159,7 +164,7 @@ def srm(
         device_array=source.device_array,
     ) as segmented:
         out = source.empty_labels() if out is None else out
-        segmented.write(destination or Destination(out, source.shape))
+        segmented.write(destination or Destination(out, source.grid))
     return out
 
 

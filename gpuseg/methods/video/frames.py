@@ -27,7 +27,7 @@ def pictures_of(frames: Iterable[Any], mask: Any, channel_axis: int | None, volu
         source = iter(frames)
     except TypeError as error:
         raise InputError(f"frames must be an iterable of pictures, not a {type(frames).__name__}") from error
-    return (as_picture(frame, mask, channel_axis, volume) for frame in source)
+    return (as_picture(frame, mask, channel_axis, volume, time) for time, frame in enumerate(source))
 
 
 class FramePipeline(ABC):

@@ -13,7 +13,6 @@ from rasterio.env import get_gdal_config
 from gpuseg import InputError
 from gpuseg.io.images import open_image
 from gpuseg.io.images.geo import gdal
-from gpuseg.io.masks import mask_source, read_mask
 from tests.io.rasters import by_gdal, noise, ome_zarr, source, vrt
 
 TILED = {"tiled": True, "blockxsize": 16, "blockysize": 16, "compress": "deflate"}
@@ -160,12 +159,3 @@ def test_gdals_cache_is_small_only_while_gpuseg_uses_it():
             pass
         assert get_gdal_config("GDAL_CACHEMAX") <= gdal.CACHE_BYTES
     assert get_gdal_config("GDAL_CACHEMAX") == before
-
-
-@pytest.mark.parametrize(("kind", "shape"), [("strips", (70, 40)), ("png", (70, 40)), ("strips", (9, 70, 40))])
-def test_a_mask_gives_its_rows(tmp_path, kind, shape):
-    path = FILES[kind][0](tmp_path)
-    rows = pickle.loads(pickle.dumps(mask_source(path, shape)))
-    assert np.array_equal(rows.read(3, 8), read_mask(path, shape)[3:8])
-    with pytest.raises(InputError, match="its shape is"):
-        mask_source(path, (40, 70))

@@ -13,6 +13,7 @@ import numpy as np
 
 from gpuseg.backends import beside
 from gpuseg.backends.interface import Backend
+from gpuseg.data.grids import Grid
 from gpuseg.data.picture import Array
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_label_image
@@ -51,9 +52,9 @@ def lay_out(basins: Array, count: int, merges: np.ndarray, costs: np.ndarray, ba
     return TreeGraph(merges, forest, unit_eases, Contacts(ends, sums[:, 0] * unit_eases[_joining_steps(ends, *forest)]))
 
 
-def as_markers(data: Any, basins: Array) -> Array:
-    """Integers of the basins' shape, in their memory."""
-    return plain_type(beside(as_label_image(data, "markers", shape=basins.shape, names="whole").zeroed(), basins))
+def as_markers(data: Any, grid: Grid, basins: Array) -> Array:
+    """Integers on the basins' grid, in their memory."""
+    return plain_type(beside(as_label_image(data, "markers", grid=grid).zeroed(), basins))
 
 
 def cut(basins: Array, markers: Array, layout: TreeGraph, backend: Backend) -> Array:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
+from gpuseg.data.grids import Grid
 from gpuseg.data.numbers import as_number
 from gpuseg.data.picture import Array
 from gpuseg.errors import InputError
@@ -63,6 +64,7 @@ class Tree:
     finest: int
     automatic: int
     criterion: str
+    _grid: Grid | None = None  # where the picture said that it lies, to line markers up with it; not saved
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
@@ -133,7 +135,9 @@ class Tree:
             )
         if markers is not None:
             with stage("cut"), self._working() as (backend, basins):
-                seeds = marking.as_markers(markers, self.basins).reshape(basins.shape)
+                seeds = marking.as_markers(markers, self._grid or Grid(self.basins.shape), self.basins).reshape(
+                    basins.shape
+                )
                 return marking.cut(basins, seeds, self._layout, backend).reshape(self.basins.shape)
         table = self.owners(self.count(level, size=size) if regions is None else regions)
         with stage("cut"), self._working() as (backend, basins):
@@ -197,7 +201,7 @@ class Tree:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the tree to one .npz file, under exactly this name. It holds a format version and no pickle."""
-        write_tree(path, {field.name: getattr(self, field.name) for field in fields(self)})
+        write_tree(path, {field.name: getattr(self, field.name) for field in fields(self) if field.name != "_grid"})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Tree":

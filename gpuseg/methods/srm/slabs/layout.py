@@ -41,10 +41,11 @@ class Needs:
     sample_bytes: int
     reach: int = 0  # rows past a halo that its edges' weights depend on
     chunk_height: int = 1
+    mask_bytes: int = 0  # that a read of the mask takes besides the rows asked for
 
     @classmethod
     def of(cls, source: RowSource, reach: int) -> "Needs":
-        return cls(source.shape, source.channels, source.dtype.itemsize, reach, source.chunk_height)
+        return cls(source.shape, source.channels, source.dtype.itemsize, reach, source.chunk_height, source.mask_bytes)
 
     @property
     def pixels(self) -> int:
@@ -108,7 +109,8 @@ class Needs:
         rows_read = min(max(height + 2 + 2 * self.reach, self.scanned(height)), self.height)
         rows_decoded = min(2 * (self.chunk_height - 1), self.height)  # in the chunks that stick out at each end
         rows_merged = height + 2 * HALO_SHARE
-        return int(self.row * (rows_read * self.reading + rows_decoded * self.stored + rows_merged * self.worst_case))
+        by_column = rows_read * self.reading + rows_decoded * self.stored + rows_merged * self.worst_case
+        return int(self.row * by_column) + self.mask_bytes
 
 
 class Layout(NamedTuple):

@@ -84,16 +84,23 @@ class Segmented:
 
     def write(self, out: Destination) -> None:
         out.check_holds(self.count)
-        aligned = all(span.start % out.chunk_height == 0 for span in self._spans)
-        if self._workers.client is None or not (out.is_shared and aligned):
+        if (shared := self._shared(out)) is None:
             for start, labels, _ in self.slabs(lambda *_: None):
                 out.write(start, labels)
             return
         painting = (
-            partial(tasks.paint_into, canvas, self._labels.of_atoms(number), span.start, out)
+            partial(tasks.paint_into, canvas, self._labels.of_atoms(number), span.start, shared)
             for number, (canvas, span) in enumerate(zip(self._labels.canvases, self._spans, strict=True))
         )
         list(_counted(self._workers, painting, len(self._spans), "painting", self._progress))
+
+    def _shared(self, out: Destination) -> Destination | None:
+        """`out` for a cluster's workers, if they all reach it and no two slabs share a chunk."""
+        client = self._workers.client
+        if client is None or not out.is_shared or any(span.start % out.chunk_height for span in self._spans):
+            return None
+        shared = out.for_workers()
+        return shared if all(client.run(shared.is_reachable).values()) else None
 
 
 @contextmanager
