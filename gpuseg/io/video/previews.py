@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -39,8 +39,11 @@ def preview_writer(path: Path) -> Iterator[Writer]:
     """Pictures from `for_encoder` as H.264 in MP4, which every player opens. The first frame sets the size."""
     with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart"}) as container:
         preview = _Encoder(container)
-        yield preview.write
-        preview.encode(None)
+        try:
+            yield preview.write
+            preview.encode(None)
+        finally:
+            preview.drain()
 
 
 class _Encoder:
@@ -76,6 +79,15 @@ class _Encoder:
             if isinstance(error, OSError | MemoryError):
                 raise
             raise InputError(f"an MP4 preview cannot hold frames of this size or rate ({error.strerror})") from error
+
+    def drain(self) -> None:
+        """Wait for the frames that are still being encoded, and drop them.
+
+        PyAV frees an encoder while it holds the GIL, and waits for its threads, which need the GIL to log a frame.
+        """
+        if self._stream.codec_context.is_open:
+            with suppress(av.FFmpegError):  # as when it is empty already
+                self._stream.encode(None)
 
     def _describe(self, frame: ClipFrame, height: int, width: int) -> None:
         codec = self._stream.codec_context
