@@ -40,7 +40,7 @@ def holds_data(valid: np.ndarray, channels: Sequence[int], colours: int = 0) -> 
     """The pixels that count, from (..., C) flags that are False at each sample of no-data.
 
     No-data in any of `channels` masks a pixel. But the first `colours` channels make up one 8-bit colour, and
-    must all hold it: a deep shadow is often 0 in one of them.
+    must all hold it: a dark shadow is often 0 in one of them.
     """
     needed = [valid[..., channel] for channel in channels if channel >= colours]
     if len(needed) < len(channels):

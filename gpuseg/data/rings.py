@@ -20,7 +20,7 @@ class Rings(NamedTuple):
     points: np.ndarray  # int32 x, y; a ring ends with its first point
 
     def in_turn(self) -> Iterator["Rings"]:
-        """Some regions at a time, since their polygons take far more memory. There is always a first lot."""
+        """Some regions at a time, since their polygons take far more memory. There is at least one batch."""
         for start in range(0, max(len(self.labels), 1), REGIONS_AT_ONCE):
             parts = self.first_parts[start : start + REGIONS_AT_ONCE + 1]
             rings = self.first_rings[parts[0] : parts[-1] + 1]
@@ -39,7 +39,8 @@ class Rings(NamedTuple):
         points = self.points.astype(np.float64) if transform is None else place(self.points, transform)
         parts = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, (self.first_points, self.first_rings))
         counts = np.diff(self.first_parts)
-        shapes, owners = parts[self.first_parts[:-1]], np.repeat(np.arange(len(counts)), counts)
+        shapes = parts[self.first_parts[:-1]]
+        owners = np.repeat(np.arange(len(counts)), counts)
         if len(parts) > len(shapes):
             several = counts[owners] > 1
             shapely.multipolygons(parts[several], indices=owners[several], out=shapes)
@@ -52,5 +53,6 @@ def determinant(transform: Transform) -> float:
 
 def place(points: np.ndarray, transform: Transform) -> np.ndarray:
     """A matrix product might round one vertex differently for its two neighbours."""
-    (a, b, c, d, e, f), (x, y) = transform, points.T
+    a, b, c, d, e, f = transform
+    x, y = points.T
     return np.stack([a * x + b * y + c, d * x + e * y + f], axis=1)

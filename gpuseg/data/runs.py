@@ -28,7 +28,8 @@ class Runs(NamedTuple):
 
     def between(self, first_line: int, end_line: int) -> "Runs":
         first, end = self.lines[first_line], self.lines[end_line]
-        starts, lines = self.starts[first : end + 1] - self.starts[first], self.lines[first_line : end_line + 1] - first
+        starts = self.starts[first : end + 1] - self.starts[first]
+        lines = self.lines[first_line : end_line + 1] - first
         return Runs(starts, self.labels[first:end].copy(), lines, self.width)
 
     def last(self, lines: int) -> "Runs":

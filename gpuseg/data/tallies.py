@@ -7,7 +7,12 @@ import numpy as np
 
 from gpuseg.data.picture import Array
 
-AREA, COORDINATE_SUMS, LEAST, GREATEST, COLUMNS = 0, 1, 4, 7, 10  # coordinates are z, y, x
+# The columns of `Tallies.geometry`. Each but the area is the first of three, for z, y and x.
+AREA = 0
+COORDINATE_SUMS = 1
+LEAST = 4
+GREATEST = 7
+COLUMNS = 10
 
 
 class Tallies(NamedTuple):

@@ -101,7 +101,8 @@ def where_they_lie(labels: Picture, choice: str) -> str:
 
 
 def to_slots(labels: Picture, backend: Backend) -> Slots:
-    xp, values = backend.xp, backend.to_device(plain_type(labels.values[..., 0]))
+    xp = backend.xp
+    values = backend.to_device(plain_type(labels.values[..., 0]))
     # Seen as unsigned, a negative label is the largest of all, so one pass finds both.
     largest = int(values.view(f"u{values.dtype.itemsize}").max())
     if largest > np.iinfo(values.dtype).max:
