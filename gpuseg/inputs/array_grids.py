@@ -36,8 +36,8 @@ def _xarray_position(data: Any, dimensions: Sequence[Any], names: tuple[str, ...
     placed = tuple(names[axis] for axis in ticks if axis is not None)
     mapping = _grid_mapping(data)
     crs = mapping.get("crs_wkt") or mapping.get("spatial_ref") or None
-    if "GeoTransform" in mapping and _is_rotated(data, dimensions):
-        return _rotated(data, crs, names)
+    if "GeoTransform" in mapping and all(name in dimensions and name not in data.coords for name in "xy"):
+        return _transformed(data, mapping["GeoTransform"], crs, names)
     if not ticks:
         return None
     is_longitude = any(str(name).lower() in _LONGITUDES for name in dimensions)
@@ -79,23 +79,14 @@ def _grid_mapping(data: Any) -> dict[str, Any]:
     return data.coords[name].attrs if name in data.coords else {}
 
 
-def _rotated(data: Any, crs: str | None, names: tuple[str, ...]) -> Position:
-    """rioxarray gives a rotated raster the coordinates of each pixel, as `xc` and `yc`."""
-    from gpuseg.io.grids import is_in_degrees
+def _transformed(data: Any, geotransform: str, crs: str | None, names: tuple[str, ...]) -> Position | None:
+    """A raster with no coordinates along its axes, as when it is rotated."""
+    from gpuseg.io.grids import raster_position
 
-    def centre(column: int, row: int) -> np.ndarray:
-        return np.array([float(data.coords[name].isel(x=column, y=row)) for name in ("xc", "yc")])
-
-    last_column = data.sizes["x"] - 1
-    last_row = data.sizes["y"] - 1
-    origin = centre(0, 0)
-    steps = (centre(last_column, 0) - origin) / last_column, (centre(0, last_row) - origin) / last_row
-    axes = tuple(names.index(name) - len(names) for name in "xy")
-    return Position(
-        "coordinates", ("x", "y"), axes, np.transpose(steps), origin, crs=crs, is_longitude=is_in_degrees(crs)
-    )
-
-
-def _is_rotated(data: Any, dimensions: Sequence[Any]) -> bool:
-    has_centres = all(name in data.coords and set(data.coords[name].dims) == {"x", "y"} for name in ("xc", "yc"))
-    return has_centres and all(name in dimensions and name not in data.coords and data.sizes[name] > 1 for name in "xy")
+    c, a, b, f, d, e = map(float, geotransform.split())
+    if all(name in data.coords for name in ("xc", "yc")):  # each pixel's centre, which unlike the transform is sliced
+        centres = np.stack([data.coords[name].transpose("y", "x").values[:2, :2] for name in ("xc", "yc")], axis=-1)
+        a, d = centres[0, 1] - centres[0, 0] if centres.shape[1] > 1 else (a, d)
+        b, e = centres[1, 0] - centres[0, 0] if centres.shape[0] > 1 else (b, e)
+        c, f = centres[0, 0] - ((a + b) / 2, (d + e) / 2)
+    return raster_position((a, b, c, d, e, f), crs, names.index("x") - len(names), names.index("y") - len(names))

@@ -51,18 +51,21 @@ def carry_mesh(carry: Carry, rows: np.ndarray, columns: np.ndarray) -> np.ndarra
     row_cells, row_cell = np.unique(rows // CELL, return_inverse=True)
     column_cells, column_cell = np.unique(columns // CELL, return_inverse=True)
 
-    def in_each_cell(down: int, across: int) -> np.ndarray:
-        mesh = np.meshgrid(row_cells * CELL + down, column_cells * CELL + across, indexing="ij")
+    def on_mesh(down: np.ndarray, across: np.ndarray) -> np.ndarray:
+        mesh = np.meshgrid(down * CELL, across * CELL, indexing="ij")
         return carry(mesh[0].ravel(), mesh[1].ravel()).reshape(2, *mesh[0].shape)
 
-    corners = np.array([[in_each_cell(down, across) for across in (0, CELL)] for down in (0, CELL)])
-    centres = in_each_cell(CELL // 2, CELL // 2)
-    left = corners[:, 0][..., column_cell]
-    right = corners[:, 1][..., column_cell]
+    row_lines, sides = np.unique([row_cells, row_cells + 1], return_inverse=True)
+    column_lines, ends = np.unique([column_cells, column_cells + 1], return_inverse=True)
+    nodes = on_mesh(row_lines, column_lines)
+    corners = np.array([[nodes[:, side][..., end] for end in ends.reshape(2, -1)] for side in sides.reshape(2, -1)])
+    centres = on_mesh(row_cells + 0.5, column_cells + 0.5)
+    left = corners[:, 0].take(column_cell, axis=-1)
+    right = corners[:, 1].take(column_cell, axis=-1)
     top, bottom = left + (right - left) * (columns % CELL / CELL)
-    carried = (bottom - top)[:, row_cell]
+    carried = (bottom - top).take(row_cell, axis=1)
     carried *= (rows % CELL / CELL)[:, None]
-    carried += top[:, row_cell]
+    carried += top.take(row_cell, axis=1)
 
     is_smooth = (np.abs(corners.mean(axis=(0, 1)) - centres) <= TOLERANCE).all(axis=0)
     is_out_of_reach = np.isnan(corners).all(axis=(0, 1, 2)) & np.isnan(centres).all(axis=0)

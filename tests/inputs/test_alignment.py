@@ -228,6 +228,12 @@ def test_a_mask_that_rioxarray_reprojected_comes_back(angle):
         assert_array_equal(gpuseg.srm(scene, mask=mask, channel_axis=0) != 0, BLOB)
 
 
+def test_a_raster_without_coordinates_goes_by_its_transform():
+    scene = placed(GREY, Affine(10, 0, 500_000, 0, -10, 4_000_000))
+    mask = placed(BLOB[::-1], Affine(10, 0, 500_000, 0, 10, 3_999_400)).drop_vars(["x", "y"])
+    assert_array_equal(gpuseg.srm(scene, mask=mask) != 0, BLOB)
+
+
 @pytest.mark.parametrize("size", [(40, 30), (20, 15), (27, 20), (26, 20), (76, 57)])
 def test_a_smaller_mask_is_enlarged(size):
     small = Image.fromarray(BLOB).resize(size, Image.Resampling.NEAREST)

@@ -11,7 +11,7 @@ from gpuseg.errors import InputError
 from gpuseg.inputs.alignment.rule import Found, Sizes, match
 
 OBLIQUE_AT_ONCE = 1 << 20  # pixels whose indices are held, where each has its own
-LOCATED_AT_ONCE = 1 << 16  # and pixels whose coordinates are
+LOCATED_AT_ONCE = 1 << 18  # and pixels whose coordinates are
 LEAST_READ = 1 << 16  # pixels
 
 
