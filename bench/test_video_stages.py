@@ -19,6 +19,7 @@ from gpuseg.analysis.tracking import Tracker
 from gpuseg.cli import main
 from gpuseg.io import tables
 from gpuseg.io.labels.tiff import compress_page
+from gpuseg.methods.video.stream import Stream
 from gpuseg.runtime import threads
 from tests.clips import write_clip
 
@@ -123,7 +124,7 @@ def test_the_command_with_ready_labels(shots, outputs, tmp_path, monkeypatch, fi
     frames = [frames[number] for number in there_and_back] * count
     path = write_clip(tmp_path / "long.mp4", frames, setup=lambda it: it.options.update(preset="ultrafast"))
     ready = cycle(labels[number] for number in there_and_back)
-    monkeypatch.setattr(gpuseg, "stream", lambda pictures, **_: (next(ready) for _ in pictures))
+    monkeypatch.setattr(Stream, "in_order", lambda _, pictures: (next(ready) for _ in pictures))
     name = f"gpuseg video, 4K, ready labels, {threads.cores()} cores"
     figure(f"{name}: {'all outputs' if outputs else 'labels only'}", len(frames) / seconds(command), "frames/s")
     if not outputs:

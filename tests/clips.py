@@ -1,6 +1,9 @@
 """Small clips made on the spot, for the tests of tracking and video."""
 
+import errno
+import json
 from fractions import Fraction
+from itertools import cycle
 
 import numpy as np
 
@@ -77,3 +80,18 @@ def greedy_overlap(previous, current):
             new_taken.add(new)
             kept += int(overlaps[index])
     return kept
+
+
+def stop_at(monkeypatch, number):
+    """Save a checkpoint at every third frame, and fail once the page of frame `number` is written."""
+    from gpuseg.io.video import stacks
+    from gpuseg.jobs.video.checkpoints import Checkpoint
+
+    def write_and_fail(tiff, page, description, **tags):
+        write_page(tiff, page, description=description, **tags)
+        if json.loads(description)["frame"] >= number:
+            raise OSError(errno.EIO, "Input/output error")
+
+    write_page, due = stacks.write_page, cycle([False, False, True])
+    monkeypatch.setattr(stacks, "write_page", write_and_fail)
+    monkeypatch.setattr(Checkpoint, "is_due", lambda _: next(due))

@@ -11,7 +11,8 @@ from gpuseg.cli import options, terminal
 from gpuseg.jobs import faults
 
 if TYPE_CHECKING:
-    from gpuseg.jobs.job import Outcome, Task
+    from gpuseg.jobs.job import Outcome, Reader, Task
+    from gpuseg.jobs.plan import InputKind
     from gpuseg.jobs.work import Reading
 
 
@@ -43,8 +44,9 @@ def run(
     task: "Task",
     inputs: list[Path],
     output: Path,
-    reading: "Reading",
+    reading: "Reader",
     *,
+    kind: "InputKind | None" = None,
     workers: int | None = None,
     memory: str | None = None,
     scratch: Path | None = None,
@@ -54,24 +56,33 @@ def run(
     report: Path | None = None,
     overwrite: bool = False,
     also_read: tuple[Path, ...] = (),
+    markers: Path | None = None,
 ) -> None:
-    """Do `task` for each picture, and exit with the job's status. `also_read` are other files that the task reads."""
+    """Do `task` for each input, which is a picture unless `kind` says otherwise, and exit with the job's status.
+
+    `also_read` are other files that the task reads for every input. In `markers`, each input may have its own.
+    """
     from gpuseg.cli.progress import showing_files
     from gpuseg.data.sizes import as_bytes
     from gpuseg.io import staging
     from gpuseg.jobs.job import make_job
     from gpuseg.jobs.outputs.report import Run, default_path, reporting
-    from gpuseg.jobs.plan import is_searched, plan
+    from gpuseg.jobs.plan import PICTURES, plan
     from gpuseg.jobs.scheduling.budget import Budget
     from gpuseg.jobs.scheduling.running import require_backend, run_here
+    from gpuseg.jobs.video.markers import with_markers
 
     part = options.parse_shard(shard)
     stated_memory = None if memory is None else as_bytes(memory)
     options.check_output(output)
     job = make_job(task, reading, resume, also_read, overwrite)
-    found = plan(inputs, output, [path for path in (reading.mask, *also_read) if path], reading.series)
+    kind = kind or PICTURES
+    auxiliary = [path for path in (reading.mask, markers, *also_read) if path]
+    found = plan(inputs, output, auxiliary, reading.series, kind)
+    if markers is not None:
+        found.items = with_markers(found.items, markers, output, found.several)
     items = found.items[part[0] :: part[1]] if part else found.items
-    many = part is not None or len(inputs) > 1 or is_searched(inputs[0])
+    many = part is not None or found.several
     is_default = report is None
     if is_default and many:
         report = default_path(output, part)
@@ -87,7 +98,7 @@ def run(
     start = perf_counter()
     with (
         reporting(report, inputs, found.items, this_run, overwrite=overwrite, is_default=is_default) as record,
-        showing_files(len(items) if many else None) as (show, show_phase),
+        showing_files(len(items) if many else None) as (show, show_phase, show_frames),
     ):
         for folder in {output, scratch or output, *(Path(item.stem).parent for item in items)}:
             staging.tidy(folder)
@@ -99,7 +110,7 @@ def run(
             finally:
                 show(outcome, tally.total())
 
-        budget = Budget(stated_memory, scratch, show_phase)
+        budget = Budget(stated_memory, scratch, show_phase, show_frames)
         try:
             if scheduler is None:
                 run_here(job, items, workers, on_outcome, budget)
@@ -109,14 +120,15 @@ def run(
                 run_on_cluster(job, items, scheduler, on_outcome, budget)
         finally:
             if many and (tally or not items):
-                terminal.progress(_summary(tally, len(items), found.passed_over, perf_counter() - start, report))
+                what = f"{terminal.count(len(items), kind.noun)} in {perf_counter() - start:.1f} s"
+                terminal.progress(f"{what}: {_counts(tally, len(items), found.passed_over)}; report in {report}")
     if tally["failed"] or tally["refused"]:
         raise typer.Exit(faults.TRY_AGAIN if tally["failed"] else faults.BAD_INPUT)
 
 
-def _summary(tally: Counter[str], total: int, passed_over: int, seconds: float, report: Path | None) -> str:
+def _counts(tally: Counter[str], total: int, passed_over: int) -> str:
     counts = {status: tally[status] for status in ("done", "skipped", "refused", "failed")}
     counts["left for --resume"] = total - tally.total()
     parts = ", ".join(f"{number:,} {name}" for name, number in counts.items() if number or name == "done")
     others = f"; passed over {terminal.count(passed_over, 'other file')}" * bool(passed_over)
-    return f"{terminal.count(total, 'picture')} in {seconds:.1f} s: {parts}{others}; report in {report}"
+    return parts + others

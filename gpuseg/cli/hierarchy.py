@@ -62,6 +62,7 @@ def command(
     contours: Annotated[bool, Option(help="Write NAME.contours.tif, the level of each border.")] = True,
     tree: Annotated[bool, Option(help="Write NAME.tree.npz, which gpuseg.Tree.load reads.")] = True,
     sheet: Annotated[bool, Option(help="Write NAME.sheet.png, of the most significant partitions.")] = True,
+    formats: options.Formats = None,
     preview: options.Preview = False,
     style: options.Style = None,
     table: options.Table = False,
@@ -123,6 +124,7 @@ def command(
         color_space=color_space,
         features=guide,
         edges=edges,
+        formats=options.label_formats(formats),
     )
     batch.run(
         task,

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from enum import StrEnum
 from itertools import pairwise
 from math import isfinite
 from pathlib import Path
@@ -94,6 +95,20 @@ Report = Annotated[
     Path | None,
     Option(metavar="FILE", help="Where the JSON-lines report goes. A job of many files has DIR/report.jsonl."),
 ]
+
+
+class Format(StrEnum):
+    TIF = "tif"
+    PNG = "png"
+    COCO = "coco"
+
+
+Formats = Annotated[
+    list[Format] | None,
+    Option(
+        "--format", help="The labels' format: tif (the default), a PNG for each frame, or NAME.coco.json. Repeatable."
+    ),
+]
 Preview = Annotated[bool, Option("--preview", help="Also write NAME.preview.png.")]
 Style = Annotated[
     typing.Style | None,
@@ -117,6 +132,11 @@ def refuse_addresses(arguments: Sequence[str]) -> None:
         start = _ADDRESS.match(value)
         if start and option != "--scheduler" and (value.startswith("/", start.end()) or not os.path.lexists(start[0])):
             raise InputError(f"{value} is an address, and gpuseg takes only paths; mount the store or copy the files")
+
+
+def label_formats(given: list[Format] | None) -> tuple[str, ...]:
+    """Each once, and in one order, so that `--resume` knows the same choice."""
+    return tuple(known.value for known in Format if known in (given or [Format.TIF]))
 
 
 def check_output(folder: Path) -> None:

@@ -2,10 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpuseg.cli import terminal
 from gpuseg.jobs.job import Outcome
@@ -15,13 +15,20 @@ _SECONDS_IN_A_PHASE = 10
 _SECONDS_IN_A_CLIP = 5
 
 
+class Display(NamedTuple):
+    """What to call as a job goes on."""
+
+    outcome: Callable[[Outcome, int], None]  # with the count so far
+    phase: Callable[[str, str, float], None]  # with a file, a phase and the share that is done
+    frames: Callable[[str, int, int | None], None]  # with a clip, its frames so far, and all of them if that is known
+
+
 @contextmanager
-def showing_files(
-    total: int | None,
-) -> Iterator[tuple[Callable[[Outcome, int], None], Callable[[str, str, float], None]]]:
-    """What to call with each outcome and the count so far; and with a file, a phase and the share that is done."""
+def showing_files(total: int | None) -> Iterator[Display]:
+    """`total` is the number of inputs, or None for a lone one."""
     bars: dict[str | None, Any] = {}  # by file, and one for the whole job
     last_lines: dict[str, tuple[str, float]] = {}
+    first_frames: dict[str, tuple[int, float]] = {}  # by clip: the count when this run came to it, and the time
     interactive = terminal.is_interactive()
     stack = ExitStack()
 
@@ -39,10 +46,10 @@ def showing_files(
     def show(outcome: Outcome, done: int) -> None:
         if outcome.input in bars:
             display().remove_task(bars.pop(outcome.input))
+        if outcome.error is None or outcome.outputs:  # a damaged clip has both
+            terminal.progress(f"[{done}/{total}] " * (total is not None) + _describe(outcome))
         if outcome.error is not None:
             terminal.error(f"{outcome.input}: {outcome.error}")
-        else:
-            terminal.progress(f"[{done}/{total}] " * (total is not None) + _describe(outcome))
         if interactive and total:
             draw(None, f"{done}/{total}", done / total)
 
@@ -54,35 +61,25 @@ def showing_files(
             last_lines[name] = phase, perf_counter()
             terminal.progress(f"{name}: {phase}" + f", {done:.0%}" * (phase == last_phase))
 
+    def show_frames(name: str, done: int, frames: int | None) -> None:
+        now = perf_counter()
+        if name not in first_frames or done <= first_frames[name][0]:  # a clip may be read twice
+            first_frames[name] = done, now
+            last_lines[name] = "", now
+        first, begun = first_frames[name]
+        line = f"{name}: " * (total is not None) + f"frame {done:,}"
+        line += f" of {max(frames, done):,}" if frames else ""
+        line += f", {(done - first) / (now - begun):.1f} frames/s" if now > begun else ""
+        if interactive:
+            draw(name, line, min(done / frames, 1) if frames else 0)
+        elif now - last_lines[name][1] >= _SECONDS_IN_A_CLIP:
+            last_lines[name] = "", now
+            terminal.progress(line)
+
     with stack:
         if interactive and total:
             draw(None, f"0/{total}", 0)
-        yield show, show_phase
-
-
-@contextmanager
-def showing_frames(skipped: int, total: int | None) -> Iterator[Callable[[], None]]:
-    """What to call after each frame. The first `skipped` of the `total` were done by an earlier run."""
-    bars = _new_bars()
-    interactive = terminal.is_interactive()
-    bar = bars.add_task("", total=total)
-    done = skipped
-    begun = told = perf_counter()
-
-    def advance() -> None:
-        nonlocal done, told
-        done += 1
-        now = perf_counter()
-        rate = (done - skipped) / (now - begun)
-        line = f"frame {done:,}{f' of {max(total, done):,}' if total else ''}, {rate:.1f} frames/s"
-        if interactive:
-            bars.update(bar, completed=done, description=line)
-        elif now - told >= _SECONDS_IN_A_CLIP:
-            told = now
-            terminal.progress(line)
-
-    with bars if interactive else nullcontext():
-        yield advance
+        yield Display(show, show_phase, show_frames)
 
 
 def _new_bars() -> Any:
@@ -96,12 +93,27 @@ def _new_bars() -> Any:
 
 def _describe(outcome: Outcome) -> str:
     if outcome.status == "skipped":
-        return f"{outcome.input}: skipped, as it is done already"
+        return f"{outcome.input}: skipped, as it is already done"
     details = outcome.details
-    facts = [f"axes {details['axes']}", "x".join(map(str, details["shape"]))]
-    if details.get("regions") is not None:
-        facts.append(terminal.count(details["regions"], "region"))
-    facts += terminal.settings(details)
-    facts += terminal.alignments(details)
-    facts.append(f"{outcome.seconds:.2f} s on {details['backend']}")
+    settings = [*terminal.settings(details), *terminal.alignments(details)]
+    if "frames" in details:
+        facts = [*_of_a_clip(details), *settings]
+    else:
+        facts = [*_of_a_picture(details), *settings, f"{outcome.seconds:.2f} s on {details['backend']}"]
     return f"{outcome.input}: {', '.join(facts)} -> {', '.join(outcome.outputs)}"
+
+
+def _of_a_picture(details: dict[str, Any]) -> list[str]:
+    facts = [f"axes {details['axes']}", "x".join(map(str, details["shape"]))]
+    return facts if details.get("regions") is None else [*facts, terminal.count(details["regions"], "region")]
+
+
+def _of_a_clip(details: dict[str, Any]) -> list[str]:
+    resumed = details["resumed_frames"]
+    new = details["frames"] - resumed
+    seconds = details["working_seconds"]
+    facts = [
+        f"{terminal.count(new, 'frame')} in {seconds:.1f} s on {details['backend']}",
+        f"{new / seconds:.1f} frames/s",
+    ]
+    return [*facts, f"after {resumed:,} from an earlier run"] if resumed else facts

@@ -27,6 +27,7 @@ def command(
     level: methods.Level = 0.5,
     scale: methods.Scale = None,
     markers: methods.Markers = None,
+    formats: options.Formats = None,
     preview: options.Preview = False,
     style: options.Style = None,
     table: options.Table = False,
@@ -61,13 +62,16 @@ def command(
     if polygons:
         check_polygons()
     preview_style = options.preview_style(preview, style)
+    label_formats = options.label_formats(formats)
     task: Task
     if methods.choose(context, method, "srm") == "srm":
-        task = Segment(Options(q, delta, rule, min_size, occlusion, order), preview_style, table, backend, polygons)
+        chosen = Options(q, delta, rule, min_size, occlusion, order)
+        task = Segment(chosen, preview_style, table, backend, polygons, label_formats)
     else:
         from gpuseg.jobs.tasks.follow import FollowSeries
+        from gpuseg.jobs.video.labelling import Follow
 
-        task = FollowSeries(level, scale, markers, preview_style, table, backend, polygons)
+        task = FollowSeries(Follow(level, scale), preview_style, table, backend, polygons, label_formats)
     reading = batch.parse_reading(axes, channels, series, mask, value_range, nodata)
     batch.run(
         task,
@@ -82,5 +86,5 @@ def command(
         scheduler=scheduler,
         report=report,
         overwrite=overwrite,
-        also_read=(markers,) if markers else (),
+        markers=markers,
     )

@@ -1,17 +1,18 @@
 """The records of a job: its task and options, each of its inputs, and the outcome for each."""
 
 import json
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 from gpuseg.jobs.outputs.fingerprints import Source, with_companions
-from gpuseg.jobs.outputs.transaction import recipe
-from gpuseg.jobs.work import Reading, Work
+from gpuseg.jobs.outputs.transaction import Transaction, recipe
+from gpuseg.jobs.scheduling.slots import Slots
 
 
 class Task(Protocol):
-    """What to do with each picture: a frozen dataclass of plain values.
+    """What to do with each input: a frozen dataclass of plain values.
 
     Its fields are the options that decide the outputs, so a change in any but `backend` makes `--resume` start over.
     """
@@ -22,8 +23,31 @@ class Task(Protocol):
     @property
     def backend(self) -> str: ...
 
-    def __call__(self, work: Work) -> dict[str, Any]:
-        """Write the outputs, and return what the report should say about them, such as ``{"regions": 46}``."""
+    def __call__(self, work: Any) -> dict[str, Any]:
+        """Write the outputs, and return what the report should say about them, such as ``{"regions": 46}``.
+
+        `work` is what the job's reader opens. A ``"fault"`` says why the outputs cover only part of the input.
+        """
+
+
+class Reader(Protocol):
+    """How each input is opened, as a picture or as a clip: a frozen dataclass of the options for that."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def mask(self) -> Path | None: ...
+
+    @property
+    def series(self) -> int | None: ...
+
+    def sources(self, item: "Item") -> list[Source]:
+        """The input, and then any other files that it depends on."""
+
+    def open(
+        self, item: "Item", transaction: Transaction, slots: Slots, resume: bool, /
+    ) -> AbstractContextManager[Any]:
+        """Wait for slots, and give what the task works on. Its `details` go into the report."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +55,7 @@ class Job:
     """All that a worker needs besides the file."""
 
     task: Task
-    reading: Reading
+    reading: Reader
     resume: bool
     recipe: str  # equal for two jobs that would write the same outputs
     overwrite: bool = False
@@ -45,6 +69,8 @@ class Item:
     source: str
     stem: str
     inputs_beside: tuple[str, ...] = ()  # the suffixes that would make an output's name that of an input
+    markers: str | None = None  # for `follow`, where each input may have its own
+    refusal: str | None = None  # if the plan already shows that it cannot be done
 
 
 @dataclass(frozen=True)
@@ -66,7 +92,7 @@ class Outcome:
 
 
 def make_job(
-    task: Task, reading: Reading, resume: bool, also_read: tuple[Path, ...] = (), overwrite: bool = False
+    task: Task, reading: Reader, resume: bool, also_read: tuple[Path, ...] = (), overwrite: bool = False
 ) -> Job:
     """`also_read` are files, besides the mask, that the task reads for every picture."""
     paths = [path for path in (reading.mask, *also_read) if path]

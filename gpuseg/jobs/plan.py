@@ -1,13 +1,14 @@
-"""Find a job's pictures, and give each a name for its outputs that no other has."""
+"""Find a job's inputs, and give each a name for its outputs that no other has."""
 
 import os
 import unicodedata
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, count
 from pathlib import Path
+from typing import NamedTuple
 
 from gpuseg.errors import InputError
 from gpuseg.io.images.formats import is_picture, is_picture_folder, without_suffix
@@ -22,7 +23,8 @@ _SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")  #
 @dataclass
 class Plan:
     items: list[Item] = field(default_factory=list)  # in an order that every shard agrees on
-    passed_over: int = 0  # files that are not pictures
+    passed_over: int = 0  # files that are not inputs
+    several: bool = False  # whether the arguments could stand for more than one input
     others: set[str] = field(default_factory=set)  # real paths that are read too: a mask, and what links lead to
 
     def check_report(self, path: Path) -> None:
@@ -59,29 +61,60 @@ def _starts_as_report(path: Path) -> bool:
         return file.read(len(_REPORT_START)) in (_REPORT_START, b"")
 
 
-def plan(inputs: Sequence[Path], output: Path, also_read: Sequence[Path] = (), series: int | None = None) -> Plan:
+class InputKind(NamedTuple):
+    """What a command takes as one input."""
+
+    noun: str
+    find: Callable[[Path, set[str], Plan], list[Path]]  # those that an argument stands for; the rest is as for `walk`
+    without_suffix: Callable[[Path, Path], Path]  # of a name, given the input that has it
+
+
+def _find_pictures(root: Path, visited: set[str], result: Plan) -> list[Path]:
+    """A picture may be stored as a folder."""
+    is_searched = root.is_dir() and not is_picture_folder(root)
+    return sorted(walk(root, visited, result, is_picture)) if is_searched else [root]
+
+
+PICTURES = InputKind("picture", _find_pictures, lambda name, _picture: without_suffix(name))
+
+
+def plan(
+    inputs: Sequence[Path],
+    output: Path,
+    also_read: Sequence[Path] = (),
+    series: int | None = None,
+    kind: InputKind = PICTURES,
+) -> Plan:
     """Outputs mirror the tree under each folder. `also_read` are inputs, such as a mask, not to be segmented."""
     auxiliary = set(map(os.path.realpath, also_read))
     result = Plan(others=set(auxiliary))
-    visited = {os.path.realpath(output)} - set(map(os.path.realpath, inputs))
+    visited = {os.path.realpath(output), *auxiliary} - set(map(os.path.realpath, inputs))
+    roots = dict(sorted({Path(os.path.abspath(root)): root for root in inputs}.items()))  # noqa: PTH100, as a link keeps its name
+    found = {place: kind.find(root, visited, result) for place, root in roots.items()}
+    searched = [place for place, root in roots.items() if found[place] != [root]]
+    result.several = len(inputs) > 1 or bool(searched)
+
     real_folder = cache(os.path.realpath)
     sources: dict[str, str] = {}  # a file that is named twice is done once
     mirrored: list[str] = []
-    for root, prefix in _prefixes(inputs):
-        found = sorted(_walk(root, visited, result)) if is_searched(root) else [root]
-        for source in found:
+    shortened: list[str] = []
+    for place, prefix in _prefixes(list(roots), searched):
+        root = roots[place]
+        for source in found[place]:
             entry = str(Path(real_folder(source.parent), source.name))
-            if entry in sources or (source is not root and entry in auxiliary):
+            if entry in sources or (source != root and entry in auxiliary):
                 continue
             sources[entry] = str(source)
-            mirrored.append(str(prefix / source.relative_to(root)))
+            name = prefix / source.relative_to(root)
+            mirrored.append(str(name))
+            shortened.append(str(kind.without_suffix(name, source)))
             if os.path.islink(source):  # noqa: PTH114, which unlike the method never raises
                 result.others.add(os.path.realpath(source))
     if not sources:
-        raise InputError(f"there are no pictures in {', '.join(map(str, inputs))}")
+        raise InputError(f"there are no {kind.noun}s in {', '.join(map(str, inputs))}")
 
     ending = "" if series is None else f".series-{series}"
-    stems = [output / f"{stem}{ending}" for stem in _stems(mirrored)]
+    stems = [output / f"{stem}{ending}" for stem in _stems(mirrored, shortened)]
     folders = {real_folder(stem.parent) for stem in stems}
     taken = _suffixes_by_stem({path for path in chain(sources, result.others) if str(Path(path).parent) in folders})
     result.items = [
@@ -91,25 +124,21 @@ def plan(inputs: Sequence[Path], output: Path, also_read: Sequence[Path] = (), s
     return result
 
 
-def is_searched(path: Path) -> bool:
-    """Whether `path` is a folder of pictures, and not one picture that is stored as a folder."""
-    return path.is_dir() and not is_picture_folder(path)
-
-
-def _prefixes(inputs: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+def _prefixes(places: list[Path], searched: list[Path]) -> Iterator[tuple[Path, Path]]:
     """Where each argument lands in the output: under its name, and as many of its parents as tell it from others."""
-    places = {Path(os.path.abspath(root)): root for root in inputs}  # noqa: PTH100, as a link keeps its own name
-    folders = [place for place in places if is_searched(place)]
     namesakes = defaultdict(list)
     for place in places:
         namesakes[place.name].append(place.parent)
     common = {name: os.path.commonpath(parents) for name, parents in namesakes.items()}
-    for place, root in sorted(places.items()):
-        yield root, Path() if folders == [place] else place.relative_to(common[place.name])
+    for place in places:
+        yield place, Path() if searched == [place] else place.relative_to(common[place.name])
 
 
-def _walk(root: Path, visited: set[str], result: Plan) -> Iterator[Path]:
-    """Each folder is visited once. Links come last, so a folder that lies in the tree goes by its own name."""
+def walk(root: Path, visited: set[str], result: Plan, is_wanted: Callable[[Path], bool]) -> Iterator[Path]:
+    """The wanted files under `root`, and the pictures that are folders. `result` counts the other files.
+
+    Each folder is visited once. Links come last, so a folder that lies in the tree goes by its own name.
+    """
     waiting = deque([(root, os.path.realpath(root))])
     while waiting:
         folder, place = waiting.popleft()
@@ -131,7 +160,7 @@ def _walk(root: Path, visited: set[str], result: Plan) -> Iterator[Path]:
             if name.startswith("."):
                 continue
             is_folder = os.path.isdir(path) if is_link else entries[name].is_dir()  # noqa: PTH112
-            if _is_picture(path, is_folder):
+            if _is_input(path, is_folder, is_wanted):
                 yield path
             elif not is_folder:
                 result.passed_over += 1
@@ -141,9 +170,9 @@ def _walk(root: Path, visited: set[str], result: Plan) -> Iterator[Path]:
                 waiting.appendleft((path, f"{place.rstrip(os.sep)}{os.sep}{name}"))
 
 
-def _is_picture(path: Path, is_folder: bool) -> bool:
+def _is_input(path: Path, is_folder: bool, is_wanted: Callable[[Path], bool]) -> bool:
     try:
-        return is_picture_folder(path) if is_folder else is_picture(path)
+        return is_picture_folder(path) if is_folder else is_wanted(path)
     except OSError:
         return True  # such as a path that is too long: the job reports it
 
@@ -153,9 +182,8 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _stems(paths: list[str]) -> list[str]:
+def _stems(paths: list[str], short: list[str]) -> list[str]:
     """Each path without its suffix; with it where two would be the same; and with a number where that is not enough."""
-    short = [str(without_suffix(Path(path))) for path in paths]
     uses = Counter(map(_folded, short))
     stems = [stem if uses[_folded(stem)] == 1 else path for stem, path in zip(short, paths, strict=True)]
     wanted = set(map(_folded, stems))

@@ -3,17 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
+from typing import Any, Literal
 
 from gpuseg import backends
-from gpuseg.io.images import open_image
+from gpuseg.errors import InputError
 from gpuseg.jobs import faults
 from gpuseg.jobs.job import Item, Job, Outcome
-from gpuseg.jobs.outputs.fingerprints import with_companions
 from gpuseg.jobs.outputs.transaction import Provenance, Transaction
 from gpuseg.jobs.scheduling.budget import HandedBack
 from gpuseg.jobs.scheduling.slots import Slots, Stopped
-from gpuseg.jobs.work import Work
-from gpuseg.runtime.jit import generic_code
+from gpuseg.jobs.video import markers
 
 
 def process(job: Job, item: Item, slots: Slots) -> Outcome | None:
@@ -41,26 +40,27 @@ def failure(item: Item, error: BaseException) -> Outcome:
 
 def _process(job: Job, item: Item, slots: Slots) -> Outcome:
     slots.check()
-    path = Path(item.source)
+    if item.refusal:
+        raise InputError(item.refusal)
     stem = Path(item.stem)
-    reading = job.reading
-    source, *companions = with_companions(path)
-    provenance = Provenance(source, (*companions, *job.also_read), job.recipe)
+    source, *companions = job.reading.sources(item)
+    own_markers = markers.sources_of(Path(item.markers)) if item.markers else []
+    provenance = Provenance(source, (*companions, *job.also_read, *own_markers), job.recipe)
     with Transaction(stem, job.task.name, provenance, job.overwrite, item.inputs_beside, slots.check) as transaction:
         if job.resume and (earlier := transaction.finished()):
-            outputs = [str(stem.with_name(name)) for name in earlier.sizes]
-            return Outcome(item.source, "skipped", 0, earlier.details, outputs, checksum=earlier.origin.crc)
-        with open_image(
-            path, axes=reading.axes, channels=reading.channels, series=reading.series, nodata=reading.nodata
-        ) as image:
-            transaction.begin()
-            work = Work(item.source, image, reading, transaction, slots)
-            generic_code.note(work.load * image.times)
-            with slots.holding(work.load):
-                found = job.task(work)
-        details = {"backend": backends.last_used(), **found, "axes": image.axes}
-        details |= {"aligned": work.aligned} if work.aligned else {}
-        details["shape"] = [image.times] * (image.times > 1) + [*image.shape]
-        return Outcome(
-            item.source, "done", 0, details, list(map(str, transaction.commit(details))), checksum=source.crc
-        )
+            outputs = [stem.with_name(name) for name in earlier.sizes]
+            return _outcome(item, "skipped", earlier.details, outputs, earlier.origin.crc)
+        with job.reading.open(item, transaction, slots, job.resume) as work:
+            found = job.task(work)
+        details = {"backend": backends.last_used(), **found, **work.details}
+        return _outcome(item, "done", details, transaction.commit(details), source.crc)
+
+
+def _outcome(
+    item: Item, status: Literal["done", "skipped"], details: dict[str, Any], outputs: list[Path], checksum: int
+) -> Outcome:
+    """An input with a fault counts as refused, even though part of it has outputs."""
+    fault = details.get("fault")
+    facts = {name: value for name, value in details.items() if name != "fault"}
+    paths = list(map(str, outputs))
+    return Outcome(item.source, "refused" if fault else status, 0, facts, paths, fault, checksum=checksum)

@@ -1,7 +1,7 @@
 """What a task gets for one file: its pixels, the paths of its outputs, and its share of the cores and the memory."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, prod
@@ -16,12 +16,15 @@ from gpuseg.inputs.overlay_files import FileOnGrid, Role
 from gpuseg.inputs.settings import Scan
 from gpuseg.inputs.settings.scans import SCANNED_AT_ONCE, scan_slabs, scanned_rows
 from gpuseg.io.grids import grid_of_file
-from gpuseg.io.images import Frame, ImageFile
+from gpuseg.io.images import Frame, ImageFile, open_image
+from gpuseg.jobs.job import Item
+from gpuseg.jobs.outputs.fingerprints import Source, with_companions
 from gpuseg.jobs.outputs.transaction import Transaction
 from gpuseg.jobs.scheduling.slots import Slots
 from gpuseg.jobs.tasks.settings import frame_arguments, frame_scan, frame_settings, picture_of, series_settings
 from gpuseg.methods.srm.slabs.layout import Needs
 from gpuseg.methods.srm.slabs.segmenting import Resources
+from gpuseg.runtime.jit import generic_code
 from gpuseg.runtime.memory import ALWAYS_FREE
 
 _LONG_RUN = 1 << 26  # pixels, past which a user had better hear of an objection before the work is done
@@ -29,7 +32,7 @@ _LONG_RUN = 1 << 26  # pixels, past which a user had better hear of an objection
 
 @dataclass(frozen=True)
 class Reading:
-    """How each file becomes arrays."""
+    """How each picture's file becomes arrays."""
 
     axes: str | None = None
     channels: tuple[int, ...] | None = None
@@ -38,19 +41,41 @@ class Reading:
     value_range: Any = None
     nodata: str | None = None
 
+    def sources(self, item: Item) -> list[Source]:
+        return with_companions(Path(item.source))
+
+    @contextmanager
+    def open(self, item: Item, transaction: Transaction, slots: Slots, _resume: bool, /) -> Iterator["Work"]:
+        with open_image(
+            Path(item.source), axes=self.axes, channels=self.channels, series=self.series, nodata=self.nodata
+        ) as image:
+            transaction.begin()
+            work = Work(item, image, self, transaction, slots)
+            generic_code.note(work.load * image.times)
+            with slots.holding(work.load):
+                yield work
+
 
 class Work:
     """One open input of a job, as a task sees it."""
 
-    def __init__(self, name: str, image: ImageFile, reading: Reading, transaction: Transaction, slots: Slots) -> None:
+    def __init__(self, item: Item, image: ImageFile, reading: Reading, transaction: Transaction, slots: Slots) -> None:
         self.image = image
-        self.name = name
+        self.name = item.source
+        self.markers = Path(item.markers) if item.markers else None
         self.reading = reading
         self.budget = slots.budget
         self._transaction = transaction
         self._slots = slots
         self.aligned: dict[str, Any] = {}  # for the report: the inputs that lay on another grid
         self.load = prod(image.shape) * ceil(len(image.channels) / 4)  # in pixels, of up to four channels
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What the report says about any picture, whatever the task."""
+        image = self.image
+        found = {"axes": image.axes, "shape": [image.times] * (image.times > 1) + [*image.shape]}
+        return found | ({"aligned": self.aligned} if self.aligned else {})
 
     def frames(self) -> Iterator[Frame]:
         """Each time point, within the job's mask."""
@@ -105,14 +130,16 @@ class Work:
         image = self.image
         return Needs(image.shape, len(image.channels), image.sample_bytes, reach, image.chunk_height)
 
-    def reserve_whole(self, method: str, frames: int = 1, extra: float = 0) -> AbstractContextManager[None]:
+    def reserve_whole(
+        self, method: str, frames: int = 1, extra: float = 0, way_out: str = "`gpuseg segment --method srm`"
+    ) -> AbstractContextManager[None]:
         """Reserve memory for a method that cannot work in slabs, or refuse before any pixel is read.
 
         It holds so many `frames` at once, and `extra` bytes a pixel more than merging does.
         """
         needs = self.needs()
         size = frames * needs.whole(is_promise=False) + int(extra * needs.pixels)
-        remedy = "crop or reduce it, or use `gpuseg segment --method srm`, which works in slabs"
+        remedy = f"crop or reduce it, or use {way_out}, which works in slabs"
         if needs.pixels > MAX_PIXELS:
             raise InputError(f"it has {needs.pixels:,} pixels, and the limit for {method} is {MAX_PIXELS:,}; {remedy}")
         if (self.budget.stated_memory or size > ALWAYS_FREE) and size > self.budget.memory:

@@ -3,7 +3,6 @@ import errno
 import json
 import re
 import threading
-from itertools import cycle
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from PIL import Image
 
 import gpuseg
 from gpuseg.cli import main
-from tests.clips import decode, moving_disc, passing_disc, same_partition, write_clip
+from tests.clips import decode, moving_disc, passing_disc, same_partition, stop_at, write_clip
 from tests.commands import files_in
 
 av = pytest.importorskip("av")
@@ -241,21 +240,6 @@ def test_segment_follows_a_tiff_s_time_points(tmp_path, out):
             int((expected[int(row["t"])] == int(row["label"])).sum()) for row in rows
         ]
         assert {row["t"] for row in rows} == set("012345")
-
-
-def stop_at(monkeypatch, number):
-    """Save a checkpoint at every third frame, and fail once the page of frame `number` is written."""
-    from gpuseg.io.video import stacks
-    from gpuseg.jobs.video.checkpoints import Checkpoint
-
-    def write_and_fail(tiff, page, description, **tags):
-        write_page(tiff, page, description=description, **tags)
-        if json.loads(description)["frame"] >= number:
-            raise OSError(errno.EIO, "Input/output error")
-
-    write_page, due = stacks.write_page, cycle([False, False, True])
-    monkeypatch.setattr(stacks, "write_page", write_and_fail)
-    monkeypatch.setattr(Checkpoint, "is_due", lambda _: next(due))
 
 
 @pytest.mark.parametrize(

@@ -36,17 +36,31 @@ def cluster():
 
 def die_while_writing(name, marker):
     """Run on each worker: the first to have written the labels of `name` is killed before they take their place."""
-    from gpuseg.jobs.tasks import segment as segment_task
+    from gpuseg.jobs.outputs.transaction import Transaction
 
-    write = segment_task.write_labels
+    commit = Transaction.commit
 
-    def write_and_die(path, *arguments):
-        write(path, *arguments)
-        if path.parent.name.startswith(f".{name}.") and not marker.exists():
+    def die_first(transaction, *arguments):
+        if transaction.record.name.startswith(f"{name}.") and not marker.exists():
             marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)
+        return commit(transaction, *arguments)
 
-    segment_task.write_labels = write_and_die
+    Transaction.commit = die_first
+
+
+def test_clips_get_the_files_that_they_get_here(run, tmp_path, cluster):
+    save_pictures(tmp_path / "in", ["a/0.png", "a/1.png", "b/0.png"])
+    Path("marks").mkdir()
+    for name, label in (("a", 1), ("b", 2)):
+        np.save(f"marks/{name}.npy", np.pad(np.full((16, 16), label), ((16, 16), (16, 32))))
+    job = ["video", "in", "--markers", "marks", "--format", "png", "--backend", "cpu", "--report", os.devnull]
+    assert (
+        run(*job, "-o", "here").status == run(*job, "-o", "out", "--scheduler", cluster.scheduler_address).status == 0
+    )
+    assert len(written := files_in(Path("out"))) == 3
+    assert all(Path("out", name).read_bytes() == Path("here", name).read_bytes() for name in written)
+    assert "2 skipped" in run(*job, "-o", "out", "--resume").out
 
 
 def test_a_job_outlives_a_killed_worker(run, tmp_path, cluster):

@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -21,7 +22,7 @@ from PIL import Image
 
 import gpuseg
 from gpuseg.cli import main
-from gpuseg.jobs.tasks import segment as segment_task
+from gpuseg.jobs.outputs import label_files
 from tests.commands import COMMAND, blocks, files_in, report_of, save_pictures
 
 JOB = ["segment", "in", "-o", "out", "--resume", "--backend", "cpu"]
@@ -195,16 +196,18 @@ def test_a_write_that_the_system_cuts_short_leaves_nothing(run, tmp_path):
 
 def test_a_full_disk_stops_the_job(run, tmp_path, monkeypatch):
     pictures = save_pictures(tmp_path / "in", [f"{number}.png" for number in range(40)])
-    writes, write = count(), segment_task.write_labels
+    writes = count()
 
-    def fill_up(path, *arguments):
-        write(path, *arguments)
+    @contextmanager
+    def fill_up(path, *arguments, writing=label_files.labels_writer):
+        with writing(path, *arguments) as writer:
+            yield writer
         if next(writes) >= 3:
             os.truncate(path, 50)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
 
     with monkeypatch.context() as patch:
-        patch.setattr(segment_task, "write_labels", fill_up)
+        patch.setattr(label_files, "labels_writer", fill_up)
         ran = run(*JOB, "--workers", "1")
     assert ran.status == 75
     assert ran.errors[0].endswith(".labels.tif: No space left on device") and "left for --resume" in ran.out
@@ -215,7 +218,7 @@ def test_a_full_disk_stops_the_job(run, tmp_path, monkeypatch):
 def test_a_fault_worth_retrying_outranks_bad_input(run, tmp_path, monkeypatch):
     save_pictures(tmp_path / "in", ["a.png"])
     Path("in/b.png").touch()
-    monkeypatch.setattr(segment_task, "write_labels", lambda *_: np.empty(1 << 60, np.uint8))
+    monkeypatch.setattr(label_files, "labels_writer", lambda *_: np.empty(1 << 60, np.uint8))
     ran = run(*JOB)
     assert (ran.status, statuses()) == (75, ["failed", "refused"])
     assert any("out of memory" in line for line in ran.errors)

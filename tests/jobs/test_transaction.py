@@ -115,21 +115,17 @@ def test_video_cleans_up_after_a_kill(run, tmp_path, monkeypatch):
     assert files_in(Path("out")) == ["clip.labels.tif"]
 
 
-def test_a_checkpoint_outlives_a_kill_but_not_a_change_of_provenance():
-    def progress(resume=True, **options):
-        with transaction(**options) as run:
-            found = (run.checkpoint(resume) / "frames").exists()
-            (run.checkpoint(True) / "frames").touch()
-        return found
-
-    killed(lambda: die((held := transaction()), (held.checkpoint(False) / "frames").touch()))
-    staging.tidy(Path("out"))
-    assert progress() and not progress(resume=False) and not progress(recipe="other") and progress(recipe="other")
-    Path("input").write_text("PIXELS")
-    assert not progress(recipe="other")
-    with transaction() as run:
-        run.commit()
-    assert not list(Path("out").rglob("frames"))
+def test_an_adopted_output_stays_where_it_is_until_the_commit():
+    (kept := Path("checkpoint")).mkdir()
+    (kept / "labels").write_text("labels")
+    for commits in (False, True):
+        with transaction() as run:
+            run.adopt(".tif", kept / "labels")
+            run.remove_on_commit(kept)
+            if commits:
+                run.commit()
+        assert ((kept / "labels").exists(), kept.exists()) == (not commits, not commits)
+    assert Path("out/a.tif").read_text() == "labels"
 
 
 def test_a_folder_is_an_output_like_any_other():

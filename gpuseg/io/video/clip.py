@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuseg.data.geometry import Geometry
 from gpuseg.runtime import threads
 from gpuseg.runtime.thread_limit import within_limit
 
@@ -23,6 +24,8 @@ class ClipFrame(NamedTuple):
     duration: Fraction
     pixels: np.ndarray  # upright, (H, W, C); a masked array where some are transparent
     pixel_aspect: Fraction = Fraction(1)  # width over height of an upright pixel
+    file_name: str | None = None  # in a folder of frames
+    geometry: Geometry | None = None  # where that file says that its pixels lie
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpuseg.data.geometry import Geometry
 from gpuseg.errors import InputError
 from gpuseg.io import images
 from gpuseg.io.images.formats import is_picture
@@ -23,12 +25,16 @@ def open_folder(files: Iterable[Path], chosen: range, rate: Fraction, nodata: st
     paths = sorted((path for path in files if is_picture(path) and not path.is_dir()), key=_natural_order)
     if not paths:
         raise InputError("the folder holds no pictures")
+    for path, following in pairwise(paths):
+        if path.stem.casefold() == following.stem.casefold():  # as when masks lie among the frames
+            raise InputError(f"{path.name} and {following.name} are two pictures for one frame; move one of them")
     reader = _Reader(paths, nodata)
     count = count_chosen(chosen, len(paths))
     map_all = None if reader.template.pixels.dtype == np.uint8 else partial(reader.map, paths)
 
     def frame(number: int) -> ClipFrame:
-        return ClipFrame(number, number / rate, 1 / rate, reader.read(paths[number]))
+        pixels, geometry = reader.read(paths[number])
+        return ClipFrame(number, number / rate, 1 / rate, pixels, file_name=paths[number].name, geometry=geometry)
 
     def sample() -> Iterator[np.ndarray]:
         found = reader.map([paths[number] for number in sampled(len(paths))], lambda pixels: pixels)
@@ -48,18 +54,18 @@ class _Reader:
     """Gives every frame the channels and the type of one of them, the `template`."""
 
     def __init__(self, paths: list[Path], nodata: str | None) -> None:
-        self._decode = partial(images.read_image, nodata=nodata)
+        self._nodata = nodata
         # PNG optimisers store a frame without colour as grey, and a fade from black starts with such frames.
-        first = self._decode(paths[0])
+        first, _ = self._decode(paths[0])
         later = []
         for path in (paths[len(paths) // 2], paths[-1]):
             with suppress(InputError):  # reported when its frame is read
-                later.append(self._decode(path))
+                later.append(self._decode(path)[0])
         in_colour = (other for other in later if other.rgb and other.pixels.dtype == first.pixels.dtype)
         self.template = next(in_colour, first) if first.pixels.shape[-1] == 1 else first
 
-    def read(self, path: Path) -> np.ndarray:
-        picture = self._decode(path)
+    def read(self, path: Path) -> tuple[np.ndarray, Geometry]:
+        picture, geometry = self._decode(path)
         pixels = picture.pixels
         if pixels.ndim == 4:
             raise InputError(f"{path.name} is a volume, which `gpuseg segment` takes")
@@ -67,16 +73,20 @@ class _Reader:
             pixels = np.repeat(pixels, 3, axis=-1)
         if _kind(pixels) != _kind(self.template.pixels):
             raise InputError(f"{path.name} has {_kind(pixels)}, but other frames have {_kind(self.template.pixels)}")
-        return masked_outside(pixels, picture.mask)
+        return masked_outside(pixels, picture.mask), geometry
 
     def map(self, paths: list[Path], work: Callable[[np.ndarray], Any]) -> Iterator[Any]:
         def attempt(path: Path) -> Any:
             try:
-                return work(self.read(path))
+                return work(self.read(path)[0])
             except InputError:
                 return None  # reported when its frame is read
 
         return ahead(attempt, paths, readers())
+
+    def _decode(self, path: Path) -> tuple[images.Frame, Geometry]:
+        with images.open_picture(path, nodata=self._nodata) as image:
+            return next(image.frames()), image.geometry
 
 
 def _kind(pixels: np.ndarray) -> str:

@@ -11,10 +11,10 @@ from gpuseg.jobs.outputs import receipts
 _TIME = r"(?:\.t[0-9]+)?"
 _FORMAT = r"\.(?:tif|ome\.zarr|nii\.gz)"
 _LABELS = re.compile(rf"(?P<stem>.+)\.labels{_TIME}{_FORMAT}", re.DOTALL)
-_CUT = re.compile(
-    rf"(?P<stem>.+)\.(?:cut(?:-[0-9]+)?|(?:level|size)-[0-9.]+|seeded|contours){_TIME}{_FORMAT}", re.DOTALL
-)
-_PREVIEW = re.compile(rf"(?P<stem>.+)\.(?:preview|sheet){_TIME}\.png", re.DOTALL)
+_CUT_NAME = r"cut(?:-[0-9]+)?|(?:level|size)-[0-9.]+|seeded|contours"
+_CUT = re.compile(rf"(?P<stem>.+)\.(?:{_CUT_NAME}){_TIME}{_FORMAT}", re.DOTALL)
+_PNGS = re.compile(rf"(?P<stem>.+)\.(?:labels|{_CUT_NAME}){_TIME}(?:\.png)?", re.DOTALL)  # or a folder of them
+_PREVIEW = re.compile(rf"(?P<stem>.+)\.(?:preview|sheet){_TIME}\.(?:png|mp4)", re.DOTALL)
 _OTHER = re.compile(rf"(?P<stem>.+)\.(?!ome\.)[a-z][a-z0-9-]*{_TIME}\.(?:tif|png)", re.DOTALL)
 
 
@@ -33,6 +33,9 @@ def results_among(folder: Path, names: Collection[str]) -> set[str]:
             if name in found or is_own(folder / name) or (expected and not is_in_colour(folder / name)):
                 found.add(name)
                 labelled.add(match["stem"])
+        elif (match := _PNGS.fullmatch(name)) and _is_or_holds_own_png(folder / name):
+            found.add(name)
+            labelled.add(match["stem"])
     for name in set(names) - found:
         preview = _PREVIEW.fullmatch(name)
         if (preview and preview["stem"] in labelled) or (_OTHER.fullmatch(name) and is_own(folder / name)):
@@ -40,6 +43,10 @@ def results_among(folder: Path, names: Collection[str]) -> set[str]:
     if "bench.json" in names:
         found.add("bench.png")
     return found
+
+
+def _is_or_holds_own_png(path: Path) -> bool:
+    return is_own(path) or any(map(is_own, path.glob("*.png")))
 
 
 def pictures_in(folder: Path) -> list[Path]:

@@ -5,13 +5,13 @@ import os
 import shutil
 import warnings
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from gpuseg.errors import InputError
-from gpuseg.io.staging import Staging, remove
+from gpuseg.io.staging import Staging
 from gpuseg.jobs.outputs import descriptions, receipts
 from gpuseg.jobs.outputs.fingerprints import Origin, Source
 from gpuseg.jobs.outputs.receipts import Receipt
@@ -80,11 +80,11 @@ class Transaction:
         self._overwrite = overwrite
         self._inputs_beside = inputs_beside
         self._check = check
-        self._record = receipts.location(stem, command)
+        self.record = receipts.location(stem, command)
         self._staging = Staging(stem)
-        self._checkpoint = self._record.with_name(f"{self._record.name}+")
         self._origins: list[Origin] = []
         self._staged: dict[Path, Path] = {}
+        self._obsolete: list[Path] = []
 
     def __enter__(self) -> Self:
         if self._staging.folder.is_dir():  # another run is at work, and its outcome matters; or one was killed
@@ -98,15 +98,13 @@ class Transaction:
 
     def finished(self) -> Receipt | None:
         """The receipt of an earlier run with the same provenance, if its outputs are still as it wrote them."""
-        earlier = receipts.load(self._record)
-        sources = (self._provenance.source, *self._provenance.companions)
+        earlier = receipts.load(self.record)
         version = receipts.version_in(self._provenance.recipe)
         if earlier and earlier.version != version:
             warnings.warn(f"the results of gpuseg {earlier.version} are made again, as this is {version}", stacklevel=1)
-        if earlier is None or earlier.recipe != self._provenance.recipe or len(earlier.companions) + 1 != len(sources):
+        if earlier is None or earlier.recipe != self._provenance.recipe or not self._has_inputs_of(earlier):
             return None
-        same = all(map(Source.has_content_of, sources, (earlier.origin, *earlier.companions)))
-        return earlier if same and all(earlier.vouches_for(self._stem.parent / it) for it in earlier.sizes) else None
+        return earlier if all(earlier.vouches_for(self._stem.parent / it) for it in earlier.sizes) else None
 
     def begin(self) -> None:
         """Wait for any other run with this stem, and note the inputs as they are now. Once is enough."""
@@ -141,16 +139,28 @@ class Transaction:
         (folder := self._staging.folder / ".scratch").mkdir(exist_ok=True)
         return folder
 
-    def checkpoint(self, resume: bool) -> Path:
-        """A folder that stays until `commit`. With `resume`, it holds what a run of equal provenance left."""
+    def origins(self) -> list[Origin]:
+        """The input and then its companions, as they were when the run began."""
         self.begin()
-        note = self._checkpoint / ".terms"
-        provenance = json.dumps([self._provenance.recipe, [origin.content for origin in self._origins]])
-        if not (resume and note.is_file() and note.read_bytes() == provenance.encode()):
-            self._discard(self._checkpoint)
-            self._checkpoint.mkdir(parents=True)
-            note.write_text(provenance)
-        return self._checkpoint
+        return self._origins
+
+    def adopt(self, suffix: str, written: Path) -> None:
+        """Take an output that was written elsewhere on the outputs' disk. It stays there unless `commit` succeeds."""
+        self.path(suffix)
+        self._staged[self._final(suffix)] = written
+
+    def remove_on_commit(self, path: Path) -> None:
+        """For a checkpoint, which is needed until the outputs have their names."""
+        self._obsolete.append(path)
+
+    def irreplaceable_result(self) -> Receipt | None:
+        """The receipt of this input's outputs, if they may have been made from files that have changed since."""
+        earlier = receipts.load(self.record)
+        if self._overwrite or earlier is None or not self._is_for_same_input(earlier):
+            return None
+        left = {name for name in {*earlier.sizes, *earlier.checksums} if (self.folder / name).exists()}
+        is_repeatable = self._has_inputs_of(earlier) and left <= earlier.sizes.keys()  # none is from a run before it
+        return earlier if left and not is_repeatable else None
 
     def commit(self, details: dict[str, Any] | None = None) -> list[Path]:
         """Give all the outputs their names, or refuse and change nothing. `details` go into the receipt."""
@@ -187,7 +197,7 @@ class Transaction:
         """
         draft = self._staging.folder / ".receipt"
         receipts.save(draft, receipt)
-        self._record.parent.mkdir(exist_ok=True)
+        self.record.parent.mkdir(exist_ok=True)
         with ExitStack() as undo:
 
             def move(source: Path, target: Path) -> None:
@@ -198,17 +208,18 @@ class Transaction:
                 move(old, self._staging.folder / f".replaced-{number}")
             old_record = self._staging.folder / ".replaced-receipt"
             if len(receipt.checksums) > len(self._staged):  # earlier outputs stay, and are never without a receipt
-                shutil.copyfile(self._record, old_record)
-                draft.replace(self._record)
-                undo.callback(old_record.replace, self._record)
+                shutil.copyfile(self.record, old_record)
+                draft.replace(self.record)
+                undo.callback(old_record.replace, self.record)
             else:
-                if os.path.lexists(self._record):  # renaming over a file would make ext4 write at once
-                    move(self._record, old_record)
-                move(draft, self._record)
+                if os.path.lexists(self.record):  # renaming over a file would make ext4 write at once
+                    move(self.record, old_record)
+                move(draft, self.record)
             for final, staged in self._staged.items():
                 move(staged, final)
             undo.pop_all()
-        self._discard(self._checkpoint)
+        for number, obsolete in enumerate(self._obsolete):  # at once, so that a kill never leaves half of it
+            obsolete.replace(self._staging.folder / f".obsolete-{number}")
 
     def _earlier_receipts(self) -> dict[str, Receipt]:
         """By command, for this one and for those whose outputs can have the same names."""
@@ -273,12 +284,10 @@ class Transaction:
                     pair = f"{self._final(suffix)} and {self._final(subject)}"
                     warnings.warn(f"{pair} are from different runs, and agree only if the options did", stacklevel=1)
 
-    def _discard(self, path: Path) -> None:
-        """A folder leaves its name at once, so that a kill never leaves half of it there."""
-        if path.is_dir():
-            path = path.replace(self._staging.folder / ".discarded")
-        with suppress(NotADirectoryError):
-            remove(path)
+    def _has_inputs_of(self, receipt: Receipt) -> bool:
+        sources = (self._provenance.source, *self._provenance.companions)
+        origins = (receipt.origin, *receipt.companions)
+        return len(sources) == len(origins) and all(map(Source.has_content_of, sources, origins))
 
     def _is_for_same_input(self, receipt: Receipt) -> bool:
         return self._provenance.source.is_same_input(receipt.origin)

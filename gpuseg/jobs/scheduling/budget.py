@@ -24,6 +24,7 @@ class Budget:
     stated_memory: int | None = None  # bytes, from --memory
     scratch: Path | None = None
     progress: Callable[[str, str, float], None] = lambda _file, _phase, _done: None
+    frame_progress: Callable[[str, int, int | None], None] = lambda _clip, _done, _total: None
     client: Any = None  # Dask's, where the cluster is to share each picture
     handed_back_from: float | None = None  # on a cluster's worker: pixels; one that does not fit goes back too
     limit: int | None = None  # bytes that a worker may have, if none are given

@@ -88,7 +88,11 @@ def _with_absolute_paths(value: Any) -> Any:
 
 
 def _absolute(item: Item) -> Item:
-    return replace(item, source=str(Path(item.source).absolute()), stem=str(Path(item.stem).absolute()))
+    def absolute(path: str) -> str:
+        return str(Path(path).absolute())
+
+    markers = item.markers and absolute(item.markers)
+    return replace(item, source=absolute(item.source), stem=absolute(item.stem), markers=markers)
 
 
 def segment_file(job: Job, item: Item, share: Share) -> Outcome | HandedBack | None:

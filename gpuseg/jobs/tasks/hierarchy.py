@@ -11,6 +11,7 @@ from gpuseg import backends
 from gpuseg.inputs.overlay_files import Role
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.io.previews import write_png
+from gpuseg.jobs.outputs.label_files import LabelFiles
 from gpuseg.jobs.outputs.measurements import Measurements, check_polygons, spacing_of, write_preview
 from gpuseg.jobs.tasks.settings import frame_arguments
 from gpuseg.jobs.work import Work
@@ -45,13 +46,17 @@ class Hierarchy:
     color_space: str | None = None  # None goes by what the file calls its channels
     features: Path | str | None = None  # a file of them, or a model
     edges: Path | None = None
+    formats: tuple[str, ...] = ("tif",)
 
     def __call__(self, work: Work) -> dict[str, Any]:
         basins = BASIN_BYTES / (self.options.basin or LARGEST_BASIN) * (self.initial is None)
-        with work.reserve_whole("a hierarchy", extra=basins + CONTOUR_BYTES * self.contours):
-            return self._build(work)
+        with (
+            work.reserve_whole("a hierarchy", extra=basins + CONTOUR_BYTES * self.contours),
+            LabelFiles(work, self.formats) as label_files,
+        ):
+            return self._build(work, label_files)
 
-    def _build(self, work: Work) -> dict[str, Any]:
+    def _build(self, work: Work, label_files: LabelFiles) -> dict[str, Any]:
         image = work.image
         files: dict[Role, Path | str | None] = {
             "initial": self.initial,
@@ -80,7 +85,7 @@ class Hierarchy:
             for number, (name, count, labels) in enumerate(self._cuts(tree, markers)):
                 found["regions"] += 0 if number else count
                 infix = f".{name}{when}"
-                write_labels(work.output(infix + suffix), [labels], image.shape, 1, image.geometry)
+                label_files.write([labels], infix, time, category=name)
                 with Measurements(work, self.table, self.polygons, infix) as measurements:
                     measurements.add(labels, frame.pixels, time)
                 found |= measurements.details

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 import gpuseg
 from gpuseg import backends
-from gpuseg.io.labels import labels_suffix, write_labels
+from gpuseg.io.labels import labels_suffix
+from gpuseg.jobs.outputs.label_files import LabelFiles
 from gpuseg.jobs.outputs.measurements import Measurements, write_preview
 from gpuseg.jobs.scheduling.budget import HandedBack
 from gpuseg.jobs.tasks.segment_in_slabs import segment_in_slabs
@@ -19,6 +19,8 @@ from gpuseg.methods.merging import Options
 from gpuseg.methods.srm.slabs.segmenting import is_one_slab
 from gpuseg.runtime.jit import precompiling
 from gpuseg.typing import BackendName, Style
+
+ENCODING_BYTES = 4  # a pixel, for a PNG's copy of the labels or for the runs of COCO's masks
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,15 @@ class Segment:
     table: bool = False
     backend: BackendName = "auto"
     polygons: bool = False
+    formats: tuple[str, ...] = ("tif",)
 
     def __call__(self, work: Work) -> dict[str, Any]:
+        if whole_only := [f"--format {name}" for name in self.formats if name != "tif"]:
+            with (
+                work.reserve_whole(whole_only[0], extra=ENCODING_BYTES, way_out="only --format tif"),
+                Measurements(work, self.table, self.polygons) as measurements,
+            ):
+                return self._segment_whole(work, measurements) | measurements.details
         budget = work.budget
         needs = work.needs(self.options.reach)
         size = needs.whole(budget.stated_memory is not None)
@@ -47,12 +56,12 @@ class Segment:
                 budget.reserve(size),
                 Measurements(work, self.table, self.polygons) as measurements,
             ):
-                return self._segment_whole(work, path, measurements) | measurements.details
+                return self._segment_whole(work, measurements) | measurements.details
         with budget.reserve(budget.memory), Measurements(work, self.table, self.polygons) as measurements:
             found = segment_in_slabs(work, path, self.options, self.backend, self.preview, measurements)
             return found | measurements.details
 
-    def _segment_whole(self, work: Work, path: Path, measurements: Measurements) -> dict[str, Any]:
+    def _segment_whole(self, work: Work, measurements: Measurements) -> dict[str, Any]:
         image = work.image
         found: dict[str, Any] = {"regions": 0}
         scratch = work.budget.scratch or work.folder  # in case the library turns to slabs
@@ -70,5 +79,6 @@ class Segment:
                     write_preview(work, labels, frame.pixels, self.preview, arguments["value_range"])
                 yield labels
 
-        write_labels(path, segment_each(), image.shape, image.times, image.geometry)
+        with LabelFiles(work, self.formats) as label_files:
+            label_files.write(segment_each())
         return found

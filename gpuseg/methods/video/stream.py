@@ -60,10 +60,10 @@ def stream(
     [1, 1]
     """
     options = Options(q, delta, rule, min_size, occlusion, order)
-    return _Stream(options, value_range, backend).in_order(pictures_of(frames, mask, channel_axis, volume))
+    return Stream(options, value_range, backend).in_order(pictures_of(frames, mask, channel_axis, volume))
 
 
-class _Stream(FramePipeline):
+class Stream(FramePipeline):
     """On a GPU, a job may take a stack of frames."""
 
     def __init__(self, options: Options, value_range: Any, choice: str) -> None:
