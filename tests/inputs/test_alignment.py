@@ -276,6 +276,12 @@ def test_labels_and_truths_are_lined_up_too():
         gpuseg.srm(NAMED, out=labels.sortby("lat"))
 
 
+def test_the_markers_of_a_clip_are_lined_up_with_its_first_frame():
+    markers = NAMED.copy(data=np.uint8(BLOB) + 1)
+    (ids,) = gpuseg.follow([NAMED], markers=markers.sortby("lat").T)
+    assert_array_equal(ids, markers)
+
+
 def test_labels_saved_as_floats_are_labels():
     labels = gpuseg.srm(GREY, 300)
     assert_array_equal(gpuseg.regions(np.float32(labels))["label"], gpuseg.regions(labels)["label"], strict=True)

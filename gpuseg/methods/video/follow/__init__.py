@@ -5,9 +5,9 @@ from collections.abc import Generator, Iterable
 from functools import partial
 from typing import Any
 
+from gpuseg.data.grids import Grid
 from gpuseg.data.picture import Array, Picture, device_of, on_host
-from gpuseg.errors import InputError
-from gpuseg.inputs.labels import as_label_image
+from gpuseg.inputs.labels import as_label_image, label_overlay
 from gpuseg.inputs.samples import plain_type
 from gpuseg.methods.hierarchy.options import TreeOptions, check_level
 from gpuseg.methods.video.follow import one_frame
@@ -97,16 +97,16 @@ class Follower(FramePipeline):
         tree = check_options(level, scale, basin, color_space)
         super().__init__(backend)
         self._options = FollowOptions(float(level), tree, spacing, value_range, backend, markers is not None)
-        self._markers = None if markers is None else _own_copy(markers)
+        # Markers that say where they lie are kept as they are, to be lined up with the first frame.
+        is_plain = markers is not None and label_overlay(markers, "markers").grid.is_plain
+        self._markers = _own_copy(markers) if is_plain else markers
         self._states: deque[FrameState] = deque()
         self.last = FrameState()
         self.last.identities.set_result(NO_IDENTITIES)
 
     def add(self, picture: Picture) -> None:
         before = self._states[-1] if self._states else self.last
-        markers = None if before.kind else self._markers
-        if markers is not None and markers.shape != picture.shape:
-            raise InputError(f"the pixels have shape {picture.shape}, but markers has shape {markers.shape}")
+        markers = None if before.kind or self._markers is None else _own_copy(self._markers, picture.grid)
         state = FrameState(f"{picture.values.shape} {picture.values.dtype}")
         self.submit(picture, partial(one_frame.label, self._options, before, state, markers)).add_done_callback(
             state.abandon
@@ -131,8 +131,8 @@ def check_options(
     return TreeOptions(basin=basin, scale=scale, color_space=color_space)
 
 
-def _own_copy(markers: Any) -> Array:
+def _own_copy(markers: Any, grid: Grid | None = None) -> Array:
     """Another thread reads them, later."""
-    labels = as_label_image(markers, "markers", names="whole")
+    labels = as_label_image(markers, "markers", grid=grid)
     with device_of(labels.values):
         return on_host(plain_type(labels.zeroed())).copy()
