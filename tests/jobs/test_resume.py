@@ -218,7 +218,7 @@ def test_a_full_disk_stops_the_job(run, tmp_path, monkeypatch):
 def test_a_fault_worth_retrying_outranks_bad_input(run, tmp_path, monkeypatch):
     save_pictures(tmp_path / "in", ["a.png"])
     Path("in/b.png").touch()
-    monkeypatch.setattr(label_files, "labels_writer", lambda *_: np.empty(1 << 60, np.uint8))
+    monkeypatch.setattr("gpuseg.io.labels.LabelsWriter.write", lambda *_: np.empty(1 << 60, np.uint8))
     ran = run(*JOB)
     assert (ran.status, statuses()) == (75, ["failed", "refused"])
     assert any("out of memory" in line for line in ran.errors)
