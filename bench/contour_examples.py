@@ -67,6 +67,21 @@ def photographs(samples) -> Iterator[Example]:
         yield from example(source, "photographs, resized", *mirrored(other, truths, times))
 
 
+def recomposed(samples) -> Iterator[Example]:
+    """Crops in another light. With only a hundred photographs, a network would otherwise learn each by heart."""
+    rng = np.random.default_rng(8)
+    for source, (_, image, truths) in enumerate(samples):
+        for _ in range(4):
+            sides = np.rint(np.multiply(image.shape[:2], rng.uniform(0.65, 1, 2))).astype(int)
+            top, left = rng.integers(0, image.shape[:2] - sides + 1)
+            box = np.s_[top : top + sides[0], left : left + sides[1]]
+            luma = image[box].mean(axis=2, keepdims=True)
+            tinted = (luma + rng.uniform(0.6, 1.5) * (image[box] - luma)) * rng.uniform(0.85, 1.1, 3)
+            relit = np.uint8(255 * (tinted.clip(0, 255) / 255) ** np.exp(rng.uniform(-0.45, 0.45)))
+            variant = mirrored(relit, [truth[box] for truth in truths], rng.uniform(1, 1.3))
+            yield from example(source, "photographs, recomposed", *variant)
+
+
 def nuclei(samples) -> Iterator[Example]:
     rng = np.random.default_rng(1)
     for source, (_, image, truths) in enumerate(samples):

@@ -8,7 +8,7 @@
 #define DIMS 2
 #endif
 
-constexpr int SUBSTEPS = 16, FULL_SHARE = 16, RIDGE_SLOPE = 32;
+constexpr int SUBSTEPS = 16, RIDGE_SLOPE = 32;
 constexpr int LARGEST_ENERGY = 255ll * 255 * 255 * 255 / 16;
 
 // The steps from a pixel to its two neighbours along one axis. A neighbour that is missing is the pixel itself.
@@ -54,11 +54,9 @@ __device__ __forceinline__ u32 weight_of(int energy) {
 }
 
 KERNEL weigh(const u8* __restrict__ sharp, const i16* __restrict__ blurred, const u8* __restrict__ ridges,
-             const u16* __restrict__ edges, u16* __restrict__ result, i64 pixels, i64 width, i64 plane, i64 x_share,
-             i64 y_share, i64 z_share, i64 least) {
+             const u16* __restrict__ edges, u16* __restrict__ result, i64 pixels, i64 width, i64 plane, i64 least) {
     i64 pixel = thread_index();
     if (pixel >= pixels) return;
-    int shares[3] = {(int)x_share, (int)y_share, (int)z_share};
 #pragma unroll
     for (int direction = 0; direction < DIMS; ++direction) {
         u32 weight = edges[pixel * DIMS + direction];
@@ -81,8 +79,7 @@ KERNEL weigh(const u8* __restrict__ sharp, const i16* __restrict__ blurred, cons
                     int sum = 0;
                     for (int end = 0; end < 2; ++end) {
                         Neighbours to = across[other - 1][end];
-                        int slope = at(ends[end] + to.after) - at(ends[end] + to.before);
-                        sum += (slope * shares[(direction + other) % DIMS] + FULL_SHARE / 2) >> 4;  // rounds down
+                        sum += at(ends[end] + to.after) - at(ends[end] + to.before);
                     }
                     energy += sum * sum;
                 }

@@ -72,17 +72,14 @@ def shifted(values, mask, axis, step):
     return np.where(mask.take(places, axis)[..., None], values.take(places, axis), values)
 
 
-def gradient_weights(values, mask, blurs, shares=(16, 16, 16), ridges=None):
-    """The weight of each edge, as a dict. `blurs` and `shares` are along x, y and z."""
+def gradient_weights(values, mask, blurs, ridges=None):
+    """The weight of each edge, as a dict. `blurs` are along x, y and z."""
     axes = range(mask.ndim - 1, -1, -1)
     blurred = 16 * values.astype(np.int64)
     for axis, passes in zip(axes, blurs, strict=False):
         for _ in range(passes):
             blurred = (shifted(blurred, mask, axis, -1) + 2 * blurred + shifted(blurred, mask, axis, 1) + 2) // 4
-    slopes = {
-        axis: ((shifted(blurred, mask, axis, 1) - shifted(blurred, mask, axis, -1)) * share + 8) // 16
-        for axis, share in zip(axes, shares, strict=False)
-    }
+    slopes = {axis: shifted(blurred, mask, axis, 1) - shifted(blurred, mask, axis, -1) for axis in axes}
     weights = {}
     for one, other in neighbours(mask):
         across = [slopes[axis][one] + slopes[axis][other] for axis in axes if one[axis] == other[axis]]

@@ -40,7 +40,8 @@ def basins(image, size, backend, mask=None, volume=False):
     picture = as_picture(image, mask, None, volume)
 
     def work(chosen):
-        return chosen.to_host(merging.basins(to_intensities(picture, None, chosen), size, chosen)[0])
+        intensities = to_intensities(picture, None, chosen)
+        return chosen.to_host(merging.basins(intensities, chosen.edges.edge_map(intensities, 1), size, chosen)[0])
 
     return backends.run(backend, picture, work).reshape(picture.shape)
 

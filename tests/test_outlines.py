@@ -12,6 +12,8 @@ from tests.commands import run  # noqa: F401
 
 METHODS = {
     "srm": gpuseg.srm,
+    "hierarchy": lambda image, **options: gpuseg.hierarchy(image, **options).cut(),
+    "follow": lambda image, **options: next(gpuseg.follow([image], **options)),
 }
 
 
@@ -47,6 +49,11 @@ def test_soft_discs_stay_round(method, radius, blur):
 def test_soft_spheres_stay_round(method):
     image, truth = soft_balls(10, 1.5, axes=3, across=2)
     assert mean_overlap(METHODS[method](image, volume=True), truth) > 0.88
+
+
+def test_spheres_in_thick_slices_stay_round():
+    image, truth = soft_balls(12, 2, axes=3, across=2)
+    assert mean_overlap(METHODS["hierarchy"](image[::3], volume=True, spacing=(3, 1, 1)), truth[::3]) > 0.9
 
 
 def test_the_default_order_is_the_papers_once_q_or_delta_is_given():

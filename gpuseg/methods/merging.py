@@ -118,7 +118,8 @@ def clean_up(
     return table
 
 
-def basins(intensities: Intensities, size: int, backend: Backend) -> tuple[Array, int]:
-    """Merge from single pixels, in the order of the Δ = 1 averages, wherever a region is smaller than `size`."""
+def basins(intensities: Intensities, edges: Array, size: int, backend: Backend) -> tuple[Array, int]:
+    """Merge from single pixels, in the order of the weights in `edges`, wherever a region is smaller than `size`."""
     pixels = intensities.values.size // intensities.values.shape[-1]
-    return merge(intensities, backend.edges.edge_map(intensities, 1), size_rule(min(size, pixels)), False, backend)
+    labels, count = merge(intensities, edges, size_rule(min(int(size), pixels)), False, backend)
+    return labels, int(count)

@@ -36,11 +36,10 @@ def test_the_weights_are_the_definitions(backend, channels, monkeypatch):
         mask = rng.random(shape) < rng.choice([0.7, 1, 1])
         ridges = rng.integers(0, 256, shape, np.uint8) >> rng.integers(0, 8, shape, np.uint8) if seed % 3 == 0 else None
         blurs = tuple(rng.integers(0, 3, 3).tolist())
-        shares = tuple(rng.choice([16, 16, 11, 3, 0], 3).tolist())
-        weights = GradientWeights(blurs, shares, keeps_zeros=ridges is None and bool(rng.random() < 0.5))
+        weights = GradientWeights(blurs, keeps_zeros=ridges is None and bool(rng.random() < 0.5))
 
         expected = np.full((*shape, 2 + (shape[0] > 1)), MISSING)
-        for (one, other), weight in reference.gradient_weights(values, mask, blurs, shares, ridges).items():
+        for (one, other), weight in reference.gradient_weights(values, mask, blurs, ridges).items():
             if weights.keeps_zeros:
                 weight = 0 if (values[one] == values[other]).all() else max(weight, 1)
             expected[(*one, np.subtract(other, one)[::-1].argmax())] = weight

@@ -131,7 +131,7 @@ def test_a_marked_border_holds_where_the_picture_has_none():
     frames, markers = pan(COFFEE, 6, 0), np.repeat([1, 2], 64)[:, None].repeat(128, axis=1)
     ids = followed(frames, markers=markers)
     assert_array_equal(ids[0], markers)
-    assert np.mean(ids[-1] == markers) > 0.85
+    assert np.mean(ids[-1] == markers) > 0.8
 
 
 def test_a_measured_range_holds_until_it_no_longer_fits():

@@ -12,6 +12,7 @@ from gpuseg.backends.cpu import BACKEND as cpu
 from gpuseg.inputs.intensities import to_intensities
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.methods.hierarchy.contour import scales
+from tests import reference
 from tests.hierarchy import pictures
 
 
@@ -78,6 +79,20 @@ def test_a_level_means_the_same_at_any_size():
 def test_regions_are_connected():
     labels = gpuseg.hierarchy(data.chelsea()).cut(30)
     assert [ndimage.label(labels == label)[1] for label in range(1, 31)] == [1] * 30
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_basins_are_the_definitions_and_polishing_keeps_each_whole(backend, seed):
+    case = pictures.random_case(np.random.default_rng(seed)) | {"initial": None, "backend": backend}
+    values, mask = case["image"].astype(int), case["mask"]
+    weights = reference.gradient_weights(values, mask, (1, 1, 1))
+    expected = reference.Regions(values, mask)
+    expected.absorb_small(sorted(weights, key=weights.get), case["basin"])
+    unpolished = gpuseg.hierarchy(**case, scale=200)
+    assert np.array_equal(unpolished.basins, expected.labels())
+    polished = gpuseg.hierarchy(**case, scale=20)
+    assert polished.finest == unpolished.finest and np.array_equal(polished.basins > 0, mask)
+    assert all(ndimage.label(polished.basins == basin)[1] == 1 for basin in range(1, polished.finest + 1))
 
 
 def test_what_adds_nothing_changes_nothing():

@@ -21,16 +21,16 @@ from tests.hierarchy.contour_reference import Criterion
 RNG = np.random.default_rng(0)
 FACE = data.astronaut()[60:160:2, 170:290:2]
 CASES = {
-    "colour": {"image": FACE, "scale": 9, "basin": 110},
+    "colour": {"image": FACE, "scale": 9, "basin": 60},
     "dim and masked": {
         "image": FACE[..., 1:2] // 6 + 90,
         "scale": 40,
         "basin": 60,
         "mask": RNG.random((50, 60)) < 0.93,
     },
-    "reduced": {"image": FACE, "scale": 330, "basin": 110},
+    "reduced": {"image": FACE, "scale": 330, "basin": 60},
     "bands": {"image": pictures.patches(RNG, (30, 34), 5), "scale": 5, "basin": 45},
-    "volume": {"image": pictures.patches(RNG, (7, 14, 16), 1), "scale": 70, "basin": 80, "spacing": (3, 1, 1.5)},
+    "volume": {"image": pictures.patches(RNG, (7, 14, 16), 1), "scale": 70, "basin": 40, "spacing": (3, 1, 1.5)},
     "guided": {
         "image": FACE,
         "scale": 16,
@@ -99,7 +99,7 @@ def test_each_merge_is_the_cheapest_by_cues_measured_afresh(name, monkeypatch):
 
 def test_a_round_joins_each_region_to_its_cheapest_neighbour_if_that_is_larger(monkeypatch):
     monkeypatch.setattr(contour, "FEW_REGIONS", 0)
-    tree, criterion = built({"image": FACE, "scale": 60, "basin": 25})
+    tree, criterion = built({"image": FACE, "scale": 60, "basin": 16})
     odds = {pair: criterion.log_odds(*in_order(tree.basins, pair)) for pair in touching(tree.basins)}
     sizes, checked = np.bincount(tree.basins.ravel()), 0
     for basin in range(1, tree.finest + 1):
@@ -113,7 +113,7 @@ def test_a_round_joins_each_region_to_its_cheapest_neighbour_if_that_is_larger(m
 
 
 def test_threads_change_no_merge(monkeypatch):
-    image, trees = data.coffee()[:200, :300], []
+    image, trees = data.coffee()[:240, :320], []
     monkeypatch.setattr(threads, "SMALLEST_SHARE", 1 << 10)
     for count in (1, 2, 7):
         with threads.limit(count):

@@ -129,7 +129,7 @@ def test_kernels_tally_what_the_cpu_does(cupy, scale, spacing):
         picture, results = as_picture(case["image"], case["mask"], -1, case["volume"]), []
         for stages in (cpu, backends.load_cuda()):
             intensities = to_intensities(picture, None, stages)
-            basins, count = merging.basins(intensities, 3, stages)
+            basins, count = merging.basins(intensities, stages.edges.edge_map(intensities, 1), 3, stages)
             view = scales.view_of(intensities, scale, stages, spacing)
             results.append(tallies.for_contours(intensities, basins, int(count), TreeOptions(), stages, view))
         np.testing.assert_equal(*results)

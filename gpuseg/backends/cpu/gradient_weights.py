@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.data.gradient_weights import FULL_SHARE, LARGEST_ENERGY, RIDGE_SLOPE, SUBSTEPS, GradientWeights
+from gpuseg.data.gradient_weights import LARGEST_ENERGY, RIDGE_SLOPE, SUBSTEPS, GradientWeights
 from gpuseg.data.intensities import Intensities
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, inner, jit
@@ -168,9 +168,6 @@ def _add_channel(scratch: Scratch, sides: tuple, weights: GradientWeights, steps
     for direction in range(axes):
         stride, slopes = _stride(sides, direction), scratch.slopes[direction][lead:]
         _slopes(blurred[lead - stride :], scratch.present[direction][lead - stride :], stride, count, slopes)
-        share = np.int32(weights.shares[direction])
-        for i in range(0 if share == FULL_SHARE else count):
-            slopes[i] = np.int32(slopes[i] * share + FULL_SHARE // 2) // FULL_SHARE
     for direction in range(axes):
         across, beyond = scratch.slopes[(direction + 1) % axes][lead:], scratch.slopes[(direction + 2) % axes][lead:]
         energies = scratch.energies[direction][lead:]

@@ -28,5 +28,5 @@ def reweighed(edges: Array, intensities: Intensities, weights: GradientWeights, 
         result = cupy.empty_like(edges)
         arrays = intensities.values, blurred, ridges, edges, result
         layout = pixels, width, width * height
-        module.launch("weigh", pixels, *arrays, *layout, *weights.shares, int(weights.keeps_zeros))
+        module.launch("weigh", pixels, *arrays, *layout, int(weights.keeps_zeros))
     return result

@@ -18,6 +18,7 @@ from gpuseg.methods import merging
 from gpuseg.methods.hierarchy import tallies
 from gpuseg.methods.hierarchy.contour import agglomeration as contour
 from gpuseg.methods.hierarchy.contour import dinov2, guidance, scales
+from gpuseg.methods.hierarchy.contour.basins import find_basins
 from gpuseg.methods.hierarchy.dendrogram.tree import Tree, rank
 from gpuseg.methods.hierarchy.graph.adjacency import Merges, new_merges
 from gpuseg.methods.hierarchy.options import TreeOptions
@@ -134,7 +135,10 @@ def hierarchy(
         elif criterion == "ward":
             basins, count, merges = ward_basins.build(intensities, names, options, guides.spacing, chosen)
         else:
-            basins, count = _basins(intensities, names, basin or scales.LARGEST_BASIN, chosen)
+            if names is None:
+                basins, count = _papers_basins(intensities, basin or scales.LARGEST_BASIN, chosen)
+            else:
+                basins, count = _given_basins(names, intensities, chosen)
             merges = _merges(intensities, basins, count, options, len(picture.shape), chosen)
         return backends.deliver(basins, picture, chosen), count, merges
 
@@ -162,11 +166,14 @@ def tally_contours(
     intensities: Intensities, names: Array | None, guides: Guides, options: TreeOptions, backend: Backend
 ) -> tuple[Array, int, BasinTallies | None]:
     """All of the contour criterion's work on pixels: the basins, their number, and their tallies if several."""
-    view, features = scales.view_of(intensities, options.scale, backend, guides.spacing), guides.features
+    view = scales.view_of(intensities, options.scale, backend, guides.spacing)
     edges = None if guides.edges is None else to_intensities(guides.edges, (0, guides.certainty), backend).values
-    ridged = intensities if edges is None or names is not None else guidance.with_ridges(intensities, edges, backend)
-    usual = max(scales.basin_for(*view), min(least_basin(intensities.count), scales.LARGEST_BASIN))
-    basins, count = _basins(ridged, names, options.basin or usual, backend)
+    if names is None:
+        usual = max(scales.basin_for(*view), min(least_basin(intensities.count), scales.LARGEST_BASIN))
+        basins, count = find_basins(intensities, options.basin or usual, view, backend, edges)
+    else:
+        basins, count = _given_basins(names, intensities, backend)
+    features = guides.features
     if guides.model is not None:
         with stage("network"):
             model = dinov2.load(guides.model, backend.name == "cuda")
@@ -177,12 +184,14 @@ def tally_contours(
     return basins, count, guidance.guided(tallied, basins, features, edges, backend)
 
 
-def _basins(intensities: Intensities, names: Array | None, size: int, backend: Backend) -> tuple[Array, int]:
+def _papers_basins(intensities: Intensities, size: int, backend: Backend) -> tuple[Array, int]:
     with stage("basins"):
-        if names is None:
-            basins, count = merging.basins(intensities, int(size), backend)
-        else:
-            basins, count = backend.adjacency.renumber(backend.to_device(names), intensities.mask)
+        return merging.basins(intensities, backend.edges.edge_map(intensities, delta=1), size, backend)
+
+
+def _given_basins(names: Array, intensities: Intensities, backend: Backend) -> tuple[Array, int]:
+    with stage("basins"):
+        basins, count = backend.adjacency.renumber(backend.to_device(names), intensities.mask)
     return basins, int(count)
 
 

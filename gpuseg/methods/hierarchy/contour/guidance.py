@@ -8,7 +8,6 @@ import math
 import numpy as np
 
 from gpuseg.backends.interface import Backend
-from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array
 from gpuseg.methods.hierarchy import tallies
 from gpuseg.methods.hierarchy.contour.gradients import spread_evenly
@@ -23,20 +22,6 @@ FEATURE_STEPS, AXIS_STEPS = 1 << 14, 1 << 10  # of the whole numbers that stand 
 CHUNK = 1 << 22  # numbers
 INTENSITIES_PER_DEVIATION = 48
 BLEND = 32  # the steps between two cells of the features
-
-
-def with_ridges(intensities: Intensities, edges: Array, backend: Backend) -> Intensities:
-    """The intensities and a channel whose neighbours differ by their mean in `edges`, so basins stop at its ridges.
-
-    The channel swings up and down by half the map, like the squares of a chessboard.
-    """
-    swings = edges >> 1
-    channel = swings + 128
-    for z, y, x in ((0, 0, 1), (0, 1, 0), (1, 0, 0), (1, 1, 1)):
-        channel[z::2, y::2, x::2] = 128 - swings[z::2, y::2, x::2]
-    return Intensities(
-        backend.xp.concatenate([intensities.values, channel], axis=3), intensities.mask, intensities.count
-    )
 
 
 def guided(

@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.backends.interface import Backend
+from gpuseg.data.gradient_weights import Spacing
 from gpuseg.data.intensities import Intensities
 from gpuseg.runtime.stages import stage
-
-Spacing = tuple[float, float, float]  # along z, y and x, with 1 for the finest
 
 EVEN: Spacing = (1.0, 1.0, 1.0)
 COARSEST_STEP = 64.0  # slices that lie further apart have as little in common

@@ -28,7 +28,7 @@ class Identities(NamedTuple):
     """A frame's ids, and what is remembered of each."""
 
     ids: np.ndarray  # by basin
-    colours: np.ndarray  # by basin
+    colours: np.ndarray  # by basin; NaN where a change of range left a channel unknown
     tracks: Tracks
     last_id: int
     background: int  # the marker of whatever is new
@@ -43,7 +43,8 @@ class Identities(NamedTuple):
         """With its colours, which were intensities of the `old` ranges, as those of the `new`."""
         if np.array_equal(old, new):
             return self
-        colours = rescaled_colours(self.colours, old, new)
+        was_clipped = (self.colours <= 0) | (self.colours >= 255)
+        colours = np.where(was_clipped, np.nan, rescaled_colours(self.colours, old, new))
         track_colours = rescaled_colours(self.tracks.colour, old, new)
         return self._replace(colours=colours, tracks=self.tracks._replace(colour=track_colours))
 
@@ -120,7 +121,7 @@ def _votes(before: Identities, observed: Observations) -> Votes:
     """The links, weighed by likeness of colour: what has just been uncovered, or has just arrived, has no past."""
     basin, earlier, shared = observed.links
     differences = observed.basins.colour.take(basin, axis=0) - before.colours.take(earlier, axis=0)
-    distances = np.square(differences) @ np.full(3, 1 / 3)
+    distances = np.square(np.nan_to_num(differences)) @ np.full(3, 1 / 3)
     # Noise, or a change of light.
     usual = np.quantile(distances, 0.5, weights=shared, method="inverted_cdf") if len(shared) else 0.0
     counts = (FULL_VOTE * shared / np.square(1 + distances / (LINK_COLOUR**2 + 4 * usual))).astype(np.int64)

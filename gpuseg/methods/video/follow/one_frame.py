@@ -14,9 +14,9 @@ from gpuseg.inputs.samples import load
 from gpuseg.inputs.settings import choose
 from gpuseg.inputs.settings.scans import scan_samples
 from gpuseg.inputs.spacing import as_spacing
-from gpuseg.methods import merging
 from gpuseg.methods.hierarchy import tallies
 from gpuseg.methods.hierarchy.contour import scales
+from gpuseg.methods.hierarchy.contour.basins import find_basins
 from gpuseg.methods.hierarchy.contour.scales import View
 from gpuseg.methods.hierarchy.options import TreeOptions
 from gpuseg.methods.video.follow import identities, marked, observations, optical_flow, shots
@@ -62,8 +62,7 @@ def label(
         publish(state.shot, Shot(ranges, view.scale, unchecked))
 
         size = int(options.tree.basin or _basin_size(view, intensities.count))
-        with stage("basins"):
-            basins, count = merging.basins(intensities, size, backend)
+        basins, count = find_basins(intensities, size, view, backend)
         tallied = tallies.for_contours(intensities, basins, count, options.tree, backend, view) if count > 1 else None
         if flow is None:
             tree = identities.tree_of(tallied, int(count))

@@ -1,0 +1,57 @@
+"""The contour criterion's basins: small regions that meet where the gradient is steepest."""
+
+import math
+
+import numpy as np
+
+from gpuseg.backends.interface import Backend
+from gpuseg.data.gradient_weights import GradientWeights
+from gpuseg.data.intensities import Intensities
+from gpuseg.data.picture import Array
+from gpuseg.data.tallies import AREA
+from gpuseg.methods import merging
+from gpuseg.methods.hierarchy.contour.scales import View
+from gpuseg.runtime.stages import stage
+
+LARGEST_POLISHED_SCALE = 128  # pixels; a larger object's area hardly depends on one pixel of outline
+SAMPLED_PAIRS = 61  # one pair of neighbours in so many; a prime, so that few widths repeat the pattern
+
+
+def find_basins(
+    intensities: Intensities, size: int, view: View, backend: Backend, ridges: Array | None = None
+) -> tuple[Array, int]:
+    """Basins of about `size` pixels or more, and their number. They also meet on the `ridges` of an edge map."""
+    with stage("basins"):
+        weights = GradientWeights.with_spacing(merging.BLURS, view.spacing)
+        edges = merging.gradient_edge_map(intensities, weights, backend, ridges)
+        basins, count = merging.basins(intensities, edges, size, backend)
+    if count < 2 or ridges is not None or len(basins) > 1 or view.scale > LARGEST_POLISHED_SCALE:
+        return basins, count
+    with stage("polishing"):
+        return _polished(basins, count, intensities, backend), count
+
+
+def _polished(basins: Array, count: int, intensities: Intensities, backend: Backend) -> Array:
+    """Give each pixel on a border to the basin whose mean it is nearest.
+
+    A blurred, convex object is steepest inside its true outline, which lies at half its height. The noisier the
+    picture, the more a pixel goes with most of its neighbours instead.
+    """
+    geometry, sums = map(backend.to_host, backend.regions.tally(basins, count, intensities.values))
+    sizes = np.maximum(geometry[:, AREA, None], 1)
+    means = ((2 * sums + sizes) // (2 * sizes)).astype(np.uint8)
+    backend.polishing.polish(basins, intensities.values, means, _usual_difference(intensities, backend))
+    return backend.adjacency.renumber(basins.view(np.uint32), intensities.mask)[0]
+
+
+def _usual_difference(intensities: Intensities, backend: Backend) -> int:
+    """The mean difference between a pixel and the next, rounded up and summed over the channels."""
+
+    def pairs_of(array: Array) -> list[np.ndarray]:
+        pixels = array.reshape(math.prod(array.shape[:3]), -1)
+        return backend.all_to_host([pixels[:-1:SAMPLED_PAIRS].copy(), pixels[1::SAMPLED_PAIRS].copy()])
+
+    differences = np.abs(np.subtract(*pairs_of(intensities.values), dtype=np.int64))
+    if intensities.mask is not None:
+        differences = differences[np.logical_and(*pairs_of(intensities.mask))[:, 0]]
+    return int(np.ceil(differences.sum(axis=0) / max(len(differences), 1)).sum())
