@@ -1,12 +1,13 @@
 // Move a picture's borders by a pixel, as gpuseg/backends/cpu/polishing.py defines.
-#include "common.cuh"
+#include "place.cuh"
 
-// One turn: the pixels of one parity, none of which is another's neighbour.
-KERNEL polish(i32* labels, i64 height, i64 width, const u8* __restrict__ values, const u8* __restrict__ means,
-              i64 channels, i64 pull, i64 parity_y, i64 parity_x) {
-    i64 y = thread_index() / (width / 2) * 2 + parity_y, x = thread_index() % (width / 2) * 2 + parity_x;
-    if (y < 1 || x < 1 || y >= height - 1 || x >= width - 1) return;
-    i64 pixel = y * width + x;
+// One pass: the pixels of one parity, none of which is another's neighbour.
+KERNEL polish(i32* labels, i64 depth, i64 height, i64 width, const u8* __restrict__ values, const u8* __restrict__ means,
+              i64 channels, const i64* __restrict__ pulls, i64 parity_y, i64 parity_x) {
+    Place square(thread_index(), depth, height / 2, width / 2);
+    i64 z = square.at[2], y = 2 * square.at[1] + parity_y, x = 2 * square.at[0] + parity_x;
+    if (!square.inside() || y < 1 || x < 1 || y >= height - 1 || x >= width - 1) return;
+    i64 pixel = (z * height + y) * width + x, pull = pulls[z];
     i32 *at = labels + pixel, own = *at;
     const i32 ring[8] = {at[-width], at[1 - width], at[1], at[width + 1], at[width], at[width - 1], at[-1], at[-width - 1]};
     int sides = 0, joints = 0;

@@ -25,6 +25,7 @@ VARIANTS = [
     ("contraction", {"CHANNELS": 200, "DIMS": 3, "KEY": "u64", "SUM": "u64"}),
     ("gradient_weights", {"CHANNELS": 16, "DIMS": 3}),
     ("intensities", {"SAMPLE": "u64"}),
+    ("ward_rounds", {"CHANNELS": 200}),
     ("regions", {"SAMPLE": "float", "TOTAL": "double"}),
 ]
 

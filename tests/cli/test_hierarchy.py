@@ -76,7 +76,8 @@ def test_ward_takes_many_bands_and_its_basins_shrink_to_suit_the_cuts(run, tmp_p
     assert run(*ward, "--size", 300).status == 0
     expected = gpuseg.hierarchy(bands, channel_axis=0, criterion="ward", compactness=3).cut(size=300)
     assert np.array_equal(tifffile.imread("out/a.size-300.tif"), expected)
-    assert run(*ward, "--size", 4, "-n", 900, *ONLY_CUTS).status == 0
+    assert run(*ward, "--size", 4, "-n", 900, "-n", 24, *ONLY_CUTS).status == 0
+    assert np.array_equal(tifffile.imread("out/a.cut-24.tif"), expected)  # whichever finer cuts are asked for
     assert [tifffile.imread(f"out/a.{name}.tif").max() for name in ("size-4", "cut-900")] == [1800, 900]
 
 

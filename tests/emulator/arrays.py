@@ -9,11 +9,12 @@ import numpy as np
 
 OPERATORS = """
     add sub mul truediv floordiv mod pow and or xor lshift rshift radd rsub rmul rtruediv rfloordiv rand ror
-    iadd isub imul ifloordiv iand ior ixor lt le gt ge eq ne neg abs invert getitem setitem len iter int float bool
+    iadd isub imul ifloordiv iand ior ixor ilshift lt le gt ge eq ne neg abs invert
+    getitem setitem len iter int float bool
 """
 MEMBERS = """
     T all any argmax argmin argsort astype clip copy cumsum dtype fill flags item itemsize max mean min nbytes ndim
-    nonzero ravel repeat reshape shape size squeeze strides sum take tolist transpose view
+    nonzero ravel repeat reshape shape size sort squeeze strides sum take tolist transpose view
 """
 
 _allocations = weakref.WeakValueDictionary()

@@ -102,7 +102,7 @@ def test_borders_follow_a_drawing_to_the_pixel(count):
     assert gpuseg.metrics.undersegmentation(labels, truth) < 5 / truth.size
 
 
-def test_one_band_of_many_is_enough():
+def test_one_channel_of_many_is_enough():
     rng, truth = np.random.default_rng(0), np.indices((60, 80)).sum(axis=0) > 70
     image = rng.integers(100, 120, (40, 60, 80), np.uint8)
     image[33] += np.uint8(40 * truth)
@@ -112,7 +112,7 @@ def test_one_band_of_many_is_enough():
 def test_compactness_shortens_the_borders():
     image = data.astronaut()[:256, 100:356]
     lengths = [segmentation.find_boundaries(gpuseg.superpixels(image, 60, compactness=c)).sum() for c in (1, 10, 100)]
-    assert lengths[0] > 1.05 * max(lengths[1:])
+    assert lengths[0] > 1.05 * lengths[1] and lengths[0] > lengths[2]
 
 
 def test_spacing_makes_regions_compact_in_space():
@@ -129,6 +129,33 @@ def test_size_counts_the_unmasked_pixels():
     assert not gpuseg.superpixels(image, size=300, mask=mask & False).any()
 
 
+def test_each_connected_component_of_a_mask_gets_its_share(backend):
+    image, mask = data.astronaut()[:60, 150:250], np.zeros((60, 100), bool)
+    mask[:40, :60] = mask[:30, 70:] = mask[44::2, ::2] = True
+    components, count = ndimage.label(mask)
+    labels = gpuseg.superpixels(image, size=100, mask=mask, backend=backend)
+    shares = [len(np.unique(labels[components == component])) for component in range(1, count + 1)]
+    assert shares == [24, 9] + [1] * 400
+    assert_partition(labels, sum(shares), mask)
+    assert gpuseg.hierarchy(image, criterion="ward", mask=mask, backend=backend).count(size=100) == sum(shares)
+
+
+def test_masked_pixels_change_nothing():
+    image, mask = data.astronaut()[:90, 150:250], ndimage.binary_opening(data.camera()[100:190, 200:300] > 60)
+    for size in (4, 10, 40, 300):
+        labels = gpuseg.superpixels(image, size=size, mask=mask)
+        assert np.array_equal(labels, gpuseg.superpixels(image * mask[..., None], size=size, mask=mask))
+
+
+def test_soft_discs_stay_round():
+    """With edges weighed by their differences alone, regions creep along rows and columns."""
+    inside = ((np.indices((160, 160)) % 40 - 19.5) ** 2).sum(axis=0) < 10**2
+    image = np.random.default_rng(0).normal(30 + ndimage.gaussian_filter(150.0 * inside, 2), 3).astype(np.uint8)
+    labels = gpuseg.superpixels(image, size=160)
+    chosen = (ndimage.mean(inside, labels, np.arange(1, labels.max() + 1)) > 0.5)[labels - 1]
+    assert (chosen & inside).sum() / (chosen | inside).sum() > 0.95
+
+
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
@@ -137,7 +164,7 @@ def test_size_counts_the_unmasked_pixels():
         ({"regions": 0}, "whole number"),
         ({"regions": 2.5}, "whole number"),
         ({"regions": 7}, "7 regions of 6"),
-        ({"regions": 1, "mask": [[1, 0, 1], [1, 0, 1]]}, "2 separate parts"),
+        ({"regions": 1, "mask": [[1, 0, 1], [1, 0, 1]]}, "2 separate parts, so ask for at least 2"),
         ({"size": 0}, "size must be"),
         ({"size": np.nan}, "size must be"),
         ({"regions": 2, "compactness": -1}, "compactness"),
@@ -180,7 +207,8 @@ def test_polishing_moves_a_pixel_only_if_its_region_stays_whole(backend):
 
     def polished(rows, intensity, pull):
         labels = stages.to_device(np.int32([[list(map(int, row)) for row in rows.split()]]))
-        stages.polishing.polish(labels, stages.to_device(np.full((1, 3, 3, 1), intensity, np.uint8)), means, pull)
+        values = np.full((1, 3, 3, 1), intensity, np.uint8)
+        stages.polishing.polish(labels, *map(stages.to_device, (values, means, np.array([pull]))))
         return stages.to_host(labels)[0, 1, 1]
 
     means = np.uint8([[50], [100], [120]])

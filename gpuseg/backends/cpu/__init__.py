@@ -8,7 +8,6 @@ from gpuseg.backends.cpu import (
     adjacency,
     colours,
     counting,
-    crossings,
     edges,
     gradient_weights,
     gradients,
@@ -21,6 +20,9 @@ from gpuseg.backends.cpu import (
     pooling,
     regions,
     tracking,
+    ward_basins,
+    ward_graph,
+    ward_rounds,
 )
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array, on_host
@@ -60,7 +62,9 @@ BACKEND = Backend(
     gradients=gradients,
     painting=painting,
     halving=halving,
-    crossings=crossings,
+    ward_basins=ward_basins,
+    ward_graph=ward_graph,
+    ward_rounds=ward_rounds,
     polishing=polishing,
     motion=motion,
 )

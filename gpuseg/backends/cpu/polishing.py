@@ -1,45 +1,67 @@
 """Move a picture's borders by a pixel, towards smoother outlines and more uniform regions."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit
 from gpuseg.runtime.jit.signatures import Fields
 from gpuseg.runtime.jit.simd import fields_for
 
 
-def polish(labels: np.ndarray, values: np.ndarray, means: np.ndarray, pull: int) -> None:
-    """Visit each pixel once, in place, but for those on the picture's rim. No region splits or vanishes.
+def polish(labels: np.ndarray, values: np.ndarray, means: np.ndarray, pulls: np.ndarray) -> None:
+    """Visit each pixel of each plane once, in place, but for those on its rim. No region splits or vanishes.
 
-    A pixel takes the label, of its own and then those above, left, right and below, that has the best score: `pull`
-    for each of its eight neighbours with that label, less its distance from the label's uint8 `means`, summed over
-    the channels. Pixels go in four turns, by the parity of y and then of x, so that none sees another of its turn.
+    A pixel takes the label, of its own and then those above, left, right and below, that has the best score: its
+    plane's pull for each of its eight neighbours with that label, less its distance from the label's uint8 `means`,
+    summed over the channels. Pixels go in four passes, by the parity of y and then of x, so that none sees another
+    of its pass.
     """
-    _polish(labels.reshape(-1), labels.shape[1:], flat(values), means.reshape(-1), pull, fields_for(means.shape[1]))
+    arguments = labels.reshape(-1), labels.shape, flat(values), means.reshape(-1), pulls, fields_for(means.shape[1])
+    for parity in range(2):
+        threads.split(partial(_polish, *arguments, parity), labels.shape[0] * labels.shape[1], labels.size)
 
 
 @jit
-def _polish(labels: np.ndarray, shape: tuple, values: np.ndarray, means: np.ndarray, pull: int, fields: Fields) -> None:
-    height, width = shape
-    channels, movable, found = len(fields) - 1, np.empty(width, np.uint8), np.empty(width, np.uint32)
-    for parity in range(2):
-        for y in range(2 - parity, height - 1, 2):
-            above, row, below = labels[(y - 1) * width :], labels[y * width :], labels[(y + 1) * width :]
-            for first in (1, 0):
-                for x in range(width - 2):  # in vectors; x is the column to the pixel's left
-                    movable[x] = _is_movable(_ring(above, row, below, x), row[x + 1])
-                count = 0
-                for x in range(first, width - 2, 2):
-                    found[np.uint64(count)] = x
-                    count += movable[np.uint64(x)]
-                for x in found[:count]:
-                    ring, at, pixel = _ring(above, row, below, x), np.uint64(x + 1), (y * width + x + 1) * channels
-                    best = row[at], _score(row[at], ring, values, pixel, means, pull, fields)
-                    best = _better(best, ring[0], _score(ring[0], ring, values, pixel, means, pull, fields))
-                    best = _better(best, ring[6], _score(ring[6], ring, values, pixel, means, pull, fields))
-                    best = _better(best, ring[2], _score(ring[2], ring, values, pixel, means, pull, fields))
-                    row[at] = _better(best, ring[4], _score(ring[4], ring, values, pixel, means, pull, fields))[0]
+def _polish(
+    labels: np.ndarray,
+    shape: tuple,
+    values: np.ndarray,
+    means: np.ndarray,
+    pulls: np.ndarray,
+    fields: Fields,
+    parity: int,
+    start: int,
+    stop: int,
+) -> None:
+    _, height, width = shape
+    channels = len(fields) - 1
+    movable = np.empty(width, np.uint8)
+    found = np.empty(width, np.uint32)
+    for line in range(start, stop):
+        z, y = divmod(line, height)
+        if y % 2 != parity or not 0 < y < height - 1:
+            continue
+        pull = pulls[z]
+        above, row, below = labels[(line - 1) * width :], labels[line * width :], labels[(line + 1) * width :]
+        for first in (1, 0):
+            for x in range(width - 2):  # in vectors; x is the column to the pixel's left
+                movable[x] = _is_movable(_ring(above, row, below, x), row[x + 1])
+            count = 0
+            for x in range(first, width - 2, 2):
+                found[np.uint64(count)] = x
+                count += movable[np.uint64(x)]
+            for x in found[:count]:
+                ring = _ring(above, row, below, x)
+                at = np.uint64(x + 1)
+                pixel = (line * width + x + 1) * channels
+                best = row[at], _score(row[at], ring, values, pixel, means, pull, fields)
+                best = _better(best, ring[0], _score(ring[0], ring, values, pixel, means, pull, fields))
+                best = _better(best, ring[6], _score(ring[6], ring, values, pixel, means, pull, fields))
+                best = _better(best, ring[2], _score(ring[2], ring, values, pixel, means, pull, fields))
+                row[at] = _better(best, ring[4], _score(ring[4], ring, values, pixel, means, pull, fields))[0]
 
 
 @inline

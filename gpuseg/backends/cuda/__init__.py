@@ -6,7 +6,6 @@ from gpuseg.backends.cuda import (
     adjacency,
     colours,
     counting,
-    crossings,
     edges,
     gradient_weights,
     gradients,
@@ -19,6 +18,9 @@ from gpuseg.backends.cuda import (
     pooling,
     regions,
     tracking,
+    ward_basins,
+    ward_graph,
+    ward_rounds,
 )
 from gpuseg.backends.cuda.runtime import working_on
 from gpuseg.backends.cuda.transfers import all_to_host, to_device, to_host
@@ -44,7 +46,9 @@ BACKEND = Backend(
     gradients=gradients,
     painting=painting,
     halving=halving,
-    crossings=crossings,
+    ward_basins=ward_basins,
+    ward_graph=ward_graph,
+    ward_rounds=ward_rounds,
     polishing=polishing,
     motion=motion,
 )

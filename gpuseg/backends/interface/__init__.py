@@ -15,7 +15,7 @@ from gpuseg.backends.interface.intensities import Toning
 from gpuseg.backends.interface.labels import Adjacency, Measuring, Pooling, Tracking
 from gpuseg.backends.interface.merging import Edges, GradientWeighing, Phases
 from gpuseg.backends.interface.motion import Motion
-from gpuseg.backends.interface.superpixels import Crossings, Halving, Polishing
+from gpuseg.backends.interface.superpixels import Halving, Polishing, WardBasins, WardGraph, WardRounds
 from gpuseg.backends.interface.trees import Colours, Counting, Gradients, Painting
 from gpuseg.data.picture import Array
 
@@ -42,6 +42,8 @@ class Backend:
     gradients: Gradients
     painting: Painting
     halving: Halving
-    crossings: Crossings
+    ward_basins: WardBasins
+    ward_graph: WardGraph
+    ward_rounds: WardRounds
     polishing: Polishing
     motion: Motion

@@ -1,7 +1,8 @@
 """The task behind `gpuseg hierarchy`: build one file's tree of regions, and write its cuts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,8 +19,8 @@ from gpuseg.jobs.work import Work
 from gpuseg.methods.hierarchy import Tree, hierarchy
 from gpuseg.methods.hierarchy.contour.scales import LARGEST_BASIN
 from gpuseg.methods.hierarchy.dendrogram.contact_sheet import contact_sheet
-from gpuseg.methods.hierarchy.dendrogram.tree import regions_of_size
 from gpuseg.methods.hierarchy.options import TreeOptions
+from gpuseg.methods.superpixels import superpixels
 from gpuseg.typing import Style
 
 BASIN_BYTES = 300  # for each `basin` pixels, of which a basin has several times as many
@@ -65,7 +66,8 @@ class Hierarchy:
             "edges": self.edges,
         }
         overlays = {role: work.on_grid(path, role) for role, path in files.items() if isinstance(path, Path)}
-        keywords = asdict(self.options) | {"color_space": self._color_space(work), "backend": self.backend}
+        keywords = asdict(self.options)
+        keywords |= {"color_space": self._color_space(work), "backend": self.backend}
         keywords["spacing"] = spacing_of(image.geometry)
         if self.polygons:
             check_polygons(image.shape)
@@ -76,13 +78,14 @@ class Hierarchy:
             guides |= {str(role): file.read(time) for role, file in overlays.items()}
             markers = guides.pop("markers", None)
             with work.computing():
-                tree = self._fine_enough(frame.pixels, keywords | guides | arguments)
+                tree = hierarchy(frame.pixels, **keywords, **guides, **arguments)
             found["backend"] = backends.last_used()
             found["basins"] += tree.finest
 
             when = f".t{time:0{len(str(image.times - 1))}}" if image.times > 1 else ""
             suffix = labels_suffix(image.geometry)
-            for number, (name, count, labels) in enumerate(self._cuts(tree, markers)):
+            divide = partial(self._superpixels, work, frame.pixels, keywords, arguments)
+            for number, (name, count, labels) in enumerate(self._cuts(tree, markers, divide)):
                 found["regions"] += 0 if number else count
                 infix = f".{name}{when}"
                 label_files.write([labels], infix, time, category=name)
@@ -101,30 +104,36 @@ class Hierarchy:
                 write_png(work.output(f".sheet{when}.png"), sheet)
         return found
 
-    def _fine_enough(self, pixels: np.ndarray, keywords: dict[str, Any]) -> Tree:
-        """As in `superpixels`, Ward's basins shrink to suit the cuts, unless the user chose them."""
-        tree = hierarchy(pixels, **keywords)
-        if self.options.criterion == "ward" and self.options.basin is None and self.initial is None:
-            unmasked = int(np.count_nonzero(tree.basins))
-            wanted = max([1, *self.regions, *(regions_of_size(size, unmasked) for size in self.sizes)])
-            finer: dict[str, Any] = {**keywords, "basin": 2 * max(unmasked // (8 * wanted), 1)}
-            while tree.finest < wanted <= unmasked and finer["basin"] > 1:
-                finer["basin"] //= 2
-                tree = hierarchy(pixels, **finer)
-        return tree
+    @staticmethod
+    def _superpixels(
+        work: Work, pixels: np.ndarray, keywords: dict[str, Any], arguments: dict[str, Any], **choice: Any
+    ) -> np.ndarray:
+        shared = {name: keywords[name] for name in ("compactness", "color_space", "spacing", "backend")}
+        with work.computing():
+            return superpixels(pixels, **choice, **shared, **arguments)
 
     def _color_space(self, work: Work) -> str:
         """The paper's criteria take any three channels of 8 bits for RGB, whatever the file calls them."""
         as_published = self.options.criterion in ("kl", "bhattacharyya") and work.image.dtype == np.uint8
         return self.color_space or ("ycbcr" if work.image.rgb or as_published else "native")
 
-    def _cuts(self, tree: Tree, markers: np.ndarray | None) -> Iterator[tuple[str, int, np.ndarray]]:
-        """The name, the region count and the labels of each cut to write."""
-        cuts = {f"cut-{count}": count for count in self.regions}
-        cuts |= {f"level-{np.format_float_positional(level, trim='-')}": tree.count(level) for level in self.levels}
-        cuts |= {f"size-{size}": tree.count(size=size) for size in self.sizes}
-        for name, count in (cuts if cuts or markers is not None else {"cut": tree.automatic}).items():
-            yield name, count, tree.cut(count)
+    def _cuts(
+        self, tree: Tree, markers: np.ndarray | None, divide: Callable[..., np.ndarray]
+    ) -> Iterator[tuple[str, int, np.ndarray]]:
+        """The name, the region count and the labels of each cut to write. No cut depends on which others there are.
+
+        One that is finer than a Ward tree's own basins comes from `divide`, unless the user chose those basins.
+        """
+        may_divide = self.options.criterion == "ward" and self.options.basin is None and self.initial is None
+        cuts: dict[str, dict[str, Any]] = {f"cut-{count}": {"regions": count} for count in self.regions}
+        for level in self.levels:
+            cuts[f"level-{np.format_float_positional(level, trim='-')}"] = {"regions": tree.count(level)}
+        cuts |= {f"size-{size}": {"size": size} for size in self.sizes}
+        if not cuts and markers is None:
+            cuts["cut"] = {"regions": tree.automatic}
+        for name, choice in cuts.items():
+            labels = divide(**choice) if may_divide and not tree.can_cut(**choice) else tree.cut(**choice)
+            yield name, int(labels.max()), labels
         if markers is not None:
             labels = tree.cut(markers=markers)
             yield "seeded", len(np.unique(labels[(markers != 0) & (labels != 0)])), labels

@@ -25,7 +25,7 @@ from gpuseg.methods.hierarchy.options import TreeOptions
 from gpuseg.methods.hierarchy.statistical import agglomeration as statistical
 from gpuseg.methods.hierarchy.statistical.divergences import Models
 from gpuseg.methods.hierarchy.tallies import BasinTallies
-from gpuseg.methods.hierarchy.ward import basins as ward_basins
+from gpuseg.methods.hierarchy.ward import tree as ward
 from gpuseg.runtime.stages import stage
 from gpuseg.typing import BackendName, ColorSpace, Criterion, Model, device_aware
 
@@ -133,7 +133,7 @@ def hierarchy(
             with stage("agglomeration"):
                 merges = new_merges(0) if tallied is None else contour.agglomerate(tallied)
         elif criterion == "ward":
-            basins, count, merges = ward_basins.build(intensities, names, options, guides.spacing, chosen)
+            basins, count, merges = ward.build(intensities, names, options, guides.spacing, chosen)
         else:
             if names is None:
                 basins, count = _papers_basins(intensities, basin or scales.LARGEST_BASIN, chosen)

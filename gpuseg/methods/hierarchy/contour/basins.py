@@ -40,8 +40,9 @@ def _polished(basins: Array, count: int, intensities: Intensities, backend: Back
     geometry, sums = map(backend.to_host, backend.regions.tally(basins, count, intensities.values))
     sizes = np.maximum(geometry[:, AREA, None], 1)
     means = ((2 * sums + sizes) // (2 * sizes)).astype(np.uint8)
-    backend.polishing.polish(basins, intensities.values, means, _usual_difference(intensities, backend))
-    return backend.adjacency.renumber(basins.view(np.uint32), intensities.mask)[0]
+    pulls = np.array([_usual_difference(intensities, backend)])
+    backend.polishing.polish(basins, intensities.values, backend.to_device(means), backend.to_device(pulls))
+    return backend.painting.look_up(basins, backend.ward_basins.raster_ranks(basins, count), in_place=True)
 
 
 def _usual_difference(intensities: Intensities, backend: Backend) -> int:

@@ -88,14 +88,15 @@ class Tree:
             return self.finest - int(np.searchsorted(self.levels, np.float64(level), side="right"))
         if level is not None:
             raise InputError("count takes a level or a size, not both")
-        with self._working() as (backend, basins):
-            pixels = int(backend.xp.count_nonzero(basins))
-        regions = max(regions_of_size(size, pixels), self.coarsest)
-        if regions > self.finest:
-            raise InputError(
-                f"cannot cut at size {size}: the basins have {pixels / self.finest:.3g} pixels on average; {FINER}"
-            )
-        return regions
+        if not self.can_cut(size=size):
+            mean = self._component_sizes.sum() / self.finest
+            raise InputError(f"cannot cut at size {size}: the basins have {mean:.3g} pixels on average; {FINER}")
+        return int(shares_of_size(size, self._component_sizes).sum())
+
+    def can_cut(self, regions: int | None = None, *, size: float | None = None) -> bool:
+        """Whether there are enough basins for so many regions, or for regions of this size."""
+        wanted = shares_of_size(size, self._component_sizes).sum() if regions is None else regions
+        return bool(wanted <= self.finest)
 
     def cut(
         self, regions: int | None = None, *, level: float | None = None, size: float | None = None, markers: Any = None
@@ -111,8 +112,8 @@ class Tree:
         level : float, optional
             Apply the merges at or below this level: none at 0, all at 1.
         size : float, optional
-            The regions' mean size: their number is the unmasked pixels' over this, rounded.
-            They are even with `criterion="ward"`.
+            The regions' mean size. Each connected component of the mask adds its pixels over this to their number,
+            rounded, and at least one. They are even with `criterion="ward"`.
         markers : integer array of the picture's shape, optional
             Seeds, and 0 elsewhere. Every pixel gets one of their values, and each marked pixel keeps its own.
             Several strokes may share a value.
@@ -209,6 +210,15 @@ class Tree:
         return cls(**read_tree(path))
 
     @cached_property
+    def _component_sizes(self) -> np.ndarray:
+        """The pixels of each connected component of the mask."""
+        with self._working() as (backend, basins):
+            if self.coarsest < 2:
+                return np.array([int(backend.xp.count_nonzero(basins))])
+            basin_sizes = backend.to_host(backend.xp.bincount(basins.ravel()))
+        return np.bincount(self.owners(self.coarsest), basin_sizes)[1:]
+
+    @cached_property
     def _layout(self) -> marking.TreeGraph:
         with self._working() as (backend, basins):
             return marking.lay_out(basins, self.finest, self.merges, self.costs, backend)
@@ -224,9 +234,14 @@ class Tree:
 
 def regions_of_size(size: Any, pixels: int) -> int:
     """How many regions of about `size` make up so many pixels."""
+    return int(shares_of_size(size, np.array(pixels)))
+
+
+def shares_of_size(size: Any, pixels: np.ndarray) -> np.ndarray:
+    """As `regions_of_size`, for each of several connected components."""
     if not as_number(size) >= 1:
         raise InputError(f"size must be a number of pixels, 1 or more, not {size!r}")
-    return max(round(pixels / float(size)), min(pixels, 1))
+    return np.maximum(np.rint(pixels / float(size)), np.minimum(pixels, 1)).astype(np.int64)
 
 
 def rank(costs: np.ndarray, forced: np.ndarray, finest: int, max_regions: int = MOST_RANKED) -> list[Significant]:
