@@ -1,5 +1,6 @@
 """`superpixels`: a stated number of connected regions of about one size, cut from a Ward dendrogram."""
 
+from dataclasses import replace
 from typing import Any
 
 from gpuseg import backends
@@ -11,6 +12,7 @@ from gpuseg.inputs.intensities import to_intensities
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.spacing import as_spacing
 from gpuseg.methods.hierarchy.options import TreeOptions, check_whole
+from gpuseg.methods.superpixels.batches import as_batch, divide_batch
 from gpuseg.methods.superpixels.dividing import Request, divide
 from gpuseg.typing import BackendName, ColorSpace, Labels, device_aware
 
@@ -21,6 +23,7 @@ def superpixels(
     regions: int | None = None,
     *,
     size: float | None = None,
+    batch: bool = False,
     compactness: float = 1.0,
     color_space: ColorSpace = "ycbcr",
     spacing: Any = None,
@@ -43,6 +46,9 @@ def superpixels(
     size : float, optional
         Instead, their mean size. Each connected component of the mask gets as many regions as its pixels over this,
         rounded, and at least one.
+    batch : bool
+        The first axis counts pictures: the shape is (N, H, W) or (N, H, W, C), or with `channel_axis=1` (N, C, H, W).
+        Each gets the labels that it would get alone. A mask has the shape (N, H, W), or (H, W) for them all.
     compactness : float
         How much shape counts beside colour, from 0. At 10 the regions are squat, and at 100 colour hardly counts.
     color_space : {"ycbcr", "native"}
@@ -54,7 +60,7 @@ def superpixels(
 
     Returns
     -------
-    int32 array of the picture's shape
+    int32 array of the picture's shape, or (N, H, W)
         Labels 1..n in raster order of each region's first pixel, and 0 where masked.
 
     Raises
@@ -84,12 +90,17 @@ def superpixels(
     options = TreeOptions("ward", color_space=color_space, compactness=compactness)
     if regions is not None:
         check_whole("the number of regions", regions, 1, MAX_BASINS)
-    picture = as_picture(image, mask, channel_axis, volume)
-    request = Request(regions, size, options, as_spacing(spacing, len(picture.shape)))
+    picture = (as_batch if batch else as_picture)(image, mask, channel_axis, volume)
+    request = Request(regions, size, options, as_spacing(spacing, 2 if batch else len(picture.shape)))
 
     def work(chosen: Backend) -> Array:
-        labels, count = divide(to_intensities(picture, value_range, chosen), request, chosen)
-        request.check_made(count)
+        if batch:
+            labels = divide_batch(picture, value_range, request, chosen)
+        else:
+            labels, count = divide(to_intensities(picture, value_range, chosen), request, chosen)
+            request.check_made(count)
         return backends.deliver(labels, picture, chosen)
 
-    return backends.run(backend, picture, work, "superpixels").reshape(picture.shape)
+    # What to compile ahead goes by the number of axes, and a batch's pictures have two.
+    as_one = replace(picture, shape=(picture.pixels // picture.shape[-1], picture.shape[-1])) if batch else picture
+    return backends.run(backend, as_one, work, "superpixels").reshape(picture.shape)

@@ -28,19 +28,19 @@ class Request:
     options: TreeOptions
     spacing: tuple[float, ...] | None
 
-    def wanted(self, pixels: int, channels: int) -> int:
+    def wanted(self, pixels: int, channels: int, where: str = "") -> int:
         """The number of regions for so many unmasked pixels, if they are connected."""
         wanted = regions_of_size(self.size, pixels) if self.regions is None else int(self.regions)
         if wanted > pixels:
-            raise InputError(f"cannot make {wanted:,} regions of {pixels:,} unmasked pixels")
+            raise InputError(f"cannot make {wanted:,} regions of {pixels:,} unmasked pixels{where}")
         check_basins(wanted, self.options.counters(channels))
         return wanted
 
-    def check_made(self, count: int) -> None:
+    def check_made(self, count: int, where: str = "") -> None:
         if self.regions is not None and count > self.regions:
             raise InputError(
-                f"cannot make {self.regions:,} connected regions: the mask leaves {count:,} separate parts, so ask "
-                f"for at least {count:,}, or give a size"
+                f"cannot make {self.regions:,} connected regions{where}: the mask leaves {count:,} separate parts, "
+                f"so ask for at least {count:,}, or give a size"
             )
 
 
