@@ -118,7 +118,9 @@ def test_the_formats_are_resumed_and_protected_like_any_output(run, tmp_path, co
     assert run(*words).status == 0
     assert "skipped" in run(*words, "--format", "coco").out
     written = files_in(Path("out"))
-    assert run(*command.split(), "-o", "out").status == 0 and set(written) < set(files_in(Path("out")))
+    ran = run(*command.split(), "-o", "out")
+    assert ran.status == 0 and set(written) < set(files_in(Path("out")))
+    assert len(ran.errors) == 2 and all(".labels.tif are from different runs" in line for line in ran.errors)
     Image.new("P", (64, 48)).save(Path("out", png))
     assert "has been changed" in run(*words).errors[-1] and not np.any(Image.open(Path("out", png)))
     assert run(*words, "--overwrite").status == 0 and np.all(Image.open(Path("out", png)))

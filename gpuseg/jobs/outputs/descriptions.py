@@ -10,10 +10,20 @@ from gpuseg.jobs.outputs.receipts import Receipt
 
 _OF_LABELS = re.compile(r"(?P<cut>.*)\.(?:regions|polygons|preview)\.[a-z0-9]+")
 _OF_A_TREE = re.compile(r"\.sheet(?P<time>\.t[0-9]+)?\.png")
+_LABEL_FORMAT = re.compile(r"\.(?:tif|png|ome\.zarr|nii\.gz)$")
 
 
 def describes_labels(suffix: str) -> bool:
     return _OF_LABELS.fullmatch(suffix) is not None
+
+
+def in_other_formats(suffix: str, candidates: Iterable[str]) -> list[str]:
+    """Those of the `candidates` that, by their names, hold the same labels as the output `suffix`."""
+
+    def labels(name: str) -> str:
+        return ".labels" if name == ".coco.json" else _LABEL_FORMAT.sub("", name)
+
+    return [other for other in candidates if other != suffix and labels(other) == labels(suffix)]
 
 
 def subjects(suffix: str, candidates: Iterable[str]) -> list[str]:

@@ -274,15 +274,27 @@ class Transaction:
         return replace(receipt, written=written, checksums=kept | receipt.checksums, described=described)
 
     def _warn_of_unknown_pairs(self, receipt: Receipt) -> None:
-        """A table or a preview that was written without its labels cannot be checked against those beside it."""
+        """A table or a preview that was written without its labels cannot be checked against those beside it.
+
+        Nor can labels in one format be checked against those that an earlier run left in another.
+        """
         names = {name.removeprefix(self._stem.name): name for name in receipt.checksums}
+        written = [suffix for suffix, name in names.items() if name in receipt.sizes]
+        pairs = [
+            (earlier, new)
+            for earlier in names
+            if earlier not in written
+            for new in descriptions.in_other_formats(earlier, written)[:1]
+        ]
         for suffix in filter(descriptions.describes_labels, names):
             if descriptions.described_states(receipt, self._stem.name, names[suffix]):
                 continue
             for subject in descriptions.subjects(suffix, names):
                 if names[suffix] in receipt.sizes or names[subject] in receipt.sizes:
-                    pair = f"{self._final(suffix)} and {self._final(subject)}"
-                    warnings.warn(f"{pair} are from different runs, and agree only if the options did", stacklevel=1)
+                    pairs.append((suffix, subject))
+        for one, other in pairs:
+            pair = f"{self._final(one)} and {self._final(other)}"
+            warnings.warn(f"{pair} are from different runs, and agree only if the options did", stacklevel=1)
 
     def _has_inputs_of(self, receipt: Receipt) -> bool:
         sources = (self._provenance.source, *self._provenance.companions)
