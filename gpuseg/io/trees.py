@@ -56,4 +56,13 @@ def _checked(stored: Any) -> dict[str, Any]:
         raise ValueError("a region merges after it has gone")
     if not (np.diff(levels, prepend=0, append=1) >= 0).all():
         raise ValueError("its levels do not rise from 0 to 1")
-    return {**arrays, "finest": finest, "automatic": automatic, "criterion": str(stored["criterion"])}
+    spacing = tuple(stored["spacing"].astype(float).tolist()) if "spacing" in stored else None
+    if spacing is not None and (len(spacing) != basins.ndim or not all(0 < step < np.inf for step in spacing)):
+        raise ValueError("its spacing is not one positive number for each axis")
+    return {
+        **arrays,
+        "finest": finest,
+        "automatic": automatic,
+        "criterion": str(stored["criterion"]),
+        "spacing": spacing,
+    }

@@ -68,7 +68,7 @@ def random_markers(rng, shape):
 def test_random_markers_spread_as_defined(by_transform, monkeypatch):
     if by_transform:
         monkeypatch.setattr(
-            nearest_marker, "_compare_pairs", lambda _places, _marks, bounds: np.zeros(len(bounds) - 1, bool)
+            nearest_marker, "_compare_pairs", lambda _places, _marks, bounds, _steps: np.zeros(len(bounds) - 1, bool)
         )
     rng = np.random.default_rng(by_transform)
     for _ in range(40):
@@ -152,3 +152,24 @@ def test_bad_markers(row, markers, complaint):
 def test_markers_go_with_no_other_choice(row):
     with pytest.raises(InputError, match="markers alone"):
         row.cut(2, markers=[[0, 1, 0, 0, 0, 2]])
+
+
+@pytest.mark.parametrize("gap", [False, True], ids=["one basin", "cut off by a mask"])
+@pytest.mark.parametrize("seeds", [4, 3000], ids=["by pairs", "by a transform"])
+def test_distances_use_the_spacing_even_after_saving(tmp_path, gap, seeds):
+    from scipy.ndimage import distance_transform_edt
+
+    shape, spacing = (12, 40, 40), (5.1, 0.7, 0.9)
+    rng = np.random.default_rng(0)
+    markers = np.zeros(shape, np.int32)
+    markers[*rng.integers(0, (12, 40, 20), (seeds, 3)).T] = 1 + np.arange(seeds)
+    mask = np.indices(shape)[2] != (20 if gap else -1)
+    halves = gap & (np.indices(shape)[2] > 20)
+    tree = gpuseg.hierarchy(np.zeros(shape), volume=True, initial=halves, mask=mask, spacing=spacing)
+    tree.save(tmp_path / "tree.npz")
+    labels = gpuseg.Tree.load(tmp_path / "tree.npz").cut(markers=markers)
+
+    places = np.zeros((seeds + 1, 3))
+    places[markers[markers > 0]] = np.argwhere(markers)
+    distances = np.linalg.norm((places[labels[mask]] - np.argwhere(mask)) * spacing, axis=1)
+    assert distances == pytest.approx(distance_transform_edt(markers == 0, spacing)[mask])

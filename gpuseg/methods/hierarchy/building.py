@@ -143,7 +143,8 @@ def hierarchy(
         return backends.deliver(basins, picture, chosen), count, merges
 
     basins, count, merges = backends.run(backend, picture, work, "hierarchy")
-    return replace(new_tree(basins.reshape(picture.shape), count, merges, criterion), _grid=picture.stated_grid)
+    tree = new_tree(basins.reshape(picture.shape), count, merges, criterion)
+    return replace(tree, spacing=guides.spacing, _grid=picture.stated_grid)
 
 
 def new_tree(basins: Array, count: int, merges: Merges, criterion: str) -> Tree:

@@ -57,15 +57,20 @@ def as_markers(data: Any, grid: Grid, basins: Array) -> Array:
     return plain_type(beside(as_label_image(data, "markers", grid=grid).zeroed(), basins))
 
 
-def cut(basins: Array, markers: Array, layout: TreeGraph, backend: Backend) -> Array:
-    """Each pixel's marker. `basins` and `markers` have three axes."""
+def cut(
+    basins: Array, markers: Array, layout: TreeGraph, backend: Backend, spacing: tuple[float, ...] | None = None
+) -> Array:
+    """Each pixel's marker. `basins` and `markers` have three axes, and `spacing` is for the last of them."""
+    steps = np.ones(3)
+    if spacing is not None:
+        steps[-len(spacing) :] = np.divide(spacing, min(spacing))
     markers, count = backend.to_device(markers), len(layout.forest[0]) - 1
     own, contested = _survey(basins, count, markers, backend)
     marked, contacts = own > 0, layout.contacts
     if contested.any():
         pixels = backend.painting.pixels_in(basins, contested)
         places, homes = np.array(np.unravel_index(pixels, basins.shape)), _at(basins, pixels, backend)
-        shares = nearest_markers(places, _at(markers, pixels, backend), homes)
+        shares = nearest_markers(places, _at(markers, pixels, backend), homes, steps)
         rim, neighbours = _rim(basins, pixels, places, marked, backend)
         # Each pixel on a rim stands in for its basin, as one more marked region with a border of length 1.
         eases = layout.unit_eases[_joining_steps(np.stack([homes[rim], neighbours]), *layout.forest)]
@@ -79,7 +84,7 @@ def cut(basins: Array, markers: Array, layout: TreeGraph, backend: Backend) -> A
         _put(labels, pixels, shares, backend)
     stranded = (table == 0) & ~marked
     if stranded[1:].any():
-        _reach_across(labels, basins, markers, stranded, marked, backend)
+        _reach_across(labels, basins, markers, stranded, marked, steps, backend)
     return labels
 
 
@@ -134,14 +139,20 @@ def _spread(own: np.ndarray, count: int, merges: np.ndarray, contacts: Contacts)
 
 
 def _reach_across(
-    labels: Array, basins: Array, markers: Array, stranded: np.ndarray, marked: np.ndarray, backend: Backend
+    labels: Array,
+    basins: Array,
+    markers: Array,
+    stranded: np.ndarray,
+    marked: np.ndarray,
+    steps: np.ndarray,
+    backend: Backend,
 ) -> None:
     """Give the nearest marker to the pixels of the parts that a mask cuts off from every marker."""
     stranded[0] = False
     pixels, sources = (backend.painting.pixels_in(basins, chosen) for chosen in (stranded, marked))
     given = _at(markers, sources, backend)
     both, given = np.append(pixels, sources[given > 0]), np.append(np.zeros_like(pixels), given[given > 0])
-    filled = nearest_markers(np.array(np.unravel_index(both, basins.shape)), given, np.zeros_like(both))
+    filled = nearest_markers(np.array(np.unravel_index(both, basins.shape)), given, np.zeros_like(both), steps)
     _put(labels, pixels, filled[: len(pixels)], backend)
 
 

@@ -8,34 +8,34 @@ from gpuseg.runtime.jit import inline, jit
 TRANSFORM_COST, CALL_COST = 50, 100_000
 
 
-def nearest_markers(places: np.ndarray, markers: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def nearest_markers(places: np.ndarray, markers: np.ndarray, groups: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """`markers`, with each 0 replaced by the marker of the same group that is nearest in Euclidean distance.
 
-    `places` has a row of coordinates for each axis. Every group must have a marker.
+    `places` has a row of indices for each axis, and `steps` a pixel's size along it. Every group must have a marker.
     """
     order = np.lexsort((markers == 0, groups))
     places, filled = places.take(order, axis=1), markers[order]
     bounds = np.append(np.flatnonzero(np.diff(groups[order], prepend=-1)), len(order))
-    for group in np.flatnonzero(~_compare_pairs(places, filled, bounds)):
+    for group in np.flatnonzero(~_compare_pairs(places, filled, bounds, steps)):
         span = slice(bounds[group], bounds[group + 1])
-        filled[span] = _transformed(places[:, span], filled[span])
+        filled[span] = _transformed(places[:, span], filled[span], steps)
     markers = np.empty_like(filled)
     markers[order] = filled
     return markers
 
 
-def _transformed(places: np.ndarray, markers: np.ndarray) -> np.ndarray:
+def _transformed(places: np.ndarray, markers: np.ndarray, steps: np.ndarray) -> np.ndarray:
     from scipy.ndimage import distance_transform_edt
 
     places = places - places.min(axis=1, keepdims=True)
     box = np.zeros(places.max(axis=1) + 1, markers.dtype)
     box[*places] = markers
-    sources = distance_transform_edt(box == 0, return_distances=False, return_indices=True)
+    sources = distance_transform_edt(box == 0, steps, return_distances=False, return_indices=True)
     return box[*sources[:, *places]]
 
 
 @jit
-def _compare_pairs(places: np.ndarray, markers: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+def _compare_pairs(places: np.ndarray, markers: np.ndarray, bounds: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Fill the groups for which that is quicker than a transform, and tell which. Their marked pixels come first."""
     done = np.zeros(len(bounds) - 1, np.bool_)
     for group in range(len(done)):
@@ -45,11 +45,11 @@ def _compare_pairs(places: np.ndarray, markers: np.ndarray, bounds: np.ndarray) 
             unmarked += 1
         done[group] = (unmarked - start) * (stop - unmarked) <= TRANSFORM_COST * _box(places, start, stop) + CALL_COST
         for pixel in range(unmarked, stop if done[group] else 0):
-            least = np.iinfo(np.int64).max
+            least = np.inf
             for seed in range(start, unmarked):
-                squared = 0
+                squared = 0.0
                 for axis in range(3):
-                    squared += (places[axis, np.uint64(seed)] - places[axis, pixel]) ** 2
+                    squared += (steps[axis] * (places[axis, np.uint64(seed)] - places[axis, pixel])) ** 2
                 if squared < least:
                     least, markers[pixel] = squared, markers[seed]
     return done

@@ -54,6 +54,8 @@ class Tree:
     automatic : int
         The number of regions that `cut()` gives.
     criterion : str
+    spacing : tuple of float or None
+        A pixel's size along each axis, if `hierarchy` was given one. Markers' distances are measured with it.
     """
 
     basins: Labels
@@ -64,6 +66,7 @@ class Tree:
     finest: int
     automatic: int
     criterion: str
+    spacing: tuple[float, ...] | None = None
     _grid: Grid | None = None  # where the picture said that it lies, to line markers up with it; not saved
 
     def __post_init__(self) -> None:
@@ -139,7 +142,7 @@ class Tree:
                 seeds = marking.as_markers(markers, self._grid or Grid(self.basins.shape), self.basins).reshape(
                     basins.shape
                 )
-                return marking.cut(basins, seeds, self._layout, backend).reshape(self.basins.shape)
+                return marking.cut(basins, seeds, self._layout, backend, self.spacing).reshape(self.basins.shape)
         table = self.owners(self.count(level, size=size) if regions is None else regions)
         with stage("cut"), self._working() as (backend, basins):
             return backend.painting.look_up(basins, table).reshape(self.basins.shape)
@@ -202,7 +205,8 @@ class Tree:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the tree to one .npz file, under exactly this name. It holds a format version and no pickle."""
-        write_tree(path, {field.name: getattr(self, field.name) for field in fields(self) if field.name != "_grid"})
+        saved = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "_grid"}
+        write_tree(path, {name: value for name, value in saved.items() if value is not None})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Tree":
