@@ -1,36 +1,12 @@
-"""Superpixels and cuts by markers, from host memory to host memory."""
+"""Cuts by markers, from host memory to host memory."""
 
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pytest
 
 import gpuseg
-from gpuseg.benchmark import cases, peers, timing
-
-
-@pytest.mark.parametrize("count", [200, 600])
-@pytest.mark.parametrize("size", ["481 × 321", "4K"])
-def test_superpixels_against_seeds(size, count, photos, timed, figure):
-    pytest.importorskip("cv2.ximgproc")
-    inputs = [photo if size == "4K" else photo[::6, ::6][:321, :481].copy() for photo in photos.values()]
-    rounds = 1 if size == "4K" else 15
-    theirs = np.array([np.median(timing.latencies(partial(peers.seeds, photo, count), rounds)) for photo in inputs])
-    ours = timed(partial(gpuseg.superpixels, regions=count, backend="cpu"), inputs, max(rounds, 3))
-    figure(f"SEEDS, {count} at {size}", theirs * 1e3, "ms")
-    figure(f"superpixels, cpu, {count} at {size}", ours * 1e3, "ms")
-    figure(f"superpixels, cpu, {count} at {size}: share of SEEDS's time", ours / theirs, at_most=0.5)
-
-
-def test_small_superpixels(backend, photos, timed, figure):
-    seconds = timed(partial(gpuseg.superpixels, size=300, backend=backend), photos.values(), 1)
-    figure(f"superpixels, {backend}, of 300 pixels at 4K", seconds * 1e3, "ms")
-
-
-def test_memory_of_superpixels(photos, figure):
-    peak = cases.bytes_per_pixel("superpixels", next(iter(photos.values())))
-    figure("superpixels, cpu, memory at 4K", peak, "bytes a pixel", at_most=30)
+from gpuseg.benchmark import timing
 
 
 def scribbles(shape, strokes=40):

@@ -14,7 +14,7 @@ OPERATORS = """
 """
 MEMBERS = """
     T all any argmax argmin argsort astype clip copy cumsum dtype fill flags item itemsize max mean min nbytes ndim
-    nonzero ravel repeat reshape shape size sort squeeze strides sum take tolist transpose view
+    nonzero partition ravel repeat reshape shape size sort squeeze strides sum take tolist transpose view
 """
 
 _allocations = weakref.WeakValueDictionary()

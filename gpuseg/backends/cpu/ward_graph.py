@@ -61,7 +61,8 @@ def _sums(labels: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
     The few rows in which it met other basins are visited again, with atomic additions.
     """
     lines = flat(labels).reshape(-1, labels.shape[2])
-    sums = np.zeros((count + 1, INTENSITIES + values.shape[-1]), np.int64)
+    sums = aligned((count + 1) * (INTENSITIES + values.shape[-1]), np.int64).reshape(count + 1, -1)
+    sums[0] = 0
     spans = threads.spans(len(lines), threads.available(labels.size))
     bounds = np.maximum.accumulate([1, *(lines[stop - 1].max() + 1 for _, stop in spans[:-1]), count + 1]).tolist()
     shares = [(*span, bounds[part], bounds[part + 1]) for part, span in enumerate(spans)]
@@ -90,6 +91,9 @@ def _add_up(
     width = lines.shape[1]
     channels = len(fields) - 1
     cells = sums.reshape(-1)
+    if not again:
+        for cell in range(first_basin * sums.shape[1], stop_basin * sums.shape[1]):
+            cells[np.uint64(cell)] = 0
     for line in range(start, stop):
         if again and not is_mixed[line]:
             continue

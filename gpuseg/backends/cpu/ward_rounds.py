@@ -97,8 +97,10 @@ def owners(parents: np.ndarray, tops: np.ndarray) -> np.ndarray:
 
 def region_sums(dendrogram: Dendrogram, tops: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """A top's sums include those of the tops that joined it later, which are taken out again."""
-    sums = np.zeros((len(tops) + 1, dendrogram.sums.shape[1]), np.int64)
-    _separate(dendrogram.sums, dendrogram.parents, tops, owners, sums)
+    sums = np.empty((len(tops) + 1, dendrogram.sums.shape[1]), np.int64)
+    sums[0] = 0
+    separate = partial(_separate, dendrogram.sums, dendrogram.parents, tops, owners, sums)
+    threads.split(separate, len(tops), 2 * PIXELS_PER_BORDER * len(tops))
     return sums
 
 
@@ -358,9 +360,21 @@ def _find_owners(parents: np.ndarray, numbers: np.ndarray, table: np.ndarray, st
 
 
 @tight
-def _separate(sums: np.ndarray, parents: np.ndarray, tops: np.ndarray, owners: np.ndarray, result: np.ndarray) -> None:
-    for top in tops:
+def _separate(
+    sums: np.ndarray,
+    parents: np.ndarray,
+    tops: np.ndarray,
+    owners: np.ndarray,
+    result: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill the rows of the regions whose tops are in this span."""
+    for place in range(start, stop):
         for column in range(sums.shape[1]):
-            result[owners[top], column] += sums[top, column]
-            if parents[top] != top:
-                result[owners[parents[top]], column] -= sums[top, column]
+            result[place + 1, column] = sums[tops[place], column]
+    for top in tops:
+        joined = owners[parents[top]]
+        if parents[top] != top and start < joined <= stop:
+            for column in range(sums.shape[1]):
+                result[joined, column] -= sums[top, column]

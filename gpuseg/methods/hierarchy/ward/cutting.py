@@ -28,12 +28,14 @@ def tops_of(
 
     Each connected component keeps a region. With `size`, each gets its own share of them.
     """
-    order = merge_order(dendrogram, backend)
     components = dendrogram.components
     if len(wanted) == 1 and (size is None or components == 1):
         count = max(int(wanted[0]), components)
-        return order[-count:], np.array([count])
+        keys = _with_places(dendrogram.heights, backend)
+        keys.partition(len(keys) - count)
+        return backend.xp.sort(keys[-count:] & LOW_HALF), np.array([count])  # neighbours then lie near in memory
 
+    order = merge_order(dendrogram, backend)
     roots = order[-components:]
     sums = backend.to_host(dendrogram.sums[roots, : PLACE + 1])
     pictures = sums[:, PLACE] // sums[:, SIZE] if len(wanted) > 1 else np.zeros(components, np.int64)
@@ -61,9 +63,15 @@ def _last_of_each(order: Array, groups: Array, counts: np.ndarray, backend: Back
 
 
 def _sorted_with_places(values: Array, backend: Backend) -> Array:
-    """Each value · 2³² + its place, sorted. That is many times faster than a stable `argsort`."""
+    """Many times faster than a stable `argsort`."""
+    keys = _with_places(values, backend)
+    keys.sort()
+    return keys
+
+
+def _with_places(values: Array, backend: Backend) -> Array:
+    """Each value · 2³² + its place."""
     keys = values.astype(np.int64)
     keys <<= 32
     keys |= backend.xp.arange(len(keys), dtype=np.int32)
-    keys.sort()
     return keys
