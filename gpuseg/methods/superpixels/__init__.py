@@ -82,6 +82,7 @@ def superpixels(
 
     Examples
     --------
+    >>> import numpy as np
     >>> superpixels(np.uint8([[0, 0, 0, 0, 90, 90, 250, 250]]), 3)
     array([[1, 1, 1, 1, 2, 2, 3, 3]], dtype=int32)
     """
