@@ -12,7 +12,7 @@ from gpuseg.jobs import faults
 
 if TYPE_CHECKING:
     from gpuseg.jobs.job import Outcome, Reader, Task
-    from gpuseg.jobs.plan import InputKind
+    from gpuseg.jobs.plan import InputKind, Plan
     from gpuseg.jobs.work import Reading
 
 
@@ -121,14 +121,15 @@ def run(
         finally:
             if many and (tally or not items):
                 what = f"{terminal.count(len(items), kind.noun)} in {perf_counter() - start:.1f} s"
-                terminal.progress(f"{what}: {_counts(tally, len(items), found.passed_over)}; report in {report}")
+                terminal.progress(f"{what}: {_counts(tally, len(items), found)}; report in {report}")
     if tally["failed"] or tally["refused"]:
         raise typer.Exit(faults.TRY_AGAIN if tally["failed"] else faults.BAD_INPUT)
 
 
-def _counts(tally: Counter[str], total: int, passed_over: int) -> str:
+def _counts(tally: Counter[str], total: int, found: "Plan") -> str:
     counts = {status: tally[status] for status in ("done", "skipped", "refused", "failed")}
     counts["left for --resume"] = total - tally.total()
     parts = ", ".join(f"{number:,} {name}" for name, number in counts.items() if number or name == "done")
-    others = f"; passed over {terminal.count(passed_over, 'other file')}" * bool(passed_over)
-    return parts + others
+    passed_over = {"other file": found.passed_over, "earlier result": found.results}
+    others = " and ".join(terminal.count(number, noun) for noun, number in passed_over.items() if number)
+    return f"{parts}; passed over {others}" if others else parts

@@ -3,13 +3,14 @@
 import errno
 import os
 import shutil
+import socket
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import chain, count, takewhile
 from pathlib import Path
-from time import sleep
+from time import sleep, time
 
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
@@ -19,6 +20,8 @@ from gpuseg.runtime import interrupts
 _SUFFIX = ".gpuseg~"
 _PRIVATE_SUFFIX = ".gpuseg-private~"
 _LOCK = ".lock"
+_OWNER = ".owner"
+_ABANDONED_SECONDS = 24 * 3600
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)  # from NFS without its daemon, Lustre, FUSE
 _POLL_SECONDS = 0.05
 _QUIET_POLLS = 2  # another run's `tidy` holds a folder for a moment
@@ -28,19 +31,24 @@ class Staging:
     """The folder beside `stem`. One run at a time has it, and the system takes it from a run that dies.
 
     On a mount without locks a run cannot know that another has died, so it takes a private folder and does not wait.
-    `folder` is therefore settled only by `take`.
+    `folder` is therefore settled only by `take`. On some mounts a lock binds only its own machine, so the folder also
+    names its owner.
     """
 
     def __init__(self, stem: Path, folder: Path | None = None) -> None:
         self._stem = stem
         self.folder = folder or stem.with_name(f".{stem.name}{_SUFFIX}")
         self._lock: BaseFileLock | None = None
+        self._owner = f"{socket.gethostname()}\n{os.urandom(6).hex()}".encode()
 
     def take(self, check: Callable[[], None] = lambda: None) -> None:
         """Wait for the folder, calling `check` meanwhile, and empty it."""
         for polls in count():
             try:
-                if self._lock is not None or self._try_to_take():
+                if self._lock is not None:
+                    return
+                if self._try_to_take():
+                    (self.folder / _OWNER).write_bytes(self._owner)
                     return
             except OSError as error:
                 if error.errno not in _NO_LOCKS or self._is_private:
@@ -62,16 +70,33 @@ class Staging:
         return self.folder.name.endswith(_PRIVATE_SUFFIX)
 
     def tidy(self) -> None:
-        """Remove the folder if a killed run left it."""
+        """Remove the folder if a killed run left it. Another machine's run counts as alive for a day after it wrote."""
+        machine = self._recorded_owner().partition(b"\n")[0]
+        if machine and machine != self._owner.partition(b"\n")[0]:
+            last_write = max(path.lstat().st_mtime for path in self.folder.rglob("*"))
+            if time() - last_write < _ABANDONED_SECONDS:
+                return
         if self._try_to_take():
             self.release()
+
+    def check_intact(self) -> None:
+        """Raise if another run, or a person, has emptied the folder since `take`. What it holds may then be partial."""
+        if self._recorded_owner() != self._owner:
+            raise OSError(errno.ESTALE, "its unfinished files were removed, perhaps by another run", str(self._stem))
+
+    def _recorded_owner(self) -> bytes:
+        try:
+            return (self.folder / _OWNER).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return b""
 
     @interrupts.unbroken
     def release(self) -> None:
         if (lock := self._lock) is None:
             return
         with suppress(OSError):
-            self._empty()
+            if self._recorded_owner() in (b"", self._owner):
+                self._empty()
         self._lock = None
         interrupts.last_duties.discard(self.release)
         if not self._is_private:  # a soft lock removes its own file

@@ -24,6 +24,7 @@ _SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")  #
 class Plan:
     items: list[Item] = field(default_factory=list)  # in an order that every shard agrees on
     passed_over: int = 0  # files that are not inputs
+    results: int = 0  # files that were taken for gpuseg's own, and passed over too
     several: bool = False  # whether the arguments could stand for more than one input
     others: set[str] = field(default_factory=set)  # real paths that are read too: a mask, and what links lead to
 
@@ -154,7 +155,9 @@ def walk(root: Path, visited: set[str], result: Plan, is_wanted: Callable[[Path]
             if folder.name not in _SYSTEM_FOLDERS and folder.parent.name not in _SYSTEM_FOLDERS:
                 yield folder  # to be reported like any input that cannot be read
             continue
-        for name in sorted(entries.keys() - results_among(folder, entries.keys())):
+        results = results_among(folder, entries.keys()) & entries.keys()
+        result.results += len(results)
+        for name in sorted(entries.keys() - results):
             path = folder / name
             is_link = entries[name].is_symlink()
             if name.startswith("."):

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import warnings
 from itertools import count
 from pathlib import Path
 
@@ -172,3 +173,25 @@ def test_the_report_of_another_command_or_shard_stays(run, tmp_path):
     assert "q" in report_of(OUT / "report.1.jsonl")[0] and "basins" in report_of(OUT / "report.jsonl")[0]
     shards = [run("segment", "in", "-o", "out", "--report", "r", "--shard", shard) for shard in ("0/2", "0/2", "1/2")]
     assert [ran.status for ran in shards] == [0, 0, 2] and "is the report of shard 0/2" in shards[2].errors[0]
+
+
+def test_overviews_of_labels_that_are_replaced_are_told_of(source):
+    publish({".labels.tif": "one"})
+    Path("out/a.labels.tif.ovr").write_text("of one")
+    with warnings.catch_warnings(action="error"):
+        publish({".labels.tif": "one"})
+    with pytest.warns(UserWarning, match=r"a\.labels\.tif\.ovr belongs to"):
+        publish({".labels.tif": "two"})
+
+
+def test_whoever_may_write_outputs_may_write_their_receipts(source):
+    OUT.mkdir()
+    OUT.chmod(0o1777)
+    publish({".labels.tif": "one"})
+    assert (OUT / ".gpuseg").stat().st_mode == OUT.stat().st_mode
+
+
+def test_files_that_are_taken_for_results_are_counted(run, tmp_path):
+    save_pictures(tmp_path / "in", ["a.png"])
+    tifffile.imwrite("in/a.labels.tif", blocks()[..., 0])
+    assert "1 done; passed over 1 earlier result;" in run("segment", "in", "-o", "out").out

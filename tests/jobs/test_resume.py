@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
-from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -268,9 +267,14 @@ def test_a_geopackage_that_is_cut_short_anywhere_is_not_published(run):
     command = ["segment", "a.tif", "-q", "4096", "--polygons", "--backend", "cpu", "-o"]
     run(*command, "whole")
     size = Path("whole/a.polygons.gpkg").stat().st_size
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     for most in (size - 1, size - 20_000, size // 2):
-        limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (most, most))
-        assert in_child(limit, *command, "out") == 75 and not files_in(Path("out"))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most, usual[1]))  # not in a fork, which can hang once GDAL has run
+        try:
+            status = run(*command, "out").status
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        assert status == 75 and not files_in(Path("out"))
 
 
 def test_a_model_counts_by_its_weights(run, tmp_path):

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import multiprocessing
 import os
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -172,3 +173,26 @@ def test_without_locks_runs_keep_apart_and_a_killed_one_is_tidied_up(no_locks):
         assert not list(Path("out").rglob("spill"))
         assert first.commit()[0].read_text() == "first"
     assert files_in(Path("out")) == ["a.txt"]
+
+
+def test_where_locks_bind_one_machine_another_s_live_folder_is_left_alone(monkeypatch):
+    monkeypatch.setattr(fcntl, "flock", lambda *_: None)  # each run sees only its own machine's locks
+    with transaction() as live:
+        (labels := live.path(".txt")).write_text("labels")
+        monkeypatch.setattr("socket.gethostname", lambda: "another node")
+        staging.tidy(Path("out"))
+        assert labels.exists()
+        for path in labels.parent.iterdir():
+            os.utime(path, (0, 0))
+        staging.tidy(Path("out"))
+        assert not labels.exists()
+
+
+def test_a_run_whose_folder_was_emptied_publishes_nothing():
+    with transaction() as run, pytest.raises(OSError, match="unfinished files were removed"):
+        (store := run.path(".zarr")).mkdir()
+        shutil.rmtree(store.parent)
+        store.mkdir(parents=True)  # as Zarr does for its next chunk
+        (store / "last chunk").touch()
+        run.commit()
+    assert not list(Path("out").iterdir())

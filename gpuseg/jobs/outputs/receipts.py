@@ -3,12 +3,15 @@
 import json
 import os
 import re
+import shutil
 import stat
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gpuseg.io import staging
 from gpuseg.jobs.outputs.fingerprints import Origin, Source
 
 FOLDER = ".gpuseg"
@@ -83,6 +86,15 @@ def checksum(path: Path) -> list[int]:
 
 def location(stem: Path, command: str) -> Path:
     return stem.parent / FOLDER / f"{stem.name}.{command}"
+
+
+def make_folder(outputs: Path) -> None:
+    """The folder for the receipts, open to all who may write in `outputs`, as a group's folder or /tmp is."""
+    staging.make_folder(outputs)
+    with suppress(FileExistsError):
+        (outputs / FOLDER).mkdir()
+        with suppress(OSError):  # some mounts have no permissions
+            shutil.copymode(outputs, outputs / FOLDER)
 
 
 def load(path: Path) -> Receipt | None:

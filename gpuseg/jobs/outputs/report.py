@@ -55,6 +55,7 @@ def reporting(
             place = Path(os.path.realpath(path))
             record = receipts.location(place, "report")
             origin = Origin(Source(*inputs, files=()).name, 0, [], 0)
+            receipts.make_folder(place.parent)
             staging = Staging(record)
             stack.callback(staging.release)
             staging.take()

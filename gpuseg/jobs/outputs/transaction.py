@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from gpuseg.runtime import interrupts
 
 # Commands whose outputs can have the same names, and which therefore honour each other's receipts.
 _SHARING_NAMES = ("segment", "hierarchy", "video")
+_DERIVED_ENDINGS = (".ovr", "-wal")  # the overviews that QGIS builds, and SQLite's log of a GeoPackage's changes
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,7 @@ class Transaction:
     def commit(self, details: dict[str, Any] | None = None) -> list[Path]:
         """Give all the outputs their names, or refuse and change nothing. `details` go into the receipt."""
         self.begin()
+        self._staging.check_intact()
         checksums = {final.name: receipts.checksum(staged) for final, staged in self._staged.items()}
         for final, staged in self._staged.items():
             if final.is_dir() and not staged.is_dir():
@@ -186,6 +189,7 @@ class Transaction:
         if earlier := known.get(self._command):
             receipt = self._with_what_stays(receipt, earlier, untrue)
         self._warn_of_unknown_pairs(receipt)
+        self._warn_of_derived_files(checksums)
         self._swap(receipt, untrue)
         return list(self._staged)
 
@@ -197,7 +201,7 @@ class Transaction:
         """
         draft = self._staging.folder / ".receipt"
         receipts.save(draft, receipt)
-        self.record.parent.mkdir(exist_ok=True)
+        receipts.make_folder(self.folder)
         with ExitStack() as undo:
 
             def move(source: Path, target: Path) -> None:
@@ -295,6 +299,13 @@ class Transaction:
         for one, other in pairs:
             pair = f"{self._final(one)} and {self._final(other)}"
             warnings.warn(f"{pair} are from different runs, and agree only if the options did", stacklevel=1)
+
+    def _warn_of_derived_files(self, checksums: dict[str, list[int]]) -> None:
+        """Other programs made them from an earlier output, and would go on using them with the new one."""
+        for final, ending in product(self._staged, _DERIVED_ENDINGS):
+            derived = f"{final}{ending}"
+            if os.path.lexists(derived) and not (final.exists() and receipts.checksum(final) == checksums[final.name]):
+                warnings.warn(f"{derived} belongs to the {final.name} that is being replaced; delete it", stacklevel=1)
 
     def _has_inputs_of(self, receipt: Receipt) -> bool:
         sources = (self._provenance.source, *self._provenance.companions)
