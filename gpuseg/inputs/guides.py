@@ -1,6 +1,7 @@
 """Check what may guide the contour criterion beside the picture: features, an edge map and the pixels' spacing."""
 
 import os
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,8 +85,10 @@ def _check_channels_last(shape: tuple[int, ...], pixels: tuple[int, ...]) -> Non
     """Refuse features in PyTorch's order, where their shape shows it."""
 
     def is_in_proportion(cells: tuple[int, ...]) -> bool:
-        """Whether one factor gives each length to within a cell."""
+        """Whether one factor gives each length: to within a cell if it reduces them, and otherwise exactly."""
         pairs = list(zip(cells, pixels, strict=True))
+        if any(count > length for count, length in pairs):
+            return len({Fraction(count, length) for count, length in pairs}) == 1
         return max((count - 1) / length for count, length in pairs) < min(
             (count + 1) / length for count, length in pairs
         )
