@@ -1,5 +1,7 @@
 """The contour criterion's cues, costs and order, against a reference that shares no code with them."""
 
+from unittest.mock import Mock
+
 import numba
 import numpy as np
 import pytest
@@ -104,12 +106,24 @@ def test_a_round_joins_each_region_to_its_cheapest_neighbour_if_that_is_larger(m
     sizes, checked = np.bincount(tree.basins.ravel()), 0
     for basin in range(1, tree.finest + 1):
         (least, pair), *others = sorted((value, pair) for pair, value in odds.items() if basin in pair)
-        clear = least < contour.BEYOND_DOUBT - 0.1 and all(value > least + 0.1 for value, _ in others)
+        clear = least < contour.FIRST_LIMIT - 0.1 and all(value > least + 0.1 for value, _ in others)
         if clear and sizes[basin] < sizes[sum(pair) - basin]:
             owners = tree.owners(tree.count(1 / (1 + np.exp(-least - 0.07))))
             assert owners[pair[0]] == owners[pair[1]]
             checked += 1
     assert checked > 10
+
+
+def test_rounds_also_merge_a_field_of_distinct_objects(monkeypatch):
+    """Its dots merge only above even odds, so the limit must rise. The cut is that of merging one at a time."""
+    image, dots = pictures.dots(RNG, 24, "copies")
+    one_at_a_time = gpuseg.hierarchy(image, initial=dots, scale=3)
+    new_graph = Mock(wraps=contour.adjacency.new_graph)
+    monkeypatch.setattr(contour.adjacency, "new_graph", new_graph)
+    monkeypatch.setattr(contour, "FEW_REGIONS", 50)
+    by_rounds = gpuseg.hierarchy(image, initial=dots, scale=3)
+    assert len(np.unique(new_graph.call_args.args[0])) <= 50 and by_rounds.coarsest == 1
+    assert by_rounds.automatic == one_at_a_time.automatic == dots.max() + 1
 
 
 def test_threads_change_no_merge(monkeypatch):

@@ -1,7 +1,8 @@
 """Agglomeration by the contour criterion: the odds that people would draw a boundary between two regions.
 
-Most merges are beyond doubt, and are made in rounds, which threads share. In a round, each region whose cheapest border
-has low odds and leads to a larger region joins that one. The rest are made one at a time, the cheapest first.
+Nearly all merges are made in rounds, which threads share. In a round, each region whose cheapest border has log odds
+below a limit, and leads to a larger region, joins that one. The limit rises whenever a round merges few. The last
+regions are merged one at a time, the cheapest first.
 
 Two liberties keep the work of each of those constant, on average. Borders are ordered by log odds in steps of
 1 / `STEPS`, the latest priced first. And all of a region's borders are priced again only once it has grown by `GROWTH`;
@@ -9,6 +10,7 @@ until then, only those that a merge brings to it.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ from gpuseg.methods.hierarchy.graph.bucket_queue import NONE, Chains
 from gpuseg.methods.hierarchy.tallies import BasinTallies
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import inline, jit, prefetch, tight, wide
+from gpuseg.runtime.jit.simd import lower_to
 
 AUTOMATIC_LEVEL = 0.5  # even odds
 GROWTH = 1.5
@@ -31,10 +34,12 @@ STEPS = 64
 LONGEST_ODDS = 32  # log odds beyond this, either way, share a step
 ALL_STEPS = 2 * LONGEST_ODDS * STEPS + 1
 
-BEYOND_DOUBT = -1.5  # the log odds below which rounds may merge
+FIRST_LIMIT = -1.5  # log odds
+LEAST_RISE = 0.25  # of the limit; past even odds it rises by half of itself too, which bounds the rounds
+LEAST_ROUND = 1 / 8  # the limit rises after a round that merges a smaller share of the regions
 FEW_REGIONS = 2048  # so few need no rounds
-LEAST_ROUND = 1 / 8  # a round that merges a smaller share of the regions is the last
-PIXELS_PER_PRICE = 32  # as much work, to `threads`
+PIXELS_PER_PRICE = 64  # as much work, to `threads`
+PIXELS_PER_OFFER = 4
 
 # Below the smallest size that the networks see, the log odds go on falling, or the slivers that large pictures have
 # along their edges would outlast real regions.
@@ -55,15 +60,23 @@ def agglomerate(tallies: BasinTallies, weights: Networks | None = None, prior: T
     """Merge until no two regions touch. The costs are the odds. The `prior` is used up."""
     picture, features, edges = weights or networks.fitted()
     weights = Networks(picture, features if tallies.features.size else UNUSED, edges if tallies.mapped else UNUSED)
-    (regions, borders), count, done = new_regions(tallies, prior), len(tallies.colours), 0
+    regions, borders = new_regions(tallies, prior)
+    count = len(tallies.colours)
     record = Record(
         np.empty((count, 3), np.int32), np.empty(count, np.int32), np.empty(count), np.zeros(count, np.int32)
     )
-    log_odds, merged = _price_all(regions, weights, borders), count
-    while count - done > FEW_REGIONS and merged >= LEAST_ROUND * (count - done + merged):
-        gone, owners = _choose(regions, borders.pairs, log_odds, BEYOND_DOUBT, record, done)
-        borders, merged, done = coarsen(regions, borders, gone, owners), len(gone), done + len(gone)
-        log_odds = _price_all(regions, weights, borders)
+    done = 0
+    limit = FIRST_LIMIT
+    log_odds = _price_all(regions, weights, borders)
+    while count - done > FEW_REGIONS and limit < LONGEST_ODDS:
+        cheapest = _cheapest_borders(borders, log_odds, count)
+        gone, owners = _choose(regions, borders.pairs, log_odds, cheapest, limit, record, done)
+        if len(gone) < LEAST_ROUND * (count - done):
+            limit += LEAST_RISE + max(limit, 0) / 2
+        if len(gone):
+            done += len(gone)
+            borders = coarsen(regions, borders, gone, owners)
+            log_odds = _price_all(regions, weights, borders)
 
     graph, queue = adjacency.new_graph(borders.pairs + 1, count), bucket_queue.new_lists(ALL_STEPS, len(log_odds))
     done = _merge_in_turn(regions, weights, graph, borders.sums.copy(), log_odds, queue, GROWTH, record, done)
@@ -127,17 +140,37 @@ def _root(parents: np.ndarray, region: int) -> int:
     return region
 
 
+def _cheapest_borders(borders: Borders, log_odds: np.ndarray, count: int) -> np.ndarray:
+    """For each region, its cheapest border's step · 2³² + that border's number. So the first border wins a tie."""
+    cheapest = np.full(count, ALL_STEPS << 32, np.uint64)
+    offer = partial(_offer, borders.pairs, log_odds, cheapest)
+    threads.split(offer, len(log_odds), PIXELS_PER_OFFER * len(log_odds))
+    return cheapest.view(np.int64)
+
+
+@tight
+def _offer(pairs: np.ndarray, log_odds: np.ndarray, cheapest: np.ndarray, start: int, stop: int) -> None:
+    for edge in range(start, stop):
+        key = np.uint64(_step(log_odds[edge]) << 32 | edge)
+        for side in range(2):
+            region = unsigned(pairs[edge, side])
+            if key < cheapest[region]:
+                lower_to(cheapest, region, key)
+
+
 @jit
 def _choose(
-    regions: Regions, pairs: np.ndarray, log_odds: np.ndarray, limit: float, record: Record, done: int
+    regions: Regions,
+    pairs: np.ndarray,
+    log_odds: np.ndarray,
+    cheapest: np.ndarray,
+    limit: float,
+    record: Record,
+    done: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Note one round's merges. Gives the regions that go, and each region's owner."""
     count = len(regions.traits)
-    # A step above a border's number, so that one minimum finds both. The first border wins a tie.
-    cheapest, owners = np.full(count, _step(limit) << 32), np.arange(count, dtype=np.int32)
-    for edge in range(len(pairs)):
-        key, one, other = _step(log_odds[edge]) << 32 | edge, unsigned(pairs[edge, 0]), unsigned(pairs[edge, 1])
-        cheapest[one], cheapest[other] = min(cheapest[one], key), min(cheapest[other], key)
+    owners = np.arange(count, dtype=np.int32)
     merge = done
     for region in range(count):
         if cheapest[region] >> 32 < _step(limit):
