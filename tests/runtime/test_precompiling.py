@@ -33,7 +33,9 @@ def test_other_kinds_get_the_calls_that_serve_them():
     assert "_contract" in names(3) - names(7) and "_count" in names(7)
     assert "_walk_from" in names(3, on_gpu=True) and "_contract" not in names(3, on_gpu=True)
     assert names(7, is_generic=True) == names(3)
-    assert {*calls_of(Workload("srm", 3, 1, False), True)} == {*calls_of(Workload("srm", 2, 3, False), True)}
+    volume, picture = ({*calls_of(Workload("srm", *kind, False), True)} for kind in [(3, 1), (2, 3)])
+    # Generic code is the same for both, but whether a picture needs repairs depends on what it shows.
+    assert {function.py_func.__module__ for function, _ in volume ^ picture} <= {"gpuseg.sequential.repairs"}
 
 
 def one(value: int) -> int:

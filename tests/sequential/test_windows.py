@@ -24,7 +24,7 @@ def test_sums_past_32_bits():
 
 
 @pytest.mark.parametrize(("shape", "delta"), [((2, 1100), 1090), ((20, 2, 50), 56)])
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_both_back_ends_take_the_wide_way(backend, shape, delta):
     rng = np.random.default_rng(0)
     image = patchwork(rng, shape, 3)
@@ -33,7 +33,7 @@ def test_both_back_ends_take_the_wide_way(backend, shape, delta):
     assert_array_equal(gpuseg.srm(image, **options, backend=backend), reference.srm(image, **options))
 
 
-@pytest.mark.usefixtures("banding")
+@pytest.mark.usefixtures("whole_and_in_slabs")
 def test_a_huge_delta_in_a_large_volume_is_refused(backend):
     with pytest.raises(gpuseg.InputError, match="delta may be at most 128"):
         gpuseg.srm(np.zeros((258, 258, 258), np.uint8), 32, delta=129, volume=True, backend=backend)
