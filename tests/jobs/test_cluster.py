@@ -103,6 +103,14 @@ def test_a_worker_of_many_threads_limits_the_files_on_its_gpu(monkeypatch, backe
     assert cluster.segment_file(make_job(Lethal(backend), Reading(), False), None, share) == most
 
 
+def test_a_worker_of_another_version_refuses_its_files(monkeypatch):
+    from gpuseg.jobs.scheduling import cluster
+
+    monkeypatch.setattr(cluster, "_LOADED_VERSION", "0.0.9")
+    with pytest.raises(gpuseg.InputError, match=r"a worker runs gpuseg 0\.0\.9"):
+        cluster.segment_file(make_job(Lethal(), Reading(), False), None, None)
+
+
 @dataclass(frozen=True)
 class Lethal:
     name = "lethal"
