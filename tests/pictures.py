@@ -3,6 +3,7 @@
 import hashlib
 
 import numpy as np
+from scipy import ndimage
 
 
 def digest(labels):
@@ -45,3 +46,13 @@ def spiral(side):
             y, x = y + dy, x + dx
         dy, dx = dx, -dy
     return picture
+
+
+def noisy_nuclei(background, nucleus, noise=None, shape=(144, 144)):
+    """Soft discs or balls of radius 13 on a grid, as photon counts or with Gaussian `noise`; and their labels."""
+    places = np.indices(shape)
+    inside = ((places % 48 - 24) ** 2).sum(0) < 13**2
+    clean = ndimage.gaussian_filter(np.where(inside, float(nucleus), background), 1.5)
+    rng = np.random.default_rng(0)
+    image = rng.poisson(clean) if noise is None else rng.normal(clean, noise).round().clip(0, 255)
+    return image.astype(np.uint8), ndimage.label(inside)[0]

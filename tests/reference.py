@@ -44,7 +44,7 @@ def as_intensities(values, mask, value_range=None):
 
 
 def settings(image, *, mask=None, volume=False, value_range=None):
-    """Q, and each channel's range."""
+    """Q, the blur, and each channel's range."""
     values = image if image.ndim > (3 if volume else 2) else image[..., None]
     mask = np.isfinite(values).all(-1) & (True if mask is None else mask)
     ranges = chosen_ranges(values, mask, value_range)
@@ -53,7 +53,7 @@ def settings(image, *, mask=None, volume=False, value_range=None):
         for at in filter(None, itertools.chain(*patch)):
             needed[at[-mask.ndim :]] = True
     intensities = as_volume(*as_intensities(values, needed, ranges))[0]
-    return reference_settings.complexity(*as_volume(values, mask), intensities, ranges[0]), ranges
+    return *reference_settings.complexity(*as_volume(values, mask), intensities, ranges[0]), ranges
 
 
 def averages(values, mask, delta):
@@ -93,11 +93,13 @@ def gradient_weights(values, mask, blurs, ridges=None):
     return weights
 
 
-def merge_order(values, mask, delta, order="difference"):
+def merge_order(values, mask, delta, order="difference", blur=1):
     guide = averages(values, mask, delta) if delta else values
     if order == "difference":
         return sorted(neighbours(mask), key=lambda edge: np.abs(guide[edge[0]] - guide[edge[1]]).max())
-    weights = gradient_weights(guide, mask, (1, 1, 1))
+    weights = gradient_weights(guide, mask, (blur,) * 3)
+    if blur > 1:
+        return sorted(weights, key=weights.get)
     return sorted(weights, key=lambda edge: max(weights[edge], 1) if (values[edge[0]] != values[edge[1]]).any() else 0)
 
 
@@ -156,6 +158,7 @@ def srm(
     q="auto",
     *,
     order="auto",
+    blur="auto",
     delta=0,
     rule="psis",
     min_size=0,
@@ -165,12 +168,13 @@ def srm(
     value_range=None,
 ):
     if order == "auto":
-        order = "gradient" if q == "auto" and delta == 0 else "difference"
+        order = "gradient" if blur != "auto" or (q == "auto" and delta == 0) else "difference"
+    chosen_blur = 1
     if q == "auto":
-        q, _ = settings(image, mask=mask, volume=volume, value_range=value_range)
+        q, chosen_blur, _ = settings(image, mask=mask, volume=volume, value_range=value_range)
     values, mask = prepare(image, mask, volume, value_range)
     regions = Regions(values, mask)
-    edges = merge_order(values, mask, delta, order)
+    edges = merge_order(values, mask, delta, order, chosen_blur if blur == "auto" else blur)
     pixels = int(mask.sum())
 
     def similar(a, b):

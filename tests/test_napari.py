@@ -126,9 +126,9 @@ def test_the_regions_follow_the_sliders_and_the_layer(viewer, widget):
         widget.level.value = level
     assert np.array_equal(regions(viewer, widget).data, tree.cut(level=0.2))
     widget.method.value, widget.q.value = "srm", 200
-    assert np.array_equal(regions(viewer, widget).data, gpuseg.srm(IMAGE, widget.q.value))
+    assert np.array_equal(regions(viewer, widget).data, gpuseg.srm(IMAGE, widget.q.value, order="gradient"))
     image.data, image.scale = IMAGE[::-1].copy(), (2, 2)
-    assert np.array_equal(regions(viewer, widget).data, gpuseg.srm(IMAGE[::-1], widget.q.value))
+    assert np.array_equal(regions(viewer, widget).data, gpuseg.srm(IMAGE[::-1], widget.q.value, order="gradient"))
     assert shown.scale.tolist() == [2, 2] and len(viewer.layers) == 2
 
 
@@ -170,10 +170,10 @@ def test_a_time_series_of_volumes_is_segmented_where_it_is_viewed(viewer, widget
     widget.image.value = viewer.add_image(stack, name="a", scale=(10, 2, 0.5, 0.5), units="um")
     viewer.dims.set_current_step((0, 1), (1, 3))
     shown, q = regions(viewer, widget), widget.q.value
-    assert np.array_equal(shown.data, gpuseg.srm(stack[1], q, volume=True)[None])
+    assert np.array_equal(shown.data, gpuseg.srm(stack[1], q, order="gradient", volume=True)[None])
     assert shown.translate.tolist() == [10, 0, 0, 0] and shown.units == widget.image.value.units
     widget.volume.value = False
-    assert np.array_equal(regions(viewer, widget).data[0, 0], gpuseg.srm(stack[1, 3], q))
+    assert np.array_equal(regions(viewer, widget).data[0, 0], gpuseg.srm(stack[1, 3], q, order="gradient"))
     assert shown.translate.tolist() == [10, 6, 0, 0]
 
 

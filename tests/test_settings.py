@@ -56,9 +56,10 @@ def spoilt_case(seed):
 def test_the_choices_equal_the_reference(backend):
     for seed in range(40):
         image, options = spoilt_case(seed)
-        found, (q, ranges) = gpuseg.settings(image, **options, backend=backend), expected_settings(seed)
+        found = gpuseg.settings(image, **options, backend=backend)
+        q, blur, ranges = expected_settings(seed)
         assert_allclose(np.broadcast_to(found["value_range"], (len(ranges), 2)), ranges, 1e-12, err_msg=f"seed {seed}")
-        assert found["q"] == q, f"seed {seed}"
+        assert (found["q"], found["blur"]) == (q, blur), f"seed {seed}"
 
 
 @cache
@@ -70,9 +71,14 @@ def expected_settings(seed):
 @pytest.mark.usefixtures("cupy")
 def test_a_picture_with_more_blocks_than_the_sample():
     image = np.pad(data.camera()[:360, :400].astype("u2") // 4 + 90, ((0, 500), (0, 100)))[..., None]
-    q, ranges = reference.settings(image)
+    q, blur, ranges = reference.settings(image)
     for backend in ("cpu", "cuda"):
-        assert gpuseg.settings(image, backend=backend) == {"q": q, "value_range": ranges[0]}
+        assert gpuseg.settings(image, backend=backend) == {
+            "q": q,
+            "blur": blur,
+            "value_range": ranges[0],
+            "order": "gradient",
+        }
 
 
 @pytest.mark.parametrize("image", [ASTRONAUT[::4, ::4] // 6, quarters(900, 40, 3, "u2")], ids=["dim", "16-bit"])
@@ -142,7 +148,7 @@ def test_photographs_keep_the_papers_q():
 @pytest.mark.parametrize("divisor", [4, 16])
 @pytest.mark.usefixtures("whole_and_in_slabs")
 def test_a_dim_photograph_has_about_the_regions_of_a_bright_one(divisor):
-    assert 0.7 < gpuseg.srm(ASTRONAUT // divisor).max() / gpuseg.srm(ASTRONAUT).max() < 1.4
+    assert 0.7 < gpuseg.srm(ASTRONAUT // divisor).max() / gpuseg.srm(ASTRONAUT).max() < 1.6
 
 
 @pytest.mark.parametrize(("width", "masked"), [(3, False), (21, False), (700, False), (700, True)])

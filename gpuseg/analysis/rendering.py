@@ -1,4 +1,4 @@
-"""A picture of regions."""
+"""`render`: draw a segmentation in its regions' mean colours, in random ones, or over the image."""
 
 from types import ModuleType
 from typing import Any, get_args

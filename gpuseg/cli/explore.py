@@ -1,4 +1,4 @@
-"""`gpuseg explore`"""
+"""The options of `gpuseg explore`, which compares values of Q on a crop."""
 
 import re
 from pathlib import Path
@@ -17,6 +17,8 @@ def command(
         str | None, Option(metavar="Y,X", help="The crop's centre, in pixels from 0; Z,Y,X in a volume.")
     ] = None,
     size: Annotated[int, Option(min=16, max=2048, metavar="PIXELS", help="The crop's width and height.")] = 400,
+    order: options.Order = "auto",
+    blur: options.Blur = "auto",
     delta: options.Delta = 0,
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,
@@ -30,14 +32,15 @@ def command(
     overwrite: options.Overwrite = False,
     _quiet: options.Quiet = False,
 ) -> None:
-    """Compare Q from 8 to 8192 on a crop, to choose one for segment.
+    """Compare eleven values of Q on a crop, to choose one for segment.
 
-    It writes NAME.explore.png, a sheet of the crop's regions at full resolution, with their counts.
+    It writes NAME.explore.png, a sheet of the crop's regions at full resolution, and prints the options that give
+    each panel.
     """
     from gpuseg.jobs.tasks.explore import Explore
     from gpuseg.methods.merging import Options
 
-    task = Explore(Options("auto", delta, rule, min_size), size, _parse_centre(at), backend)
+    task = Explore(Options("auto", delta, rule, min_size, order=order, blur=blur), size, _parse_centre(at), backend)
     reading = batch.parse_reading(axes, channels, series, mask, value_range, nodata)
     batch.run(task, [source], output, reading, overwrite=overwrite)
 

@@ -18,7 +18,7 @@ Markers = Annotated[
 ]
 
 _OWN_OPTIONS: dict[Name, tuple[str, ...]] = {
-    "srm": ("q", "order", "delta", "rule", "min_size", "occlusion"),
+    "srm": ("q", "order", "blur", "delta", "rule", "min_size", "occlusion"),
     "follow": ("level", "scale", "markers"),
 }
 

@@ -39,17 +39,32 @@ def _parse_q(text: str) -> float | str:
         raise InputError(f"--q takes auto or a valid number, not {text!r}") from None
 
 
+def _parse_blur(text: str) -> int | str:
+    try:
+        return text if text == "auto" else int(text)
+    except ValueError:
+        raise InputError(f"--blur takes auto or a whole number, not {text!r}") from None
+
+
 Q = Annotated[
     Any,
     Option(
         "--q", "-q", metavar="Q", parser=_parse_q, help="Complexity: more gives more regions. auto suits the picture."
     ),
 ]
+Blur = Annotated[
+    Any,
+    Option(
+        metavar="PASSES",
+        parser=_parse_blur,
+        help="How often the gradient order smooths the picture. auto is 1, or with --q auto more for noise.",
+    ),
+]
 Order = Annotated[
     typing.Order,
     Option(
         help="Test edges by the paper's difference, or by the gradient, which keeps round things round. "
-        "auto is gradient unless --q or --delta is given."
+        "auto is gradient unless --q or --delta is given without --blur."
     ),
 ]
 Delta = Annotated[int, Option(metavar="PIXELS", help="Order the merges by averages over this radius, for noise.")]

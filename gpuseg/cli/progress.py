@@ -48,6 +48,8 @@ def showing_files(total: int | None) -> Iterator[Display]:
             display().remove_task(bars.pop(outcome.input))
         if outcome.error is None or outcome.outputs:  # a damaged clip has both
             terminal.progress(f"[{done}/{total}] " * (total is not None) + _describe(outcome))
+            for flags, regions in outcome.details.get("panels", {}).items():
+                terminal.progress(f"  {flags}: {terminal.count(regions, 'region')}")
         if outcome.error is not None:
             terminal.error(f"{outcome.input}: {outcome.error}")
         if interactive and total:

@@ -13,6 +13,7 @@ def command(
     output: options.Output,
     q: options.Q = "auto",
     order: options.Order = "auto",
+    blur: options.Blur = "auto",
     delta: options.Delta = 0,
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,
@@ -65,7 +66,7 @@ def command(
     label_formats = options.label_formats(formats)
     task: Task
     if methods.choose(context, method, "srm") == "srm":
-        chosen = Options(q, delta, rule, min_size, occlusion, order)
+        chosen = Options(q, delta, rule, min_size, occlusion, order, blur)
         task = Segment(chosen, preview_style, table, backend, polygons, label_formats)
     else:
         from gpuseg.jobs.tasks.follow import FollowSeries

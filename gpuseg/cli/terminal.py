@@ -50,8 +50,12 @@ def is_interactive() -> bool:
 
 
 def settings(details: dict[str, Any]) -> list[str]:
-    """Q and the range, if `details` has them, as the options would take them."""
-    facts = [f"Q {details['q']:g}"] if "q" in details else []
+    """The order, the blur, Q and the range, if `details` has them, as the options would take them."""
+    facts = []
+    if details.get("order") == "gradient":
+        facts += ["order gradient"] + [f"blur {details['blur']}"] * (details["blur"] != 1)
+    if "q" in details:
+        facts.append(f"Q {details['q']:g}")
     if ranges := details.get("value_range"):
         pairs = ranges if isinstance(ranges[0], list | tuple) else [ranges]
         shown = " ".join(f"{low:.7g},{high:.7g}" for low, high in pairs[:_MOST_RANGES])

@@ -24,7 +24,7 @@ def command(
         methods.Name | None,
         Option(
             help="follow, the default, segments each frame knowing the one before. srm segments each alone, "
-            "and is implied by --q, --order, --delta, --rule, --min-size, --occlusion and --no-track."
+            "and is implied by --q, --order, --blur, --delta, --rule, --min-size, --occlusion and --no-track."
         ),
     ] = None,
     level: methods.Level = 0.5,
@@ -32,6 +32,7 @@ def command(
     markers: methods.Markers = None,
     q: options.Q = "auto",
     order: options.Order = "auto",
+    blur: options.Blur = "auto",
     delta: options.Delta = 0,
     rule: options.Rule = "psis",
     min_size: options.MinSize = 0,
@@ -82,7 +83,7 @@ def command(
 
     labelling: Follow | Srm
     if methods.choose(context, method, "follow", track) == "srm":
-        labelling = Srm(Options(q, delta, rule, min_size, occlusion, order), track)
+        labelling = Srm(Options(q, delta, rule, min_size, occlusion, order, blur), track)
     else:
         labelling = Follow(level, scale)
     outputs = Outputs(_label_formats(formats, labels), style or ("random" if preview else None), table)

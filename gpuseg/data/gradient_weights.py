@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 Spacing = tuple[float, float, float]  # a voxel's size along z, y and x, with 1 for the finest
 
+USUAL_BLUR = 1  # passes along each axis, which make about σ = 0.7; a second costs small objects their shape
 SUBSTEPS = 16  # blurred intensities are whole numbers of 1 / SUBSTEPS
 LARGEST_ENERGY = 255**4 // 16  # greater ones weigh as much, which is 254
 RIDGE_SLOPE = 32  # an edge map's value counts as a slope of half as many intensities a pixel

@@ -14,14 +14,17 @@ from gpuseg.runtime.stages import stage
 
 
 def to_intensities(picture: Picture, value_range: Any, backend: Backend) -> Intensities:
-    return intensities_and_q(picture, PAPERS_Q, value_range, backend)[0]
+    return intensities_and_choices(picture, PAPERS_Q, value_range, backend)[0]
 
 
-def intensities_and_q(picture: Picture, q: Any, value_range: Any, backend: Backend) -> tuple[Intensities, float]:
+def intensities_and_choices(
+    picture: Picture, q: Any, value_range: Any, backend: Backend
+) -> tuple[Intensities, dict[str, Any]]:
+    """The choices are `q`, and `blur` if Q was "auto"."""
     samples = load(picture, backend)
     if value_range is None and picture.values.dtype == np.uint8 and not isinstance(q, str):  # nothing to choose
-        return Intensities(samples.values, samples.mask, samples.count), q
+        return Intensities(samples.values, samples.mask, samples.count), {"q": q}
     with stage("settings"):
         settings = choose(scan_samples(samples, picture.values.dtype, backend), q, value_range)
     with stage("intensities"):
-        return settings.intensities(samples, backend), settings.q
+        return settings.intensities(samples, backend), settings.keywords

@@ -3,7 +3,10 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-NARROWEST, CAPTION, GAP, COLUMNS = 260, 26, 8, 4  # in pixels, but for the last
+COLUMNS = 4
+NARROWEST = 380  # pixels, which the longest caption needs
+CAPTION = 26  # pixels
+GAP = 8  # pixels
 
 
 def laid_out(tiles: dict[str, np.ndarray]) -> np.ndarray:
@@ -11,7 +14,8 @@ def laid_out(tiles: dict[str, np.ndarray]) -> np.ndarray:
     rows, columns = next(iter(tiles.values())).shape[:2]
     height, width = rows + CAPTION + GAP, max(columns, NARROWEST) + GAP
     size = min(len(tiles), COLUMNS) * width + GAP, -(-len(tiles) // COLUMNS) * height + GAP
-    sheet, font = Image.new("RGB", size, "gainsboro"), ImageFont.load_default(15)
+    sheet = Image.new("RGB", size, "gainsboro")
+    font = ImageFont.load_default(15)
     for number, (caption, tile) in enumerate(tiles.items()):
         left, top = GAP + number % COLUMNS * width, GAP + number // COLUMNS * height
         ImageDraw.Draw(sheet).text((left, top + 3), caption, "black", font)

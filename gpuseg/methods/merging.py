@@ -1,18 +1,19 @@
 """The steps of region merging. A sweep of a rule over the merge order has three phases: contract, walk, paint."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from gpuseg.backends.interface import Backend
-from gpuseg.data.gradient_weights import GradientWeights
+from gpuseg.data.gradient_weights import USUAL_BLUR, GradientWeights
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.numbers import as_number
 from gpuseg.data.picture import Array
 from gpuseg.errors import InputError
+from gpuseg.inputs.settings.noise import MOST_AUTOMATIC_BLUR
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.rule import Rule, size_rule, statistical_rule
 from gpuseg.sequential.walk import walk
@@ -20,12 +21,15 @@ from gpuseg.typing import Order, RuleName
 
 RULES = get_args(RuleName)
 ORDERS = get_args(Order)
-BLURS = 1  # passes along each axis, which make about σ = 0.7; a second costs small objects their shape
+MOST_BLUR = 16  # passes
 
 
 @dataclass(frozen=True)
 class Options:
-    """The options of `srm`, checked. `order` is never "auto" afterwards, so it outlasts the choice of Q."""
+    """The options of `srm`, checked. `order` is never "auto" afterwards, so it outlasts the choice of Q.
+
+    `blur` stays "auto" only while it waits to be chosen with Q.
+    """
 
     q: float | Literal["auto"] = "auto"
     delta: int = 0
@@ -33,13 +37,14 @@ class Options:
     min_size: int = 0
     occlusion: bool = False
     order: Order = "auto"
+    blur: int | Literal["auto"] = "auto"
 
     def __post_init__(self) -> None:
         automatic = isinstance(self.q, str) and self.q == "auto"
         if not automatic and not as_number(self.q) > 0:
             raise InputError(f"q must be a positive number or 'auto', not {self.q!r}")
         for name, value in (("delta", self.delta), ("min_size", self.min_size)):
-            if isinstance(value, bool) or not isinstance(value, Integral) or value < 0:
+            if not _is_whole(value) or value < 0:
                 raise InputError(f"{name} must be a whole number, 0 or more, not {value!r}")
         if not isinstance(self.rule, str) or self.rule not in RULES:
             raise InputError(f"rule must be 'psis' or 'srm', not {self.rule!r}")
@@ -47,22 +52,46 @@ class Options:
             raise InputError(f"occlusion must be True or False, not {self.occlusion!r}")
         if not isinstance(self.order, str) or self.order not in ORDERS:
             raise InputError(f"order must be 'auto', 'difference' or 'gradient', not {self.order!r}")
+        blur_given = not (isinstance(self.blur, str) and self.blur == "auto")
+        if blur_given and not (_is_whole(self.blur) and 0 <= int(self.blur) <= MOST_BLUR):
+            raise InputError(f"blur must be 'auto' or a whole number from 0 to {MOST_BLUR}, not {self.blur!r}")
         if self.order == "auto":
-            object.__setattr__(self, "order", "gradient" if automatic and self.delta == 0 else "difference")
+            gradient = blur_given or (automatic and self.delta == 0)
+            object.__setattr__(self, "order", "gradient" if gradient else "difference")
+        if blur_given or not (automatic and self.order == "gradient"):
+            object.__setattr__(self, "blur", int(self.blur) if blur_given else USUAL_BLUR)
+
+    def with_choices(self, chosen: Mapping[str, Any]) -> "Options":
+        """With the `q` that was chosen for the picture, and the `blur` too unless one was given."""
+        return replace(self, q=chosen["q"], blur=chosen.get("blur", "auto") if self.blur == "auto" else self.blur)
+
+    @property
+    def reported(self) -> dict[str, Any]:
+        """Those that can be automatic, for a report."""
+        return {"q": self.q, "order": self.order} | ({"blur": self.blur} if self.order == "gradient" else {})
+
+    @property
+    def passes(self) -> int:
+        """Of the blur, or the most that may yet be chosen."""
+        return MOST_AUTOMATIC_BLUR if self.blur == "auto" else self.blur
 
     @property
     def reach(self) -> int:
         """How far beyond an edge's two pixels the picture can change its weight, along the axis of the edge."""
-        return int(self.delta) + BLURS * (self.order == "gradient")
+        return int(self.delta) + self.passes * (self.order == "gradient")
 
     @property
     def zero_merges(self) -> bool:
-        """Whether an edge of weight 0 joins equal pixels."""
-        return self.order == "gradient" or self.delta == 0
+        """Whether an edge of weight 0 joins equal pixels. In noise that needs more blur, they are equal by chance."""
+        return self.passes <= USUAL_BLUR if self.order == "gradient" else self.delta == 0
 
 
-def rule_for(options: Options, q: float, pixels: int, channels: int) -> Rule:
-    return statistical_rule(options.rule, float(q), max(pixels, 1), channels)
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def rule_for(options: Options, pixels: int, channels: int) -> Rule:
+    return statistical_rule(options.rule, float(options.q), max(pixels, 1), channels)
 
 
 def edge_map(intensities: Intensities, options: Options, backend: Backend) -> Array:
@@ -71,7 +100,7 @@ def edge_map(intensities: Intensities, options: Options, backend: Backend) -> Ar
     if options.order == "difference":
         return backend.edges.edge_map(intensities, delta)
     guide = replace(intensities, values=backend.edges.averages(intensities, delta)) if delta else intensities
-    weights = GradientWeights((BLURS, BLURS, BLURS), keeps_zeros=True)
+    weights = GradientWeights((options.passes,) * 3, keeps_zeros=options.zero_merges)
     return backend.gradient_weights.reweighed(backend.edges.edge_map(intensities, 0), guide, weights, None)
 
 

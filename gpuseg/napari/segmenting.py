@@ -34,10 +34,19 @@ class Segmenter:
     def _tree(self) -> "gpuseg.Tree":
         return gpuseg.hierarchy(**self._picture, spacing=self.spacing)
 
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        return gpuseg.settings(**self._picture)
+
+    def _srm(self, q: float) -> np.ndarray:
+        """As by default, but for Q."""
+        keywords: dict[str, Any] = self._settings | {"q": q}
+        return gpuseg.srm(**self._picture, **keywords)
+
     def labels(self, method: str, setting: float, seeds: np.ndarray | None) -> np.ndarray:
         """The regions of "srm" at the Q `setting`, or of "hierarchy" at that level, as `seeds` correct them."""
         if self._cut is None or self._cut[0] != (method, setting):
-            found = gpuseg.srm(q=setting, **self._picture) if method == "srm" else self._tree.cut(level=setting)
+            found = self._srm(setting) if method == "srm" else self._tree.cut(level=setting)
             self._cut = (method, setting), found
         regions = self._cut[1]
         if seeds is None or not regions[seeds != 0].any():

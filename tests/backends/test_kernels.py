@@ -90,7 +90,7 @@ def test_wide_keys_and_sums(monkeypatch):
 @pytest.mark.usefixtures("cupy")
 @pytest.mark.parametrize("pixels", [2**31, MAX_PIXELS_IN_SLABS])
 def test_a_slab_takes_the_rule_of_a_huge_picture(pixels):
-    values, rule = data.astronaut()[None, ::9, ::7], merging.rule_for(merging.Options(), 2000, pixels, 3)
+    values, rule = data.astronaut()[None, ::9, ::7], merging.rule_for(merging.Options(2000), pixels, 3)
 
     def labels_on(backend):
         with backend.working_on(values):

@@ -1,5 +1,7 @@
 """`gpuseg explore`"""
 
+import re
+
 import numpy as np
 import pytest
 import tifffile
@@ -10,6 +12,7 @@ import gpuseg
 from gpuseg.io import sheets
 from gpuseg.jobs import work
 from tests.commands import files_in
+from tests.pictures import noisy_nuclei
 
 
 def tile(path, number, size):
@@ -22,9 +25,9 @@ def borders(picture):
     return (picture == 255).all(-1)
 
 
-@pytest.mark.parametrize("band", [work.SCANNED_AT_ONCE, 1], ids=["whole", "in bands"])
-def test_the_sheet_shows_the_crop_at_each_q_in_the_whole_pictures_range(run, tmp_path, monkeypatch, band):
-    monkeypatch.setattr(work, "SCANNED_AT_ONCE", band)
+@pytest.mark.parametrize("rows", [work.SCANNED_AT_ONCE, 1], ids=["whole", "in slabs"])
+def test_the_sheet_shows_the_crop_at_each_q_in_the_whole_pictures_range(run, tmp_path, monkeypatch, rows):
+    monkeypatch.setattr(work, "SCANNED_AT_ONCE", rows)
     image = data.camera()[::2, ::2].astype(np.uint16) * 9
     tifffile.imwrite("a.tif", image, rowsperstrip=24)
     ran, chosen = run("explore", "a.tif", "--at", "50,250", "--size", 64), gpuseg.settings(image)
@@ -34,6 +37,17 @@ def test_the_sheet_shows_the_crop_at_each_q_in_the_whole_pictures_range(run, tmp
         labels = gpuseg.srm(image[18:82, -64:], q, order="gradient", value_range=chosen["value_range"])
         assert borders(tile("a.explore.png", number, 64))[borders(gpuseg.render(labels, style="random"))].all()
     assert borders(tile("a.explore.png", 1, 64)).sum() < borders(tile("a.explore.png", 11, 64)).sum() < 2000
+
+
+@pytest.mark.parametrize("given", [[], ["--delta", 1, "--min-size", 9], ["--order", "difference", "--rule", "srm"]])
+def test_the_printed_options_give_each_panel(run, given):
+    image = noisy_nuclei(1, 6)[0]
+    tifffile.imwrite("a.tif", image)
+    panels = re.findall(r"  (-q .*): ([\d,]+) region", run("explore", "a.tif", *given).out)
+    assert len(panels) == 11 and ("--blur 4" in panels[0][0]) == (not given)
+    assert int(panels[-1][0].split()[1]) >= gpuseg.settings(image)["q"] > 8192
+    for options, count in panels[-3:]:
+        assert f", {count} region" in run("segment", "a.tif", "-o", "out", *options.split()).out
 
 
 def test_the_crop_avoids_an_empty_middle(run):

@@ -142,7 +142,7 @@ def test_resume_sees_a_frame_s_sidecar(tmp_path, out):
 def test_deep_video_does_not_stretch_a_dim_frame(tmp_path, out):
     bright = moving_disc(1, 96, 128)[0][0].astype(np.uint16) * 257
     source = write_clip(tmp_path / "deep.mkv", [bright, bright // 64], "ffv1", "gbrp10le", layout="rgb48le")
-    assert run(source, out, "--no-track") == 0
+    assert run(source, out, "--no-track", "-q", "32") == 0
     assert [frame.max() for frame in pages(out / "deep.labels.tif")[0]] == [3, 1]
     assert run(source, out, "--no-track", "--value-range", "0,1023") == 0
     assert pages(out / "deep.labels.tif")[0][1].max() == 3

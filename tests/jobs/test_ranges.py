@@ -10,6 +10,7 @@ from gpuseg.io.video import decoding, open_clip
 from gpuseg.jobs.tasks.settings import clip_settings
 from tests.clips import write_clip
 from tests.commands import blocks, report_of
+from tests.pictures import noisy_nuclei
 
 
 def test_the_line_and_the_report_give_the_choice(run, tmp_path):
@@ -53,3 +54,14 @@ def test_a_clip_gets_the_lowest_q_of_frames_from_all_of_it(tmp_path, monkeypatch
         assert len(list(clip.frames)) == 2
     assert chosen["q"] == pytest.approx(gpuseg.settings(bright)["q"], rel=0.2) and chosen["value_range"] == (0, 255)
     assert 4 * chosen["q"] < gpuseg.settings(dim)["q"]
+
+
+def test_the_commands_use_and_report_the_blur(run):
+    image = noisy_nuclei(1, 5)[0]
+    blank = np.random.default_rng(1).poisson(1, image.shape).astype(np.uint8)
+    tifffile.imwrite("a.tif", image)
+    tifffile.imwrite("series.tif", np.stack([blank, image]), metadata={"axes": "TYX"})
+    for name, given, blur in [("a", [], 4), ("a", ["--blur", 2], 2), ("series", [], 4)]:
+        assert f"order gradient, blur {blur}" in run("segment", f"{name}.tif", "-o", "out", *given).out
+        assert np.array_equal(tifffile.imread(f"out/{name}.labels.tif", key=-1), gpuseg.srm(image, blur=blur))
+    assert run("segment", "a.tif", "-o", "out", "--blur", "much").status == 2

@@ -1,7 +1,8 @@
-"""Choose Q and the range of intensities for a picture. Every method and command does so through `choose`.
+"""Choose Q, the blur and the range of intensities for a picture. Every method and command does so through `choose`.
 
 `scans.py` presents any picture, whole or in slabs, as something to make passes over. `patches.py` samples it,
-`ranges.py` measures its range, and `complexity.py` derives Q. `series.py` makes one choice for many frames.
+`ranges.py` measures its range, and `complexity.py` derives Q and the blur. `series.py` makes one choice for many
+frames, and `display.py` another for previews.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import Intensities
 from gpuseg.inputs.samples import Samples, checked_ranges, convert
 from gpuseg.inputs.settings import offsets
-from gpuseg.inputs.settings.complexity import PAPERS_Q, automatic_q
+from gpuseg.inputs.settings.complexity import PAPERS_Q, complexity_of
 from gpuseg.inputs.settings.patches import sample_patches
 from gpuseg.inputs.settings.ranges import measure_ranges
 from gpuseg.inputs.settings.scans import Scan
@@ -29,6 +30,7 @@ class Settings:
     ranges: np.ndarray  # each channel's (low, high), less the offset
     offset: int = 0  # subtracted from 64-bit integers that float64 cannot hold
     stated_range: Any = None  # the caller's `value_range`
+    blur: int | None = None  # it is chosen only with Q
 
     @property
     def value_range(self) -> Any:
@@ -38,7 +40,7 @@ class Settings:
     @property
     def keywords(self) -> dict[str, Any]:
         """The arguments of `srm` that reproduce these settings."""
-        return {"q": self.q, "value_range": self.value_range}
+        return {"q": self.q, "value_range": self.value_range} | ({} if self.blur is None else {"blur": self.blur})
 
     @property
     def absolute_ranges(self) -> np.ndarray:
@@ -55,7 +57,7 @@ class Settings:
 
 
 def choose(scan: Scan, q: Any = PAPERS_Q, value_range: Any = None, colours: bool = True) -> Settings:
-    """Fill in `q` if it is "auto", and `value_range` if it is None.
+    """Fill in `q` and the blur if `q` is "auto", and `value_range` if it is None.
 
     Sampling takes one pass over the picture, and measuring a range another. With `colours`, three channels share
     their range.
@@ -70,9 +72,10 @@ def choose(scan: Scan, q: Any = PAPERS_Q, value_range: Any = None, colours: bool
     else:
         patches = sample_patches(scan)
         ranges = measure_ranges(scan, patches, colours)
-    if isinstance(q, str):
-        q = automatic_q(patches or sample_patches(scan), ranges) or PAPERS_Q
-    return Settings(q, ranges, offset, value_range)
+    if not isinstance(q, str):
+        return Settings(q, ranges, offset, value_range)
+    complexity = complexity_of(patches or sample_patches(scan), ranges)
+    return Settings(complexity.q, ranges, offset, value_range, complexity.blur)
 
 
 def as_value_range(ranges: np.ndarray) -> tuple:

@@ -1,139 +1,101 @@
-"""Choose Q, the paper's measure of a picture's complexity, from its patches. docs/srm.md defines the rule."""
+"""Choose Q, the paper's measure of a picture's complexity, and the blur. docs/automatic-settings.md has the rule."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg import backends
-from gpuseg.data.intensities import PATCH_PIXELS
+from gpuseg.data.gradient_weights import USUAL_BLUR
 from gpuseg.inputs.samples import convert
+from gpuseg.inputs.settings import class_maps, noise
 from gpuseg.inputs.settings.patches import Patches
-from gpuseg.runtime.jit import flat, inner, tight, wide
+from gpuseg.inputs.settings.statistics import FEWEST_PATCHES, QUADS, Quads, Statistics, statistics_of
 
-PAPERS_Q, SURE_Q, HIGHEST_Q, STEPS_PER_OCTAVE = 32, 128, 65536, 4
-FOR_OBJECTS, FOR_CONTRAST, FOR_SIZE, FOR_NOISE, FOR_UNSEEN = 2.2e5, 2e6, 3e9, 1.1e4, 512
-FEWEST_PATCHES, THIN_VOLUME = 4, 4
-QUADS = PATCH_PIXELS // 4
-BLACK, WHITE, UNUSED = 1, 2, 4  # a quad's flags
+PAPERS_Q = 32
+CONVINCING_Q = 128
+CONVINCING_IN_PHOTOGRAPHS = 1024
+Q_FOR_UNSEEN = 512
+STEPS_PER_OCTAVE = 4
+THIN_VOLUME = 4  # slices
+MOST_COLOURS = 4  # channels; more are a spectrum or a panel of stains
+SHARP_TEXTURE = 0.04  # the twist's variance over the mean squared jump, which most photographs exceed
 
-_GRID = np.arange(PATCH_PIXELS).reshape(4, 4, 2, 2).transpose(0, 2, 1, 3).reshape(8, 8)
-LINES = np.concatenate([_GRID, _GRID.T])  # a patch's rows and columns
+# The least difference that parts two regions falls as 1 / √Q, so each of these is a Q times a squared contrast.
+FOR_OBJECTS = 2.2e5
+FOR_CONTRAST = 2e6
+FOR_SIZE = 3e9  # and times the number of pixels
+
+FEATURES, ONLY_NOISE, NOTHING = range(3)  # what a sample shows
 
 
-def automatic_q(patches: Patches, ranges: np.ndarray) -> int | None:
-    """Q for the picture as `ranges` turn it into intensities. Flat patches give None."""
-    intensities = convert(patches.values, ranges, backends.load_cpu())
-    stretched = ranges[0].tolist() not in ([0, 255], [0, 1])
-    count = patches.textured if patches.textured >= FEWEST_PATCHES else len(intensities)
-    found, quads = np.zeros((intensities.shape[-1], 7)), np.empty((4, count * QUADS), np.int32)
-    _measure(flat(intensities), flat(patches.seen), np.empty(count, bool), quads, np.empty((2, count)), found)
-    kept, noise, twist, fine, fine_contrast, coarse, coarse_contrast = found.max(0).tolist()
-    if not (fine or noise):
-        return None
-    pixels, q = 4 * kept * patches.weight, math.inf
-    if fine:
-        q = min(FOR_OBJECTS * fine / (coarse * coarse_contrast) if coarse else q, FOR_CONTRAST / fine_contrast)
-        q /= min(max(math.sqrt(patches.depth / THIN_VOLUME), 1), 4)  # objects are larger than a slice shows
-        q = min(q, q * q / SURE_Q)  # a weak case for more leaves the paper's value
-        q = max(q, FOR_SIZE / (fine_contrast * pixels))
-    if 4 * coarse < noise and kept > QUADS and (stretched or patches.depth > THIN_VOLUME):
-        # More would cut into rings whatever the patches missed, and a volume's noise into two interwoven regions.
-        q = min(q, FOR_UNSEEN)
-    # Straight edges have no twist, so they do not pass for noise. A quarter allows for the rounding to intensities.
-    grain = min(noise, 3 * twist) + 0.25
-    leeway = min(max((2**16 / pixels) ** 0.75, 1), 16)  # a small picture gives noise fewer chances
-    q = min(max(min(q, FOR_NOISE * leeway / grain), PAPERS_Q), HIGHEST_Q)
+class Complexity(NamedTuple):
+    q: int = PAPERS_Q
+    blur: int = USUAL_BLUR
+    content: int = NOTHING
+
+
+def complexity_of(patches: Patches, ranges: np.ndarray) -> Complexity:
+    """For the picture as `ranges` turn it into intensities."""
+    count = patches.textured if patches.textured >= FEWEST_PATCHES else len(patches.keys)
+    intensities = convert(patches.values[:count], ranges, backends.load_cpu())
+    quads = Quads.of(intensities, patches.seen[:count])
+    found = statistics_of(quads)
+    volume = patches.depth > THIN_VOLUME
+
+    q = 0.0
+    if found.quad_variance or found.step_variance:
+        pixels = 4 * found.quads * patches.weight
+        corners = intensities[patches.seen[:count, 0], 0]  # each patch's first pixel
+        q = min(_for_objects(found, corners, pixels, patches.depth), noise.highest_q(found, pixels))
+        q = max(min(q, Q_FOR_UNSEEN) if _shows_only_background(found, ranges, volume) else q, PAPERS_Q)
+    if (step := class_maps.least_step(quads, found)) is not None:
+        # The closest two classes are parted as the paper's Q parts black from white.
+        return Complexity(_rounded(max(q, PAPERS_Q * (255 / step) ** 2)), USUAL_BLUR, FEATURES)
+    if not q:
+        return Complexity()
+    return Complexity(_rounded(q), noise.blur_for(found, volume), ONLY_NOISE if noise.is_pure(found) else FEATURES)
+
+
+def _for_objects(found: Statistics, corners: np.ndarray, pixels: float, depth: int) -> float:
+    """The Q that parts the picture's objects from their surroundings, whatever the noise."""
+    if not found.quad_variance:
+        return math.inf
+    q = math.inf
+    if found.patch_variance:
+        smallness = found.quad_variance / found.patch_variance
+        q = FOR_OBJECTS * smallness / found.patch_contrast
+    if corners.shape[-1] > MOST_COLOURS:
+        q *= 4  # the channel of greatest contrast, such as that of land and water, does not show the other borders
+    q = min(q, FOR_CONTRAST / found.quad_contrast)  # a bright spot is not cut into rings
+    q /= min(max(math.sqrt(depth / THIN_VOLUME), 1), 4)  # objects are larger than a slice shows
+
+    q *= min(q / CONVINCING_Q, 1)  # a weak case for more leaves the paper's value
+    if sharpness := _photographic_sharpness(found, corners):
+        convincing = CONVINCING_IN_PHOTOGRAPHS * sharpness**2
+        q *= min(max((q / convincing) ** 2, 1 / 8), 1)
+    return max(q, FOR_SIZE / (found.quad_contrast * pixels))
+
+
+def _photographic_sharpness(found: Statistics, corners: np.ndarray) -> float:
+    """Up to 1 for a colour photograph's sharp, fine texture, such as fur or grass, which a microscope never shows."""
+    if not 3 <= corners.shape[-1] <= MOST_COLOURS or found.mostly_flat or noise.is_white(found):
+        return 0
+    is_grey = (corners[:, 1:3] == corners[:, :1]).all()
+    if is_grey or not found.mean_squared_jump:
+        return 0
+    return min(found.twist_variance / found.mean_squared_jump / SHARP_TEXTURE, 1)
+
+
+def _shows_only_background(found: Statistics, ranges: np.ndarray, volume: bool) -> bool:
+    """What such a sample missed fills a measured range, or in a volume is large, so a high Q would cut it up."""
+    if found.quads <= QUADS:
+        return False
+    if ranges[0].tolist() not in ([0, 255], [0, 1]):
+        return 4 * found.patch_variance < found.step_variance
+    return volume and noise.is_pure(found)
+
+
+def _rounded(q: float) -> int:
+    """To a coarse scale, so that small changes to a picture seldom move it."""
     return round(2 ** (round(STEPS_PER_OCTAVE * math.log2(q)) / STEPS_PER_OCTAVE))
-
-
-@tight
-def _measure(
-    intensities: np.ndarray,
-    seen: np.ndarray,
-    used: np.ndarray,
-    quads: np.ndarray,
-    blocks: np.ndarray,
-    found: np.ndarray,
-) -> None:
-    """Fill each channel's row of `found`, as `automatic_q` unpacks it. `used`, `quads` and `blocks` are scratch."""
-    _leave_out_margins(intensities, seen, len(found), used)
-    totals, flags, steps, twists, sizes, means = quads[0], quads[1], quads[2], quads[3], blocks[0], blocks[1]
-    for channel in range(len(found)):
-        _read_quads(intensities[channel:], seen, len(found), used, quads)
-        unused = black = white = 0
-        for flag in flags:
-            unused, black, white = unused + (flag == UNUSED), black + (flag & BLACK), white + (flag & WHITE) // WHITE
-        # A little black or white is damage, lettering or a clipped outlier. Much of it is part of the scene.
-        dropped = UNUSED | BLACK * (4 * black < len(flags) - unused) | WHITE * (4 * white < len(flags) - unused)
-
-        kept = total = step = twist = 0
-        for patch in range(len(used)):
-            size = patch_total = 0
-            for k in range(QUADS):
-                at = np.uint64(patch * QUADS + k)
-                counts = wide(flags[at] & dropped == 0)
-                size, patch_total = size + counts, patch_total + counts * totals[at]
-                step, twist = step + counts * steps[at], twist + counts * twists[at]
-            sizes[patch], means[patch] = size, patch_total / (4 * max(size, 1))
-            kept, total = kept + size, total + patch_total
-        if not kept:
-            continue
-
-        centre, first, second, third = (2 * total + kept) // (2 * kept), 0, 0, 0
-        for quad in range(len(flags)):
-            gap = np.int32(abs(totals[quad] - centre) * (flags[quad] & dropped == 0))
-            square = np.int32(gap * gap)
-            first, second, third = first + wide(gap), second + wide(square), third + wide(np.int32(square * gap))
-        row = found[channel]
-        row[0], row[1], row[2] = kept, step / (8 * kept), twist / (4 * kept)
-        row[3], row[4] = second / (16 * kept), third / (16 * max(first, 1))
-
-        absolute = squared = cubed = 0.0
-        for patch in range(len(used)):
-            away = abs(means[patch] - total / (4 * kept))
-            weighed = sizes[patch] * away
-            absolute, squared, cubed = absolute + weighed, squared + weighed * away, cubed + weighed * away * away
-        row[5], row[6] = squared / kept, cubed / absolute if absolute else 0.0
-
-
-@inner
-def _leave_out_margins(intensities: np.ndarray, seen: np.ndarray, channels: int, used: np.ndarray) -> None:
-    """A patch that a flat margin cuts has a line of one colour. Use the others, if they are enough."""
-    inside = 0
-    for patch in range(len(used)):
-        used[patch] = True
-        for line in range(len(LINES)):
-            first, compared, differs = -1, False, False
-            for k in range(LINES.shape[1]):
-                pixel = patch * PATCH_PIXELS + LINES[line, k]
-                if seen[np.uint64(pixel)]:
-                    compared, first = first >= 0, pixel if first < 0 else first
-                    for channel in range(channels if compared else 0):
-                        here, there = np.uint64(pixel * channels + channel), np.uint64(first * channels + channel)
-                        differs |= intensities[here] != intensities[there]
-                    if differs:
-                        break
-            used[patch] &= differs or not compared
-        inside += used[patch]
-    for patch in range(len(used) if inside < FEWEST_PATCHES or 4 * inside < len(used) else 0):
-        used[patch] = True
-
-
-@inner
-def _read_quads(intensities: np.ndarray, seen: np.ndarray, channels: int, used: np.ndarray, quads: np.ndarray) -> None:
-    """Each quad's total, flags, squared steps and squared twist. Of a cut quad, one pair of neighbours will do."""
-    totals, flags, steps, twists = quads[0], quads[1], quads[2], quads[3]
-    for quad in range(len(totals)):
-        at = 4 * quad * channels
-        a, b = wide(intensities[np.uint64(at)]), wide(intensities[np.uint64(at + channels)])
-        c, d = wide(intensities[np.uint64(at + 2 * channels)]), wide(intensities[np.uint64(at + 3 * channels)])
-        has_a, has_b = seen[np.uint64(4 * quad)], seen[np.uint64(4 * quad + 1)]
-        has_c, has_d = seen[np.uint64(4 * quad + 2)], seen[np.uint64(4 * quad + 3)]
-        twist = (a - b - c + d) * (a - b - c + d)
-        if not (has_a & has_b & has_c & has_d):
-            a, b = a if has_a else d, b if has_b else c
-            c, d, twist = b, a, 2 * (a - b) * (a - b)
-        totals[quad], twists[quad] = a + b + c + d, twist
-        steps[quad] = (a - b) * (a - b) + (a - c) * (a - c) + (d - b) * (d - b) + (d - c) * (d - c)
-        clipped = BLACK * (min(a, b, c, d) == 0) | WHITE * (max(a, b, c, d) == 255)
-        flags[quad] = clipped if used[quad // QUADS] & (has_a | has_d) & (has_b | has_c) else UNUSED

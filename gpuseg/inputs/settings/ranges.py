@@ -11,7 +11,7 @@ import numpy as np
 from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import BULK, LIMIT, Survey
 from gpuseg.inputs.samples import Samples
-from gpuseg.inputs.settings.patches import Patches, sample_patches
+from gpuseg.inputs.settings.patches import Patches
 from gpuseg.inputs.settings.scans import Scan
 
 MOST_QUADS = 2048  # of more quads than this,
@@ -33,7 +33,7 @@ class Bulk(NamedTuple):
 
 def measure_ranges(scan: Scan, patches: Patches, colours: bool) -> np.ndarray:
     """Each channel's (low, high), in one pass. With `colours`, three channels share one."""
-    bulk = _bulk_of(patches)
+    bulk = bulk_of(patches)
     survey, pixels = reduce(_merge_surveys, scan.map(partial(_take_survey, bulk.bounds)))
     if not pixels:
         return np.zeros((scan.channels, 2))
@@ -51,21 +51,12 @@ def measure_ranges(scan: Scan, patches: Patches, colours: bool) -> np.ndarray:
     return (ends * SIGNS + 0.0).T
 
 
-def display_ranges(scan: Scan, colours: bool) -> np.ndarray:
-    """Each channel's (low, high) that shows most of a picture best, even one of dim bytes or with a few highlights."""
-    patches = sample_patches(scan)
-    ranges = measure_ranges(scan, patches, colours)
-    ends = _bulk_of(patches).bounds[BULK]
-    low, high = ends.max(1) if colours else ends
-    return np.stack([np.maximum(ranges[:, 0], -low), np.minimum(ranges[:, 1], high)], axis=1)
-
-
 def no_bounds(channels: int) -> np.ndarray:
     """The bounds for a survey in which no value is an outlier."""
     return np.full((3, 2, channels), np.inf)
 
 
-def _bulk_of(patches: Patches) -> Bulk:
+def bulk_of(patches: Patches) -> Bulk:
     quads, seen = _quads(patches)
     a, b, c, d = quads
     # Fill, gaps, dead columns and saturation repeat a value, so their quads are not noisy.

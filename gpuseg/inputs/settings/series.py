@@ -1,4 +1,4 @@
-"""One range and one Q for the frames of a clip or a time series, so that their regions do not flicker."""
+"""One range, Q and blur for the frames of a clip or a time series, so that their regions do not flicker."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.inputs.samples import checked_ranges
-from gpuseg.inputs.settings import BYTE_RANGE, PAPERS_Q, Scan, Settings
-from gpuseg.inputs.settings.complexity import automatic_q
+from gpuseg.inputs.settings import BYTE_RANGE, Scan, Settings
+from gpuseg.inputs.settings.complexity import Complexity, complexity_of
 from gpuseg.inputs.settings.patches import Patches, sample_patches
 from gpuseg.inputs.settings.ranges import measure_ranges
 
@@ -33,10 +33,15 @@ def choose_for_series(
     if value_range is None and map_frames is not None:
         value_range = _spanning_range(map_frames(partial(_frame_range, colours=colours)))
     ranges = np.reshape(BYTE_RANGE if value_range is None else value_range, (-1, 2)).astype(float)
-    if q == "auto":
-        each = (automatic_q(sample_patches(scan), checked_ranges(ranges, scan.channels)) for scan in sampled)
-        q = min(filter(None, each), default=PAPERS_Q)  # flat frames have none
-    return Settings(q, ranges)
+    if q != "auto":
+        return Settings(q, ranges)
+    simplest = _simplest(complexity_of(sample_patches(scan), checked_ranges(ranges, scan.channels)) for scan in sampled)
+    return Settings(simplest.q, ranges, blur=simplest.blur)
+
+
+def _simplest(frames: Iterable[Complexity]) -> Complexity:
+    """That of the lowest Q. Flat frames have no say while others do, and nor have those of pure noise."""
+    return min(frames, key=lambda frame: (frame.content, frame.q), default=Complexity())
 
 
 def _frame_range(scan: Scan, colours: bool) -> FrameRange | None:

@@ -1,26 +1,28 @@
-"""The task behind `gpuseg explore`."""
+"""The task behind `gpuseg explore`: one crop, segmented at a ladder of Q, on one sheet."""
 
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import product
-from math import prod
+from math import ceil, log2, prod
 from typing import Any, ClassVar
 
 import numpy as np
 
 import gpuseg
 from gpuseg import backends
+from gpuseg.data.gradient_weights import USUAL_BLUR
 from gpuseg.errors import InputError
-from gpuseg.inputs.settings.ranges import display_ranges
 from gpuseg.io.images import Frame
 from gpuseg.io.previews import write_png
 from gpuseg.io.sheets import laid_out
-from gpuseg.jobs.tasks.settings import frame_arguments, frame_scan
+from gpuseg.jobs.tasks.settings import frame_arguments, shown_pixels
 from gpuseg.jobs.work import Work
 from gpuseg.methods.merging import Options
+from gpuseg.typing import BackendName
 
-QS = [2**power for power in range(3, 14)]
-MOST_SLICES, MOST_READ = 32, 1 << 28  # of a volume; and pixels in whole slices
+PANELS = 11  # each at twice the Q of the one before
+USUAL_TOP = 13  # the last panel's Q is 2 to this power, or more to pass the automatic Q
+MOST_SLICES = 32  # of a volume
+MOST_READ = 1 << 28  # pixels, in whole slices
 PLACES = (1 / 2, 1 / 4, 3 / 4, 0, 1)  # along each axis, where a crop with something in it is sought
 
 
@@ -31,26 +33,32 @@ class Explore:
     options: Options
     size: int
     centre: tuple[int, ...] | None = None
-    backend: str = "auto"
+    backend: BackendName = "auto"
 
     def __call__(self, work: Work) -> dict[str, Any]:
         corner, crop = self._crop(work)
         chosen = work.settings("auto")  # of the whole picture, so that a Q means here what it will mean there
-        arguments = asdict(self.options) | frame_arguments(crop, chosen["value_range"])
+        automatic = self.options.with_choices(chosen)
+        arguments = frame_arguments(crop, chosen["value_range"])
         middle = len(crop.pixels) // 2 if crop.pixels.ndim == 4 else ...
-        shown = display_ranges(frame_scan(crop), crop.rgb)
-        draw = partial(gpuseg.render, image=crop.pixels[middle], channel_axis=-1, value_range=shown)
-        tiles, counts = {}, {}
-        for q in QS:
+        mask = None if crop.mask is None else crop.mask[middle]
+        shown = shown_pixels(crop.pixels[middle], mask, work.reading.value_range, crop.rgb)
+        tiles, counts, panels = {}, {}, {}
+        top = max(USUAL_TOP, ceil(log2(chosen["q"])))
+        for q in (2**power for power in range(top + 1 - PANELS, top + 1)):
+            options = replace(automatic, q=q)
             with work.computing():
-                labels = gpuseg.srm(crop.pixels, **arguments | dict[str, Any](q=q, backend=self.backend))
-            counts[str(q)], used = int(labels.max()), backends.last_used()
-            caption = f"Q {q}: {labels.max():,} region{'s' * int(labels.max() != 1)}"
-            tiles[caption] = draw(labels[middle])
-        plain = draw(labels[middle], style="image", borders=False)
+                labels = gpuseg.srm(crop.pixels, **vars(options), **arguments, backend=self.backend)
+            used = backends.last_used()
+            count = counts[str(q)] = int(labels.max())
+            panels[" ".join(_order_flags(options) + _other_flags(options))] = count
+            caption = f"{' '.join(_order_flags(options))}: {count:,} region{'s' * (count != 1)}"
+            tiles[caption] = gpuseg.render(labels[middle], shown)
+        plain = gpuseg.render(labels[middle], shown, style="image", borders=False)
         write_png(work.output(".explore.png"), laid_out({f"the crop; auto chooses Q {chosen['q']}": plain} | tiles))
         box = [[start, start + length] for start, length in zip(corner, labels.shape, strict=True)]
-        return {"backend": used, **chosen, "crop": box, "regions_by_q": counts}
+        found = {"backend": used, **automatic.reported, "value_range": chosen["value_range"], "crop": box}
+        return found | {"regions_by_q": counts, "panels": panels}
 
     def _crop(self, work: Work) -> tuple[list[int], Frame]:
         """Its first pixel's place, and the crop: where it was asked for, or else as central as shows something."""
@@ -64,10 +72,11 @@ class Explore:
             centres = product(*zip(self.centre))
         corners = dict.fromkeys(tuple(np.clip(centre - sizes // 2, 0, shape - sizes).tolist()) for centre in centres)
 
-        best, slab, first = None, None, None
+        best = slab = first = None
         for corner in corners:
             if slab is None or corner[0] != first:
-                first, slab = corner[0], work.read(0, corner[0], corner[0] + int(sizes[0]))
+                first = corner[0]
+                slab = work.read(0, first, first + int(sizes[0]))
             box = slice(None), *(slice(at, at + length) for at, length in zip(corner[1:], sizes[1:], strict=True))
             crop = replace(slab, pixels=slab.pixels[box].copy(), mask=None if slab.mask is None else slab.mask[box])
             share = _textured_share(crop)
@@ -77,6 +86,18 @@ class Explore:
                 break
         assert best is not None
         return best[1:]
+
+
+def _order_flags(options: Options) -> list[str]:
+    """The options of `gpuseg segment` for Q and the order. A number for Q alone would mean the paper's order."""
+    if options.order == "difference":
+        return [f"-q {options.q}"]
+    return [f"-q {options.q}", "--order gradient"] + [f"--blur {options.blur}"] * (options.blur != USUAL_BLUR)
+
+
+def _other_flags(options: Options) -> list[str]:
+    given = (name for name in ("delta", "rule", "min_size") if getattr(options, name) != getattr(Options, name))
+    return [f"--{name.replace('_', '-')} {getattr(options, name)}" for name in given]
 
 
 def _textured_share(crop: Frame) -> float:

@@ -69,11 +69,12 @@ class Segment:
 
         def segment_each() -> Iterator[np.ndarray]:
             for time, (frame, arguments) in enumerate(work.settled_frames(self.options.q)):
+                options = self.options.with_choices(arguments)
+                keywords = arguments | vars(options)
                 with work.computing():
-                    keywords = vars(self.options) | arguments
                     labels = gpuseg.srm(frame.pixels, **keywords, backend=self.backend, scratch=scratch)
                 found.update(regions=found["regions"] + int(labels.max()), backend=backends.last_used())
-                found.update(q=arguments["q"], value_range=arguments["value_range"])
+                found.update(options.reported, value_range=arguments["value_range"])
                 measurements.add(labels, frame.pixels, time)
                 if self.preview is not None and time == 0:
                     write_preview(work, labels, frame.pixels, self.preview, arguments["value_range"])

@@ -1,7 +1,7 @@
 """Segment a file out of core, or shared among a cluster's workers: labels, table and preview in one pass."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -71,10 +71,9 @@ class SampledPreview:
         rows = slice(-(-start // self._step), -(-(start + len(labels)) // self._step))
         self.labels[rows], self.pixels[rows] = labels[taken], pixels[taken][..., : self.pixels.shape[-1]]
 
-    def write(self, work: Work, style: Style, ranges: np.ndarray | None) -> None:
+    def write(self, work: Work, style: Style) -> None:
         outlined = self._step == 1 or LEAST_OUTLINED * len(np.unique(self.labels)) <= self.labels.size
-        shown = None if ranges is None else ranges[: self.pixels.shape[-1]]
-        write_preview(work, self.labels, self.pixels, style, shown, borders=outlined)
+        write_preview(work, self.labels, self.pixels, style, work.reading.value_range, borders=outlined)
 
 
 def segment_in_slabs(
@@ -91,18 +90,20 @@ def segment_in_slabs(
         reserved += _check_decodable(work)
     preview = None if style is None else SampledPreview(image.shape, len(image.channels), image.dtype)
     reserved += 0 if preview is None else 2 * (preview.labels.nbytes + preview.pixels.nbytes)
-    chosen = work.settings(options.q) if image.times > 1 else {"q": options.q, "value_range": work.reading.value_range}
-    options = replace(options, q=chosen["q"])
+    value_range = work.reading.value_range
+    if image.times > 1:
+        chosen = work.settings(options.q)
+        options = options.with_choices(chosen)
+        value_range = chosen["value_range"]
     regions = 0
 
     with labels_writer(path, image.shape, image.times, image.geometry, pyramid=image.in_parts) as writer:
         for time in range(image.times):
             source = _source(work, time)
             with in_slabs(
-                source, options, chosen["value_range"], choice, resources, colours=image.rgb, reserved=reserved
+                source, options, value_range, choice, resources, colours=image.rgb, reserved=reserved
             ) as segmented:
                 used = backends.last_used()
-                ranges = None if segmented.settings.offset else segmented.settings.ranges
                 measure = measurements.in_slabs(segmented.count, not options.occlusion, time, segmented.zeros)
                 read = partial(_pixels, source) if measurements.wanted or preview else lambda *_: None
                 for start, labels, pixels in segmented.slabs(read):
@@ -114,9 +115,10 @@ def segment_in_slabs(
                             preview.add(start, labels, pixels)
                 regions += segmented.count
             if preview is not None and style is not None:
-                preview.write(work, style, ranges)
+                preview.write(work, style)
                 preview = None
-    return {"regions": regions, "backend": used, **segmented.settings.keywords}
+    reported = options.with_choices(segmented.settings.keywords).reported
+    return {"regions": regions, "backend": used, **reported, "value_range": segmented.settings.value_range}
 
 
 def _pixels(source: RowSource, start: int, stop: int) -> np.ndarray:

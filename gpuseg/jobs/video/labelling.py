@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -101,7 +101,9 @@ class Follow:
 
 class _SrmLabeller(Labeller):
     def __init__(self, method: Srm, footage: Footage, backend: str) -> None:
-        self.settings = footage.settings(method.options.q)
+        chosen = footage.settings(method.options.q)
+        self._options = method.options.with_choices(chosen)
+        self.settings = self._options.reported | {"value_range": chosen["value_range"]}
         self._method = method
         self._backend = backend
         self._tracker = Tracker()
@@ -113,8 +115,7 @@ class _SrmLabeller(Labeller):
         self._tracker.go_on_from(state[LAST_LABELS], int(state["last id"]))
 
     def _in_order(self, pictures: Iterator[Picture]) -> Generator[np.ndarray, None, None]:
-        options = replace(self._method.options, q=self.settings["q"])
-        label_frames = Stream(options, self.settings["value_range"], self._backend).in_order(pictures)
+        label_frames = Stream(self._options, self.settings["value_range"], self._backend).in_order(pictures)
         with closing(label_frames), prefetched(label_frames) as ready:  # so that tracking never holds up a GPU
             yield from map(self._tracker.follow, ready) if self._method.track else ready
 

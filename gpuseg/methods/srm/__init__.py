@@ -13,7 +13,7 @@ from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array, Picture
 from gpuseg.data.sizes import as_bytes
 from gpuseg.data.tallies import AREA
-from gpuseg.inputs.intensities import intensities_and_q, to_intensities
+from gpuseg.inputs.intensities import intensities_and_choices, to_intensities
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.methods.merging import Options, clean_up, edge_map, merge, rule_for
 from gpuseg.typing import BackendName, DeviceArray, Labels, Order, RuleName
@@ -27,6 +27,7 @@ class _Keywords(TypedDict, total=False):
     """The keywords of `srm` on which the type of its result does not depend."""
 
     order: Order
+    blur: int | Literal["auto"]
     delta: int
     rule: RuleName
     min_size: int
@@ -55,6 +56,7 @@ def srm(
     q: float | Literal["auto"] = "auto",
     *,
     order: Order = "auto",
+    blur: int | Literal["auto"] = "auto",
     delta: int = 0,
     rule: RuleName = "psis",
     min_size: int = 0,
@@ -83,7 +85,10 @@ def srm(
     order : {"auto", "difference", "gradient"}
         The order in which edges are tested. "difference" is the paper's, by the difference between an edge's two
         pixels. "gradient" goes by the whole gradient between them, which keeps soft, round objects round. "auto" is
-        "gradient" if `q` is "auto" and `delta` is 0, and otherwise "difference".
+        "gradient" if `q` is "auto" and `delta` is 0, or if `blur` is given, and otherwise "difference".
+    blur : int or "auto"
+        For the gradient order: how often the picture is smoothed, by [1, 2, 1] / 4 along each axis, before the
+        gradient is taken. "auto" is 1, or with an automatic Q up to 4 for a noisy picture.
     delta : int
         The paper's Δ. Edges are ordered by averages over this Manhattan distance, which resists noise.
     rule : {"psis", "srm"}
@@ -129,7 +134,7 @@ def srm(
     >>> srm(np.repeat(np.uint8([[0, 255]]), 2, axis=1))
     array([[1, 1, 2, 2]], dtype=int32)
     """
-    options = Options(q, delta, rule, min_size, occlusion, order)
+    options = Options(q, delta, rule, min_size, occlusion, order, blur)
     if out is None and memory is None and isinstance(image, np.ndarray) and image.size <= SURELY_ONE_SLAB:
         return segment(as_picture(image, mask, channel_axis, volume), options, value_range, backend)
     from gpuseg.inputs.sources import ArraySource, Destination
@@ -172,8 +177,9 @@ def segment(picture: Picture, options: Options, value_range: Any, choice: str) -
     """`srm`, on input that is already checked."""
 
     def work(backend: Backend) -> Array:
-        intensities, q = intensities_and_q(picture, options.q, value_range, backend)
-        labels = _label(intensities, edge_map(intensities, options, backend), q, options, backend)
+        intensities, choices = intensities_and_choices(picture, options.q, value_range, backend)
+        chosen = options.with_choices(choices) if options.q == "auto" else options
+        labels = _label(intensities, edge_map(intensities, chosen, backend), chosen, backend)
         return backends.deliver(labels, picture, backend)
 
     return backends.run(choice, picture, work, "srm").reshape(picture.shape)
@@ -201,7 +207,7 @@ def segment_stack(stack: Picture, options: Options, value_range: Any, choice: st
         maps = [edge_map(Intensities(values[k : k + 1], None, height * width), options, backend) for k in range(frames)]
         tall = Intensities(values.reshape(1, -1, width, channels), None, height * width)
         edges = backend.xp.concatenate(maps) if frames > 1 else maps[0]
-        labels = _label(tall, edges, float(options.q), options, backend).reshape(frames, height, width)
+        labels = _label(tall, edges, options, backend).reshape(frames, height, width)
         if frames > 1:
             labels = labels - (labels[:, :1, :1] - 1)
         return backend.all_to_host([labels[k] for k in range(frames)])
@@ -209,8 +215,8 @@ def segment_stack(stack: Picture, options: Options, value_range: Any, choice: st
     return backends.run(choice, stack, work, "srm")
 
 
-def _label(intensities: Intensities, edges: Array, q: float, options: Options, backend: Backend) -> Array:
-    rule = rule_for(options, q, intensities.count, intensities.values.shape[-1])
+def _label(intensities: Intensities, edges: Array, options: Options, backend: Backend) -> Array:
+    rule = rule_for(options, intensities.count, intensities.values.shape[-1])
     labels, count = merge(intensities, edges, rule, options.zero_merges, backend)
 
     def totals(width: int) -> np.ndarray:

@@ -20,7 +20,7 @@ def settings(
     value_range: Any = None,
     backend: BackendName = "auto",
 ) -> dict[str, Any]:
-    """The Q and the range that `srm` chooses for a picture.
+    """The Q, the range and the blur that `srm` chooses for a picture.
 
     Pass them on to give a series of pictures one scale, or start from them to ask for more or fewer regions.
 
@@ -33,8 +33,8 @@ def settings(
     Returns
     -------
     dict
-        `q`, `value_range` and `order`, as keywords for `srm` and `stream`. The range is one pair, or one for each
-        channel. It is None for 64-bit integers beyond 2⁵³, whose range floats cannot state.
+        `q`, `value_range`, `blur` and `order`, as keywords for `srm` and `stream`. The range is one pair, or one for
+        each channel. It is None for 64-bit integers beyond 2⁵³, whose range floats cannot state.
 
     Examples
     --------
@@ -42,7 +42,7 @@ def settings(
     >>> dim = np.repeat(np.uint8([[10, 20]]), 32, axis=1).repeat(64, axis=0)
     >>> chosen = settings(dim)
     >>> chosen
-    {'q': 27554, 'value_range': (0.0, 255.0), 'order': 'gradient'}
+    {'q': 27554, 'value_range': (0.0, 255.0), 'blur': 1, 'order': 'gradient'}
     >>> int(gpuseg.srm(dim, **chosen).max()), int(gpuseg.srm(dim, q=32).max())
     (2, 1)
     """

@@ -21,6 +21,7 @@ def stream(
     q: float | Literal["auto"] = 32,
     *,
     order: Order = "auto",
+    blur: int | Literal["auto"] = "auto",
     delta: int = 0,
     rule: RuleName = "psis",
     min_size: int = 0,
@@ -44,7 +45,7 @@ def stream(
     q : float or "auto"
         As for `srm`, but 32 by default: a choice for each frame makes a clip flicker, and keeps a GPU from stacking
         frames. To suit the clip, pass `**settings(frame)`.
-    order, delta, rule, min_size, occlusion, mask, channel_axis, volume, value_range, backend
+    order, blur, delta, rule, min_size, occlusion, mask, channel_axis, volume, value_range, backend
         As for `srm`.
 
     See Also
@@ -59,7 +60,7 @@ def stream(
     >>> [int(labels.max()) for labels in stream(np.zeros((2, 8, 8), np.uint8))]
     [1, 1]
     """
-    options = Options(q, delta, rule, min_size, occlusion, order)
+    options = Options(q, delta, rule, min_size, occlusion, order, blur)
     return Stream(options, value_range, backend).in_order(pictures_of(frames, mask, channel_axis, volume))
 
 

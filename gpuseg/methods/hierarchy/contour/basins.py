@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpuseg.backends.interface import Backend
-from gpuseg.data.gradient_weights import GradientWeights
+from gpuseg.data.gradient_weights import USUAL_BLUR, GradientWeights
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array
 from gpuseg.data.tallies import AREA
@@ -22,7 +22,7 @@ def find_basins(
 ) -> tuple[Array, int]:
     """Basins of about `size` pixels or more, and their number. They also meet on the `ridges` of an edge map."""
     with stage("basins"):
-        weights = GradientWeights.with_spacing(merging.BLURS, view.spacing)
+        weights = GradientWeights.with_spacing(USUAL_BLUR, view.spacing)
         edges = merging.gradient_edge_map(intensities, weights, backend, ridges)
         basins, count = merging.basins(intensities, edges, size, backend)
     if count < 2 or ridges is not None or len(basins) > 1 or view.scale > LARGEST_POLISHED_SCALE:

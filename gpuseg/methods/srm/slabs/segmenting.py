@@ -131,7 +131,8 @@ def in_slabs(
     with _scratch(resources.scratch, needs) as folder:
         with stage("settings"):
             settings, count = _measure(source, options, value_range, colours, layout, workers, progress)
-        rule = rule_for(options, settings.q, count, source.channels)
+        options = options.with_choices(settings.keywords)
+        rule = rule_for(options, count, source.channels)
         recipe = tasks.Recipe(source.shape, settings, rule, options, choice, folder)
 
         def contracting() -> Iterator[partial]:
