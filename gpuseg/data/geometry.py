@@ -22,6 +22,9 @@ class Geometry:
         The size of a pixel along (y, x), or of a voxel along (z, y, x).
     unit : str
         That of `spacing`, by its name in OME-Zarr, such as "micrometer".
+    is_physical : bool
+        False if `spacing` gives only a pixel's proportions: its unit is no known length, or it is a projection's and
+        does not hold on the ground.
     """
 
     transform: tuple[float, ...] | None = None
@@ -30,6 +33,7 @@ class Geometry:
     rpcs: Mapping[str, str] | None = None
     spacing: tuple[float, ...] | None = None
     unit: str | None = None
+    is_physical: bool = True
 
     # What each format says in its own terms, so that labels in that format can repeat it.
     resolution: tuple[Any, Any] | None = None  # a TIFF's pixels per unit along x and y, as fractions
@@ -37,7 +41,14 @@ class Geometry:
     imagej: Mapping[str, Any] | None = None
     ome: Mapping[str, Any] | None = None
     nifti: bytes | None = None  # the header
-    ome_zarr: Mapping[str, Any] | None = None  # "zarr_format", and "axes": the unit, scale and translation by letter
+    # "zarr_format"; "axes": each one's name, type, unit, scale and translation, by its letter and in the file's order;
+    # and "further", where there are other coordinate systems.
+    ome_zarr: Mapping[str, Any] | None = None
+
+    @property
+    def physical_spacing(self) -> tuple[float, ...] | None:
+        """The `spacing` that lengths and areas may be measured with."""
+        return self.spacing if self.is_physical else None
 
     @property
     def is_georeferenced(self) -> bool:

@@ -13,7 +13,6 @@ from gpuseg.io.damage import naming_file
 from gpuseg.io.grids import grid_of_file
 from gpuseg.io.images import Frame, open_image
 
-DECODING = 3  # times a picture's size, which a decoder may take before it hands the picture over
 ROLES = 5  # a job's mask, markers, initial regions, features and edges
 
 _decoding = threading.Lock()
@@ -42,7 +41,7 @@ class FileOverlay:
             self.chunk_height = image.chunk_height
             self._source = image.source() if image.in_parts or image.times > 1 else None
             chunk_pixels = image.chunk_height * math.prod(image.shape[1:])
-            self.decoding_bytes = DECODING * chunk_pixels * (len(image.channels) * image.sample_bytes + 1)
+            self.decoding_bytes = image.decoding_bytes
         self.held_bytes = chunk_pixels if self._source is None else 0
         self._absolute = path.absolute()
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from gpuseg.io.damage import decoding
 from gpuseg.io.images import ImageFile, pillow_formats, tiff
-from gpuseg.io.images.formats import PILLOW_FORMATS, SIGNATURE_LENGTH, first_bytes
+from gpuseg.io.images.formats import FORMATS, SIGNATURE_LENGTH, first_bytes
 from gpuseg.io.images.readers import with_gdal
 
 
@@ -47,7 +47,8 @@ def _unread_file(image: Image.Image) -> BytesIO | None:
     if file is None or not getattr(image, "tile", None):
         return None
     # A JPEG has only 8 bits a sample, and `draft` may have asked it for another size.
-    still = image.format in PILLOW_FORMATS and image.format != "JPEG" and not getattr(image, "is_animated", False)
+    is_known = any(image.format == row.pillow for row in FORMATS if row.pillow)
+    still = is_known and image.format != "JPEG" and not getattr(image, "is_animated", False)
     if not still and image.format != "TIFF":
         return None
     position = file.tell()

@@ -5,6 +5,7 @@ import rasterio
 import zarr
 
 from gpuseg.io.images import open_image
+from gpuseg.io.labels import labels_suffix, write_labels
 
 PLACE = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 500_000, 0, -10, 4_000_000)}
 
@@ -49,3 +50,13 @@ def whole(path, **choices):
     """The picture, and all its time points in one array."""
     with open_image(path, **choices) as image:
         return image, np.stack([frame.pixels for frame in image.frames()])
+
+
+def labels_for(path, **choices):
+    """Write the picture's first channel, plus 2**30, as its labels. They go beside it, or beside its Zarr."""
+    image, pixels = whole(path, **choices)
+    labels = pixels[..., 0].astype(np.int32) + (1 << 30)
+    beside = path.parent if path.parent.suffix == ".zarr" else path
+    target = beside.with_name("labels" + labels_suffix(image.geometry))
+    write_labels(target, labels, image.shape, image.times, image.geometry)
+    return target

@@ -27,7 +27,7 @@ def open_image(
     nodata: str | float | None = None,
     palette_indices: bool = False,
 ) -> Iterator[ImageFile]:
-    """Read and check a picture's header. The content decides the format, whatever it is called, a VRT aside.
+    """Read and check a picture's header. `formats.FORMATS` says how its format is recognised.
 
     Parameters
     ----------

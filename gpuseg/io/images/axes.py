@@ -36,7 +36,12 @@ def unlabelled(shape: tuple[int, ...]) -> str:
     return last.rjust(len(shape), "Q")
 
 
-def assign(shape: tuple[int, ...], stored: str, override: str | None) -> str:
+def unknown_letter(axis: int) -> str:
+    """The letter of an axis whose meaning is not known. Each has its own."""
+    return chr(ord("a") + axis)
+
+
+def assign(shape: tuple[int, ...], stored: str, override: str | None, names: Sequence[str | None] = ()) -> str:
     """One of T, Z, Y, X and C for each axis, or a dash for an axis of length 1 that plays no part."""
     present = [axis for axis, size in enumerate(shape) if size > 1 or stored[axis] in "YX"]
     lengths = tuple(shape[axis] for axis in present)
@@ -51,9 +56,12 @@ def assign(shape: tuple[int, ...], stored: str, override: str | None) -> str:
         named = letters.replace("S", "C").replace("Q", "Z")
         spatial = named.replace("C", "")
         if not {"Y", "X"} <= set(spatial) <= set(ORDER) or len(set(spatial)) < len(spatial):
+            called = [str(names[axis] or "unnamed") if names else stored[axis] for axis in present]
+            unknown = [repr(name) for name, role in zip(called, named, strict=True) if role not in ORDER]
+            doubt = f"what is meant by {' and '.join(unknown)}" if unknown else "which are time, depth and channels"
             raise InputError(
-                f"the file does not say which axes of its shape {lengths} are time, depth and channels "
-                f"(it calls them {letters}); name them with --axes, using T, Z, C, Y and X"
+                f"its shape is {lengths}, with the axes {', '.join(called)}, and it does not say {doubt}; "
+                "name each axis with --axes, using T, Z, C, Y and X"
             )
     roles = dict(zip(present, named, strict=True))
     return "".join(roles.get(axis, "-") for axis in range(len(shape)))

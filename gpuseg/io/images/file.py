@@ -1,9 +1,10 @@
 """An open picture file: its header now, and its pixels by time point or by rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, reduce
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from gpuseg.io.images.frame import Frame
 from gpuseg.io.images.layout import FileLayout, StoredSamples, Window
 from gpuseg.io.images.source import ImageSource, Opener
 
-_PROBES = 8
-_PROBED_PIXELS = 1 << 22  # a larger picture's alpha is judged by so many of its chunks' rows
+_COPIES = 3  # of a picture and its mask, that exist while it is decoded and turned upright
+_PROBED_PIXELS = 1 << 22  # a larger picture's alpha is judged by a sample of about this size
+_PROBES = 8  # the runs of rows in that sample
 
 
 class ImageFile:
@@ -34,6 +36,8 @@ class ImageFile:
         The (Y, X) or (Z, Y, X) of each frame, upright.
     channels : sequence of int
         Which of the file's channels a frame holds.
+    channel_names : tuple of str or None
+        What the file calls each of those, or None where it does not say.
     rgb : bool
         Whether the file calls those red, green and blue.
     chunk_height : int
@@ -46,7 +50,7 @@ class ImageFile:
 
     def __init__(self, layout: FileLayout, choices: Choices | None = None, opener: Opener | None = None):
         choices = choices or Choices()
-        self._roles = axes.assign(layout.shape, layout.axes, choices.axes)
+        self._roles = axes.assign(layout.shape, layout.axes, choices.axes, layout.axis_names)
         self._layout = layout = _as_named(layout, self._roles, choices.palette_indices)
         self._opener = opener
         self._nodata = layout.nodata if choices.nodata is None else nodata.parse(choices.nodata)
@@ -78,6 +82,8 @@ class ImageFile:
             raise InputError(f"--channels asks for channel {max(chosen)}, but the picture has 0 to {count - 1}")
         self._chosen = chosen is not None
         self.channels = list(chosen or (channel for channel in range(count) if channel != alpha))
+        names = layout.channel_names if len(layout.channel_names) == count else (None,) * count
+        self.channel_names = tuple(str(names[channel] or "").strip() or None for channel in self.channels)
         self._alpha = None if alpha in self.channels else alpha
         # Channels that stand alone need not be decoded unless they are used.
         self._channel_axis = None
@@ -99,6 +105,14 @@ class ImageFile:
     def sample_bytes(self) -> int:
         """At most, from the header alone."""
         return 2 if self._layout.dtype is None else self.dtype.itemsize
+
+    @property
+    def decoding_bytes(self) -> int:
+        """The most memory that decoding `chunk_height` rows or slices takes, before they are handed over."""
+        channels = len(self.channels) if self.in_parts else axes.length(self._layout.shape, self._roles, "C")
+        channels = max(channels, len(self.channels))  # a palette gives three
+        pixel_bytes = _COPIES * (channels * self.sample_bytes + 1) + channels * self._layout.decoder_bytes
+        return self.chunk_height * prod(self.shape[1:]) * pixel_bytes
 
     def frames(self) -> Iterator[Frame]:
         for time in range(self.times):
@@ -203,14 +217,39 @@ def _as_named(layout: FileLayout, roles: str, palette_indices: bool) -> FileLayo
 def _upright_geometry(layout: FileLayout, roles: str, spatial: str) -> Geometry:
     geometry = layout.geometry
     stored = "".join(layout.axes[roles.index(role)] for role in spatial).replace("Q", "Z")
-    if (geometry.is_georeferenced or geometry.nifti or (geometry.ome_zarr and layout.steps)) and stored[-2:] != "YX":
+    is_placed = geometry.is_georeferenced or geometry.nifti or (geometry.ome_zarr and layout.steps)
+    if is_placed and {"Y", "X"} <= set(layout.axes) and stored[-2:] != "YX":
         own = "".join(letter for letter, size in zip(layout.axes, layout.shape, strict=True) if size > 1)
         raise InputError(
             f"--axes cannot move Y and X, or the labels would lose their position; the file's axes are {own}"
         )
-    spacing, unit = units.in_one_unit([layout.steps.get(letter) for letter in stored])
+    steps = [layout.steps.get(letter) for letter in stored]
+    spacing, unit = units.in_one_unit(steps)
+    is_physical = all(step.is_physical for step in steps if step)
     resolution = geometry.resolution[::-1] if geometry.resolution and spatial.endswith("XY") else geometry.resolution
-    return replace(geometry, spacing=spacing, unit=unit, resolution=resolution)
+    ome_zarr = geometry.ome_zarr and _zarr_axes_by_role(geometry.ome_zarr, layout.axes, roles)
+    return replace(
+        geometry, spacing=spacing, unit=unit, is_physical=is_physical, resolution=resolution, ome_zarr=ome_zarr
+    )
+
+
+def _zarr_axes_by_role(zarr: Mapping[str, Any], letters: str, roles: str) -> Mapping[str, Any]:
+    """An axis that `--axes` gives another meaning keeps its scale and translation, and loses its name and unit."""
+    by_role: dict[str, Any] = {}
+    is_renamed = False
+    for letter, role in zip(letters, roles, strict=True):
+        axis = zarr["axes"].get(letter)
+        own = letter.replace("S", "C")
+        if role == "-" and axis is not None and own not in roles:
+            by_role[own] = axis
+        elif role == own:
+            by_role[role] = axis or {}
+        elif role != "-":
+            by_role[role] = {key: value for key, value in (axis or {}).items() if key in ("scale", "translation")}
+            is_renamed = True
+    further = None if is_renamed or len(by_role) < len(letters) else zarr.get("further")
+    unplaced = {"unit": None, "scale": 1.0, "translation": 0.0}
+    return {**zarr, "axes": {role: unplaced | axis for role, axis in by_role.items()}, "further": further}
 
 
 def _native(values: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ class Step(NamedTuple):
 
     size: float
     unit: str | None
+    is_physical: bool = True  # as in `Geometry`
 
 
 class Directory(NamedTuple):
@@ -42,7 +43,7 @@ class FileLayout:
     """The samples that a file stores, and what they mean.
 
     `axes` has one letter for each entry of `shape`: T, Z, Y and X, C for channels, S for the samples of one pixel,
-    Q for an axis that the file does not label, and any other for one that gpuseg has no use for.
+    Q for plain pages or an axis of a bare array, and any other for one whose meaning gpuseg does not know.
     The fields from `colour` to `alpha_may_be_channel` describe the S axis.
     """
 
@@ -51,6 +52,7 @@ class FileLayout:
     dtype: np.dtype | None  # None where only decoding tells
     read: Callable[[Window], StoredSamples]
     chunks: tuple[int, ...] | None = None  # the least that `read` decodes, if that is not everything
+    decoder_bytes: int = 0  # for each sample, that its decoder holds in buffers of a wider type
     colour: str = "grey"  # or "inverted" (0 is white), "palette", "rgb", "cmyk"
     bits: int = 8
     palette: Callable[[], np.ndarray] | None = None  # gives (entries, 3); Pillow decodes the pixels to find it
@@ -58,6 +60,8 @@ class FileLayout:
     alpha_may_be_channel: bool = False
     nodata: Decimal | None = None  # for a reader that leaves `StoredSamples.valid` to others
     orientation: int = 1  # as in EXIF
+    axis_names: tuple[str | None, ...] = ()  # what the file calls its axes, for messages
+    channel_names: tuple[str | None, ...] = ()
     steps: Mapping[str, Step] = field(default_factory=dict)  # by the axis's letter
     geometry: Geometry = field(default_factory=Geometry)
     directory: Directory | None = None

@@ -18,12 +18,19 @@ from gpuseg.io.images.calibration import calibrated
 from gpuseg.io.images.extras import bio
 from gpuseg.io.images.layout import FileLayout, StoredSamples, Window
 
-_AXES = "XYZTCQQ"  # the fifth holds the parts of a vector
+_GZIP = b"\x1f\x8b"
+_AXES = "XYZTCuv"  # the fifth holds the parts of a vector
 
 
-def is_gzipped_nifti(path: Path) -> bool:
+def _is_gzipped(path: Path) -> bool:
+    """Any gzip file comes to this reader, since only its content tells."""
+    if not formats.first_bytes(path).startswith(_GZIP):
+        return False
     with gzip.open(path) as file:
-        return formats.is_nifti(file.read(formats.SIGNATURE_LENGTH))
+        start = file.read(formats.SIGNATURE_LENGTH)
+    if start.startswith(_GZIP) or formats.identify(None, start).reader != "nifti":
+        raise formats.not_a_picture()
+    return True
 
 
 def parse_header(start: bytes) -> Any:
@@ -34,7 +41,8 @@ def parse_header(start: bytes) -> Any:
 
 
 @contextmanager
-def opened(path: Path, gzipped: bool) -> Iterator[FileLayout]:
+def opened(path: Path) -> Iterator[FileLayout]:
+    gzipped = _is_gzipped(path)
     with ExitStack() as stack:
         file = stack.enter_context(path.open("rb"))
         stored_bytes = os.fstat(file.fileno()).st_size

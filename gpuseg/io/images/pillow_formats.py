@@ -17,6 +17,7 @@ from gpuseg.errors import InputError
 from gpuseg.io.damage import BEST_DEFLATE_RATIO, check_declared_size
 from gpuseg.io.images import formats
 from gpuseg.io.images.layout import FileLayout, StoredSamples, at_once
+from gpuseg.runtime import threads
 
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")  # a JPEG's other frames are previews, and a PSD's are layers
 # imagecodecs would fill a cut-off JPEG with grey. Second starts make it fail, however far its last segment reaches.
@@ -33,6 +34,7 @@ _MOST_PIXELS_PER_BYTE = {
     "PSD": 512,
     "BMP": 256,
 }
+_DECODER_BYTES = {"JPEG2000": 4, "WEBP": 1}
 _limit_lock = Lock()
 
 
@@ -47,6 +49,7 @@ def describe(file: IO[bytes]) -> FileLayout:
         image.info.update(_trailing_exif(file))
     # The base class reads what the header holds, where PNG's own method would decode the pixels to get past them.
     layout = _header(image, Image.Image.getexif(image))
+    layout = replace(layout, decoder_bytes=_DECODER_BYTES.get(str(image.format), 0))
     if image.format == "JPEG" and image.mode in ("L", "RGB"):
         return replace(layout, read=at_once(lambda: StoredSamples(np.atleast_3d(_jpeg_pixels(file, image)))))
     decode = _exact_decoder(image)
@@ -162,24 +165,23 @@ def _without_pillows_limit() -> Iterator[None]:
 @_without_pillows_limit()
 def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
     """Like `Image.open`, but a damaged file of a known format raises its own error."""
-    start = file.read(formats.SIGNATURE_LENGTH)
+    kind = formats.identify(None, file.read(formats.SIGNATURE_LENGTH))
     Image.preinit()
-    for name in formats.PILLOW_FORMATS:
-        if name not in Image.OPEN:
-            Image.init()
-        if name not in Image.OPEN:  # Pillow can be built without it
-            continue
-        factory, accepts = Image.OPEN[name]
-        file.seek(0)
-        if accepts is None:  # a format without a signature
-            try:
-                return factory(file, "")
-            except (SyntaxError, OSError, IndexError, struct.error):
-                continue
-        if accepts(start) is True:
-            return factory(file, "")
-    names = ", ".join(formats.NAMES)
-    raise InputError(f"this is not a picture in a format that gpuseg reads ({names}); for a clip, use `gpuseg video`")
+    if kind.pillow not in Image.OPEN:
+        Image.init()
+    if kind.pillow is None or kind.pillow not in Image.OPEN:  # Pillow can be built without it
+        raise formats.not_a_picture()
+    if kind.pillow == "AVIF":
+        from PIL import AvifImagePlugin
+
+        AvifImagePlugin.DEFAULT_MAX_THREADS = threads.allowed()
+    file.seek(0)
+    try:
+        return Image.OPEN[kind.pillow][0](file, "")
+    except (SyntaxError, OSError, IndexError, struct.error):
+        if kind.signature:
+            raise
+        raise formats.not_a_picture() from None
 
 
 def _exact_decoder(image: ImageFile.ImageFile) -> Callable[[bytes], np.ndarray] | None:

@@ -7,16 +7,20 @@ from gpuseg.io.images.layout import Step
 
 # OME-Zarr's name: the length in metres, OME-TIFF's symbol, and other spellings.
 _UNITS = {
+    "femtometer": (1e-15, "fm"),
     "picometer": (1e-12, "pm"),
     "angstrom": (1e-10, "Å", "Å", "a"),
     "nanometer": (1e-9, "nm"),
     "micrometer": (1e-6, "µm", "um", "micron", "\\u00b5m"),
     "millimeter": (1e-3, "mm"),
     "centimeter": (1e-2, "cm"),
+    "decimeter": (0.1, "dm"),
     "inch": (0.0254, "in", "inches"),
     "foot": (0.3048, "ft", "feet"),
+    "yard": (0.9144, "yd"),
     "meter": (1.0, "m"),
     "kilometer": (1e3, "km"),
+    "mile": (1609.344, "mi"),
 }
 _METRES = {name: float(entry[0]) for name, entry in _UNITS.items()}
 OME_SYMBOLS = {name: str(entry[1]) for name, entry in _UNITS.items()}
@@ -29,15 +33,15 @@ _NAMES = {
 
 
 def step(size: object, unit: object) -> Step | None:
-    """What a header says about one axis, if that is a length."""
+    """What a header says about one axis. A unit that is not in the table leaves only the pixel's proportions."""
     try:
         length = abs(float(str(size)))
     except ValueError:
         return None
     spelling = str(unit or "").strip()
-    folded = spelling.casefold()
-    name = None if folded in ("", "unknown", "pixel", "pixels") else _NAMES.get(folded, spelling)
-    return Step(length, name) if length and isfinite(length) else None
+    name = None if spelling == "Mm" else _NAMES.get(spelling.casefold())  # megametres are not millimetres
+    is_physical = name is not None or not spelling
+    return Step(length, name or spelling or None, is_physical) if length and isfinite(length) else None
 
 
 def known(**steps: Step | None) -> dict[str, Step]:

@@ -1,14 +1,11 @@
 """The tags by which a label TIFF keeps its picture's axes, voxel size and position."""
 
-from contextlib import closing
-from io import BytesIO
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
 import tifffile
 
 from gpuseg.data.geometry import Geometry
-from gpuseg.io.images.tiff.tags import gdal_tags
 from gpuseg.io.images.units import OME_SYMBOLS
 from gpuseg.io.labels.slabs import LabelStack
 
@@ -21,7 +18,9 @@ def of_picture(stack: LabelStack, is_ome: bool) -> dict[str, Any]:
     if geometry.resolution:
         tags |= {"resolution": geometry.resolution, "resolutionunit": geometry.resolution_unit}
     if geometry.is_georeferenced:
-        tags["extratags"] = _position(stack)
+        from gpuseg.io.labels.geotiff import position_tags  # rasterio loads slowly
+
+        tags["extratags"] = position_tags(stack)
     if is_ome:
         metadata = {"axes": axes, **(_ome_sizes(geometry) if geometry.ome is None else geometry.ome)}
         # tifffile's own UUID would hold the time and the network card's address, and make equal labels differ.
@@ -35,7 +34,7 @@ def of_picture(stack: LabelStack, is_ome: bool) -> dict[str, Any]:
 
 def _ome_sizes(geometry: Geometry) -> dict[str, Any]:
     sizes: dict[str, Any] = {}
-    if geometry.spacing and geometry.unit in OME_SYMBOLS:
+    if geometry.spacing and geometry.is_physical and geometry.unit in OME_SYMBOLS:
         for axis, size in zip("XYZ", geometry.spacing[::-1], strict=False):
             sizes |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": OME_SYMBOLS[str(geometry.unit)]}
     imagej = geometry.imagej or {}
@@ -43,33 +42,3 @@ def _ome_sizes(geometry: Geometry) -> dict[str, Any]:
     if "finterval" in imagej and time_unit:
         sizes |= {"TimeIncrement": imagej["finterval"], "TimeIncrementUnit": time_unit}
     return sizes
-
-
-def _position(stack: LabelStack) -> list[Any]:
-    """rasterio writes a GeoTIFF of one pixel at the labels' position, and the labels take its tags.
-
-    It does not write their tiles too, as it reports no full disk on closing a file, and would have to read the
-    tiles back for the overviews.
-    """
-    from affine import Affine
-    from rasterio.control import GroundControlPoint
-    from rasterio.crs import CRS
-    from rasterio.io import DatasetWriter, MemoryFile
-
-    from gpuseg.io.images.geo import gdal
-
-    geometry = stack.geometry
-    with gdal.environment(GDAL_PAM_ENABLED="NO"), closing(MemoryFile()) as memory:
-        crs = CRS.from_wkt(geometry.crs) if geometry.crs else CRS()
-        transform = Affine(*geometry.transform) if geometry.transform else None
-        nodata = 0 if stack.are_labels else None
-        with closing(
-            DatasetWriter(memory.name, "w", "GTiff", 1, 1, 1, None, transform, stack.dtype.name, nodata)
-        ) as tiff:
-            if geometry.control_points:
-                tiff.gcps = ([GroundControlPoint(*point) for point in geometry.control_points], crs)
-            elif crs:
-                tiff.crs = crs
-            tiff.update_tags(ns="RPC", **(geometry.rpcs or {}))
-        with tifffile.TiffFile(BytesIO(memory.read())) as written:
-            return gdal_tags(written.pages.first)

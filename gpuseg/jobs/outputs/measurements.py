@@ -12,7 +12,6 @@ from gpuseg import backends
 from gpuseg.analysis.encoding import EncodedSlab, encode, renumbered
 from gpuseg.analysis.outlines import Outlines
 from gpuseg.analysis.region_table import RegionTable
-from gpuseg.data.geometry import Geometry
 from gpuseg.errors import InputError
 from gpuseg.io.polygons import geojson_writer, geopackage_writer
 from gpuseg.io.previews import write_png
@@ -27,11 +26,6 @@ def check_polygons(shape: tuple[int, ...] = ()) -> None:
         raise InputError("--polygons needs Shapely and pyogrio: install gpuseg's geo extra")
     if len(shape) == 3:
         raise InputError("--polygons outlines pictures, and this is a volume; --axes can make its slices time points")
-
-
-def spacing_of(geometry: Geometry) -> tuple[float, ...] | None:
-    """The file's pixel size. Degrees are no length, and their products no area."""
-    return None if geometry.unit == "degree" else geometry.spacing
 
 
 class Measurements(ExitStack):
@@ -52,7 +46,7 @@ class Measurements(ExitStack):
         if table:
             self._add_rows = self.enter_context(table_writer(work.output(f"{infix}.regions.csv")))
         self.wanted = table or polygons
-        spacing = spacing_of(geometry)
+        spacing = geometry.physical_spacing
         self.details = {"spacing": spacing, "unit": geometry.unit} if self.wanted and spacing else {}  # for the report
 
     def add(self, labels: np.ndarray, pixels: np.ndarray, time: int = 0) -> None:
@@ -79,7 +73,7 @@ class Measurements(ExitStack):
     ) -> Callable[[EncodedSlab], None]:
         image = self._image
         geometry = image.geometry
-        table = RegionTable(image.shape, count, len(image.channels), spacing_of(geometry), connected, zeros)
+        table = RegionTable(image.shape, count, len(image.channels), geometry.physical_spacing, connected, zeros)
         outlines = Outlines(image.shape, connected) if self._add_features else None
 
         def named(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.jobs.outputs.label_files import LabelFiles
-from gpuseg.jobs.outputs.measurements import Measurements, spacing_of, write_preview
+from gpuseg.jobs.outputs.measurements import Measurements, write_preview
 from gpuseg.jobs.tasks.settings import picture_of
 from gpuseg.jobs.video.labelling import Follow, Footage
 from gpuseg.jobs.work import Work
@@ -37,7 +37,7 @@ class FollowSeries:
         image = work.image
         if image.times == 1 and len(image.shape) == 3:
             warnings.warn(f"{work.name} is one volume; if its pages are time points, pass --axes TYX", stacklevel=1)
-        footage = Footage(range(image.times), image.rgb, work.settings, work.markers, spacing_of(image.geometry))
+        footage = Footage(range(image.times), image.rgb, work.settings, work.markers, image.geometry.spacing)
         labeller = self.method.start(footage, self.backend)
         found: dict[str, Any] = {"regions": 0}
 

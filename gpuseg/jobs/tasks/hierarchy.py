@@ -13,7 +13,7 @@ from gpuseg.inputs.overlay_files import Role
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.io.previews import write_png
 from gpuseg.jobs.outputs.label_files import LabelFiles
-from gpuseg.jobs.outputs.measurements import Measurements, check_polygons, spacing_of, write_preview
+from gpuseg.jobs.outputs.measurements import Measurements, check_polygons, write_preview
 from gpuseg.jobs.tasks.settings import frame_arguments
 from gpuseg.jobs.work import Work
 from gpuseg.methods.hierarchy import Tree, hierarchy
@@ -68,7 +68,7 @@ class Hierarchy:
         overlays = {role: work.on_grid(path, role) for role, path in files.items() if isinstance(path, Path)}
         keywords = asdict(self.options)
         keywords |= {"color_space": self._color_space(work), "backend": self.backend}
-        keywords["spacing"] = spacing_of(image.geometry)
+        keywords["spacing"] = image.geometry.spacing
         if self.polygons:
             check_polygons(image.shape)
         found: dict[str, Any] = {"regions": 0, "basins": 0}

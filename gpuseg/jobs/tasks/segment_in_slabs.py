@@ -16,7 +16,6 @@ from gpuseg.inputs.overlay_files import FileOnGrid
 from gpuseg.inputs.sources import ArraySource, Rows, RowSource
 from gpuseg.io.images import ImageSource
 from gpuseg.io.labels import labels_writer, writer_bytes
-from gpuseg.io.overlays import DECODING
 from gpuseg.jobs.outputs.measurements import Measurements, write_preview
 from gpuseg.jobs.tasks.settings import picture_of
 from gpuseg.jobs.work import Work
@@ -135,10 +134,10 @@ def _source(work: Work, time: int) -> RowSource:
 
 def _check_decodable(work: Work) -> int:
     """The bytes that a picture takes if it must be decoded whole."""
-    size = math.prod(work.image.shape) * (work.needs().stored + 1)
-    if DECODING * size > work.budget.memory:
+    needed = work.image.decoding_bytes
+    if needed > work.budget.memory:
         raise InputError(
-            f"decoding it takes {in_words(DECODING * size)} of memory, and there is {in_words(work.budget.memory)}. "
+            f"decoding it takes {in_words(needed)} of memory, and there is {in_words(work.budget.memory)}. "
             "This file cannot be read in parts: allow more with --memory, or save it as a tiled TIFF or as OME-Zarr"
         )
-    return size
+    return math.prod(work.image.shape) * (work.needs().stored + 1)

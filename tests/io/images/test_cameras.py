@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from gpuseg import InputError
-from gpuseg.io.images import read_image
+from gpuseg.io.images import open_image, read_image
 from tests.io.rasters import noise, whole
 
 EXACT = {"quality": -1, "chroma": 444, "matrix_coefficients": 0}
@@ -77,3 +77,27 @@ def test_a_cut_off_file_is_refused(tmp_path, kind):
         path.write_bytes(content[:length])
         with pytest.raises(InputError):
             read_image(path)
+
+
+def test_a_jpeg_xl_is_described_without_decoding_it(tmp_path, monkeypatch):
+    (tmp_path / "a.jxl").write_bytes(imagecodecs.jpegxl_encode(noise(8, 9, 3, dtype="u2"), effort=1))
+    monkeypatch.setattr(imagecodecs, "jpegxl_decode", None)
+    with open_image(tmp_path / "a.jxl") as image:
+        assert (image.shape, image.dtype, image.rgb) == ((8, 9), np.uint16, True)
+        assert image.decoding_bytes > 8 * 9 * 3 * (2 + 4)
+
+
+@pytest.mark.parametrize("count", [3, 4, 5])
+def test_a_grey_jpeg_xls_extra_channels_are_not_colours(tmp_path, count):
+    values = noise(count, 8, 9)
+    encoded = imagecodecs.jpegxl_encode(values, lossless=True, planar=True, photometric="gray", effort=1)
+    (tmp_path / "a.jxl").write_bytes(encoded)
+    frame = read_image(tmp_path / "a.jxl")
+    assert np.array_equal(frame.pixels, np.moveaxis(values, 0, -1)) and not frame.rgb
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4])
+def test_a_jpeg_xl_of_few_bits_runs_from_black_to_white(tmp_path, bits):
+    values = noise(8, 9) % (1 << bits)
+    (tmp_path / "a.jxl").write_bytes(imagecodecs.jpegxl_encode(values, lossless=True, bitspersample=bits, effort=2))
+    assert np.array_equal(read_image(tmp_path / "a.jxl").pixels[..., 0], values * (255 // ((1 << bits) - 1)))

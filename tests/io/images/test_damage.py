@@ -2,15 +2,18 @@
 
 import errno
 import os
+import resource
 
 import numpy as np
+import psutil
 import pytest
 import tifffile
+import zarr
 
 from gpuseg import InputError
 from gpuseg.io.damage import decoding
 from gpuseg.io.images import read_image
-from tests.io.rasters import noise, whole
+from tests.io.rasters import by_gdal, noise, source, vrt, whole
 
 
 @pytest.mark.parametrize("cutting", [{"rowsperstrip": 16}, {"tile": (16, 32)}], ids=["strips", "tiles"])
@@ -83,3 +86,71 @@ def test_tifffile_logs_for_other_callers_only(tmp_path, caplog):
 def test_a_decoder_that_runs_short_has_found_no_damage(reported, raised):
     with pytest.raises(raised), decoding():
         raise ValueError("read failed") from reported
+
+
+@pytest.mark.parametrize("spare", range(0, 12, 2))
+def test_a_mosaic_without_enough_file_handles_is_not_damaged(tmp_path, spare):
+    tiles = [by_gdal(tmp_path / f"{number}.tif", noise(1, 8, 8, seed=number)) for number in range(20)]
+    path = vrt(tmp_path / "a.vrt", "".join(source(tile.name) for tile in tiles))
+    expected = read_image(path).pixels
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + spare, limits[1]))
+    try:
+        assert np.array_equal(read_image(path).pixels, expected)
+    except OSError as error:
+        assert error.errno == errno.EMFILE
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def assert_cuts_are_refused(path, part):
+    expected, content = read_image(path).pixels, part.read_bytes()
+    for length in (0, 9, len(content) // 3, len(content) // 2, len(content) - 30):
+        part.write_bytes(content[:length])
+        try:
+            assert np.array_equal(read_image(path).pixels, expected) and length > len(content) // 2
+        except InputError:
+            continue
+
+
+@pytest.mark.parametrize("driver", ["GTiff", "PNG", "JPEG", "GIF", "BMP", "PNM", "HFA", "AAIGrid", "JP2OpenJPEG"])
+def test_a_cut_off_source_of_a_vrt_is_refused(tmp_path, driver):
+    tile = by_gdal(tmp_path / "tile.pgm", noise(1, 64, 64), driver=driver)
+    assert_cuts_are_refused(vrt(tmp_path / "a.vrt", source(tile.name), size=(64, 64)), tile)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "",
+        "<ImageOffset>2</ImageOffset><PixelOffset>4</PixelOffset><LineOffset>32</LineOffset>",
+        "<ImageOffset>112</ImageOffset><LineOffset>-16</LineOffset>",
+    ],
+    ids=["plain", "interleaved", "upwards"],
+)
+def test_a_raw_band_needs_its_last_byte(tmp_path, layout):
+    length = 256 if "PixelOffset" in layout else 128
+    band = '<VRTRasterBand dataType="Int16" subClass="VRTRawRasterBand"><SourceFilename>a.raw</SourceFilename>'
+    path = vrt(tmp_path / "a.vrt", top=f"{band}{layout}</VRTRasterBand>")
+    (tmp_path / "a.raw").write_bytes(b"\1" * length)
+    assert (read_image(path).pixels == 257).all()
+    (tmp_path / "a.raw").write_bytes(b"\1" * (length - 1))
+    with pytest.raises(InputError, match=r"a\.raw: it is cut off"):
+        read_image(path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"zarr_format": 2, "compressors": {"id": name}} for name in ("blosc", "zstd", "zlib", "gzip", "lz4")),
+        {"zarr_format": 2, "compressors": None},
+        {},
+        {"compressors": {"name": "blosc", "configuration": {"typesize": 1, "shuffle": "shuffle"}}},
+        {"shards": (64, 64)},
+        {"shards": {"shape": (64, 64), "index_location": "start"}, "compressors": zarr.codecs.BloscCodec()},
+    ],
+    ids=str,
+)
+def test_a_cut_off_chunk_of_a_zarr_is_refused(tmp_path, options):
+    array = zarr.create_array(tmp_path / "a.zarr", data=noise(100, 64), chunks=(32, 64), **options)
+    assert_cuts_are_refused(tmp_path / "a.zarr", tmp_path / "a.zarr" / array.metadata.encode_chunk_key((1, 0)))

@@ -105,13 +105,60 @@ def test_other_rasters_keep_their_place(tmp_path, driver, options):
 
 
 @pytest.mark.parametrize(
-    "crs", ["EPSG:4326", "EPSG:2263", "EPSG:8857", "ESRI:54009", "EPSG:7415", "+proj=laea +lat_0=9 +lon_0=7 +R=3396190"]
+    "crs",
+    [
+        *("EPSG:4326", "EPSG:2263", "EPSG:8857", "ESRI:54009", "EPSG:7415", "EPSG:4979", "ESRI:54030"),
+        "+proj=laea +lat_0=9 +lon_0=7 +R=3396190",
+        # GeoTIFF has no keys for these.
+        "+proj=ob_tran +o_proj=longlat +o_lon_p=0 +o_lat_p=40 +lon_0=10 +R=6371000",
+        "+proj=eqearth +lon_0=-90 +datum=WGS84",
+        "+proj=geos +h=35786023 +lon_0=-75 +sweep=x +ellps=GRS80",
+        "+proj=healpix +ellps=WGS84",
+    ],
 )
 def test_labels_keep_any_coordinate_system_and_a_rotation(tmp_path, crs):
     transform = rasterio.Affine(0.3, 0.1, 5, 0.2, -0.4, 7)
     path = by_gdal(tmp_path / "a.tif", noise(1, 4, 4), crs=crs, transform=transform)
     with labels_for(path) as labels, rasterio.open(path) as picture:
         assert (labels.crs, labels.transform) == (picture.crs, transform)
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform", "spacing"),
+    [
+        ("EPSG:32633", (10, 0, 200_000, 0, -20, 4e6), (20, 10)),
+        ("EPSG:32633", (8, 6, 500_000, 6, -8, 4e6), (10, 10)),
+        ("EPSG:2263", (10, 0, 1e6, 0, -10, 200_000), (10, 10)),
+        ("EPSG:7415", (10, 0, 155_000, 0, -10, 463_000), (10, 10)),
+        ("EPSG:27572", (10, 0, 600_000, 0, -10, 2.2e6), (10, 10)),
+        ("+proj=eqc +R=3396190", (10, 0, 0, 0, -10, 0), (10, 10)),
+        ('LOCAL_CS["site",UNIT["metre",1]]', (2, 0, 0, 0, -2, 0), (2, 2)),
+        ("EPSG:3857", (10, 0, 0, 0, -10, 100_000), (10, 10)),
+        ("EPSG:3857", (10, 0, 0, 0, -10, 8_399_738), pytest.approx((5.004, 5.013), abs=1e-3)),  # at 60° north
+        ("EPSG:3857", (1e5, 0, 0, 0, -1e5, 8_399_738), None),  # no one size fits
+        ("EPSG:32633", (10, 5, 500_000, 0, -10, 4e6), None),
+        ("ESRI:54008", (500, 0, 9e6, 0, -500, 6e6), None),  # sheared on the ground
+        ("+proj=ortho +R=6371000", (1e6, 0, -8e6, 0, -1e6, 8e6), None),  # partly off the globe
+        ("EPSG:4326", (0.1, 0, 5, 0, -0.1, 50), None),
+        (None, (10, 0, 500_000, 0, -10, 4e6), None),
+    ],
+)
+def test_a_pixels_size_is_physical_only_where_it_holds_on_the_ground(tmp_path, crs, transform, spacing):
+    path = by_gdal(tmp_path / "a.tif", noise(1, 16, 16), crs=crs, transform=rasterio.Affine(*transform))
+    assert whole(path)[0].geometry.physical_spacing == spacing
+
+
+@pytest.mark.parametrize(("crs", "spacing"), [("EPSG:32633", (10, 10)), ("EPSG:4326", None)])
+def test_a_world_file_takes_its_coordinate_system_from_a_prj_file(tmp_path, crs, spacing):
+    Image.new("L", (4, 3)).save(tmp_path / "a.png")
+    (tmp_path / "a.pgw").write_text("10\n0\n0\n-10\n500005\n3999995\n")
+    (tmp_path / "a.prj").write_text(rasterio.CRS.from_string(crs).to_wkt(version="WKT1_ESRI"))
+    assert whole(tmp_path / "a.png")[0].geometry.physical_spacing == spacing
+    with labels_for(tmp_path / "a.png") as labels:
+        assert labels.crs == crs
+    (tmp_path / "a.prj").write_text("PROJCS[")
+    with pytest.raises(InputError, match=r"a\.prj"):
+        whole(tmp_path / "a.png")
 
 
 def test_labels_keep_control_points_and_rpcs(tmp_path):

@@ -245,3 +245,27 @@ def test_a_tiny_file_with_a_huge_header_is_refused_in_little_memory(path, kind):
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()
+
+
+def test_channels_keep_their_names(path):
+    values = noise(2, 6, 7)
+    tifffile.imwrite(path, values, ome=True, metadata={"axes": "CYX", "Channel": {"Name": ["DAPI", "GFP"]}})
+    assert whole(path, channels=(1, 0))[0].channel_names == ("GFP", "DAPI")
+    tifffile.imwrite(path, values, imagej=True, metadata={"axes": "CYX", "Labels": ["DAPI", "GFP"]})
+    assert whole(path)[0].channel_names == ("DAPI", "GFP")
+    tifffile.imwrite(path, values, imagej=True, metadata={"axes": "ZYX", "Labels": ["top", "bottom"]})
+    assert whole(path)[0].channel_names == (None,)
+
+
+@pytest.mark.parametrize("inner", ['<BinaryOnly MetadataFile="lost.companion.ome" UUID="set"/>', "<Image>"])
+def test_pages_whose_metadata_is_lost_are_not_taken_for_slices(path, inner):
+    tifffile.imwrite(path, noise(5, 6, 7), description=OME.format("a", inner), metadata=None)
+    with pytest.raises(InputError, match=r"meant by 'pages'.*--axes"):
+        read_image(path)
+    assert read_image(path, axes="CYX").pixels.shape == (6, 7, 5)
+
+
+def test_an_axis_that_is_none_of_ours_is_refused_by_name(path):
+    tifffile.imwrite(path, noise(5, 6, 7), metadata={"axes": "HYX"})
+    with pytest.raises(InputError, match=r"meant by 'lifetime'.*--axes"):
+        read_image(path)

@@ -12,18 +12,9 @@ import zarr
 
 from gpuseg import InputError
 from gpuseg.io.images import dependencies, formats, read_image
-from gpuseg.io.labels import labels_suffix, write_labels
-from tests.io.rasters import noise, ome_zarr, whole
+from tests.io.rasters import labels_for, noise, ome_zarr, whole
 
 AFFINE = np.array([[0, -0.5, 0, 9], [0.25, 0, 0, -8], [0, 0, 3, 7], [0, 0, 0, 1]])
-
-
-def labels_for(path, **choices):
-    image, pixels = whole(path, **choices)
-    labels = pixels[..., 0].astype(np.int32) + (1 << 30)
-    target = path.with_name("labels" + labels_suffix(image.geometry))
-    write_labels(target, labels, image.shape, image.times, image.geometry)
-    return target
 
 
 @pytest.mark.parametrize("shape", [(7, 6), (7, 6, 1), (7, 6, 5), (7, 6, 5, 2), (7, 6, 1, 2)])

@@ -208,3 +208,20 @@ def test_gdal_is_told_to_refuse_addresses_too(server):
     with gdal.environment(), pytest.raises(rasterio.RasterioIOError):
         gdal.open_raster(f"/vsicurl/{server.url}", "GTiff")
     assert not server.requests
+
+
+def test_a_mosaic_by_a_pixel_function_is_read_right_or_refused(tmp_path):
+    tiles = ""
+    for top, value in ((0, 50), (150, 90)):
+        by_gdal(tmp_path / f"{top}.tif", np.full((1, 160, 8), value, "u1"))
+        size = 'xOff="0" xSize="8" ySize="160"'
+        tiles += source(f"{top}.tif", extra=f'<SrcRect yOff="0" {size}/><DstRect yOff="{top}" {size}/>')
+    tiles += "<PixelFunctionType>max</PixelFunctionType><SkipNonContributingSources>{}</SkipNonContributingSources>"
+    band = f'<VRTRasterBand dataType="Byte" subClass="VRTDerivedRasterBand">{tiles}</VRTRasterBand>'
+    for skips in ("false", "true"):
+        path = vrt(tmp_path / "a.vrt", size=(310, 8), top=band.format(skips))
+        if skips == "true" and not rasterio.env.GDALVersion.runtime().at_least("3.12"):
+            with pytest.raises(InputError, match="misreads"):
+                read_image(path)
+        else:
+            assert read_image(path).pixels[:, 0, 0].tolist() == [50] * 150 + [90] * 160

@@ -1,1 +1,1 @@
-"""Geographic files, which GDAL reads through rasterio. Only `gdal` and `rasters` import it, since that is slow."""
+"""Geographic files, which GDAL reads through rasterio. That loads slowly, so it is imported only when needed."""

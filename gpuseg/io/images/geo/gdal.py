@@ -1,5 +1,6 @@
 """The terms on which GDAL runs: local files only, no code from them, and a small cache."""
 
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import rasterio
-from rasterio.env import get_gdal_config, set_gdal_config
+from rasterio.env import GDALVersion, get_gdal_config, set_gdal_config
 from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning
 from rasterio.io import DatasetReader
 from rasterio.session import DummySession
@@ -18,6 +19,8 @@ from gpuseg.io.images.geo.linked_files import linked_files
 
 CACHE_BYTES = 64 << 20  # GDAL's own default is a twentieth of the machine's memory
 
+_MISREADS_MOSAICS = not GDALVersion.runtime().at_least("3.12")  # it leaves a window with one source unfilled
+_SKIPS_SOURCES = re.compile(rb"SkipNonContributingSources\W+(?!false|no|off|0)\w+\s*[<\"']", re.IGNORECASE)
 _OPTIONS = {
     "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",  # a second fence, behind `linked_files`
     "GDAL_VRT_ENABLE_PYTHON": "NO",
@@ -27,6 +30,7 @@ _OPTIONS = {
     "VRT_NUM_THREADS": "1",
     "VRT_SHARED_SOURCE": "0",  # threads must not meet in one source
     "GDAL_VRT_WARP_USE_DATASET_RASTERIO": "NO",  # warp block by block, whatever the window
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # which gives unset memory for a cut-off file
 }
 
 
@@ -76,6 +80,11 @@ def check_linked_files(path: Path) -> int:
         if driver is None:
             continue
         prefix = "" if file == path else f"{file}: "
+        if driver == "VRT" and _MISREADS_MOSAICS and _SKIPS_SOURCES.search(file.read_bytes()):
+            raise InputError(
+                f"{prefix}GDAL {rasterio.__gdal_version__} misreads parts of a VRT with SkipNonContributingSources; "
+                "remove that setting, or install rasterio 1.5 or later"
+            )
         try:
             dataset = open_raster(file, driver)
         except UnicodeEncodeError:

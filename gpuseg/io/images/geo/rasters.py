@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cache
-from math import hypot, isfinite
+from math import isfinite
 from pathlib import Path
 
 import numpy as np
 from affine import Affine, loadsw
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
+from rasterio.errors import CRSError
 from rasterio.io import DatasetReader, MemoryFile
 
 from gpuseg.data import nodata
 from gpuseg.errors import InputError
-from gpuseg.io.images import units
-from gpuseg.io.images.geo import gdal, sidecars
+from gpuseg.io.images.geo import gdal, ground, sidecars
 from gpuseg.io.images.layout import FileLayout, StoredSamples, Window, extent
 from gpuseg.runtime import threads
 
@@ -129,6 +129,7 @@ def _describe(dataset: DatasetReader, vrt_rows: int) -> FileLayout:
         read,
         chunks=in_order(1, min(rows, dataset.height), dataset.width),
         colour="palette" if is_palette else "rgb" if meanings[:3] == _RGB else "grey",
+        channel_names=dataset.descriptions,
         palette=cache(lambda: np.array([entry[:3] for entry in dataset.colormap(1).values()], np.uint8)),
         alpha=meanings.index(ColorInterp.alpha) or None if ColorInterp.alpha in meanings else None,
     )
@@ -172,15 +173,17 @@ def _placed(layout: FileLayout, dataset: DatasetReader | None, path: Path | None
     transform = None if dataset is None or dataset.transform.is_identity else dataset.transform
     points, crs = ([], None) if dataset is None else dataset.gcps
     worlds = sidecars.world_files(path) if path else []
+    world_crs = None
     if worlds and not points and (dataset is None or transform is None or str(worlds[0]) in dataset.files):
         transform = _world(worlds[0])
+        world_crs = None if dataset is not None and dataset.crs else _projection(worlds[0])
     if transform is not None or not points:
         points = []
         crs = None if dataset is None else dataset.crs
     geometry = replace(
         layout.geometry,
         transform=None if transform is None else tuple(transform)[:6],
-        crs=crs.to_wkt() if crs else None,
+        crs=crs.to_wkt() if crs else world_crs,
         control_points=tuple((point.row, point.col, point.x, point.y, point.z or 0.0) for point in points),
         rpcs=None if dataset is None else dataset.tags(ns="RPC") or None,
     )
@@ -188,11 +191,20 @@ def _placed(layout: FileLayout, dataset: DatasetReader | None, path: Path | None
         return layout
     steps = dict(layout.steps)
     if transform is not None:
-        unit = crs.units_factor[0] if crs else None
-        down, across = hypot(transform.b, transform.e), hypot(transform.a, transform.d)
-        steps = units.known(Y=units.step(down, unit), X=units.step(across, unit))
+        shape = (layout.shape[layout.axes.index("Y")], layout.shape[layout.axes.index("X")])
+        steps = ground.pixel_steps(tuple(transform)[:6], geometry.crs, shape)
     may_be_channel = dataset is not None and dataset.driver in ("GTiff", "JP2OpenJPEG", "VRT", "HFA")
     return replace(layout, geometry=geometry, steps=steps, orientation=1, alpha_may_be_channel=may_be_channel)
+
+
+def _projection(world_file: Path) -> str | None:
+    """The coordinate system in the .prj file that goes with a world file, which GDAL does not read."""
+    for path in filter(Path.is_file, map(world_file.with_suffix, (".prj", ".PRJ"))):
+        try:
+            return ground.as_wkt(path.read_text("utf-8-sig", "replace").strip())
+        except CRSError:
+            raise InputError(f"{path.name}, beside it, does not hold a coordinate system as WKT") from None
+    return None
 
 
 def _world(path: Path) -> Affine:

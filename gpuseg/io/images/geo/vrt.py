@@ -28,6 +28,7 @@ _WKT = re.compile(r"\s*[A-Z_]+\[")
 class Named(NamedTuple):
     path: Path
     is_raw: bool  # bare samples, which no driver opens
+    least_bytes: int = 0  # that those take
 
 
 def named_by(path: Path) -> list[Named]:
@@ -56,7 +57,21 @@ def _sources(root: ElementTree.Element, folder: Path) -> Iterator[Named]:
             name = element.text or ""
             if len(element) or relative not in ("0", "1") or not is_local_name(name):
                 raise InputError(f"a VRT may name only local rasters, by their paths, and this one names {name!r}")
-            yield Named((folder if relative == "1" else Path.cwd()) / name, is_raw)
+            place = (folder if relative == "1" else Path.cwd()) / name
+            yield Named(place, is_raw, _raw_bytes(root, parent) if is_raw else 0)
+
+
+def _raw_bytes(root: ElementTree.Element, band: ElementTree.Element) -> int:
+    """Where a raw band's last sample ends. GDAL reads zeros past the end of its file."""
+    size = _attributes(root)
+    width, height = int(size["rasterxsize"]), int(size["rasterysize"])
+    settings = {_plain(child.tag): child.text or "" for child in band if isinstance(child.tag, str)} | _attributes(band)
+    kind = settings.get("datatype", "Byte")
+    sample_bytes = int(re.sub(r"\D", "", kind) or 8) // 8 * (2 if kind.upper().startswith("C") else 1)
+    across = int(settings.get("pixeloffset", sample_bytes))
+    down = int(settings.get("lineoffset", across * width))
+    last = int(settings.get("imageoffset", 0)) + max(down * (height - 1), 0) + max(across * (width - 1), 0)
+    return last + sample_bytes
 
 
 def is_local_name(name: str) -> bool:

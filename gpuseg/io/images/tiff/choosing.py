@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tifffile import TiffFile, TiffPageSeries
 
 from gpuseg.io.images import axes
+from gpuseg.io.images.tiff import slides
 from gpuseg.io.images.tiff.windows import page_numbers
 
 
@@ -15,20 +16,26 @@ class Choice(NamedTuple):
 
 
 def choose(tiff: TiffFile, index: int | None, split_positions: bool) -> Choice:
-    pictures = [series for series in tiff.series if _is_picture_of(tiff, series)] or tiff.series
+    if tiff.series[0].kind in slides.KINDS:
+        pictures = slides.scans(tiff)
+    else:
+        pictures = [series for series in tiff.series if _is_picture_of(tiff, series)] or list(tiff.series)
     first = pictures[0]
     if split_positions and (positions := _positions(first)) and (len(pictures) == 1 or first.kind == "lsm"):
         if index is None and first.is_multifile:  # a file of a set stands for the position that it holds
             positions = [position for position in positions if _holds(tiff, position)] or positions
         shape = tuple(size for axis, size in enumerate(first.shape) if axis not in positions[0].fixed)
         return positions[axes.choose_picture([shape] * len(positions), index)]
-    if index is None and len(pictures) > 1:
-        if first.kind not in ("generic", "shaped", "ome"):
-            return Choice(first, {})  # the others in a slide are its label and its overview
-        if first.kind != "ome" and all(len(one) == 1 and one.keyframe.hash == first.keyframe.hash for one in pictures):
-            pages = [one.keyframe for one in pictures]  # a stack that was written page by page
-            return Choice(TiffPageSeries(pages, (len(pages), *pages[0].shape), first.dtype, "Q" + pages[0].axes), {})
+    if index is None and len(pictures) > 1 and _is_stack_written_page_by_page(pictures):
+        pages = [one.keyframe for one in pictures]
+        return Choice(TiffPageSeries(pages, (len(pages), *pages[0].shape), first.dtype, "Q" + pages[0].axes), {})
     return Choice(pictures[axes.choose_picture([series.shape for series in pictures], index)], {})
+
+
+def _is_stack_written_page_by_page(pictures: list[TiffPageSeries]) -> bool:
+    first = pictures[0]
+    are_alike = all(len(one) == 1 and one.keyframe.hash == first.keyframe.hash for one in pictures)
+    return first.kind in ("generic", "shaped", "geotiff") and are_alike
 
 
 def window_of(choice: Choice) -> tuple[slice, ...]:

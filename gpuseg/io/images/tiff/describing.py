@@ -9,13 +9,23 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage, TiffPageSeries, imwrite
+from tifffile import (
+    COMPRESSION,
+    EXTRASAMPLE,
+    PHOTOMETRIC,
+    PLANARCONFIG,
+    TIFF,
+    TiffFile,
+    TiffPage,
+    TiffPageSeries,
+    imwrite,
+)
 
 from gpuseg.errors import InputError
-from gpuseg.io.images import axes
+from gpuseg.io.images import axes, openslide
 from gpuseg.io.images.layout import Directory, FileLayout, StoredSamples, Window, at_once, extent
 from gpuseg.io.images.pillow_formats import describe_image
-from gpuseg.io.images.tiff import damage, imagej, sizes, windows
+from gpuseg.io.images.tiff import channels, damage, imagej, sizes, slides, windows
 from gpuseg.io.images.tiff.choosing import Choice, choose, window_of
 from gpuseg.io.images.tiff.file_sets import open_set
 from gpuseg.io.images.tiff.quiet import quietly
@@ -40,6 +50,11 @@ def opened(
 ) -> Iterator[FileLayout]:
     """Describe one of the file's pictures, or one page of it."""
     with open_set(source) as tiff:
+        if isinstance(source, Path) and (format_name := slides.stitched_format(tiff)):
+            axes.choose_picture([source], series)
+            with openslide.opened(source, format_name) as layout:
+                yield layout
+            return
         with quietly():
             if page is None:
                 damage.check_declared_pages(tiff)
@@ -72,6 +87,7 @@ def _describe(tiff: TiffFile, choice: Choice) -> FileLayout:
     else:
         layout = _with_colours(_samples(tiff, choice), tiff, series)
     layout = replace(layout, geometry=geometry, steps=sizes.steps(geometry), directory=_directory(tiff, series, layout))
+    layout = replace(layout, channel_names=channels.names(tiff, series))
     return imagej.with_calibration(layout, tiff.imagej_metadata or {})
 
 
@@ -81,8 +97,10 @@ def _samples(tiff: TiffFile, choice: Choice) -> FileLayout:
     if len(series.shape) == 1:
         return FileLayout((1, *series.shape), "YX", series.dtype, _whole(series, (1, *series.shape)))
     outer = windows.outer_axes(series)
-    reader = None if outer is None or series.transform else windows.Windows(series, outer)
-    read_series = _whole(series, series.shape) if reader is None else lambda window: StoredSamples(reader.read(window))
+    # A scanner leaves out the tiles that it did not scan. In a plain grey TIFF, GDAL leaves out those that are zero.
+    masks_gaps = series.kind in (*slides.KINDS, *_MICROSCOPES) or series.keyframe.samplesperpixel > 2
+    reader = None if outer is None or series.transform else windows.Windows(series, outer, masks_gaps)
+    read_series = _whole(series, series.shape) if reader is None else reader.read
 
     def read(window: Window) -> StoredSamples:
         pairs = zip(window, chosen, strict=True)
@@ -90,7 +108,9 @@ def _samples(tiff: TiffFile, choice: Choice) -> FileLayout:
             return read_series(tuple(slice(span.start + part.start, span.stop + part.start) for span, part in pairs))
 
     dtype = None if series.transform else series.dtype
-    return FileLayout(extent(chosen), _axes(tiff, series), dtype, read, None if reader is None else reader.chunks)
+    chunks = None if reader is None else reader.chunks
+    names = tuple("pages" if letter in "IQ" else TIFF.AXES_NAMES.get(letter, letter) for letter in series.axes)
+    return FileLayout(extent(chosen), _axes(tiff, series), dtype, read, chunks, axis_names=names)
 
 
 def _whole(series: TiffPageSeries, shape: tuple[int, ...]) -> Callable[[Window], StoredSamples]:
@@ -100,6 +120,9 @@ def _whole(series: TiffPageSeries, shape: tuple[int, ...]) -> Callable[[Window],
 def _axes(tiff: TiffFile, series: TiffPageSeries) -> str:
     letters = series.axes.translate(_AXIS_NAMES)
     page = series.keyframe
+    if series.kind not in (*_MICROSCOPES, "shaped") and (tiff.is_ome or tiff.is_lsm or tiff.is_mmstack):
+        # The metadata that tells channels from slices is missing or damaged.
+        return "".join(axes.unknown_letter(at) if letter == "Q" else letter for at, letter in enumerate(letters))
     if page.samplesperpixel > 1 and "S" not in letters and letters.count("C") == 1:
         samples = letters.index("C")  # OME and tifffile let the writer call a pixel's samples channels
         return letters.replace("C", "S") if series.shape[samples] == page.samplesperpixel else letters

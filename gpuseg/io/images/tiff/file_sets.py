@@ -76,7 +76,7 @@ def _metadata(tiff: TiffFile) -> tuple[ElementTree.Element | None, list[Path]]:
 
 
 def _kept_in(path: Path) -> ElementTree.Element:
-    if not formats.first_bytes(path).startswith(formats.TIFF_SIGNATURES):
+    if not formats.TIFF.begins(formats.first_bytes(path)):
         return ElementTree.fromstring(path.read_bytes())
     with TiffFile(path) as master:
         return _ome_of(master.ome_metadata)

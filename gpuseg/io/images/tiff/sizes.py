@@ -1,6 +1,5 @@
 """Find a TIFF's voxel size."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 from xml.etree import ElementTree
@@ -10,6 +9,7 @@ from tifffile import RESUNIT, TiffFile, TiffPageSeries
 from gpuseg.data.geometry import Geometry
 from gpuseg.io.images import units
 from gpuseg.io.images.layout import Step
+from gpuseg.io.images.tiff import slides
 
 _IMAGEJ_KEYS = ("spacing", "unit", "yunit", "zunit", "finterval", "tunit", "fps", "xorigin", "yorigin", "zorigin")
 # Dots per inch are for printers.
@@ -31,7 +31,7 @@ def read_geometry(tiff: TiffFile, series: TiffPageSeries) -> Geometry:
         resolution=(x, y) if known else None,
         resolution_unit=unit if unit in tuple(RESUNIT) else RESUNIT.NONE,
         imagej=calibration or None,
-        ome=_ome_sizes(tiff, series) if series.kind == "ome" else _makers_sizes(tiff),
+        ome=_ome_sizes(tiff, series) if series.kind == "ome" else _makers_sizes(tiff, series),
     )
 
 
@@ -55,19 +55,24 @@ def steps(geometry: Geometry) -> dict[str, Step]:
     )
 
 
-def _ome_sizes(tiff: TiffFile, series: TiffPageSeries) -> dict[str, str]:
+def ome_pixels(tiff: TiffFile, series: TiffPageSeries) -> ElementTree.Element:
+    """The element of the OME metadata that describes a series."""
     images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image")
     # tifffile leaves out the images whose files are absent, so a name says more than a position.
     named = [image for image in images if image.get("Name") == series.name]
     image = named[0] if len(named) == 1 else images[tiff.series.index(series)]
-    attributes = image.findall("{*}Pixels")[0].attrib
+    return image.findall("{*}Pixels")[0]
+
+
+def _ome_sizes(tiff: TiffFile, series: TiffPageSeries) -> dict[str, str]:
+    attributes = ome_pixels(tiff, series).attrib
     return {name: value for name, value in attributes.items() if name.startswith(("PhysicalSize", "TimeIncrement"))}
 
 
-def _makers_sizes(tiff: TiffFile) -> Mapping[str, Any] | None:
-    """What Zeiss and Aperio say in headers of their own, in OME's terms."""
+def _makers_sizes(tiff: TiffFile, series: TiffPageSeries) -> Mapping[str, Any] | None:
+    """What Zeiss and the slide scanners say in headers of their own, in OME's terms."""
     if tiff.is_lsm and tiff.lsm_metadata:
-        metres = {axis: tiff.lsm_metadata.get(f"VoxelSize{axis}") for axis in "XYZ"}
-        return {f"PhysicalSize{axis}": size * 1e6 for axis, size in metres.items() if size} or None
-    found = re.search(r"\|MPP = ([0-9.]+)", tiff.pages.first.description) if tiff.is_svs else None
-    return {"PhysicalSizeX": found[1], "PhysicalSizeY": found[1]} if found else None
+        micrometres = {axis: 1e6 * (tiff.lsm_metadata.get(f"VoxelSize{axis}") or 0) for axis in "XYZ"}
+    else:
+        micrometres = slides.micrometres(tiff, series)
+    return {f"PhysicalSize{axis}": size for axis, size in micrometres.items() if size} or None

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 from tifffile import FileHandle, TiffFrame, TiffPage, TiffPageSeries
 
-from gpuseg.io.images.layout import Window, extent
+from gpuseg.io.images.layout import StoredSamples, Window, extent
 from gpuseg.io.images.tiff.segments import SegmentDecoder
 from gpuseg.runtime import threads
 
@@ -47,7 +47,9 @@ def find_page(series: TiffPageSeries, number: int) -> Page | None:
 class Windows:
     """A reader for a series that has `outer_axes`. Within a page, the axes are plane, depth, row, column and sample."""
 
-    def __init__(self, series: TiffPageSeries, outer: int) -> None:
+    def __init__(self, series: TiffPageSeries, outer: int, masks_gaps: bool) -> None:
+        """With `masks_gaps`, the strips and tiles that the file leaves out are masked. Otherwise they are filled."""
+        self._masks_gaps = masks_gaps
         self._series = series
         self._model = series.keyframe
         self._lock = threading.Lock()
@@ -60,10 +62,11 @@ class Windows:
         chunks = {axis: min(least[inner], series.shape[axis]) for inner, axis in self._axis_of.items()}
         self.chunks = tuple(chunks.get(axis, 1) for axis in range(len(series.shape)))
 
-    def read(self, window: Window) -> np.ndarray:
+    def read(self, window: Window) -> StoredSamples:
         inner = tuple(window[self._axis_of[axis]] if axis in self._axis_of else slice(0, 1) for axis in range(5))
         numbers = page_numbers(self._series, window)
         rows = np.empty((len(numbers), *extent(inner[:3]), *self._model.shaped[3:]), self._series.dtype)
+        gaps: list[tuple[int | slice, ...]] = []
         if self._model.is_final:
             for number, out in zip(numbers, rows, strict=True):
                 self._copy(number, inner, out)
@@ -73,10 +76,18 @@ class Windows:
 
             def decode(task: int) -> None:
                 at, segment = divmod(task, len(indices))
-                self._decode(pages[at], indices[segment], inner, rows[at])
+                if gap := self._decode(pages[at], indices[segment], inner, rows[at]):
+                    gaps.append((at, *gap))
 
             threads.deal(decode, len(pages) * len(indices), rows.size)
-        return rows[..., inner[3], inner[4]].reshape(extent(window))
+        values = rows[..., inner[3], inner[4]].reshape(extent(window))
+        if not (gaps and self._masks_gaps):
+            return StoredSamples(values)
+        keep = np.ones(rows.shape[:-1], bool)
+        for gap in gaps:
+            keep[gap] = False
+        one_sample = [1 if axis == self._axis_of.get(4) else size for axis, size in enumerate(values.shape)]
+        return StoredSamples(values, keep[..., inner[3]].reshape(one_sample))
 
     def _copy(self, number: int, inner: Window, out: np.ndarray) -> None:
         """Rows that are stored as they are need no strips."""
@@ -109,7 +120,8 @@ class Windows:
         )
         return [((plane * layers + z) * down + y) * across + x for plane, z, y, x in product(*spans, range(across))]
 
-    def _decode(self, page: Page | None, index: int, inner: Window, out: np.ndarray) -> None:
+    def _decode(self, page: Page | None, index: int, inner: Window, out: np.ndarray) -> tuple[int | slice, ...]:
+        """Returns the part of `out` that the segment stands for if the file leaves it out, and otherwise nothing."""
         assert page is not None and page.keyframe is not None
         model = page.keyframe
         key = (id(model.parent), model.hash)  # the pages of a series may differ in their compression
@@ -129,6 +141,7 @@ class Windows:
             source.append(slice(start - corner, stop - corner))
             target.append(slice(start - span.start, stop - span.start))
         out[plane - inner[0].start][tuple(target)] = model.nodata if values is None else values[tuple(source)]
+        return (plane - inner[0].start, *target) if values is None else ()
 
 
 @contextmanager
