@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+import zarr
 
 import gpuseg
 from gpuseg.jobs.plan import plan
@@ -205,3 +206,13 @@ def test_a_disk_s_own_folders_are_passed_over_if_they_may_not_be_read(run, tmp_p
 
     monkeypatch.setattr(os, "scandir", guarded)
     assert list(stems("in")) == ["in/a.png", "in/x/lost+found/c.png"]
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_the_header_that_napari_leaves_does_not_stop_a_search(run, tmp_path, zarr_format):
+    save_pictures(tmp_path / "in", ["a.png", "x/b.png"])
+    zarr.create_array("in/c.zarr", data=np.ones((8, 8), np.uint8), zarr_format=zarr_format)
+    for name in ("in", "in/x"):
+        zarr.open_group(name, mode="a", zarr_format=zarr_format)
+    assert list(stems("in")) == ["in/a.png", "in/c.zarr", "in/x/b.png"]
+    assert run("segment", "in/a.png", "-o", "in/x/out").status == 0
