@@ -235,6 +235,8 @@ def test_a_zarr_s_chunks_count_with_their_places(run):
     assert [zarr_status(run), zarr_status(run)] == ["done", "skipped"]
     Path("a.zarr/c/0").rename("a.zarr/c/2")  # which changes no file's size, name or times
     assert zarr_status(run) == "done"
+    Path("a.zarr/c/1").symlink_to("2")
+    assert zarr_status(run) == "done"
     shutil.copytree("a.zarr", "elsewhere/a.zarr")
     assert zarr_status(run, "elsewhere/a.zarr") == "skipped"
 

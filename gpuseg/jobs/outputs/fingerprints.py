@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuseg.errors import InputError
+from gpuseg.io.listing import files_in
 
 _BLOCK_BYTES = 1 << 20
 
@@ -41,7 +42,7 @@ class Source:
 
     def __init__(self, *paths: Path, files: Sequence[Path] | None = None) -> None:
         self.name = "\n".join(sorted(map(os.path.realpath, paths)))
-        self.files = [file for path in paths for file in _files_in(path)] if files is None else files
+        self.files = [file for path in paths for file in files_in(path)] if files is None else files
         # Not `cached_property`, with which Python 3.11 would let only one thread read at a time.
         self._known_statuses: list[os.stat_result] | None = None
         self._known_crc: int | None = None
@@ -104,7 +105,7 @@ def with_companions(picture: Path) -> list[Source]:
 
     files = dependencies(picture)
     if picture.is_dir():
-        return [Source(picture, files=sorted({*_files_in(picture), *files} - {picture}))]
+        return [Source(picture, files=[file for file in files if file != picture])]
     return [Source(picture), *([Source(files=files[1:])] if files[1:] else ())]
 
 
@@ -129,23 +130,3 @@ def _crc(files: Sequence[Path]) -> int:
                 while block := file.read(_BLOCK_BYTES):
                     crc = zlib.crc32(block, crc)
     return crc
-
-
-def _files_in(path: Path) -> list[Path]:
-    """A file itself, or those in a folder at any depth, through links too."""
-    if not path.is_dir():
-        return [path]
-    files = []
-    waiting = [(path, {os.path.realpath(path)})]  # each folder, with those that the links on the way to it led to
-    while waiting:
-        folder, behind_links = waiting.pop()
-        with suppress(PermissionError), os.scandir(folder) as listing:  # a reader that needs the folder says so
-            for entry in listing:
-                child = folder / entry.name
-                if entry.is_dir(follow_symlinks=False):
-                    waiting.append((child, behind_links))
-                elif not entry.is_symlink() or child.is_file():
-                    files.append(child)
-                elif child.is_dir() and (target := os.path.realpath(child)) not in behind_links:
-                    waiting.append((child, behind_links | {target}))
-    return sorted(files)

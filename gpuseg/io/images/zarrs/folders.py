@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gpuseg.io.listing import files_in
+
 GDAL_SIDECAR = "pam.aux.xml"
 
 _HEADERS = ("zarr.json", ".zarray", ".zgroup")
@@ -62,24 +64,11 @@ def groups_around(path: Path) -> list[Path]:
 
 def files_of(path: Path) -> list[Path]:
     """All files in the folder, through links too, and those around it that say what an array means."""
-    files = _files_in(path)
+    files = files_in(path)
     header = header_of(path)
     groups = groups_around(path) if header and header.is_array else []
     files += filter(Path.is_file, (group / name for group in groups for name in (*_HEADERS, ".zattrs", GDAL_SIDECAR)))
     for sibling, other in arrays_in(groups[0]) if groups else ():
         if len(other.shape) < 2 and sibling != path.resolve():  # coordinates, or a coordinate system
-            files += _files_in(sibling)
+            files += files_in(sibling)
     return files
-
-
-def _files_in(folder: Path) -> list[Path]:
-    files: list[Path] = []
-    visited = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders.sort()
-        if (place := os.path.realpath(parent)) in visited:
-            folders.clear()
-        else:
-            visited.add(place)
-            files += filter(Path.is_file, (Path(parent, name) for name in names))
-    return sorted(files)
