@@ -73,7 +73,10 @@ MinSize = Annotated[int, Option(metavar="PIXELS", help="Merge smaller regions in
 Occlusion = Annotated[bool, Option("--occlusion", help="Also merge like regions that do not touch.")]
 
 Mask = Annotated[
-    Path | None, Option(metavar="FILE", help="Segment only where this picture is neither black nor transparent.")
+    Path | None,
+    Option(
+        metavar="FILE", help="Keep to where this picture is neither black nor transparent, or to this file's shapes."
+    ),
 ]
 ValueRange = Annotated[
     list[str] | None,

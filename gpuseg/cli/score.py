@@ -49,7 +49,7 @@ def command(
     grid = overlays_in(labels, "truth")[0].grid
 
     def on_grid(path: Path, role: Role) -> Iterator[Any]:
-        for overlay in overlays_in(path, role):
+        for overlay in overlays_in(path, role) if role == "truth" else [None]:
             file = FileOnGrid(path, role, grid, overlay=overlay)
             if file.change is not None:
                 terminal.warn(f"{path} was {file.change}")

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 from gpuseg.errors import BackendWarning
 
 _MOST_RANGES = 8  # in a line; the report has them all
+_MOST_CLASSES = 12
 _quiet = False
 
 
@@ -69,7 +70,12 @@ def alignments(details: dict[str, Any]) -> list[str]:
         return []
     from gpuseg.inputs.alignment import Change
 
-    return [f"{role} {Change(**change)}" for role, change in details["aligned"].items()]
+    facts = []
+    for role, report in details["aligned"].items():
+        classes = [f"{value} = {name}" for name, value in report.get("classes", {}).items()]
+        named = f" ({', '.join(classes)})" if 0 < len(classes) <= _MOST_CLASSES else ""
+        facts.append(f"{role} {Change(report['how'], report['covered'])}{named}")
+    return facts
 
 
 def count(number: int, noun: str) -> str:

@@ -9,13 +9,14 @@ import numpy as np
 from gpuseg.data.grids import Block, Grid, Overlay
 from gpuseg.data.sizes import in_words
 from gpuseg.errors import InputError
-from gpuseg.inputs.alignment import Aligned, Sizes
+from gpuseg.inputs.alignment import Aligned, Change, Sizes
 from gpuseg.inputs.overlays import ArrayOverlay, marked
 from gpuseg.io.arrays import read_npy
 from gpuseg.io.damage import decoding, naming_file
 from gpuseg.io.images import Frame
 from gpuseg.io.label_images import label_arrays, region_names
 from gpuseg.io.overlays import FileOverlay
+from gpuseg.io.vectors import Vectors, is_vector_file, read_vectors
 
 Role = Literal["mask", "markers", "initial", "truth", "edges", "features"]
 
@@ -29,6 +30,8 @@ class FileOnGrid:
     ----------
     change : Change or None
         What brought it onto the picture's grid, to be reported.
+    report : dict or None
+        The same, with the values of any named classes, as a job's report gives it.
     frames : int or None
         How many time points it holds, or None if it serves them all.
     decoding_bytes, held_bytes : int
@@ -50,6 +53,15 @@ class FileOnGrid:
         """
         self._path = path
         self._role = role
+        classes = {}
+        is_drawn = overlay is None and is_vector_file(path)
+        if is_drawn:
+            from gpuseg.inputs.vector_overlays import VectorOverlay
+
+            vectors = _vectors(path, role)
+            with naming_file(path):
+                overlay = VectorOverlay(vectors, picture, times, is_mask=role == "mask")
+            classes = overlay.classes
         overlay = overlay or _only_overlay(path, role)
         self._is_picture = isinstance(overlay, FileOverlay)
         self.decoding_bytes = getattr(overlay, "decoding_bytes", 0)
@@ -63,7 +75,8 @@ class FileOnGrid:
             sizes: Sizes = "mask" if role == "mask" else "any" if role == "features" else "equal"
             what = f"the {role}" if role in ("mask", "truth") else role
             self._aligned = Aligned(overlay, picture, what, sizes, times)
-        self.change = self._aligned.change
+        self.change = Change("rasterized", 1.0) if is_drawn else self._aligned.change
+        self.report = self.change and self.change._asdict() | ({"classes": classes} if classes else {})
         self.frames = self._aligned.frames
 
     def read(self, time: int = 0, start: int = 0, stop: int | None = None) -> np.ndarray:
@@ -104,10 +117,20 @@ def overlays_in(path: Path, role: Role) -> list[Overlay]:
 
 def check_file(path: Path, role: Role) -> None:
     """Find a fault in a file before a job starts, so that it is told once and not for every picture."""
+    if is_vector_file(path):
+        _vectors(path, role)
+        return
     overlay = _only_overlay(path, role)
     if isinstance(overlay, FileOverlay) and overlay.decoding_bytes <= CHECKED_IN_ADVANCE:
         grid = overlay.grid.frame() if overlay.grid.is_series else overlay.grid
         FileOnGrid(path, role, grid, times=None, overlay=overlay).read(0, 0, overlay.chunk_height)
+
+
+def _vectors(path: Path, role: Role) -> Vectors:
+    with naming_file(path):
+        if role not in ("mask", "markers"):
+            raise InputError(f"shapes can be a mask or markers, but not {role}")
+        return read_vectors(path)
 
 
 def _only_overlay(path: Path, role: Role) -> Overlay:

@@ -111,7 +111,7 @@ class Work:
         image = self.image
         file = FileOnGrid(path, role, grid_of_file(image.shape, image.geometry), image.times, self.budget.memory)
         if file.change is not None:
-            self.aligned[role] = file.change._asdict()
+            self.aligned[role] = file.report
         return file
 
     def _scan(self, time: int) -> Scan:

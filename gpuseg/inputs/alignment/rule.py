@@ -26,7 +26,7 @@ Sizes = Literal["equal", "mask", "any"]
 class Change(NamedTuple):
     """What brought an overlay onto its picture's grid."""
 
-    how: Literal["reordered", "enlarged", "resampled", "reprojected"]
+    how: Literal["reordered", "enlarged", "resampled", "reprojected", "rasterized"]
     covered: float  # the share of the picture that the overlay covers
 
     def __str__(self) -> str:

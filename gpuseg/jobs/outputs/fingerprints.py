@@ -101,9 +101,10 @@ class Source:
 
 def with_companions(picture: Path) -> list[Source]:
     """A picture and, if it has any, the other files that it depends on: a world file, say, or a mosaic's tiles."""
+    from gpuseg.io import vectors
     from gpuseg.io.images import dependencies
 
-    files = dependencies(picture)
+    files = [picture, *vectors.companions(picture)] if vectors.is_vector_file(picture) else dependencies(picture)
     if picture.is_dir():
         return [Source(picture, files=[file for file in files if file != picture])]
     return [Source(picture), *([Source(files=files[1:])] if files[1:] else ())]

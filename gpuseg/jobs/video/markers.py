@@ -10,7 +10,7 @@ from gpuseg.io.images.formats import is_picture, is_picture_folder, without_suff
 from gpuseg.jobs.job import Item
 from gpuseg.jobs.outputs.fingerprints import Source, with_companions
 
-_ARRAY_SUFFIXES = (".npy", ".mat")
+_OTHER_SUFFIXES = (".npy", ".mat", ".gpkg", ".shp", ".geojson")
 
 
 def is_folder_of_markers(path: Path) -> bool:
@@ -53,4 +53,4 @@ def sources_of(markers: Path) -> list[Source]:
 def _is_label_image(path: Path) -> bool:
     if path.name.startswith("."):
         return False
-    return is_picture_folder(path) or is_picture(path) or path.suffix.lower() in _ARRAY_SUFFIXES
+    return is_picture_folder(path) or is_picture(path) or path.suffix.lower() in _OTHER_SUFFIXES

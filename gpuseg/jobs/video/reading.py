@@ -96,7 +96,7 @@ class ClipWork:
         """Another file, on the grid of the frame that `picture_of` got last. The report will say what that took."""
         file = FileOnGrid(path, role, grid_of_file(*self._layout), times=None)
         if file.change is not None:
-            self.aligned[role] = file.change._asdict()
+            self.aligned[role] = file.report
         return file
 
     def progress(self, done: int, total: int | None) -> None:
