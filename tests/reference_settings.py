@@ -144,7 +144,7 @@ def complexity(values, mask, intensities, first_range):
         q /= min(max((slices / 4) ** 0.5, 1), 4)
         q = min(q, q**2 / 128)
         in_colour = channels in (3, 4) and any(len(set(intensities[p[0][0]][:3])) > 1 for p in patches if p[0][0])
-        if in_colour and U >= 0.5 and not white and T and J:
+        if in_colour and U >= 0.5 and not white and M >= T / 4 and T and J:
             q *= min(max((q / (1024 * min(25 * T / J, 1) ** 2)) ** 2, 1 / 8), 1)
         q = max(q, 3e9 / F / n)
     measured = tuple(first_range) not in ((0, 255), (0, 1))

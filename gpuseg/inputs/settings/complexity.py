@@ -82,7 +82,8 @@ def _photographic_sharpness(found: Statistics, corners: np.ndarray) -> float:
     if not 3 <= corners.shape[-1] <= MOST_COLOURS or found.mostly_flat or noise.is_white(found):
         return 0
     is_grey = (corners[:, 1:3] == corners[:, :1]).all()
-    if is_grey or not found.mean_squared_jump:
+    is_drawing = noise.gaussian_variance(found.mean_twist / 2) < found.twist_variance / 4  # it twists only at edges
+    if is_grey or is_drawing or not found.mean_squared_jump:
         return 0
     return min(found.twist_variance / found.mean_squared_jump / SHARP_TEXTURE, 1)
 

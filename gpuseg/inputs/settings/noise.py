@@ -51,7 +51,7 @@ def is_pure(found: Statistics) -> bool:
 
 def _variance(found: Statistics) -> float:
     """Of the noise. Corners and letters have twists too, but sparse ones, which weigh less in their mean size."""
-    return found.twist_variance if _twists_are_noise(found) else _gaussian_variance(found.mean_twist / 2)
+    return found.twist_variance if _twists_are_noise(found) else gaussian_variance(found.mean_twist / 2)
 
 
 def _structure(found: Statistics) -> float:
@@ -62,14 +62,14 @@ def _structure(found: Statistics) -> float:
 
 def _twists_are_noise(found: Statistics) -> bool:
     """Whether the noise is white, or else the twists are spread as evenly as a Gaussian's, as after JPEG."""
-    return is_white(found) or _gaussian_variance(found.mean_twist / 2) > 0.85 * found.twist_variance
+    return is_white(found) or gaussian_variance(found.mean_twist / 2) > 0.85 * found.twist_variance
 
 
 def _is_smooth(found: Statistics) -> bool:
     """Whether the quads look like noise that was enlarged or compressed: Gaussian, and alike in every patch."""
     if found.quads <= QUADS:
         return False
-    is_gaussian = _gaussian_variance(found.mean_jump) > 0.88 * found.mean_squared_jump
+    is_gaussian = gaussian_variance(found.mean_jump) > 0.88 * found.mean_squared_jump
     if found.alike_everywhere:
         # Of faint noise, JPEG keeps only some blocks. Dim spots are sparser still.
         return is_gaussian or (found.quad_variance < FAINT and found.quad_contrast < 10 * found.quad_variance)
@@ -77,5 +77,5 @@ def _is_smooth(found: Statistics) -> bool:
     return is_gaussian and coarse and found.quad_contrast > 1.85 * found.quad_variance
 
 
-def _gaussian_variance(mean_absolute_deviation: float) -> float:
+def gaussian_variance(mean_absolute_deviation: float) -> float:
     return math.pi / 2 * mean_absolute_deviation**2
