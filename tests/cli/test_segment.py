@@ -64,6 +64,7 @@ def test_each_time_point_has_its_own_labels(run, tmp_path):
     expected = np.stack([gpuseg.srm(volume, 200, volume=True, **shared) for volume in volumes])
     assert np.array_equal(tifffile.imread("out/a.labels.tif"), expected)
     assert np.bincount(table(tmp_path / "out/a.regions.csv")["t"].astype(int)).tolist() == [*expected.max((1, 2, 3))]
+    run("segment", "a.tif", "-o", "out", "--preview", "-q", 200, "--value-range", f"0,{volumes.max()}")
     assert np.array_equal(Image.open("out/a.preview.png"), gpuseg.render(expected[0, 3], volumes[0, 3], **shared))
 
 

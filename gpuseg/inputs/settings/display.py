@@ -21,13 +21,13 @@ DARKEST_MEDIAN = 80  # intensities
 LEAST_GAMMA = 0.45
 
 
-def for_display(picture: Picture, value_range: Any, colours: bool) -> np.ndarray:
-    """The picture in 8 bits: in `value_range` if that is given, and otherwise so that most of it can be seen."""
+def for_display(picture: Picture, value_range: Any, colours: bool, brighten: bool) -> np.ndarray:
+    """The picture in 8 bits: in `value_range` or its own, which `brighten` narrows until most of it can be seen."""
     cpu = backends.load_cpu()
     samples = load(picture, cpu)
     scan = scan_samples(samples, picture.values.dtype, cpu)
     settings = choose(scan, value_range=value_range, colours=colours)
-    if value_range is not None or settings.value_range == (0, 1):
+    if not (brighten and samples.count) or settings.value_range == (0, 1):
         return settings.intensities(samples, cpu).values
 
     scan = offsets.with_offset(scan, settings.offset)

@@ -13,6 +13,8 @@ from gpuseg.analysis.encoding import EncodedSlab, encode, renumbered
 from gpuseg.analysis.outlines import Outlines
 from gpuseg.analysis.region_table import RegionTable
 from gpuseg.errors import InputError
+from gpuseg.inputs.pictures import as_picture
+from gpuseg.inputs.settings.display import for_display
 from gpuseg.io.polygons import geojson_writer, geopackage_writer
 from gpuseg.io.previews import write_png
 from gpuseg.io.tables import table_writer
@@ -103,7 +105,13 @@ def write_preview(
 ) -> None:
     """A volume is shown by its middle slice."""
     middle = len(labels) // 2 if labels.ndim == 3 else ...
-    picture = gpuseg.render(
-        labels[middle], pixels[middle], style=style, borders=borders, channel_axis=-1, value_range=value_range
-    )
+    shown = shown_pixels(work, pixels[middle], labels[middle] != 0, value_range)
+    picture = gpuseg.render(labels[middle], shown, style=style, borders=borders)
     write_png(work.output(f"{infix}.preview.png"), picture)
+
+
+def shown_pixels(work: Work, pixels: np.ndarray, mask: np.ndarray | None, value_range: Any) -> np.ndarray:
+    """Up to three channels of (H, W, C) pixels in 8 bits: in `value_range`, brightened unless the user gave that."""
+    ranges = None if value_range is None else np.reshape(value_range, (-1, 2))[:3]
+    picture = as_picture(pixels[..., :3], mask, -1)
+    return for_display(picture, ranges, work.image.rgb, brighten=work.reading.value_range is None)[0]

@@ -14,7 +14,8 @@ from gpuseg.errors import InputError
 from gpuseg.io.images import Frame
 from gpuseg.io.previews import write_png
 from gpuseg.io.sheets import laid_out
-from gpuseg.jobs.tasks.settings import frame_arguments, shown_pixels
+from gpuseg.jobs.outputs.measurements import shown_pixels
+from gpuseg.jobs.tasks.settings import frame_arguments
 from gpuseg.jobs.work import Work
 from gpuseg.methods.merging import Options
 from gpuseg.typing import BackendName
@@ -42,7 +43,7 @@ class Explore:
         arguments = frame_arguments(crop, chosen["value_range"])
         middle = len(crop.pixels) // 2 if crop.pixels.ndim == 4 else ...
         mask = None if crop.mask is None else crop.mask[middle]
-        shown = shown_pixels(crop.pixels[middle], mask, work.reading.value_range, crop.rgb)
+        shown = shown_pixels(work, crop.pixels[middle], mask, work.reading.value_range)
         tiles, counts, panels = {}, {}, {}
         top = max(USUAL_TOP, ceil(log2(chosen["q"])))
         for q in (2**power for power in range(top + 1 - PANELS, top + 1)):

@@ -13,7 +13,7 @@ from gpuseg.inputs.overlay_files import Role
 from gpuseg.io.labels import labels_suffix, write_labels
 from gpuseg.io.previews import write_png
 from gpuseg.jobs.outputs.label_files import LabelFiles
-from gpuseg.jobs.outputs.measurements import Measurements, check_polygons, write_preview
+from gpuseg.jobs.outputs.measurements import Measurements, check_polygons, shown_pixels, write_preview
 from gpuseg.jobs.tasks.settings import frame_arguments
 from gpuseg.jobs.work import Work
 from gpuseg.methods.hierarchy import Tree, hierarchy
@@ -100,7 +100,9 @@ class Hierarchy:
             if self.tree:
                 tree.save(work.output(f".tree{when}.npz"))
             if self.sheet:
-                sheet = contact_sheet(tree, frame.pixels, arguments["value_range"])
+                middle = len(frame.pixels) // 2 if frame.pixels.ndim == 4 else ...
+                mask = None if frame.mask is None else frame.mask[middle]
+                sheet = contact_sheet(tree, shown_pixels(work, frame.pixels[middle], mask, arguments["value_range"]))
                 write_png(work.output(f".sheet{when}.png"), sheet)
         return found
 

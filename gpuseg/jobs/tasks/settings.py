@@ -9,7 +9,6 @@ from gpuseg import backends
 from gpuseg.data.picture import Picture
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.settings import Scan, choose
-from gpuseg.inputs.settings.display import for_display
 from gpuseg.inputs.settings.scans import scan_picture
 from gpuseg.inputs.settings.series import choose_for_series
 from gpuseg.io.images import Frame
@@ -56,12 +55,6 @@ def clip_settings(clip: Clip, q: Any, value_range: Any = None) -> dict[str, Any]
 
     sample = (_pixels_scan(pixels) for pixels in clip.sample())
     return choose_for_series(None if clip.map_all is None else map_frames, sample, q, value_range, clip.rgb).keywords
-
-
-def shown_pixels(pixels: np.ndarray, mask: np.ndarray | None, value_range: Any, rgb: bool) -> np.ndarray:
-    """Up to three channels of (H, W, C) pixels in 8 bits, for a preview. `value_range` is the user's, if any."""
-    ranges = None if value_range is None else np.reshape(value_range, (-1, 2))[:3]
-    return for_display(as_picture(pixels[..., :3], mask, -1), ranges, rgb)[0]
 
 
 def frame_scan(frame: Frame) -> Scan:

@@ -13,17 +13,17 @@ TILE = 480  # pixels
 PARTITIONS = 5
 
 
-def contact_sheet(tree: Tree, pixels: np.ndarray, value_range: Any = None) -> np.ndarray:
-    """uint8 RGB, from host `pixels` that have their channels last. A volume is shown by its middle slice."""
+def contact_sheet(tree: Tree, pixels: np.ndarray) -> np.ndarray:
+    """uint8 RGB, from 8-bit `pixels` of shape (H, W, C). Those of a volume are its middle slice."""
     basins = tree.basins
     if basins.ndim == 3:
-        basins, pixels = basins[len(basins) // 2], pixels[len(basins) // 2]
+        basins = basins[len(basins) // 2]
     lengths = [max(round(length * TILE / max(basins.shape)), 1) for length in basins.shape]
     rows, columns = (np.arange(new) * old // new for new, old in zip(lengths, basins.shape, strict=True))
     small, pixels = replace(tree, basins=basins[np.ix_(rows, columns)]), pixels[np.ix_(rows, columns)]
 
     def drawn(regions: int, **style: Any) -> np.ndarray:
-        return render(small.cut(regions), pixels, channel_axis=-1, value_range=value_range, **style)
+        return render(small.cut(regions), pixels, **style)
 
     tiles: dict[str, Any] = {
         "the picture": drawn(tree.coarsest, style="image", borders=False),
