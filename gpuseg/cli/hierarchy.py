@@ -145,10 +145,11 @@ def command(
 def _checked_features(text: str) -> tuple[Path | str, list[Path]]:
     """A file of features as a path, or a model as its name or its folder's; and the files that they come from."""
     from gpuseg.inputs.overlay_files import check_file
+    from gpuseg.io.images.formats import is_picture_folder
     from gpuseg.methods.hierarchy.contour import dinov2
 
     path = Path(text)
-    if path.is_file():
+    if path.is_file() or is_picture_folder(path):
         check_file(path, "features")
         return path, [path]
     dinov2.load(text, on_gpu=False)

@@ -36,3 +36,10 @@ def test_nodata_masks_and_must_be_a_number(run):
         assert np.array_equal(labels.read(1) == 0, values == 255) and labels.crs == PLACE["crs"]
     ran = run("segment", "a.tif", "-o", "out", "--nodata", "white")
     assert ran.status == 2 and "must be a number" in ran.errors[0]
+
+
+def test_features_may_be_a_zarr(run, tmp_path):
+    ome_zarr(tmp_path / "picture.zarr", GREY, "yx")
+    ome_zarr(tmp_path / "features.zarr", GREY, "yx")
+    ran = run("hierarchy", "picture.zarr", "--features", "features.zarr", "--no-sheet", "--backend", "cpu", "-o", "out")
+    assert ran.status == 0 and (tmp_path / "out/picture.tree.npz").is_file()

@@ -125,3 +125,9 @@ def test_coordinates_give_a_microscopes_pixel_size_and_stains(tmp_path):
     assert image.channel_names == ("DAPI", "GFP")
     assert whole(labels_for(tmp_path / "a.zarr"))[0].geometry.physical_spacing == (0.5, 0.25)
     assert whole(saved(coordinates(np.arange(6) ** 2), tmp_path / "uneven.zarr"))[0].geometry.spacing is None
+
+
+def test_a_stale_transform_does_not_place_rows_that_were_picked_unevenly(tmp_path):
+    with rioxarray.open_rasterio(by_gdal(tmp_path / "a.tif", noise(1, 8, 6))) as scene:
+        geometry = whole(saved(scene[:, [0, 1, 5]].to_dataset(name="v"), tmp_path / "a.zarr"))[0].geometry
+    assert (geometry.transform, geometry.spacing) == (None, None)

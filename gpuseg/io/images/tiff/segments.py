@@ -29,13 +29,19 @@ class SegmentDecoder:
         self._page = keyframe
         self._is_byte_stream = keyframe.compression in _BYTE_STREAMS
         self._decode = (_as_uncompressed(keyframe) if self._is_byte_stream else keyframe).decode
+        assert keyframe.dtype is not None
+        rows = keyframe.tiledepth * keyframe.tilelength if keyframe.is_tiled else keyframe.rowsperstrip
+        width = keyframe.tilewidth or keyframe.imagewidth
+        self._most_bytes = rows * width * keyframe.shaped[-1] * keyframe.dtype.itemsize
+        is_compressed = self._is_byte_stream and keyframe.compression != COMPRESSION.NONE
+        self._decompress = TIFF.DECOMPRESSORS[keyframe.compression] if is_compressed else None
 
     def __call__(self, data: bytes | None, index: int, jpeg_tables: bytes | None, jpeg_header: bytes | None) -> Any:
         page = self._page
         is_whole = True
         if data is not None and self._is_byte_stream:
             data = self._decompressed(data)
-            is_whole = self._is_long_enough(len(data), index)
+            is_whole = len(data) >= self._most_bytes or self._is_long_enough(len(data), index)
         elif data is not None and page.compression == COMPRESSION.JPEG and jpeg_header is None:  # NDPI cuts up one JPEG
             is_whole = data.rfind(_END_OF_JPEG) >= 0
         if not is_whole:
@@ -43,17 +49,11 @@ class SegmentDecoder:
         return self._decode(data, index, jpegtables=jpeg_tables, jpegheader=jpeg_header)
 
     def _decompressed(self, data: Any) -> bytes:
-        from imagecodecs import bitorder_decode
+        if self._page.fillorder == FILLORDER.LSB2MSB:
+            from imagecodecs import bitorder_decode
 
-        page = self._page
-        if page.fillorder == FILLORDER.LSB2MSB:
             data = bitorder_decode(data)
-        if page.compression == COMPRESSION.NONE:
-            return data
-        assert page.dtype is not None
-        rows = page.tiledepth * page.tilelength if page.is_tiled else page.rowsperstrip
-        most_bytes = rows * (page.tilewidth or page.imagewidth) * page.shaped[-1] * page.dtype.itemsize
-        return TIFF.DECOMPRESSORS[page.compression](data, out=most_bytes)
+        return data if self._decompress is None else self._decompress(data, out=self._most_bytes)
 
     def _is_long_enough(self, length: int, index: int) -> bool:
         """Some writers leave out the parts of a tile that lie past the picture's edges."""

@@ -37,7 +37,8 @@ def georeferenced(layout: FileLayout, array: Any, group: Any, spans: Mapping[str
         return layout
     attributes = {**({} if group is None else group.attrs), **_grid_mapping(array, group), **array.attrs}
     crs = _coordinate_system(attributes) or (None if group is None else _in_gdal_sidecar(array, group))
-    transform = _transform(attributes, spans["Y"], spans["X"])
+    has_coordinates = any(member(group, layout.axis_names[layout.axes.index(letter)]) is not None for letter in "YX")
+    transform = _transform(attributes, spans["Y"], spans["X"], has_coordinates)
     is_in_degrees = str(layout.axis_names[layout.axes.index("X")]).lower() in ("lon", "longitude", "rlon")
     is_north_up = spans["Y"] is not None and spans["Y"]["scale"] < 0 and spans["Y"]["unit"] is None
     if transform is None or not (crs or is_in_degrees or is_north_up):
@@ -73,7 +74,7 @@ def _in_gdal_sidecar(array: Any, group: Any) -> str | None:
     return next(filter(None, systems), None)
 
 
-def _transform(attributes: Mapping[str, Any], y: Any, x: Any) -> tuple[float, ...] | None:
+def _transform(attributes: Mapping[str, Any], y: Any, x: Any, has_coordinates: bool) -> tuple[float, ...] | None:
     """Coordinates come before a stated transform, which xarray leaves as it was when an array is cropped."""
     stated = attributes.get("spatial:transform")
     if "GeoTransform" in attributes:
@@ -81,6 +82,9 @@ def _transform(attributes: Mapping[str, Any], y: Any, x: Any) -> tuple[float, ..
         c, a, b, f, d, e = map(float, text.split() if isinstance(text, str) else text)
         stated = (a, b, c, d, e, f)
     is_rotated = stated is not None and (stated[1] or stated[3])
-    if y and x and not is_rotated:  # they are of the pixels' centres
-        return (x["scale"], 0, x["translation"] - x["scale"] / 2, 0, y["scale"], y["translation"] - y["scale"] / 2)
-    return None if stated is None else tuple(map(float, stated[:6]))
+    if is_rotated or not has_coordinates:
+        return None if stated is None else tuple(map(float, stated[:6]))
+    if not (y and x):  # uneven, so that no transform fits
+        return None
+    left, top = (axis["translation"] - axis["scale"] / 2 for axis in (x, y))  # coordinates are of the pixels' centres
+    return (x["scale"], 0, left, 0, y["scale"], top)
