@@ -10,11 +10,12 @@ from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array
 from gpuseg.data.tallies import AREA
 from gpuseg.methods import merging
+from gpuseg.methods.hierarchy.contour.gradients import spread_evenly
 from gpuseg.methods.hierarchy.contour.scales import View
 from gpuseg.runtime.stages import stage
 
 LARGEST_POLISHED_SCALE = 128  # pixels; a larger object's area hardly depends on one pixel of outline
-SAMPLED_PAIRS = 61  # one pair of neighbours in so many; a prime, so that few widths repeat the pattern
+SAMPLED_PAIRS = 1 << 13  # of neighbours, for their usual difference
 
 
 def find_basins(
@@ -47,10 +48,12 @@ def _polished(basins: Array, count: int, intensities: Intensities, backend: Back
 
 def _usual_difference(intensities: Intensities, backend: Backend) -> int:
     """The mean difference between a pixel and the next, rounded up and summed over the channels."""
+    pixels = math.prod(intensities.values.shape[:3])
+    firsts = spread_evenly(pixels - 1, SAMPLED_PAIRS)
+    places = backend.to_device(np.stack([firsts, firsts + 1]))
 
-    def pairs_of(array: Array) -> list[np.ndarray]:
-        pixels = array.reshape(math.prod(array.shape[:3]), -1)
-        return backend.all_to_host([pixels[:-1:SAMPLED_PAIRS].copy(), pixels[1::SAMPLED_PAIRS].copy()])
+    def pairs_of(array: Array) -> np.ndarray:
+        return backend.to_host(array.reshape(pixels, -1).take(places, axis=0))
 
     differences = np.abs(np.subtract(*pairs_of(intensities.values), dtype=np.int64))
     if intensities.mask is not None:
