@@ -15,7 +15,7 @@ from gpuseg.errors import BackendError, InputError
 from gpuseg.napari.segmenting import Segmenter
 
 PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
-HIGHEST_Q = 2**21  # which a mask of zeros and ones needs
+Q_OCTAVES = 21  # a mask of zeros and ones needs so high a Q
 
 
 class _Result(NamedTuple):
@@ -38,7 +38,7 @@ class RegionsWidget(Container):
         self.volume = CheckBox(text="whole volume", value=True, tooltip="Otherwise, only the slice in view")
         self.method = ComboBox(label="method", choices=["hierarchy", "srm"])
         self.level = FloatSlider(label="level", value=0.5, min=0, max=1, step=0.01, tooltip="Higher is coarser")
-        self.q = LogSlider(label="Q", min=1, max=HIGHEST_Q, tooltip="Higher is finer")
+        self.q = LogSlider(label="Q", min=1, max=2**Q_OCTAVES, max_pos=100 * Q_OCTAVES, tooltip="Higher is finer")
         self.q.value = 32
         self.seeds = ComboBox(label="seeds", nullable=True, choices=lambda _: self._layers(Labels))
         self.new_seeds = PushButton(text="Paint seeds", tooltip="One value joins regions, and two split one")
