@@ -137,6 +137,15 @@ def scores(labels: Any, truth: Any, *, mask: Any = None) -> dict[str, float]:
     mask : bool array, optional
         True for the pixels to score.
 
+    See Also
+    --------
+    pool : The same for a data set.
+    boundaries : Scores of the borders between the regions.
+
+    References
+    ----------
+    .. [1] Arbeláez, Maire, Fowlkes and Malik, "Contour detection and hierarchical image segmentation", TPAMI 2011.
+
     Examples
     --------
     >>> scores([[1, 1, 2, 2]], [[1, 1, 1, 2]])["symmetric_distance"]

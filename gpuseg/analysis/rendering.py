@@ -52,6 +52,11 @@ def render(
     -------
     uint8 array of shape `labels.shape + (3,)`
         A CuPy array for device labels.
+
+    See Also
+    --------
+    regions : The mean colours as numbers.
+    polygons : The borders as shapes.
     """
     if not isinstance(style, str) or style not in STYLES:
         raise InputError(f"style must be 'mean', 'random' or 'image', not {style!r}")

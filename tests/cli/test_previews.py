@@ -49,6 +49,10 @@ def test_land_is_visible_beside_what_is_far_brighter(run, bright, options):
     assert np.median(plain) < 35 and 70 < np.median(preview(run, image, *options)) < 200
 
 
+def test_8_bit_bands_are_stretched_too(run):
+    assert preview(run, 60 + data.immunohistochemistry()[::3, ::3] // 4).std() > 30
+
+
 def test_an_empty_background_stays_dark(run):
     spots = np.zeros((150, 150))
     spots[70:80, 70:80] = 3000

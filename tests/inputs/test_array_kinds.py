@@ -121,7 +121,7 @@ def test_whole_and_in_slabs(kind, tmp_path_factory, slabs):
         assert expected.max() > 1
         assert_array_equal(gpuseg.srm(**given), expected)
         assert not slabs
-        assert_array_equal(gpuseg.srm(**given, memory="330kB"), expected)
+        assert_array_equal(gpuseg.srm(**given, memory="360kB"), expected)
         assert len(slabs) > 1
         slabs.clear()
 

@@ -32,13 +32,15 @@ def for_display(picture: Picture, value_range: Any, colours: bool, brighten: boo
 
     scan = offsets.with_offset(scan, settings.offset)
     patches = sample_patches(scan)
+    ranges = settings.ranges
     if scan.dtype == np.uint8:
-        high = measure_ranges(scan, patches, colours).max()
-        ranges = np.tile([0, high], (scan.channels, 1)) if 0 < high < DARK_BYTES else settings.ranges
-        return replace(settings, ranges=ranges).intensities(samples, cpu).values
+        ranges = measure_ranges(scan, patches, colours)
+        if colours or scan.channels < 3:  # unlike a satellite's bands, these are meant to be seen as they are
+            high = ranges.max() if 0 < ranges.max() < DARK_BYTES else 255
+            return replace(settings, ranges=np.tile([0.0, high], (scan.channels, 1))).intensities(samples, cpu).values
 
     bulk = bulk_of(patches)
-    ranges = _without_highlights(settings.ranges, bulk, colours)
+    ranges = _without_highlights(ranges, bulk, colours)
     shown = replace(settings, ranges=ranges).intensities(samples, cpu).values
     if not bulk.noise.all():
         return shown

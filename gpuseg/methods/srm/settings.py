@@ -36,6 +36,10 @@ def settings(
         `q`, `value_range`, `blur` and `order`, as keywords for `srm` and `stream`. The range is one pair, or one for
         each channel. It is None for 64-bit integers beyond 2⁵³, whose range floats cannot state.
 
+    See Also
+    --------
+    srm, stream : They take the result as keywords.
+
     Examples
     --------
     >>> import gpuseg, numpy as np
