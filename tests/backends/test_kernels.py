@@ -96,7 +96,7 @@ def test_a_slab_takes_the_rule_of_a_huge_picture(pixels):
         with backend.working_on(values):
             intensities = Intensities(backend.to_device(values), None, pixels)
             return backend.to_host(
-                merging.merge(intensities, merging.edge_map(intensities, 0, backend), rule, True, backend)[0]
+                merging.merge(intensities, backend.edges.edge_map(intensities, 0), rule, True, backend)[0]
             )
 
     expected = labels_on(backends.load_cpu())
