@@ -28,6 +28,7 @@ class RegionTable:
     """Measures the regions 1..`count` of labels of this `shape`, with a picture of so many `channels`.
 
     `connected` promises that each region is one connected component, so that it has ended once a layer lacks it.
+    For other regions, `ends` may give by label a layer that each does not reach, which saves memory too.
     `zeros(shape, dtype)` makes the two arrays that have a row for each region, and may put them on disk. A slab touches
     only the rows of its own regions and of those just before it.
     """
@@ -40,10 +41,12 @@ class RegionTable:
         spacing: tuple[float, ...] | None = None,
         connected: bool = False,
         zeros: Callable[[tuple[int, ...], Any], np.ndarray] = np.zeros,
+        ends: np.ndarray | None = None,
     ) -> None:
         self._shape = shape
         self._spacing = spacing
         self._connected = connected
+        self._ends = ends
         self._geometry = np.asarray(zeros((count + 1, FIRST_AXIS + PER_AXIS * len(shape)), np.int64))
         self._moments = np.asarray(zeros((count + 1, MOMENTS, channels), np.float64)) if channels else None
         self._lines_a_layer = math.prod(shape[1:-1])
@@ -121,6 +124,10 @@ class RegionTable:
             return
         pairs = np.concatenate(self._uncounted)
         pairs.sort()
+        if self._ends is not None and not self.finished:
+            is_over = np.minimum(self._ends[pairs >> PAIR_SHIFT], self._ends[pairs & HIGHER]) < self._layers
+            _count_pairs(pairs[is_over], self._layers, self._geometry)
+            pairs = pairs[~is_over]
         waiting = _count_pairs(pairs, self._first_open_layer(), self._geometry)
         self._uncounted = [pairs[:waiting].copy()]
         self._unsorted = 0

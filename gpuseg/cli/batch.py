@@ -47,6 +47,7 @@ def run(
     reading: "Reader",
     *,
     kind: "InputKind | None" = None,
+    stack: bool = False,
     workers: int | None = None,
     memory: str | None = None,
     scratch: Path | None = None,
@@ -70,6 +71,7 @@ def run(
     from gpuseg.jobs.plan import PICTURES, plan
     from gpuseg.jobs.scheduling.budget import Budget
     from gpuseg.jobs.scheduling.running import require_backend, run_here
+    from gpuseg.jobs.stacks import plan_stacks
     from gpuseg.jobs.video.markers import with_markers
 
     part = options.parse_shard(shard)
@@ -78,7 +80,10 @@ def run(
     job = make_job(task, reading, resume, also_read, overwrite)
     kind = kind or PICTURES
     auxiliary = [path for path in (reading.mask, markers, *also_read) if path]
-    found = plan(inputs, output, auxiliary, reading.series, kind)
+    if stack:
+        found = plan_stacks(inputs, output, auxiliary, reading.series)
+    else:
+        found = plan(inputs, output, auxiliary, reading.series, kind)
     if markers is not None:
         found.items = with_markers(found.items, markers, output, found.several)
     items = found.items[part[0] :: part[1]] if part else found.items

@@ -11,7 +11,7 @@ from gpuseg.errors import InputError
 
 
 def command(
-    source: Annotated[Path, Argument(metavar="FILE", help="A picture or a volume.")],
+    sources: Annotated[list[Path], Argument(metavar="FILE", help="A picture or a volume; with --stack, its bands.")],
     output: options.Output = Path(),
     at: Annotated[
         str | None, Option(metavar="Y,X", help="The crop's centre, in pixels from 0; Z,Y,X in a volume.")
@@ -26,6 +26,7 @@ def command(
     value_range: options.ValueRange = None,
     nodata: options.Nodata = None,
     axes: options.Axes = None,
+    stack: options.Stack = False,
     channels: options.Channels = None,
     series: options.Series = None,
     backend: options.Backend = "auto",
@@ -42,7 +43,7 @@ def command(
 
     task = Explore(Options("auto", delta, rule, min_size, order=order, blur=blur), size, _parse_centre(at), backend)
     reading = batch.parse_reading(axes, channels, series, mask, value_range, nodata)
-    batch.run(task, [source], output, reading, overwrite=overwrite)
+    batch.run(task, sources, output, reading, stack=stack, overwrite=overwrite)
 
 
 def _parse_centre(text: str | None) -> tuple[int, ...] | None:

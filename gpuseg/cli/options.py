@@ -90,6 +90,7 @@ Nodata = Annotated[
 Axes = Annotated[
     str | None, Option(metavar="LETTERS", help="The file's axes, such as ZYX or TCYX, in place of what its tags say.")
 ]
+Stack = Annotated[bool, Option("--stack", help="Take the files, or those in each folder, as the bands of one picture.")]
 Channels = Annotated[str | None, Option(metavar="LIST", help="The channels to use, from 0, such as 0,2 or 0-3.")]
 Series = Annotated[int | None, Option(min=0, metavar="N", help="Which picture of a file that holds several, from 0.")]
 

@@ -107,6 +107,8 @@ def _describe(outcome: Outcome) -> str:
 
 def _of_a_picture(details: dict[str, Any]) -> list[str]:
     facts = [f"axes {details['axes']}", "x".join(map(str, details["shape"]))]
+    if "stack" in details:
+        facts.insert(0, f"a stack of {terminal.count(len(details['stack']), 'file')}")
     return facts if details.get("regions") is None else [*facts, terminal.count(details["regions"], "region")]
 
 

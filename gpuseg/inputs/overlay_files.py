@@ -18,7 +18,7 @@ from gpuseg.io.label_images import label_arrays, region_names
 from gpuseg.io.overlays import FileOverlay
 from gpuseg.io.vectors import Vectors, is_vector_file, read_vectors
 
-Role = Literal["mask", "markers", "initial", "truth", "edges", "features"]
+Role = Literal["mask", "markers", "labels", "initial", "truth", "edges", "features"]
 
 CHECKED_IN_ADVANCE = 1 << 24  # bytes; decoding more might overrun a budget that is not known yet
 
@@ -72,7 +72,7 @@ class FileOnGrid:
                     f"decoding it takes {in_words(self.decoding_bytes)} of memory, and there is {in_words(memory)}; "
                     "allow more with --memory, or save it as a tiled TIFF or as OME-Zarr"
                 )
-            sizes: Sizes = "mask" if role == "mask" else "any" if role == "features" else "equal"
+            sizes: Sizes = "mask" if role in ("mask", "labels") else "any" if role == "features" else "equal"
             what = f"the {role}" if role in ("mask", "truth") else role
             self._aligned = Aligned(overlay, picture, what, sizes, times)
         self.change = Change("rasterized", 1.0) if is_drawn else self._aligned.change
@@ -82,7 +82,7 @@ class FileOnGrid:
     def read(self, time: int = 0, start: int = 0, stop: int | None = None) -> np.ndarray:
         """These rows of the picture, or slices of a volume, as the library takes them.
 
-        A mask is False, and markers are 0, where the file has no value. The others are masked arrays there.
+        A mask is False, and markers and labels are 0, where the file has no value. The others are masked arrays there.
         """
         block = self._aligned.read((slice(start, stop),), time)
         if self._role == "mask":
@@ -94,7 +94,7 @@ class FileOnGrid:
         values = np.require(values, requirements=["C", "W"])
         if keep is None:
             return values
-        if self._role == "markers":
+        if self._role in ("markers", "labels"):
             return np.where(keep, values, values.dtype.type(0))
         hidden = ~keep[..., None] if self._role == "features" else ~keep
         return np.ma.masked_array(values, np.broadcast_to(hidden, values.shape))
@@ -112,7 +112,7 @@ def overlays_in(path: Path, role: Role) -> list[Overlay]:
     if (arrays := label_arrays(path)) is not None:
         with naming_file(path):
             return [ArrayOverlay(array, role) for array in arrays]
-    return [FileOverlay(path, _samples if role == "markers" else _samples_and_shown, palette_indices=True)]
+    return [FileOverlay(path, _samples if role in ("markers", "labels") else _samples_and_shown, palette_indices=True)]
 
 
 def check_file(path: Path, role: Role) -> None:
@@ -128,8 +128,8 @@ def check_file(path: Path, role: Role) -> None:
 
 def _vectors(path: Path, role: Role) -> Vectors:
     with naming_file(path):
-        if role not in ("mask", "markers"):
-            raise InputError(f"shapes can be a mask or markers, but not {role}")
+        if role not in ("mask", "markers", "labels"):
+            raise InputError(f"shapes can be a mask, markers or labels to measure, but not {role}")
         return read_vectors(path)
 
 
@@ -157,7 +157,9 @@ def _samples_and_shown(frame: Frame) -> Block:
 
 
 def _one_channel(values: np.ndarray, role: Role) -> np.ndarray:
-    if role == "markers":
+    if role == "labels" and values.shape[-1] > 1 and (values.dtype != np.uint8 or values.shape[-1] > 4):
+        raise InputError(f"labels have one channel, or 8-bit colours, but it has {values.shape[-1]} of {values.dtype}")
+    if role in ("markers", "labels"):
         return region_names(values, None)
     if role != "edges":
         return region_names(values[..., :-1], values[..., -1] != 0)

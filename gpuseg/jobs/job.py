@@ -70,6 +70,7 @@ class Item:
     stem: str
     inputs_beside: tuple[str, ...] = ()  # the suffixes that would make an output's name that of an input
     markers: str | None = None  # for `follow`, where each input may have its own
+    bands: tuple[str, ...] = ()  # with --stack, the files that make up the picture; `source` then only names it
     refusal: str | None = None  # if the plan already shows that it cannot be done
 
 

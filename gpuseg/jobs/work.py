@@ -15,8 +15,10 @@ from gpuseg.errors import InputError
 from gpuseg.inputs.overlay_files import FileOnGrid, Role
 from gpuseg.inputs.settings import Scan
 from gpuseg.inputs.settings.scans import SCANNED_AT_ONCE, scan_slabs, scanned_rows
+from gpuseg.inputs.stacks import Stack, open_stack
 from gpuseg.io.grids import grid_of_file
 from gpuseg.io.images import Frame, ImageFile, open_image
+from gpuseg.io.images.choices import Choices
 from gpuseg.jobs.job import Item
 from gpuseg.jobs.outputs.fingerprints import Source, with_companions
 from gpuseg.jobs.outputs.transaction import Transaction
@@ -41,14 +43,24 @@ class Reading:
     value_range: Any = None
     nodata: str | None = None
 
+    @property
+    def choices(self) -> Choices:
+        return Choices(self.axes, self.channels, self.series, self.nodata)
+
     def sources(self, item: Item) -> list[Source]:
-        return with_companions(Path(item.source))
+        if not item.bands:
+            return with_companions(Path(item.source))
+        bands = list(map(Path, item.bands))
+        return [Source(*bands), *(source for band in bands for source in with_companions(band)[1:])]
+
+    def image_of(self, item: Item) -> AbstractContextManager[ImageFile]:
+        if item.bands:
+            return open_stack(list(map(Path, item.bands)), self.choices)
+        return open_image(Path(item.source), **self.choices._asdict())
 
     @contextmanager
     def open(self, item: Item, transaction: Transaction, slots: Slots, _resume: bool, /) -> Iterator["Work"]:
-        with open_image(
-            Path(item.source), axes=self.axes, channels=self.channels, series=self.series, nodata=self.nodata
-        ) as image:
+        with self.image_of(item) as image:
             transaction.begin()
             work = Work(item, image, self, transaction, slots)
             generic_code.note(work.load * image.times)
@@ -68,6 +80,9 @@ class Work:
         self._transaction = transaction
         self._slots = slots
         self.aligned: dict[str, Any] = {}  # for the report: the inputs that lay on another grid
+        if isinstance(image, Stack):
+            self.aligned |= {name: change._asdict() for name, change in image.changes.items()}
+        self._bands = item.bands
         self.load = prod(image.shape) * ceil(len(image.channels) / 4)  # in pixels, of up to four channels
 
     @property
@@ -75,6 +90,8 @@ class Work:
         """What the report says about any picture, whatever the task."""
         image = self.image
         found = {"axes": image.axes, "shape": [image.times] * (image.times > 1) + [*image.shape]}
+        found |= {"stack": list(self._bands)} if self._bands else {}
+        found |= {"channel_names": list(image.channel_names)} if any(image.channel_names) else {}
         return found | ({"aligned": self.aligned} if self.aligned else {})
 
     def frames(self) -> Iterator[Frame]:

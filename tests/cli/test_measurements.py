@@ -46,7 +46,9 @@ def test_a_map_gets_a_geopackage_in_its_own_coordinates(run, tmp_path):
     labels, (crs, shapes, table) = tifffile.imread("out/a.labels.tif"), read_package("out/a.polygons.gpkg")
     assert crs == "EPSG:32633" and len(shapes) > 3
     assert_array_equal(rasterize(zip(shapes, table["label"], strict=True), labels.shape, transform=MAP), labels)
-    assert table.equals(pandas.DataFrame(gpuseg.regions(labels, blocks(), spacing=(20, 10))))
+    placed = ["map_centroid_x", "map_centroid_y"]
+    assert table.drop(columns=placed).equals(pandas.DataFrame(gpuseg.regions(labels, blocks(), spacing=(20, 10))))
+    assert table[placed].to_numpy() == pytest.approx(shapely.get_coordinates(shapely.centroid(shapes)), rel=1e-10)
     assert table.equals(read_table("out/a.regions.csv"))
     assert_array_equal([shapely.area(shapes), shapely.length(shapes)], table[["physical_area", "physical_perimeter"]].T)
     (line,) = report_of(tmp_path / "r.jsonl")
@@ -70,7 +72,7 @@ def test_a_map_with_no_regions_and_no_coordinate_system(run):
 def test_degrees_give_no_physical_columns(run):
     save_map("a.tif", blocks(), "EPSG:4326", rasterio.Affine(0.01, 0, 10, 0, -0.01, 60))
     run("segment", "a.tif", "-o", "out", "--table")
-    assert read_table("out/a.regions.csv").columns[-1] == "neighbours"
+    assert read_table("out/a.regions.csv").filter(like="physical").empty
 
 
 def test_other_pictures_get_geojson_for_qupath(run, tmp_path):
@@ -125,7 +127,7 @@ def test_slabs_write_what_the_whole_picture_does(tmp_path, monkeypatch, occlusio
     pixels = blocks(3, (90, 100, 3))
     labels = gpuseg.srm(pixels, 300, occlusion=occlusion)
     geometry = Geometry(MAP[:6], rasterio.CRS.from_epsg(32633).wkt, spacing=(20, 10))
-    image = SimpleNamespace(shape=labels.shape, channels=range(3), times=1, geometry=geometry)
+    image = SimpleNamespace(shape=labels.shape, channels=range(3), channel_names=[None] * 3, times=1, geometry=geometry)
     work = SimpleNamespace(image=image, output=lambda suffix: tmp_path / f"a{suffix}")
     with Measurements(work, True, True, ".whole") as measurements:
         measurements.add(labels, pixels)

@@ -5,6 +5,6 @@
 """
 
 from gpuseg.inputs.alignment.resampling import Aligned
-from gpuseg.inputs.alignment.rule import Change, Sizes, is_same_grid
+from gpuseg.inputs.alignment.rule import Change, Sizes, is_finer, is_same_grid
 
-__all__ = ["Aligned", "Change", "Sizes", "is_same_grid"]
+__all__ = ["Aligned", "Change", "Sizes", "is_finer", "is_same_grid"]

@@ -15,6 +15,7 @@ TIE = 1e-3  # pixels; a centre this near the border of two pixels goes to the la
 PROBES = 48  # along each axis, at which grids that are oblique to each other are compared
 LARGEST_THUMBNAIL = 0.9  # of the picture's sides; a mask that is larger, and not exactly in proportion, is a crop
 PROPORTION_SLACK = 1.05
+CLEARLY_FINER = 1.2  # times as many pixels; another projection alone changes their number a little
 FINEST_CELLS = 4  # of an overlay that keeps its resolution, along one pixel of the picture
 
 
@@ -151,6 +152,13 @@ def is_same_grid(picture: Grid, overlay: Grid, what: str) -> bool:
     if picture.is_plain or overlay.is_plain:
         return picture.shape == overlay.shape
     return picture.shape == overlay.shape and match(picture, overlay, what).is_identity
+
+
+def is_finer(one: Grid, other: Grid, what: str) -> bool:
+    """Whether `one`, which errors call `what`, has clearly more pixels on the same ground."""
+    if len(one.shape) != len(other.shape):
+        return len(one.shape) > len(other.shape)
+    return math.prod(match(other, one, what, "any").shape) > CLEARLY_FINER * math.prod(other.shape)
 
 
 def _by_position(picture: Grid, overlay: Grid, what: str, sizes: Sizes) -> Match | None:

@@ -15,9 +15,10 @@ from gpuseg.analysis.region_table import RegionTable
 from gpuseg.errors import InputError
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.settings.display import for_display
-from gpuseg.io.polygons import geojson_writer, geopackage_writer
+from gpuseg.io.polygons import MOST_COLUMNS, geojson_writer, geopackage_writer
 from gpuseg.io.previews import write_png
 from gpuseg.io.tables import table_writer
+from gpuseg.jobs.outputs.columns import column_names, with_map_centroids, with_named_channels
 from gpuseg.jobs.work import Work
 from gpuseg.typing import Style
 
@@ -48,6 +49,7 @@ class Measurements(ExitStack):
         if table:
             self._add_rows = self.enter_context(table_writer(work.output(f"{infix}.regions.csv")))
         self.wanted = table or polygons
+        self.rows = 0  # of the table so far
         spacing = geometry.physical_spacing
         self.details = {"spacing": spacing, "unit": geometry.unit} if self.wanted and spacing else {}  # for the report
 
@@ -70,17 +72,44 @@ class Measurements(ExitStack):
         add = self._accumulator(count, connected, time, zeros, np.asarray)
         return lambda labels, pixels: add(encode(labels, pixels, backends.load_cpu()))
 
+    def of_labels(
+        self, names: np.ndarray, ends: np.ndarray, time: int, zeros: Callable[..., np.ndarray]
+    ) -> Callable[[np.ndarray, np.ndarray, np.ndarray | None], None]:
+        """As `in_slabs`, for any labels, of which `names` lists all in order from 0.
+
+        `ends` is as for `RegionTable`. The function takes the pixels' mask too.
+        """
+        add = self._accumulator(len(names) - 1, False, time, zeros, names.take, ends)
+
+        def add_slab(labels: np.ndarray, pixels: np.ndarray, mask: np.ndarray | None) -> None:
+            slab = encode(labels, pixels, backends.load_cpu(), mask)
+            numbers = names.searchsorted(slab.runs.labels.astype(np.int64)).astype(np.int32)
+            add(slab._replace(runs=slab.runs._replace(labels=numbers)))
+
+        return add_slab
+
     def _accumulator(
-        self, count: int, connected: bool, time: int, zeros: Callable[..., np.ndarray], rename: Callable
+        self,
+        count: int,
+        connected: bool,
+        time: int,
+        zeros: Callable[..., np.ndarray],
+        rename: Callable,
+        ends: np.ndarray | None = None,
     ) -> Callable[[EncodedSlab], None]:
         image = self._image
         geometry = image.geometry
-        table = RegionTable(image.shape, count, len(image.channels), geometry.physical_spacing, connected, zeros)
+        table = RegionTable(image.shape, count, len(image.channels), geometry.physical_spacing, connected, zeros, ends)
         outlines = Outlines(image.shape, connected) if self._add_features else None
+
+        endings = column_names(image.channel_names)
 
         def named(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
             when = {"t": np.full(len(columns["label"]), time)} if image.times > 1 else {}
-            return when | columns | {"label": rename(columns["label"])}
+            placed = with_map_centroids(columns, geometry.transform)
+            full = with_named_channels(placed, endings)
+            is_too_wide = self._add_features and len(full) + len(when) >= MOST_COLUMNS  # for a GeoPackage
+            return when | (placed if is_too_wide else full) | {"label": rename(columns["label"])}
 
         def add(slab: EncodedSlab) -> None:
             table.add(slab)
@@ -90,6 +119,7 @@ class Measurements(ExitStack):
             if self._add_rows and table.finished:
                 for columns in table.parts():
                     self._add_rows(named(columns))
+                    self.rows += len(columns["label"])
 
         return add
 

@@ -92,7 +92,8 @@ def _absolute(item: Item) -> Item:
         return str(Path(path).absolute())
 
     markers = item.markers and absolute(item.markers)
-    return replace(item, source=absolute(item.source), stem=absolute(item.stem), markers=markers)
+    bands = tuple(map(absolute, item.bands))
+    return replace(item, source=absolute(item.source), stem=absolute(item.stem), markers=markers, bands=bands)
 
 
 def segment_file(job: Job, item: Item, share: Share) -> Outcome | HandedBack | None:
