@@ -19,7 +19,7 @@ class Rings(NamedTuple):
     first_points: np.ndarray
     points: np.ndarray  # int32 x, y; a ring ends with its first point
 
-    def in_turn(self) -> Iterator["Rings"]:
+    def in_batches(self) -> Iterator["Rings"]:
         """Some regions at a time, since their polygons take far more memory. There is at least one batch."""
         for start in range(0, max(len(self.labels), 1), REGIONS_AT_ONCE):
             parts = self.first_parts[start : start + REGIONS_AT_ONCE + 1]

@@ -114,7 +114,7 @@ class Measurements(ExitStack):
         def add(slab: EncodedSlab) -> None:
             table.add(slab)
             if self._add_features and outlines and (rings := outlines.add(slab.runs)):
-                for some in rings.in_turn():
+                for some in rings.in_batches():
                     self._add_features(some, named(table.columns(some.labels)))
             if self._add_rows and table.finished:
                 for columns in table.parts():
