@@ -77,11 +77,11 @@ def _stage_position(stated: Mapping[str, Mapping[str, Any]], letters: str) -> Po
         return None
     if "Z" not in letters:  # a flat mask serves every slice, wherever it says that its own lies
         names = ("Y", "X")
-    matrix = np.diag([float(stated[name]["scale"]) for name in names])
-    origin = np.array([float(stated[name]["translation"]) for name in names])
+    matrix = np.diag([float(stated[name].get("scale", 1)) for name in names])
+    origin = np.array([float(stated[name].get("translation", 0)) for name in names])
     if is_identity(matrix, origin) or not _is_invertible(matrix, origin):
         return None
-    metres = {name: length for name in names if (length := _metres(stated[name]["unit"]))}
+    metres = {name: length for name in names if (length := _metres(stated[name].get("unit")))}
     axes = tuple(range(-len(names), 0))
     return Position("stage", names, axes, matrix, origin, metres=metres, is_bare=is_pixel_size(matrix, origin))
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import rasterio
 import tifffile
+import zarr
 from affine import Affine
 from numpy.testing import assert_array_equal
 from PIL import Image
@@ -107,6 +108,29 @@ def test_scans_stored_the_other_way_round(run):
     labels.as_reoriented(other_way).to_filename("truth.nii")
     ran = run("score", "out/a.labels.nii.gz", "truth.nii", "--json")
     assert json.loads(ran.out)["covering"] == 1 and "truth.nii was reordered" in ran.errors[0]
+
+
+def save_ome_zarr(name, values, scale, translation):
+    axes = [{"name": axis, "type": "space", "unit": "micrometer"} for axis in "zyx"[-values.ndim :]]
+    steps = [{"type": "scale", "scale": scale}, {"type": "translation", "translation": translation}]
+    image = {"axes": axes, "datasets": [{"path": "0", "coordinateTransformations": steps}]}
+    group = zarr.create_group(name, attributes={"ome": {"version": "0.5", "multiscales": [image]}})
+    group.create_array("0", data=values)
+
+
+@pytest.mark.parametrize("axes", ["ZYX", "TYX"])
+def test_a_flat_ome_zarr_mask_of_part_of_a_stack(run, axes):
+    save_ome_zarr("a.ome.zarr", np.stack([GREY] * 5), [2, 0.5, 0.5], [0, 100, 200])
+    save_ome_zarr("mask.ome.zarr", np.uint8(MASK[::8, 64::8]), [4, 4], [101.75, 233.75])
+    assert run("segment", "a.ome.zarr", "-o", "out", "--mask", "mask.ome.zarr", "--axes", axes).status == 0
+    assert_array_equal(read_label_image(Path("out/a.labels.ome.zarr")) != 0, [MASK & (np.arange(128) >= 64)] * 5)
+
+
+def test_a_plain_zarr_has_no_position(run):
+    zarr.create_array("a.zarr", data=np.stack([GREY] * 5))
+    save_ome_zarr("mask.ome.zarr", np.uint8(MASK), [4, 4], [100, 200])
+    assert run("segment", "a.zarr", "-o", "out", "--mask", "mask.ome.zarr", "--axes", "TYX").status == 0
+    assert_array_equal(read_label_image(Path("out/a.labels.ome.zarr")) != 0, [MASK] * 5)
 
 
 def test_markers_from_a_crop_with_no_data(run):
