@@ -12,12 +12,15 @@ from gpuseg import backends, metrics
 from gpuseg.inputs.guides import as_guides
 from gpuseg.inputs.intensities import to_intensities
 from gpuseg.inputs.pictures import as_picture
+from gpuseg.methods import merging
 from gpuseg.methods.hierarchy.building import tally_contours
 from gpuseg.methods.hierarchy.contour import scales
 from gpuseg.methods.hierarchy.options import TreeOptions
 from gpuseg.methods.hierarchy.tallies import BasinTallies
 
 DRAWINGS = 300
+# Their borders stray from the true ones, and a network that has learnt from those finds more nuclei on good basins too.
+WITH_THE_PAPERS_BASINS = ("nuclei", "photographs, resized")
 LARGEST_VARIANT = 1_000_000  # pixels
 
 
@@ -34,8 +37,14 @@ def example(source, kind, image, truths, stretch=1.0, features=None, edges=None,
 
     def work(cpu):
         intensities = to_intensities(picture, None, cpu)
-        options = TreeOptions(scale=stretch * scales.view_of(intensities, None, cpu, spacing).scale)
-        return tally_contours(intensities, None, as_guides(features, edges, spacing, picture)[0], options, cpu)
+        view = scales.view_of(intensities, None, cpu, spacing)
+        view = view._replace(scale=stretch * view.scale)
+        initial = None
+        if kind.startswith(WITH_THE_PAPERS_BASINS) and features is None and edges is None:
+            order = cpu.edges.edge_map(intensities, 1)
+            initial = merging.basins(intensities, order, scales.basin_for(*view), cpu)[0].view(np.uint32)
+        guides = as_guides(features, edges, spacing, picture)[0]
+        return tally_contours(intensities, initial, guides, TreeOptions(scale=view.scale), cpu)
 
     basins, count, tallied = backends.run("cpu", picture, work)
     if count > 2:

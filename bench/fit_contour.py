@@ -31,19 +31,19 @@ START = {
     "edges": {"probability": 3},
 }
 ROUNDS, CUTS, FOLDS = 3, 12, 4
-ROWS, PHOTOGRAPHS_ROWS = 400, 700  # that an example gives in a round, at most
+ROWS, PHOTOGRAPHS_ROWS = 500, 400  # that an example gives in a round, at most
 STEPS, BATCH, RATE = 5000, 1024, 0.01
-DECAY = {"picture": 3e-5, "features": 5e-4, "edges": 5e-4}
+DECAY = {"picture": 7e-5, "features": 5e-4, "edges": 5e-4}
 # For each kind of picture: the power of its size that a row counts as, since large mistakes cost more; and what
 # is added to the log odds that it teaches, so that its best cut lies at even odds.
 KINDS = {
-    "photographs": (0.85, 0.2),
+    "photographs": (1.0, 0.25),
     "nuclei": (0.6, 0.2),
     "drawings": (0.6, 0.0),
     "features": (0.85, 0.4),
     "edges": (0.7, 0.7),
 }
-SIZE_DISCOUNT = 0.1  # taken off the size's weight: a small, distinct region is cheap to keep, and users want it
+SIZE_DISCOUNT = 0.05  # taken off the size's weight: a small, distinct region is cheap to keep, and users want it
 ODDS = np.linspace(-1.5, 1.5, 7)  # the log odds at which to report
 
 
@@ -163,7 +163,13 @@ def main() -> None:
     )
     make = contour_examples
     sets = {
-        "picture": [*make.photographs(photographs), *make.nuclei(nuclei), *make.drawings(), *make.noise()],
+        "picture": [
+            *make.photographs(photographs),
+            *make.recomposed(photographs),
+            *make.nuclei(nuclei),
+            *make.drawings(),
+            *make.noise(),
+        ],
         "features": list(make.with_features(photographs, nuclei, dinov2_features)),
         "edges": list(make.with_edges(photographs, nuclei)),
     }

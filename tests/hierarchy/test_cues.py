@@ -116,12 +116,14 @@ def test_a_round_joins_each_region_to_its_cheapest_neighbour_if_that_is_larger(m
 
 def test_rounds_also_merge_a_field_of_distinct_objects(monkeypatch):
     """Its dots merge only above even odds, so the limit must rise. The cut is that of merging one at a time."""
-    image, dots = pictures.dots(RNG, 24, "copies")
-    one_at_a_time = gpuseg.hierarchy(image, initial=dots, scale=3)
+    y, x = np.indices((400, 400))
+    dots = np.where(np.hypot(y % 20 - 10, x % 20 - 10) < 6, y // 20 * 20 + x // 20 + 1, 0)
+    image = np.where(dots, 200, 20).astype(np.uint8)
+    one_at_a_time = gpuseg.hierarchy(image, initial=dots)
     new_graph = Mock(wraps=contour.adjacency.new_graph)
     monkeypatch.setattr(contour.adjacency, "new_graph", new_graph)
     monkeypatch.setattr(contour, "FEW_REGIONS", 50)
-    by_rounds = gpuseg.hierarchy(image, initial=dots, scale=3)
+    by_rounds = gpuseg.hierarchy(image, initial=dots)
     assert len(np.unique(new_graph.call_args.args[0])) <= 50 and by_rounds.coarsest == 1
     assert by_rounds.automatic == one_at_a_time.automatic == dots.max() + 1
 
