@@ -11,7 +11,7 @@ import pytest
 import gpuseg
 from bench.test_stream import FLAT_MEMORY, frames_at
 from gpuseg.benchmark import memory, pictures, timing
-from gpuseg.methods.video.follow import identities
+from gpuseg.methods.video.follow.regions import identities
 from gpuseg.runtime import threads
 
 
@@ -32,6 +32,30 @@ def test_rate(backend, size, photos, benchmark, figure):
     figure(f"follow, {backend}, {size}", following, "frames/s", at_least=target)
     if backend == "cpu":
         figure(f"follow, cpu, {size}: rate over stream's", following / streaming, "×")
+
+
+@pytest.mark.parametrize("size", [(480, 854), (2160, 3840)], ids=["480p", "4K"])
+def test_marked_rate(backend, size, photos, figure):
+    """An ellipse of a tenth of the frame is marked. The features are as large as DINOv2's, and cost nothing to make."""
+    y, x = np.indices(size) / np.reshape(size, (2, 1, 1)) - 0.5
+    mask = y**2 + x**2 < 0.032
+    grid = np.random.default_rng(0).normal(size=(21, 37, 384)).astype(np.float32)
+    frames = list(islice(cycle(pictures.sway(pictures.fit(next(iter(photos.values())), *size))), 21))
+    cases = {
+        "a mask": {"markers": mask},
+        "a mask and features": {"markers": mask, "features": lambda _: grid},
+        "a mask at every tenth frame": {"markers": dict.fromkeys((0, 10, 20), mask)},
+    }
+
+    def seconds(frames, **options):
+        return timing.seconds(lambda: deque(gpuseg.follow(frames, backend=backend, **options), maxlen=0))
+
+    for options in ({}, *cases.values()):  # compiles
+        seconds(frames[:2], **options)
+    unmarked = seconds(frames)
+    for name, options in cases.items():
+        ratio = unmarked / seconds(frames, **options)
+        figure(f"follow, {backend}, {size[0]} rows, {name}: rate over unmarked", ratio, "×", at_least=0.5)
 
 
 def test_the_part_that_waits(photos, monkeypatch, figure):

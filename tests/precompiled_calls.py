@@ -17,6 +17,9 @@ METHODS = {
     "hierarchy": lambda picture, **options: gpuseg.hierarchy(picture, **options).cut(),
     "superpixels": lambda picture, **options: gpuseg.superpixels(picture, 200, **options),
     "follow": lambda picture, **options: [*gpuseg.follow([picture, np.roll(picture, 3, 1)], **options)],
+    "masks": lambda picture, **options: [
+        *gpuseg.follow([picture] * 2, markers=np.tri(720, 1280, 0, int), exact=True, **options)
+    ],
 }
 
 

@@ -34,8 +34,8 @@ def as_guides(features: Any, edges: Any, spacing: Any, picture: Picture) -> tupl
     if isinstance(features, str | os.PathLike):
         guides = guides._replace(model=features)
     elif features is not None:
-        array, picture = _as_features(features, picture)
-        guides = guides._replace(features=array)
+        array, picture = as_features(features, picture)
+        guides = guides._replace(features=on_host(array))
     if edges is not None:
         values, keep = on_grid(ArrayOverlay(edges, "edges"), picture.grid)
         if keep is not None:
@@ -46,7 +46,8 @@ def as_guides(features: Any, edges: Any, spacing: Any, picture: Picture) -> tupl
     return guides, picture
 
 
-def _as_features(features: Any, picture: Picture) -> tuple[np.ndarray, Picture]:
+def as_features(features: Any, picture: Picture) -> tuple[Array, Picture]:
+    """(depth, height, width, D), where they lie, and the picture less the pixels for which they have no value."""
     axes = len(picture.shape)
     wanted = "(depth, height, width, D)" if axes == 3 else "(height, width, D)"
     features = _named_axes_first(features, picture.grid)
@@ -57,14 +58,14 @@ def _as_features(features: Any, picture: Picture) -> tuple[np.ndarray, Picture]:
     if not _names_every_axis(overlay.grid, picture.grid):
         _check_channels_last(shape, picture.shape)
     values, keep = on_grid(overlay, picture.grid, "any")
-    values = on_host(values)
     if keep is not None:
-        values = _filled(values, keep)
+        values = _filled(on_host(values), keep)
         cells = zip(keep.shape, picture.shape, strict=True)
         picture = within(picture, keep[np.ix_(*((2 * np.arange(n) + 1) * count // (2 * n) for count, n in cells))])
-    if not np.isfinite([values.min(), values.max()]).all():
-        raise InputError("features must all be finite")
-    return values.reshape(*(1,) * (3 - axes), *values.shape), picture
+    with device_of(values):
+        if not np.isfinite([float(values.min()), float(values.max())]).all():
+            raise InputError("features must all be finite")
+        return values.reshape(*(1,) * (3 - axes), *values.shape), picture
 
 
 def _names_every_axis(grid: Grid, picture: Grid) -> bool:

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 OPERATORS = """
-    add sub mul truediv floordiv mod pow and or xor lshift rshift radd rsub rmul rtruediv rfloordiv rand ror
+    add sub mul matmul truediv floordiv mod pow and or xor lshift rshift radd rsub rmul rtruediv rfloordiv rand ror
     iadd isub imul ifloordiv iand ior ixor ilshift lt le gt ge eq ne neg abs invert
     getitem setitem len iter int float bool
 """

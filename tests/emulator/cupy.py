@@ -13,7 +13,7 @@ __all__ = ["RawModule", "ndarray"]
 
 FUNCTIONS = """
     arange argsort array_equal ascontiguousarray bincount concatenate count_nonzero cumsum flatnonzero full maximum
-    minimum ones repeat searchsorted sort stack unique where zeros zeros_like
+    minimum ones repeat rint searchsorted sort stack unique where zeros zeros_like
 """
 globals().update({name: on_device(getattr(np, name)) for name in FUNCTIONS.split()})
 

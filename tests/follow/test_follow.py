@@ -114,24 +114,25 @@ def test_a_flickering_lamp_is_no_cut():
     assert np.mean(ids[0] == ids[-1]) > 0.7
 
 
-@pytest.mark.parametrize("background", [0, 4])
-def test_markers_follow_just_what_was_marked(background):
-    frames, discs = passing_disc(24)
-    frames[8:, 2:14, 120:170] = 250  # something new
-    markers = np.zeros(discs[0].shape, np.uint16)
-    markers[30:34, 12:24], markers[60] = 900, background
-    ids = followed([*frames, COFFEE[:64, :176]], markers=markers, basin=24)
-    assert set(np.unique(ids[:-1])) == {900, background} and not ids[-1].any()
-    assert overlap(ids[:-1] == 900, discs) > 0.85
-    if background:
-        assert_array_equal(ids[0], gpuseg.hierarchy(frames[0], basin=24).cut(markers=markers))
+@pytest.mark.parametrize("step", [45, 70])
+def test_a_fast_pan_is_no_cut(step):
+    report = {}
+    frames = noisy([data.coffee()[100:228, 100 + step * time :][:, :160] for time in range(3)])
+    ids = followed([*frames, ASTRONAUT[:128, :160]], report=report)
+    assert report["scene_cuts"] == [3]
+    assert np.mean(ids[1, :, :-step] == ids[0, :, step:]) > 0.6
 
 
-def test_a_marked_border_holds_where_the_picture_has_none():
-    frames, markers = pan(COFFEE, 6, 0), np.repeat([1, 2], 64)[:, None].repeat(128, axis=1)
-    ids = followed(frames, markers=markers)
-    assert_array_equal(ids[0], markers)
-    assert np.mean(ids[-1] == markers) > 0.8
+def test_features_guide_the_regions_as_in_a_hierarchy():
+    def halves(frame):
+        given.append(frame)
+        return np.repeat([0.0, 1.0], 8)[None, :, None].repeat(16, axis=0)
+
+    given, frames = [], list(pan(COFFEE, 3, 0))
+    ids = followed(frames, features=halves)
+    assert all(one is other for one, other in zip(given, frames, strict=True))
+    assert_array_equal(ids[0], gpuseg.hierarchy(frames[0], basin=24, features=halves(None)).cut())
+    assert (ids != followed(frames)).any(axis=(1, 2)).all()
 
 
 def test_a_measured_range_holds_until_it_no_longer_fits():

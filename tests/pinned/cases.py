@@ -83,6 +83,14 @@ def follow_marked(**options):
     return list(gpuseg.follow(frames, markers=np.where(discs[0], 2, 1), **options))
 
 
+def follow_keyframes(**options):
+    """Masks of two objects in two frames, with features, a stretch before them and a scene cut after."""
+    frames = busy_clip(13, count=18)
+    y, x = np.indices(frames[0].shape[:2])
+    markers = {time: ((y - 60) ** 2 + (x - 50 + 3 * time) ** 2 < 500) + 2 * (abs(x - 85) < 15) for time in (3, 9)}
+    return list(gpuseg.follow(frames, markers=markers, features=lambda frame: frame[4::8, 4::8], **options))
+
+
 def follow_absences(**options):
     """Squares vanish for 22 to 29 frames, and a bar divides a long one for more than 50."""
     rng = np.random.default_rng(5)
@@ -153,4 +161,5 @@ CASES = {
     "follow, near cuts": follow_near_cuts,
     "follow, sparse probes": follow_sparse_probes,
     "follow, markers": follow_marked,
+    "follow, keyframes": follow_keyframes,
 }

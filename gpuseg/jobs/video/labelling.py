@@ -15,7 +15,7 @@ from gpuseg.data.picture import Picture
 from gpuseg.inputs.settings import PAPERS_Q
 from gpuseg.io.label_images import read_label_image
 from gpuseg.methods.merging import Options
-from gpuseg.methods.video.follow import Follower, check_options, saving
+from gpuseg.methods.video.follow import Follower, check_options
 from gpuseg.methods.video.stream import Stream
 from gpuseg.runtime.pipeline import prefetched
 
@@ -135,10 +135,10 @@ class _FollowLabeller(Labeller):
         )
 
     def state(self) -> State | None:
-        return saving.to_arrays(self._follower.last)
+        return self._follower.state()
 
     def resume(self, state: State) -> None:
-        self._follower.last = saving.from_arrays(state)
+        self._follower.resume(state)
 
     def _in_order(self, pictures: Iterator[Picture]) -> Generator[np.ndarray, None, None]:
         return self._follower.in_order(pictures)

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.data.picture import Array
 from gpuseg.errors import InputError
+from gpuseg.inputs.arrays import as_array
 
 MODELS = {"dinov2": "facebook/dinov2-small"}
 PIXELS = 481 * 321  # the network sees every picture at about this size
@@ -17,8 +19,8 @@ MOST_SLICES = 32
 MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # ImageNet's, as in training
 
 
-def features_of(intensities: np.ndarray, rgb: bool, model: Any) -> np.ndarray:
-    """(depth, height, width, D), from intensities (depth, height, width, channels).
+def features_of(intensities: np.ndarray, rgb: bool, model: Any) -> Array:
+    """(depth, height, width, D) where the model lies, from intensities (depth, height, width, channels).
 
     A volume is seen slice by slice, and channels other than RGB as their mean.
     """
@@ -36,8 +38,8 @@ def features_of(intensities: np.ndarray, rgb: bool, model: Any) -> np.ndarray:
         batch = torch.from_numpy((pixels / 255 - MEAN) / DEVIATION).permute(2, 0, 1)[None].to(model.device, model.dtype)
         with torch.inference_mode():
             patches = model(pixel_values=batch).last_hidden_state[0, -rows * columns :]
-        found.append(patches.float().cpu().numpy().reshape(rows, columns, -1))
-    return np.stack(found)
+        found.append(patches.float().reshape(rows, columns, -1))
+    return as_array(torch.stack(found), "features")
 
 
 def load(name: str | os.PathLike[str], on_gpu: bool) -> Any:

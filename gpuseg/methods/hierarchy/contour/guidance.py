@@ -7,8 +7,9 @@ import math
 
 import numpy as np
 
+from gpuseg.backends import load_cpu
 from gpuseg.backends.interface import Backend
-from gpuseg.data.picture import Array
+from gpuseg.data.picture import Array, is_on_device
 from gpuseg.methods.hierarchy import tallies
 from gpuseg.methods.hierarchy.contour.gradients import spread_evenly
 from gpuseg.methods.hierarchy.graph import borders
@@ -25,7 +26,7 @@ BLEND = 32  # the steps between two cells of the features
 
 
 def guided(
-    tallied: BasinTallies, basins: Array, features: np.ndarray | None, edges: Array | None, backend: Backend
+    tallied: BasinTallies, basins: Array, features: Array | None, edges: Array | None, backend: Backend
 ) -> BasinTallies:
     """The tallies with what `features` (depth, height, width, D) and the values of `edges` say about the basins."""
     if features is None and edges is None:
@@ -38,34 +39,40 @@ def guided(
         sums[:, MAPPED] = borders.between(basins, count, edges.repeat(3, axis=3), 1, backend, faces).sums[:, FINE]
     if features is not None:
         with stage("features"):
-            means = _basin_means(_as_intensities(features), basins, tallied.textures[:, 0].sum(axis=1), backend)
+            means = _basin_means(
+                _as_intensities(features, backend), basins, tallied.textures[:, 0].sum(axis=1), backend
+            )
             gaps = np.square(means.take(pairs[:, 0] - 1, axis=0) - means.take(pairs[:, 1] - 1, axis=0)).sum(axis=1)
             sums[:, FEATURE_STEP] = np.rint(FEATURE_STEP_UNIT * np.sqrt(gaps)).astype(np.int64) * own[:, LENGTH]
         tallied = tallied._replace(features=means)
     return tallied._replace(borders=Borders(pairs, sums), mapped=edges is not None)
 
 
-def _as_intensities(features: np.ndarray) -> np.ndarray:
-    """The principal components, about 128, with a total deviation of INTENSITIES_PER_DEVIATION."""
-    rows = features.reshape(-1, features.shape[3])
-    low = rows.min(axis=0) / np.float64(2)  # halves, whose differences cannot overflow
-    step = float((rows.max(axis=0) / np.float64(2) - low).max()) / FEATURE_STEPS or 1.0
+def _as_intensities(features: Array, backend: Backend) -> np.ndarray:
+    """The principal components, about 128, with a total deviation of INTENSITIES_PER_DEVIATION.
 
-    def whole(some: np.ndarray) -> np.ndarray:
-        numbers = np.multiply(some, 0.5, dtype=np.float64)
+    Features on a device stay there, and only these come to the host.
+    """
+    holder = backend if is_on_device(features) else load_cpu()
+    rows = holder.to_device(features).reshape(-1, features.shape[3])
+    low = rows.min(axis=0).astype(np.float64) / 2  # halves, whose differences cannot overflow
+    step = float((rows.max(axis=0).astype(np.float64) / 2 - low).max()) / FEATURE_STEPS or 1.0
+
+    def whole(some: Array) -> Array:
+        numbers = some.astype(np.float64)
+        numbers *= 0.5
         numbers -= low
-        numbers /= step
-        return np.rint(numbers, out=numbers)
+        return holder.xp.rint(numbers / step)
 
-    axes = (
-        np.eye(rows.shape[1])
-        if rows.shape[1] <= COMPONENTS
-        else _principal_axes(whole(rows[spread_evenly(len(rows), SAMPLES)]))
-    )
+    axes = np.eye(rows.shape[1])
+    if rows.shape[1] > COMPONENTS:
+        axes = _principal_axes(whole(rows[holder.to_device(spread_evenly(len(rows), SAMPLES))]), holder)
     chunk = max(CHUNK // rows.shape[1], 1)
     components = np.empty((len(rows), len(axes)), np.float32)
     for start in range(0, len(rows), chunk):
-        components[start : start + chunk] = whole(rows[start : start + chunk]) @ axes.T
+        components[start : start + chunk] = holder.to_host(
+            whole(rows[start : start + chunk]) @ holder.to_device(axes.T)
+        )
     components -= components.mean(axis=0, dtype=np.float64)
     components *= INTENSITIES_PER_DEVIATION / (
         math.sqrt(np.square(components).sum(dtype=np.float64) / len(rows)) or 1.0
@@ -74,14 +81,18 @@ def _as_intensities(features: np.ndarray) -> np.ndarray:
     return components.clip(1, 255, out=components).astype(np.uint8).reshape(*features.shape[:3], -1)
 
 
-def _principal_axes(samples: np.ndarray) -> np.ndarray:
+def _principal_axes(samples: Array, backend: Backend) -> np.ndarray:
     """By subspace iteration, from random mixtures of the samples."""
-    samples -= np.rint(samples.mean(axis=0))
+
+    def product(small: np.ndarray, large: Array) -> np.ndarray:
+        return backend.to_host(backend.to_device(small) @ large)
+
+    samples -= backend.xp.rint(samples.sum(axis=0) / len(samples))
     mixtures = np.random.PCG64(0).random_raw((COMPONENTS, len(samples))) % 2 * 2.0 - 1
-    axes = _orthonormal(mixtures @ samples)
+    axes = _orthonormal(product(mixtures, samples))
     for _ in range(ITERATIONS):
-        scores = axes @ samples.T
-        axes = _orthonormal(np.rint(scores * (FEATURE_STEPS / (np.abs(scores).max() or 1.0))) @ samples)
+        scores = product(axes, samples.T)
+        axes = _orthonormal(product(np.rint(scores * (FEATURE_STEPS / (np.abs(scores).max() or 1.0))), samples))
     return axes
 
 

@@ -10,7 +10,7 @@ from gpuseg.backends.interface import Backend
 from gpuseg.backends.interface.motion import BLOCK
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array
-from gpuseg.methods.video.follow import scene_cuts
+from gpuseg.methods.video.follow import camera_pans, scene_cuts
 
 MOST_CELLS = 105_000  # in the finest thumbnail
 FEWEST_CELLS = 5000  # in any that is halved again
@@ -54,7 +54,12 @@ def estimate(now: Pyramid, before: Pyramid, backend: Backend) -> Array | None:
             other = (other + backend.to_device(light)).clip(0, 255).astype(np.uint8)
         flow = backend.motion.match(own, other, flow, 1, _radius(own.shape))
         if own is now.thumbnails[-1] and scene_cuts.is_cut(now.coarsest, before.coarsest, flow, backend):
-            return None
+            if (pan := camera_pans.find(now.coarsest, before.coarsest)) is None:
+                return None
+            guide = backend.to_device(np.array([*pan, 0], np.int32).reshape(1, 1, 1, 4))
+            flow = backend.motion.match(own, other, guide, 0, _radius(own.shape))
+            if scene_cuts.is_cut(now.coarsest, before.coarsest, flow, backend, camera_pans.overlap(own.shape, pan)):
+                return None
         flow = backend.motion.match(own, other, flow, 0, 0)  # good steps spread to their neighbours
     return flow
 

@@ -27,8 +27,9 @@ class Statistics(NamedTuple):
     detail: float
 
 
-def is_cut(now: np.ndarray, before: np.ndarray, flow: Array, backend: Backend) -> bool:
-    counted = (now[..., 3] & before[..., 3]) != 0
+def is_cut(now: np.ndarray, before: np.ndarray, flow: Array, backend: Backend, among: np.ndarray | bool = True) -> bool:
+    """`among` says which cells of `now` count, if not all do."""
+    counted = ((now[..., 3] & before[..., 3]) != 0) & among
     for axis, length in enumerate(counted.shape):
         counted = np.logical_or.reduceat(counted, np.arange(0, length, BLOCK), axis=axis)
     if not counted.any():

@@ -4,29 +4,28 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from gpuseg.data.picture import Array
-from gpuseg.methods.video.follow.identities import Identities
 from gpuseg.methods.video.follow.optical_flow import Pyramid
-from gpuseg.methods.video.follow.shots import Shot
 
 
 class FrameState:
-    """A part that lies on a device is complete there before it is published."""
+    """A part that lies on a device is complete there before it is published. Each way to follow adds its own parts."""
 
     def __init__(self, kind: str = "") -> None:
         self.kind = kind  # the frame's shape and type; only frames of one kind can be compared
+        self.ranges = Future[np.ndarray]()
         self.pyramid = Future[Pyramid]()
-        self.shot = Future[Shot]()
-        self.basins = Future[Array]()
-        self.identities = Future[Identities]()
+        self.pieces = Future[Array]()  # the label image of its basins or superpixels
 
     @property
-    def parts(self) -> tuple[Future[Any], ...]:
-        return self.pyramid, self.shot, self.basins, self.identities
+    def parts(self) -> dict[str, Future[Any]]:
+        return {name: part for name, part in vars(self).items() if isinstance(part, Future)}
 
     def abandon(self, _job: object = None) -> None:
         """Let no later frame wait for a part that will never come."""
-        for part in self.parts:
+        for part in self.parts.values():
             part.cancel()
 
 

@@ -12,12 +12,12 @@ from gpuseg.methods.hierarchy.contour.temporal_prior import NO_PRIOR, TemporalPr
 from gpuseg.methods.hierarchy.dendrogram.tree import Tree
 from gpuseg.methods.hierarchy.graph.adjacency import new_merges
 from gpuseg.methods.hierarchy.tallies import BasinTallies
-from gpuseg.methods.video.follow import tracks
-from gpuseg.methods.video.follow.observations import Measurements, Observations
-from gpuseg.methods.video.follow.tracks import NO_TRACKS, Tracks
+from gpuseg.methods.video.follow.comparing import colour_ranges
+from gpuseg.methods.video.follow.regions import tracks
+from gpuseg.methods.video.follow.regions.observations import Measurements, Observations
+from gpuseg.methods.video.follow.regions.tracks import NO_TRACKS, Tracks
 
 WEIGHTS = Weights()
-MARKED_WEIGHTS = Weights(apart=3.0, speck=0.0)  # the user's borders are no mistakes to be forgotten
 LINK_COLOUR = 12.0  # intensities; a link between basins that differ by as much, noise aside, counts a quarter
 FULL_VOTE = 16  # votes are whole numbers
 LEAST_SUPPORT = 0.05  # the votes, as a share of the smaller area, with which a region inherits an id
@@ -31,21 +31,14 @@ class Identities(NamedTuple):
     colours: np.ndarray  # by basin; NaN where a change of range left a channel unknown
     tracks: Tracks
     last_id: int
-    background: int  # the marker of whatever is new
-
-    def shown(self, by_marker: bool) -> np.ndarray:
-        """Each basin's value in the result."""
-        if not by_marker:
-            return self.ids
-        return np.append(np.int32(0), self.tracks.marker[np.searchsorted(self.tracks.ids, self.ids[1:])])
 
     def rescaled(self, old: np.ndarray, new: np.ndarray) -> "Identities":
         """With its colours, which were intensities of the `old` ranges, as those of the `new`."""
         if np.array_equal(old, new):
             return self
         was_clipped = (self.colours <= 0) | (self.colours >= 255)
-        colours = np.where(was_clipped, np.nan, rescaled_colours(self.colours, old, new))
-        track_colours = rescaled_colours(self.tracks.colour, old, new)
+        colours = np.where(was_clipped, np.nan, _rescaled_colours(self.colours, old, new))
+        track_colours = _rescaled_colours(self.tracks.colour, old, new)
         return self._replace(colours=colours, tracks=self.tracks._replace(colour=track_colours))
 
 
@@ -57,20 +50,15 @@ class Votes(NamedTuple):
     weight: np.ndarray
 
 
-NO_IDENTITIES = Identities(np.zeros(1, np.int32), np.zeros((1, 3)), NO_TRACKS, 0, 0)
+NO_IDENTITIES = Identities(np.zeros(1, np.int32), np.zeros((1, 3)), NO_TRACKS, 0)
 
 
-def rescaled_colours(colours: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    low, high = _colour_ranges(old)
-    new_low, new_high = _colour_ranges(new)
+def _rescaled_colours(colours: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    low, high = colour_ranges(old)
+    new_low, new_high = colour_ranges(new)
     span = np.where(new_high > new_low, new_high - new_low, np.inf)
     intensities = ((colours * (high - low) + 255 * (low - new_low)) / span).clip(0, 255)
     return np.where((colours > 0) & (colours < 255), intensities, colours)  # what was clipped is unknown
-
-
-def _colour_ranges(ranges: np.ndarray) -> np.ndarray:
-    """The lows and the highs of the three colours into which any number of channels are averaged."""
-    return np.transpose([ranges[colour % len(ranges) :: 3].mean(0) for colour in range(3)])
 
 
 def tree_of(tallied: BasinTallies | None, count: int, prior: TemporalPrior = NO_PRIOR) -> Tree:
@@ -84,24 +72,19 @@ def owners_at(tree: Tree, level: float) -> np.ndarray:
     return tree.owners(tree.count(level))
 
 
-def all_new(observed: Observations, owners: np.ndarray, last_id: int, markers: np.ndarray | None = None) -> Identities:
-    """New ids for the regions in `owners`. `markers`, if any, are by region."""
+def all_new(observed: Observations, owners: np.ndarray, last_id: int) -> Identities:
+    """New ids for the regions in `owners`."""
     regions = observed.basins.pooled(owners)
     ids = np.zeros(len(regions.area), np.int32)
     last_id = assign_new_ids(ids[1:], last_id)
-    markers = np.zeros_like(ids) if markers is None else markers
-    values, ranks = np.unique(markers, return_inverse=True)
-    background = int(values[np.bincount(ranks, regions.area).argmax()]) if markers[1:].all() else 0
-    known = tracks.updated(NO_TRACKS, regions, ids, markers)
-    return Identities(ids[owners], observed.basins.colour, known, last_id, background)
+    known = tracks.updated(NO_TRACKS, regions, ids)
+    return Identities(ids[owners], observed.basins.colour, known, last_id)
 
 
-def propagated(
-    before: Identities, observed: Observations, tallied: BasinTallies | None, level: float, by_marker: bool
-) -> Identities:
+def propagated(before: Identities, observed: Observations, tallied: BasinTallies | None, level: float) -> Identities:
     """The ids of a frame that goes on with a shot."""
     votes = _votes(before, observed)
-    prior = _prior(observed, votes, MARKED_WEIGHTS if by_marker else WEIGHTS)
+    prior = _prior(observed, votes)
     owners = owners_at(tree_of(tallied, len(observed.motion) - 1, prior), level)
     regions = observed.basins.pooled(owners)
     known = before.tracks.predicted()
@@ -109,12 +92,9 @@ def propagated(
     ids, parents = _matched(votes, owners, regions, known)
     pairs = np.zeros((0, 2), np.int32) if tallied is None else owners[tallied.borders.pairs]
     ids = tracks.reidentified(known, regions, ids, parents, pairs[pairs[:, 0] != pairs[:, 1]])
-    markers = np.full(len(ids), before.background, np.int32)
-    origins = np.where(ids, ids, parents)
-    markers[origins != 0] = known.marker[np.searchsorted(known.ids, origins[origins != 0])]
     last_id = assign_new_ids(ids[1:], before.last_id)
-    known = tracks.updated(known, regions, ids, markers)
-    return Identities(ids[owners], observed.basins.colour, known, last_id, before.background)
+    known = tracks.updated(known, regions, ids)
+    return Identities(ids[owners], observed.basins.colour, known, last_id)
 
 
 def _votes(before: Identities, observed: Observations) -> Votes:
@@ -129,9 +109,9 @@ def _votes(before: Identities, observed: Observations) -> Votes:
     return Votes(basin[cast], before.ids[earlier[cast]], counts[cast])
 
 
-def _prior(observed: Observations, votes: Votes, weights: Weights) -> TemporalPrior:
+def _prior(observed: Observations, votes: Votes) -> TemporalPrior:
     sizes = observed.probe_area * observed.basins.area[1:]
-    prior = temporal_prior.blank(len(sizes), weights)
+    prior = temporal_prior.blank(len(sizes), WEIGHTS)
     prior.sums[:, temporal_prior.SIZE] = sizes
     prior.sums[:, temporal_prior.MOTION :] = sizes[:, None] * observed.motion[1:]
     temporal_prior.cast_votes(prior, votes.basin - 1, votes.id, votes.weight * (observed.probe_area / FULL_VOTE))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.methods.video.follow.observations import Measurements
+from gpuseg.methods.video.follow.regions.observations import Measurements
 
 LONGEST_UNSEEN = 25  # frames for which an id is kept with nothing of it in sight
 LONGEST_IN_PART = 50  # frames; whatever is then left of it counts as the whole
@@ -28,7 +28,6 @@ class Tracks(NamedTuple):
     velocity: np.ndarray  # NaN until it has been seen whole twice
     in_part: np.ndarray  # frames since it was whole
     unseen: np.ndarray  # frames since any of it was in sight
-    marker: np.ndarray
 
     def rows(self, chosen: np.ndarray) -> "Tracks":
         return Tracks(*(column[chosen] for column in self))
@@ -39,15 +38,15 @@ class Tracks(NamedTuple):
         return self._replace(centre=centre, in_part=self.in_part + 1, unseen=self.unseen + 1)
 
 
-def _new_tracks(regions: Measurements, chosen: np.ndarray, ids: np.ndarray, markers: np.ndarray) -> Tracks:
+def _new_tracks(regions: Measurements, chosen: np.ndarray, ids: np.ndarray) -> Tracks:
     centre = regions.centre[chosen]
     radius = np.maximum(np.maximum(regions.high[chosen] - centre, centre - regions.low[chosen]), 0)
     velocity = np.full((len(chosen), 3), np.nan)
     in_part, unseen = np.zeros((2, len(chosen)), np.int64)
-    return Tracks(ids, regions.area[chosen], centre, regions.colour[chosen], radius, velocity, in_part, unseen, markers)
+    return Tracks(ids, regions.area[chosen], centre, regions.colour[chosen], radius, velocity, in_part, unseen)
 
 
-NO_TRACKS = _new_tracks(Measurements(np.zeros(0), *np.zeros((4, 0, 3))), np.zeros(0, int), *np.zeros((2, 0), np.int32))
+NO_TRACKS = _new_tracks(Measurements(np.zeros(0), *np.zeros((4, 0, 3))), np.zeros(0, int), np.zeros(0, np.int32))
 
 
 def reidentified(
@@ -82,11 +81,11 @@ def reidentified(
     return found
 
 
-def updated(tracks: Tracks, regions: Measurements, ids: np.ndarray, markers: np.ndarray) -> Tracks:
-    """With a frame's regions, by their `ids` and `markers`. An id in several pieces is judged by the largest."""
+def updated(tracks: Tracks, regions: Measurements, ids: np.ndarray) -> Tracks:
+    """With a frame's regions, by their `ids`. An id in several pieces is judged by the largest."""
     largest_first = 1 + np.argsort(-regions.area[1:], kind="stable")
     distinct, first = np.unique(ids[largest_first], return_index=True)
-    seen = _new_tracks(regions, largest_first[first], distinct, markers[largest_first[first]])
+    seen = _new_tracks(regions, largest_first[first], distinct)
     known = np.count_nonzero(distinct <= tracks.ids.max(initial=0))  # new ids are higher than all the old
     rows = np.searchsorted(tracks.ids, distinct[:known])
     now = seen.rows(np.arange(known))
