@@ -28,6 +28,7 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: BackendName) -> No
     import numpy as np
 
     import gpuseg
+    from gpuseg.io.labels import deflate
 
     rng = np.random.default_rng(0)
     blocks = np.kron(
@@ -56,6 +57,7 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: BackendName) -> No
         list(gpuseg.track([labels, tree.cut()]))
     gpuseg.srm(pixels, delta=100, volume=len(shape) == 3, **common)
     gpuseg.hierarchy(pixels, volume=len(shape) == 3, **common).linkage()
+    deflate.compress(np.zeros((256, 256), np.int32))
     gpuseg.adjacency(labels, backend=backend)
     if len(shape) == 2 and find_spec("shapely"):
         gpuseg.polygons(labels, backend=backend)

@@ -1,29 +1,25 @@
 """Overlaps between label frames, on runs of equal labels: a frame has some fifty times fewer runs than pixels."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from gpuseg.data.flat_runs import FlatRuns, find_runs
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import flat, inline, jit
+from gpuseg.runtime.jit import inline, jit
 
-_BLOCK = 16  # labels compared in one vector step
 _CACHE_BITS = 12
 _EASE = 8  # a pixel is so little work here that a thread needs this many times the usual share
 
 
-class FlatRuns(NamedTuple):
-    """Run r holds `label[r]` from pixel `start[r]` up to `start[r + 1]`. The last start is the pixel count."""
-
-    start: np.ndarray
-    label: np.ndarray
-
-
 def encode(labels: np.ndarray) -> FlatRuns:
     """The form in which the other functions take a flat `int32` frame."""
-    parts = threads.split(lambda start, stop: _find_runs(flat(labels), start, stop), labels.size, labels.size // _EASE)
-    start = np.concatenate([*(starts for starts, _ in parts), np.array([labels.size], np.int32)])
-    return FlatRuns(start, np.concatenate([found for _, found in parts]))
+
+    def part(first: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+        start, label = find_runs(labels[first:end])
+        goes_on = int(first > 0 and labels[first - 1] == labels[first])  # a run of the part before
+        return start[goes_on:-1] + np.int32(first), label[goes_on:]
+
+    starts, found = zip(*threads.split(part, labels.size, labels.size // _EASE), strict=True)
+    return FlatRuns(np.concatenate([*starts, np.int32([labels.size])]), np.concatenate(found))
 
 
 def overlaps(current: FlatRuns, previous: FlatRuns | None) -> tuple[np.ndarray, np.ndarray]:
@@ -45,32 +41,6 @@ def relabel(current: FlatRuns, names: np.ndarray, ids: np.ndarray) -> tuple[np.n
         frame.size // _EASE,
     )
     return frame, renamed
-
-
-@inline
-def _uniform(labels: np.ndarray, at: int, label: int) -> bool:
-    differences = np.int32(0)
-    for offset in range(_BLOCK):
-        differences = np.int32(differences | (labels[np.uint64(at + offset)] ^ label))
-    return bool(differences == 0)
-
-
-@jit
-def _find_runs(labels: np.ndarray, at: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    starts = np.empty(stop - at + 1, np.int32)  # only the pages that get written take memory
-    starts[0], label, count = at, labels[at], 1
-    while at < stop:
-        end = min(at + _BLOCK, stop)
-        if end == stop or not _uniform(labels, at, label):
-            for pixel in range(at, end):
-                starts[np.uint64(count)] = pixel
-                count += labels[np.uint64(pixel)] != label
-                label = labels[np.uint64(pixel)]
-        at = end
-    found = np.empty(count, np.int32)
-    for run in range(count):
-        found[run] = labels[np.uint64(starts[run])]
-    return starts[:count], found
 
 
 @inline

@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 
 from gpuseg.io.authorship import SOFTWARE
-from gpuseg.io.labels import tiff_tags
+from gpuseg.io.labels import deflate, tiff_tags
 from gpuseg.io.labels.slabs import LabelStack, Overview, Sink, factors
 from gpuseg.runtime import threads
 
@@ -97,10 +97,7 @@ def _strip_rows(shape: tuple[int, ...]) -> int:
 
 
 def _compressed(rows: np.ndarray, segment: tuple[int, int], padded: bool) -> list[bytes]:
-    # Deflate is the fastest scheme that Fiji reads, and on long runs zlib-ng is many times faster at it than the
-    # libraries that tifffile and GDAL would choose.
-    from imagecodecs import zlibng_encode
-
+    """Deflate is the fastest scheme that Fiji reads."""
     height, width = segment
     corners = [(y, x) for y in range(0, rows.shape[0], height) for x in range(0, rows.shape[1], width)]
 
@@ -108,8 +105,7 @@ def _compressed(rows: np.ndarray, segment: tuple[int, int], padded: bool) -> lis
         part: Any = rows[y : y + height, x : x + width]
         if padded and part.shape != segment:
             part = np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1])))
-        part = np.ascontiguousarray(part)
-        return bytes(zlibng_encode(part, level=2))
+        return deflate.compress(np.ascontiguousarray(part))
 
     shares = threads.split(lambda first, last: [compress(*at) for at in corners[first:last]], len(corners), rows.size)
     return [data for share in shares for data in share]

@@ -1,0 +1,65 @@
+"""A label image as the runs of its flattened pixels. Unlike those of `runs.py`, they go on across the ends of lines."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.runtime.jit import flat, inline, jit
+
+_BLOCK = 16  # labels compared in one vector step
+
+
+class FlatRuns(NamedTuple):
+    """Run r holds `label[r]` from pixel `start[r]` up to `start[r + 1]`. The last start is the pixel count.
+
+    Both are `int32`, and no run has the label of the one before.
+    """
+
+    start: np.ndarray
+    label: np.ndarray
+
+    def between(self, first_pixel: int, end_pixel: int) -> "FlatRuns":
+        """The runs of these pixels, which then count from 0."""
+        first, end = self.start.searchsorted(np.int32([first_pixel + 1, end_pixel])).tolist()
+        start = self.start[first - 1 : end + 1] - np.int32(first_pixel)
+        start[0] = 0
+        start[-1] = end_pixel - first_pixel
+        return FlatRuns(start, self.label[first - 1 : end])
+
+    def pixels(self) -> np.ndarray:
+        return self.label.repeat(np.diff(self.start))
+
+
+def find_runs(labels: np.ndarray, most: int | None = None) -> FlatRuns:
+    """Of contiguous `int32` labels. Once it has found more than `most` it gives up, and the last run is wrong."""
+    return FlatRuns(*_find_runs(flat(labels), labels.size if most is None else most))
+
+
+@inline
+def _uniform(labels: np.ndarray, at: int, label: int) -> bool:
+    differences = np.int32(0)
+    for offset in range(_BLOCK):
+        differences = np.int32(differences | (labels[np.uint64(at + offset)] ^ label))
+    return bool(differences == 0)
+
+
+@jit
+def _find_runs(labels: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    starts = np.empty(most + _BLOCK + 2, np.int32)  # only the pages that get written take memory
+    starts[0] = 0
+    label = labels[0]
+    count = 1
+    at = 0
+    while at < labels.size and count <= most:
+        end = min(at + _BLOCK, labels.size)
+        if end == labels.size or not _uniform(labels, at, label):
+            for pixel in range(at, end):
+                starts[np.uint64(count)] = pixel
+                count += labels[np.uint64(pixel)] != label
+                label = labels[np.uint64(pixel)]
+        at = end
+    starts[count] = labels.size
+    found = np.empty(count, np.int32)
+    for run in range(count):
+        found[run] = labels[np.uint64(starts[run])]
+    return starts[: count + 1], found
