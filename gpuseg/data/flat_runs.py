@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuseg.data.runs import Runs
 from gpuseg.runtime.jit import flat, inline, jit
 
 _BLOCK = 16  # labels compared in one vector step
@@ -20,7 +21,7 @@ class FlatRuns(NamedTuple):
 
     def between(self, first_pixel: int, end_pixel: int) -> "FlatRuns":
         """The runs of these pixels, which then count from 0."""
-        first, end = self.start.searchsorted(np.int32([first_pixel + 1, end_pixel])).tolist()
+        first, end = self.start.searchsorted(np.array([first_pixel + 1, end_pixel], np.int32)).tolist()
         start = self.start[first - 1 : end + 1] - np.int32(first_pixel)
         start[0] = 0
         start[-1] = end_pixel - first_pixel
@@ -28,6 +29,27 @@ class FlatRuns(NamedTuple):
 
     def pixels(self) -> np.ndarray:
         return self.label.repeat(np.diff(self.start))
+
+
+class LabelRuns(NamedTuple):
+    """A label image on its way to a file, which need never be painted."""
+
+    shape: tuple[int, ...]
+    runs: FlatRuns
+
+    def pixels(self) -> np.ndarray:
+        return self.runs.pixels().reshape(self.shape)
+
+    def by_lines(self) -> Runs:
+        """With each run cut at the ends of the lines."""
+        start, label = self.runs
+        line_starts = np.arange(0, start[-1] + 1, self.shape[-1])
+        cuts = line_starts[start.take(start.searchsorted(line_starts)) != line_starts]
+        places = start.searchsorted(cuts)
+        starts = np.insert(start.astype(np.int64), places, cuts)
+        return Runs(
+            starts, np.insert(label, places, label[places - 1]), starts.searchsorted(line_starts), self.shape[-1]
+        )
 
 
 def find_runs(labels: np.ndarray, most: int | None = None) -> FlatRuns:

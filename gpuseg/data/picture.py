@@ -22,6 +22,7 @@ class Picture:
     mask: Array | None  # bool (depth, height, width), True where pixels count
     shape: tuple[int, ...]  # of the labels
     stated_grid: Grid | None = None  # if the array says where it lies, or names its axes
+    is_stable: bool = False  # nobody will change the values, so another thread needs no copy of them
 
     @property
     def grid(self) -> Grid:

@@ -9,6 +9,7 @@ from gpuseg import backends
 from gpuseg.analysis.tracking.matching import assign_new_ids, inherit, summed
 from gpuseg.backends import beside
 from gpuseg.backends.interface import Backend
+from gpuseg.data.flat_runs import LabelRuns
 from gpuseg.data.picture import Array, Picture, device_of, on_host
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_label_image
@@ -80,16 +81,33 @@ class Tracker:
         self._on_device = picture.on_device
         return backends.run("cuda" if picture.on_device else "cpu", picture, lambda it: self._rename(labels, it))
 
+    def follow_runs(self, frame: LabelRuns) -> LabelRuns:
+        """`follow` for labels of 0..N, with no pixel read or painted."""
+        if frame.shape != self._shape:
+            self._previous = None
+        self._shape = frame.shape
+        distinct, ids = self._match(frame.runs, backends.load_cpu())
+        by_label = np.zeros(distinct[-1] + 1, np.int32)
+        by_label[distinct] = ids
+        self._previous = frame.runs._replace(label=by_label.take(frame.runs.label))
+        return LabelRuns(frame.shape, self._previous)
+
     def _rename(self, labels: Array, backend: Backend) -> Array:
         with stage("overlaps"):
             current = backend.tracking.encode(backend.to_device(labels).reshape(-1))
+        distinct, ids = self._match(current, backend)
+        with stage("relabel"):
+            frame, self._previous = backend.tracking.relabel(current, distinct, ids)
+        return frame.reshape(labels.shape)
+
+    def _match(self, current: Any, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
+        """The frame's labels, sorted, and the id of each."""
+        with stage("overlaps"):
             keys, counts = backend.tracking.overlaps(current, self._previous)
         with stage("matching"):
             distinct, ids = inherit(*summed(keys, counts))
             self.last_id = assign_new_ids(ids, self.last_id, distinct != 0)
-        with stage("relabel"):
-            frame, self._previous = backend.tracking.relabel(current, distinct, ids)
-        return frame.reshape(labels.shape)
+        return distinct, ids
 
 
 def _as_labels(frame: Any) -> Array:

@@ -19,7 +19,10 @@ def encode(labels: np.ndarray) -> FlatRuns:
         return start[goes_on:-1] + np.int32(first), label[goes_on:]
 
     starts, found = zip(*threads.split(part, labels.size, labels.size // _EASE), strict=True)
-    return FlatRuns(np.concatenate([*starts, np.int32([labels.size])]), np.concatenate(found))
+    return FlatRuns(np.concatenate([*starts, np.array([labels.size], np.int32)]), np.concatenate(found))
+
+
+runs_on_host = encode
 
 
 def overlaps(current: FlatRuns, previous: FlatRuns | None) -> tuple[np.ndarray, np.ndarray]:

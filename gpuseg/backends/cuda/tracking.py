@@ -5,8 +5,10 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
+from gpuseg.backends.cuda import regions
 from gpuseg.backends.cuda.runtime import kernels, synchronize
 from gpuseg.backends.cuda.transfers import fetch, to_device
+from gpuseg.data.flat_runs import FlatRuns
 from gpuseg.data.picture import Array
 
 _EMPTY = -1
@@ -22,9 +24,14 @@ def encode(labels: Array) -> Array:
     return labels
 
 
+def runs_on_host(labels: Array) -> FlatRuns:
+    starts, found = regions.runs(labels.reshape(1, -1))
+    return FlatRuns(starts.astype(np.int32), np.array(found))  # a copy, which frees the pinned memory
+
+
 def overlaps(current: Array, previous: Ids | None) -> tuple[np.ndarray, np.ndarray]:
-    before, regions = previous or (None, 0)
-    slots = max(8 << regions.bit_length(), _FEWEST_SLOTS)  # a region overlaps about three of the frame before
+    before, count = previous or (None, 0)
+    slots = max(8 << count.bit_length(), _FEWEST_SLOTS)  # a region overlaps about three of the frame before
     while True:
         table = cupy.full(slots, _EMPTY, np.int64), cupy.zeros(slots + 1, np.int32)
         kernels("tracking").launch("count_overlaps", current.size, current, before, current.size, *table, slots)

@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpuseg.data.flat_runs import FlatRuns
 from gpuseg.data.picture import Array
 from gpuseg.data.sparse import SparseRows
 from gpuseg.data.tallies import Tallies
@@ -37,6 +38,9 @@ class Tracking(Protocol):
     """Frames pass between these in a form of the back end's own."""
 
     def encode(self, labels: Array) -> Any: ...
+
+    def runs_on_host(self, labels: Array) -> FlatRuns:
+        """Of a flat `int32` frame. A device sends only the runs."""
 
     def overlaps(self, current: Any, previous: Any) -> tuple[np.ndarray, np.ndarray]: ...
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.data.flat_runs import FlatRuns, find_runs
-from gpuseg.runtime.jit import inline, jit
+from gpuseg.runtime.jit import inline, jit, wide
 
 SHORTEST_MEAN_RUN = 32  # pixels
 SHORTEST_MEAN_STRIPE = 96  # pixels, where the first two rows are equal
@@ -144,10 +144,10 @@ def _encode(
         at, held = _put(words, at, held, header[piece, 0], header[piece, 1])
     low_sum = 1
     high_sum = 0
-    previous = np.int64(~label[0]) & 0xFFFFFFFF
+    previous = wide(~label[0]) & 0xFFFFFFFF
     for run in range(len(label)):
-        value = np.int64(label[run]) & 0xFFFFFFFF
-        pixels = np.int64(start[run + 1] - start[run])
+        value = wide(label[run]) & 0xFFFFFFFF
+        pixels = wide(start[run + 1] - start[run])
 
         # The high bytes that this label shares with the last can be copied too, unless too few are left to copy.
         changed = value ^ previous

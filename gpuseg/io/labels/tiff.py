@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import tifffile
 
+from gpuseg.data.flat_runs import LabelRuns
 from gpuseg.io.authorship import SOFTWARE
 from gpuseg.io.labels import deflate, tiff_tags
 from gpuseg.io.labels.slabs import LabelStack, Overview, Sink, factors
@@ -118,9 +119,13 @@ class CompressedPage(NamedTuple):
     strips: list[bytes]
 
 
-def compress_page(labels: np.ndarray) -> CompressedPage:
-    strip = _strip_rows(labels.shape), labels.shape[-1]
-    return CompressedPage(labels.shape, _compressed(np.asarray(labels, np.int32), strip, False))
+def compress_page(labels: np.ndarray | LabelRuns) -> CompressedPage:
+    height, width = labels.shape
+    rows = _strip_rows(labels.shape)
+    if isinstance(labels, np.ndarray):
+        return CompressedPage(labels.shape, _compressed(np.asarray(labels, np.int32), (rows, width), False))
+    strips = (labels.runs.between(top * width, min(top + rows, height) * width) for top in range(0, height, rows))
+    return CompressedPage(labels.shape, [deflate.compress_runs(strip, width) for strip in strips])
 
 
 def write_page(tiff: tifffile.TiffWriter, page: CompressedPage, **tags: Any) -> None:

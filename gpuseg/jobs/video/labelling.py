@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -42,14 +42,14 @@ class Labeller(ABC):
 
     def label(
         self, frames: Iterator[AnyFrame], picture_of: Callable[[AnyFrame], Picture]
-    ) -> Generator[tuple[AnyFrame, np.ndarray], None, None]:
-        """Each frame with its labels. An error comes after all the frames before it."""
+    ) -> Generator[tuple[AnyFrame, Any], None, None]:
+        """Each frame with its labels, from `srm` as `LabelRuns`. An error comes after all the frames before it."""
         under_way: deque[AnyFrame] = deque()
 
         def pictures() -> Iterator[Picture]:
             for frame in frames:
                 under_way.append(frame)
-                yield picture_of(frame)
+                yield replace(picture_of(frame), is_stable=True)
 
         with closing(self._in_order(pictures())) as results:
             for labels in results:
@@ -67,7 +67,7 @@ class Labeller(ABC):
     def resume(self, state: State) -> None: ...
 
     @abstractmethod
-    def _in_order(self, pictures: Iterator[Picture]) -> Generator[np.ndarray, None, None]: ...
+    def _in_order(self, pictures: Iterator[Picture]) -> Generator[Any, None, None]: ...
 
 
 @dataclass(frozen=True)
@@ -114,10 +114,12 @@ class _SrmLabeller(Labeller):
     def resume(self, state: State) -> None:
         self._tracker.go_on_from(state[LAST_LABELS], int(state["last id"]))
 
-    def _in_order(self, pictures: Iterator[Picture]) -> Generator[np.ndarray, None, None]:
-        label_frames = Stream(self._options, self.settings["value_range"], self._backend).in_order(pictures)
+    def _in_order(self, pictures: Iterator[Picture]) -> Generator[Any, None, None]:
+        label_frames = Stream(self._options, self.settings["value_range"], self._backend, as_runs=True).in_order(
+            pictures
+        )
         with closing(label_frames), prefetched(label_frames) as ready:  # so that tracking never holds up a GPU
-            yield from map(self._tracker.follow, ready) if self._method.track else ready
+            yield from map(self._tracker.follow_runs, ready) if self._method.track else ready
 
 
 class _FollowLabeller(Labeller):
@@ -140,5 +142,5 @@ class _FollowLabeller(Labeller):
     def resume(self, state: State) -> None:
         self._follower.resume(state)
 
-    def _in_order(self, pictures: Iterator[Picture]) -> Generator[np.ndarray, None, None]:
+    def _in_order(self, pictures: Iterator[Picture]) -> Generator[Any, None, None]:
         return self._follower.in_order(pictures)

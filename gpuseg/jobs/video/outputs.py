@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpuseg
+from gpuseg.analysis.measuring import regions_of_runs
+from gpuseg.data.flat_runs import LabelRuns
 from gpuseg.io import tables
 from gpuseg.io.labels.tiff import CompressedPage, compress_page
 from gpuseg.io.video.clip import ClipFrame, readers
@@ -34,7 +36,7 @@ _BACKLOG = 4  # frames that a writer may fall behind
 
 class Labelled(NamedTuple):
     frame: ClipFrame
-    labels: np.ndarray
+    labels: np.ndarray | LabelRuns
     state: State | None = None  # if one is due to be saved
     is_new: bool = True  # the checkpoint does not hold it yet
 
@@ -68,17 +70,25 @@ class Outputs:
         return bool(set(self.suffixes) - {STACK})
 
     def prepare(self, value_range: Any, item: Labelled) -> Prepared:
-        frame, labels = item.frame, item.labels
+        frame = item.frame
+        labels = item.labels
         rows = picture = None
+        encoded = Encoded(None, None)
         with threads.limit(threads.cores() // readers()):
-            if self.table:
-                regions = gpuseg.regions(labels, frame.pixels, channel_axis=-1)
-                rows = {"frame": frame.number, "time": round(float(frame.time), 6), **regions}
-            if self.preview:
-                rgb = gpuseg.render(labels, frame.pixels, style=self.preview, channel_axis=-1, value_range=value_range)
-                picture = for_encoder(rgb)
             page = compress_page(labels) if item.is_new else None
-            return Prepared(frame, item.state, page, annotations.encode(labels, self.formats), rows, picture)
+            if self.table:
+                rows = {"frame": frame.number, "time": round(float(frame.time), 6), **_regions(labels, frame.pixels)}
+            if self.preview or self._annotated:
+                painted = labels.pixels() if isinstance(labels, LabelRuns) else labels
+                encoded = annotations.encode(painted, self.formats)
+            if self.preview:
+                rgb = gpuseg.render(painted, frame.pixels, style=self.preview, channel_axis=-1, value_range=value_range)
+                picture = for_encoder(rgb)
+        return Prepared(frame, item.state, page, encoded, rows, picture)
+
+    @property
+    def _annotated(self) -> bool:
+        return bool(set(self.formats) - {"tif"})
 
     @contextmanager
     def writing(
@@ -108,7 +118,7 @@ class Outputs:
         with ExitStack() as stack:
             add_page = stack.enter_context(stack_writer(checkpoint.stack, append=checkpoint.progress.frames > 0))
             writers: list[Callable[[Prepared], None]] = [write_page]
-            if set(self.formats) - {"tif"}:
+            if self._annotated:
                 files = stack.enter_context(Annotations(output, self.formats, tracked))
                 writers.append(write_annotations)
             if self.table:
@@ -119,3 +129,9 @@ class Outputs:
                 writers.append(lambda item: add_picture(item.frame, item.picture))
             on_threads = [stack.enter_context(behind(writer, _BACKLOG)) for writer in writers]
             yield write
+
+
+def _regions(labels: np.ndarray | LabelRuns, pixels: np.ndarray) -> dict[str, Any]:
+    if isinstance(labels, LabelRuns):
+        return regions_of_runs(labels, pixels)
+    return gpuseg.regions(labels, pixels, channel_axis=-1)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
+from gpuseg.data.flat_runs import LabelRuns
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array, Picture
 from gpuseg.data.sizes import as_bytes
@@ -16,6 +17,7 @@ from gpuseg.data.tallies import AREA
 from gpuseg.inputs.intensities import intensities_and_choices, to_intensities
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.methods.merging import Options, clean_up, edge_map, merge, rule_for
+from gpuseg.runtime.stages import stage
 from gpuseg.typing import BackendName, DeviceArray, Labels, Order, RuleName
 
 SURELY_ONE_SLAB = 1 << 20  # samples
@@ -173,16 +175,18 @@ def srm(
     return out
 
 
-def segment(picture: Picture, options: Options, value_range: Any, choice: str) -> Array:
-    """`srm`, on input that is already checked."""
+def segment(picture: Picture, options: Options, value_range: Any, choice: str, as_runs: bool = False) -> Array:
+    """`srm`, on input that is already checked. With `as_runs`, the labels come as `LabelRuns`."""
 
     def work(backend: Backend) -> Array:
         intensities, choices = intensities_and_choices(picture, options.q, value_range, backend)
         chosen = options.with_choices(choices) if options.q == "auto" else options
         labels = _label(intensities, edge_map(intensities, chosen, backend), chosen, backend)
-        return backends.deliver(labels, picture, backend)
+        if as_runs:
+            return _runs_of(labels, picture.shape, backend)
+        return backends.deliver(labels, picture, backend).reshape(picture.shape)
 
-    return backends.run(choice, picture, work, "srm").reshape(picture.shape)
+    return backends.run(choice, picture, work, "srm")
 
 
 def can_stack(picture: Picture, options: Options, value_range: Any) -> bool:
@@ -198,10 +202,12 @@ def can_stack(picture: Picture, options: Options, value_range: Any) -> bool:
     )
 
 
-def segment_stack(stack: Picture, options: Options, value_range: Any, choice: str) -> list[np.ndarray]:
+def segment_stack(
+    stack: Picture, options: Options, value_range: Any, choice: str, as_runs: bool = False
+) -> list[Array]:
     """Each frame's own labels, from one pass over a tall picture with no edges between the frames."""
 
-    def work(backend: Backend) -> list[np.ndarray]:
+    def work(backend: Backend) -> list[Array]:
         values = to_intensities(stack, value_range, backend).values
         frames, height, width, channels = values.shape
         maps = [edge_map(Intensities(values[k : k + 1], None, height * width), options, backend) for k in range(frames)]
@@ -210,9 +216,16 @@ def segment_stack(stack: Picture, options: Options, value_range: Any, choice: st
         labels = _label(tall, edges, options, backend).reshape(frames, height, width)
         if frames > 1:
             labels = labels - (labels[:, :1, :1] - 1)
+        if as_runs:
+            return [_runs_of(labels[k], (height, width), backend) for k in range(frames)]
         return backend.all_to_host([labels[k] for k in range(frames)])
 
     return backends.run(choice, stack, work, "srm")
+
+
+def _runs_of(labels: Array, shape: tuple[int, ...], backend: Backend) -> LabelRuns:
+    with stage("runs"):
+        return LabelRuns(shape, backend.tracking.runs_on_host(labels.reshape(-1)))
 
 
 def _label(intensities: Intensities, edges: Array, options: Options, backend: Backend) -> Array:

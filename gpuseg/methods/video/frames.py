@@ -74,7 +74,7 @@ class FramePipeline(ABC):
         return on_gpu
 
     def submit(self, picture: Picture, label: Callable[[Picture], list[Array]]) -> Future[Any]:
-        """Start labelling a copy of the picture."""
+        """Start labelling the picture, or a copy if its source may refill it."""
         if self.goes_to_gpu(picture) or picture.on_device:
             from gpuseg.backends.cuda.frames import borrow, detach
 
@@ -83,7 +83,8 @@ class FramePipeline(ABC):
             except BackendError:  # with no copy, the source must wait. The job falls back, or says why not
                 wait([future := self.start(borrow(picture, label))])
                 return future
-        return self.start(partial(label, Picture(np.array(picture.values, order="C"), picture.mask, picture.shape)))
+        values = np.array(picture.values, order="C", copy=None if picture.is_stable else True)
+        return self.start(partial(label, Picture(values, picture.mask, picture.shape)))
 
     def start(self, job: Callable[[], list[Array]]) -> Future[Any]:
         def work() -> tuple[list[Array], str]:

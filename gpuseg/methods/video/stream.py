@@ -65,11 +65,11 @@ def stream(
 
 
 class Stream(FramePipeline):
-    """On a GPU, a job may take a stack of frames."""
+    """On a GPU, a job may take a stack of frames. With `as_runs`, the results are `LabelRuns`."""
 
-    def __init__(self, options: Options, value_range: Any, choice: str) -> None:
+    def __init__(self, options: Options, value_range: Any, choice: str, as_runs: bool = False) -> None:
         super().__init__(choice)
-        self.settings = options, value_range, choice
+        self.settings = options, value_range, choice, as_runs
         self.stack: Stack | None = None
 
     def add(self, picture: Picture) -> None:
