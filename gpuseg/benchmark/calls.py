@@ -12,6 +12,7 @@ from gpuseg.benchmark import pictures
 from gpuseg.benchmark.peers import SUPERPIXELS
 
 LIKE_SRM = ("srm", "stream", "bands")  # they take its options, and must give its labels
+WHOLE_JOBS = ("clip", "folder")  # from files to files, with srm's options
 # About what DINOv2's small model gives.
 FEATURE_CELLS = 32
 FEATURE_DEPTH = 384

@@ -9,14 +9,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import gpuseg
 from gpuseg.benchmark import analyses, calls, memory, pictures, timing
 from gpuseg.benchmark.peers import PEERS
+from gpuseg.methods.merging import Options
 from gpuseg.runtime import threads
+from gpuseg.typing import BackendName
 
 _FRAMES_A_CORE = 4  # in the shortest stream
 _LOADING_PIXELS = 140_000  # enough to take the threaded paths, so that all code is loaded before memory is measured
@@ -55,9 +57,13 @@ def stored(picture: np.ndarray) -> Iterator[Path]:
 
 def measure(case: Case, picture: Path, at_least: float = 0, rounds: int = 3) -> Result:
     """Time the case, from host memory to host memory, for `rounds` calls or `at_least` seconds."""
-    work = (
-        _measure_peer if case.method in PEERS else _measure_analysis if case.method in analyses.ANALYSES else _measure
-    )
+    work = _measure
+    if case.method in PEERS:
+        work = _measure_peer
+    elif case.method in analyses.ANALYSES:
+        work = _measure_analysis
+    elif case.method in calls.WHOLE_JOBS:
+        work = _measure_job
     return memory.in_fresh_process(work, case, picture, at_least, rounds, time.time())
 
 
@@ -97,7 +103,7 @@ def _measure(case: Case, file: Path, at_least: float, rounds: int, launched: flo
     labels, host_bytes = memory.with_peak(call)
     cold_start = time.time() - launched
     regions = int(labels.max())
-    digest = hashlib.sha256(np.ascontiguousarray(labels, "<i4").data).hexdigest()[:12]
+    digest = _digest(labels)
     del labels
     if case.method in ("stream", "follow"):
         frames = pictures.sway(picture) if case.method == "follow" else [picture]
@@ -113,6 +119,26 @@ def _measure(case: Case, file: Path, at_least: float, rounds: int, launched: flo
         rate = len(times) / sum(times)
         stages = timing.by_stage(call, rounds)
     return Result(cold_start, *_spread(times), rate, host_bytes, _device_peak(case, call), stages, regions, digest)
+
+
+def _measure_job(case: Case, file: Path, at_least: float, rounds: int, launched: float) -> Result:
+    """The times are a frame's share of the whole job's."""
+    from gpuseg.benchmark.whole_jobs import JOBS  # the other cases' cold starts do not load the file formats
+
+    picture, launched = _load(file, launched)
+    with TemporaryDirectory(dir=file.parent) as folder:
+        job = JOBS[case.method](picture, Path(folder), Options(**case.options), cast(BackendName, case.backend))
+        launched += timing.seconds(job.write_input)
+        job.run()
+        cold_start = time.time() - launched
+        labels = job.first_labels()
+        times = [seconds / job.count for seconds in timing.latencies(job.run, rounds, at_least)]
+        rate = len(times) / sum(times)
+        return Result(cold_start, *_spread(times), rate, None, None, job.stages(), int(labels.max()), _digest(labels))
+
+
+def _digest(labels: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(labels, "<i4").data).hexdigest()[:12]
 
 
 def _device_peak(case: Case, call: Callable[[], Any]) -> int | None:

@@ -76,7 +76,7 @@ def _record(row: Row) -> dict[str, Any]:
         return case | {"note": row.note}
     stages = {name: seconds * 1e3 for name, seconds in row.result.stages.items()}
     counts = {"samples": row.result.samples, "regions": row.result.regions, "digest": row.result.digest}
-    return case | figures(row) | counts | {"stages_ms": stages}
+    return case | figures(row) | counts | {"stages_ms": stages, "limited_by": row.limited_by}
 
 
 def write_plot(path: Path, rows: Sequence[Row], hardware: dict[str, Any]) -> None:

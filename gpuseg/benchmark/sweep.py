@@ -43,6 +43,12 @@ class Row:
     def megapixels(self) -> float:
         return math.prod(self.shape) / 1e6
 
+    @property
+    def limited_by(self) -> str | None:
+        """The slowest stage of a whole job."""
+        stages = self.result.stages if self.result and self.method in calls.WHOLE_JOBS else {}
+        return max(stages, key=stages.__getitem__, default=None)
+
 
 def run(plan: SweepPlan) -> Iterator[Row]:
     for name, make in plan.pictures.items():
@@ -59,7 +65,9 @@ def run(plan: SweepPlan) -> Iterator[Row]:
                 for method in plan.methods:
                     if method == "polygons" and len(shape) == 3:
                         continue
-                    options = layout | plan.srm_options if method in calls.LIKE_SRM else layout
+                    if method in calls.WHOLE_JOBS and (picture.dtype != np.uint8 or picture.shape != (*size, 3)):
+                        continue  # H.264 and JPEG hold 8-bit colour
+                    options = layout | plan.srm_options if method in (*calls.LIKE_SRM, *calls.WHOLE_JOBS) else layout
                     for backend in plan.backends:
                         yield Row(name, shape, method, backend, *_attempt(Case(method, backend, options), file, plan))
                 if picture.dtype == np.uint8 and not layout:

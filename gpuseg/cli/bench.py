@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 SIZES = {"720p": (720, 1280), "1080p": (1080, 1920), "1440p": (1440, 2560), "4k": (2160, 3840), "8k": (4320, 7680)}
 METHODS = (
     *("srm", "stream", "bands", "follow", "hierarchy", "features", "edges", "markers", "superpixels"),
-    *("regions", "adjacency", "polygons"),
+    *("regions", "adjacency", "polygons", "clip", "folder"),
 )
 _PEERS_OF = {"stream": "srm", "bands": "srm", "features": "hierarchy", "edges": "hierarchy"}
 LABELS_DIFFER = 1
@@ -42,7 +42,7 @@ def command(
     ] = "720p,1080p,4K,8K",
     methods: Annotated[
         str, Option(metavar="LIST", help=f"{', '.join(METHODS)}, or all.")
-    ] = "srm,stream,follow,hierarchy",
+    ] = "srm,stream,follow,hierarchy,clip,folder",
     generated: Annotated[
         str | None,
         Option(
@@ -63,7 +63,7 @@ def command(
     overwrite: options.Overwrite = False,
     _quiet: options.Quiet = False,
 ) -> None:
-    """Measure speed and memory on this machine, from host memory to host memory.
+    """Measure speed and memory on this machine, of calls in memory and of whole jobs from files to files.
 
     Writes bench.csv, bench.json and bench.png. The exit status is 1 if the back ends' labels differ.
     """
@@ -164,7 +164,9 @@ def _print(row: "Row") -> None:
         return
     terminal.say(_line(report.name_of(row), [report.rounded(it) for it in report.figures(row).values()]).rstrip())
     if stages := [f"{name} {report.rounded(seconds * 1e3)}" for name, seconds in row.result.stages.items()]:
-        terminal.say(f"      ms by stage: {', '.join(stages)}")
+        terminal.say(
+            f"      ms by stage: {', '.join(stages)}" + f"; limited by {row.limited_by}" * bool(row.limited_by)
+        )
 
 
 def _conclude(rows: list["Row"]) -> None:

@@ -125,3 +125,15 @@ def test_bands_guides_and_markers(tmp_path, monkeypatch):
     assert [*rows] == [*methods, "watershed"] and results(tmp_path)["labels_agree"] is True
     assert rows["bands"]["digest"] == rows["srm"]["digest"] and "sort" not in rows["bands"]["stages_ms"]  # not whole
     assert len({rows[method]["digest"] for method in methods}) == 5 and rows["markers"]["regions"] == 64
+
+
+def test_whole_jobs_are_timed_and_their_slowest_stage_is_named(tmp_path, capsys):
+    options = ["--sizes", "96x64", "--methods", "clip,folder", "--generated", "photograph,microscopy"]
+    assert bench(tmp_path, *options, "--backend", "cpu") == 0
+    clip, folder = results(tmp_path)["results"]
+    assert list(clip["stages_ms"]) == ["decoding", "segmenting", "tracking", "writing"]
+    assert list(folder["stages_ms"]) == ["decoding", "segmenting", "writing", "bookkeeping"]
+    text = capsys.readouterr().out
+    for row in (clip, folder):
+        assert row["regions"] > 1 and row["stages_ms"][row["limited_by"]] == max(row["stages_ms"].values()) > 0
+        assert f"limited by {row['limited_by']}" in text
