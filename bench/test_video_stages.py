@@ -15,8 +15,11 @@ import numpy as np
 import pytest
 
 import gpuseg
+from bench.test_job_stages import lock_watch
+from gpuseg.analysis.measuring import regions_of_runs
 from gpuseg.analysis.tracking import Tracker
 from gpuseg.cli import main
+from gpuseg.data.flat_runs import LabelRuns, find_runs
 from gpuseg.io import tables
 from gpuseg.io.labels.tiff import compress_page
 from gpuseg.methods.video.stream import Stream
@@ -26,21 +29,25 @@ from tests.clips import write_clip
 av = pytest.importorskip("av")
 
 FRAMES = 6
-MOST_IN_TURN = 3  # milliseconds
+# Milliseconds for a frame.
+TARGETS = {"tracking, in turn": 3, "writing labels, in turn": 3, "compressing, by frames": 2}
+MOST_ON_THE_HOST = 7
+MOST_UNDER_THE_LOCK = 1
+FOR_LABELS = ("colour conversion", "staging", "tracking", "compressing", "writing labels")
 
 
 @pytest.fixture(scope="module")
 def shots(photos, tmp_path_factory):
-    """For each photograph, a clip that pans over it and the labels of its frames."""
+    """For each photograph, a clip that pans over it and the labels of its frames, as the runs that the engine sends."""
     folder, made = tmp_path_factory.mktemp("shots"), []
     for number, photo in enumerate(photos.values()):
         frames = [np.roll(photo, 8 * step, axis=1) for step in range(FRAMES)]
         path = write_clip(folder / f"{number}.mp4", frames, setup=lambda it: it.options.update(preset="veryfast"))
-        made.append((path, list(gpuseg.stream(frames))))
+        made.append((path, [LabelRuns(labels.shape, find_runs(labels)) for labels in gpuseg.stream(frames)]))
     return made
 
 
-def time_stages(path, label_frames, folder, monkeypatch):
+def time_stages(path, label_frames, folder):
     """Each stage's median milliseconds of one core for a frame."""
     from gpuseg.io.video.clip import ClipFrame
     from gpuseg.io.video.pixels import Converter, Margins
@@ -55,10 +62,6 @@ def time_stages(path, label_frames, folder, monkeypatch):
         yield
         times[name][number] += (clock() - start) * 1e3
 
-    def timed_split(*arguments, split=threads.split):
-        with timing("tracking, by rows"):
-            return split(*arguments)
-
     with (
         av.open(str(path)) as clip,
         stack_writer(folder / "labels.tif") as add_page,
@@ -69,36 +72,39 @@ def time_stages(path, label_frames, folder, monkeypatch):
         stream, tracker = clip.streams.video[0], Tracker()
         stream.thread_count = 1
         decoded, converter = clip.decode(stream), Converter(stream.format, False, Margins(), None)
+        staged = np.ones((*label_frames[0].shape, 3), np.uint8)  # used again and again, as pinned memory is
         for number, labels in enumerate(label_frames):
             with timing("decoding, on the decoder's threads"):
                 stored = next(decoded)
             with timing("colour conversion, by frames"):
                 frame = ClipFrame(number, Fraction(number, 25), Fraction(1, 25), converter.upright(stored)[0])
-            with monkeypatch.context() as patch:
-                patch.setattr(threads, "split", timed_split)
-                with timing("tracking, in turn"):
-                    ids = tracker.follow(labels)
+            with timing("staging for a GPU, by rows"):
+                threads.copy(frame.pixels, staged)
+            with timing("tracking, in turn"):
+                ids = tracker.follow_runs(labels)
             with timing("compressing, by frames"):
                 page = compress_page(ids)
             with timing("writing labels, in turn"):
                 add_page(frame, page)
             with timing("measuring, by frames"):
-                rows = gpuseg.regions(ids, frame.pixels, channel_axis=-1)
+                rows = regions_of_runs(ids, frame.pixels)
             with timing("writing the table, in turn"):
                 add_rows(rows)
             with timing("drawing, by frames"):
-                picture = for_encoder(gpuseg.render(ids, style="random"))
+                picture = for_encoder(gpuseg.render(ids.pixels(), style="random"))
             with timing("handing the preview to the encoder's threads, in turn"):
                 add_picture(frame, picture)
-    times["tracking, in turn"] -= times["tracking, by rows"]
     return {name: np.median(each[1:]) for name, each in times.items()}
 
 
-def test_each_stage(shots, tmp_path, monkeypatch, figure):
-    timed = [time_stages(*shot, tmp_path, monkeypatch) for shot in shots]
+def test_each_stage(shots, tmp_path, figure):
+    timed = [time_stages(*shot, tmp_path) for shot in shots]
     for name in timed[0]:
-        limit = MOST_IN_TURN if name in ("tracking, in turn", "writing labels, in turn") else None
-        figure(f"gpuseg video, 4K: {name}", [times[name] for times in timed], "ms", at_most=limit)
+        figure(f"gpuseg video, 4K: {name}", [times[name] for times in timed], "ms", at_most=TARGETS.get(name))
+    totals = [sum(each for name, each in times.items() if name.startswith(FOR_LABELS)) for times in timed]
+    figure(
+        "gpuseg video, 4K, labels only: the host, decoding and the walk aside", totals, "ms", at_most=MOST_ON_THE_HOST
+    )
 
 
 @pytest.mark.parametrize("outputs", [[], ["--table", "--preview"]], ids=["labels", "all"])
@@ -129,3 +135,8 @@ def test_the_command_with_ready_labels(shots, outputs, tmp_path, monkeypatch, fi
     figure(f"{name}: {'all outputs' if outputs else 'labels only'}", len(frames) / seconds(command), "frames/s")
     if not outputs:
         figure(f"{name}: reading alone", len(frames) / seconds(read), "frames/s")
+    if not outputs and sys.version_info < (3, 12) and threads.cores() > 1:  # as for a folder job
+        with lock_watch() as held:
+            command()
+            milliseconds = 1e3 * held() / len(frames)
+        figure(f"{name}: the interpreter's lock, a frame", milliseconds, "ms", at_most=MOST_UNDER_THE_LOCK)
