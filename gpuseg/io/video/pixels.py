@@ -19,6 +19,7 @@ _UNSTATED = (2, 3)  # of ITU-T H.273's colour matrices: unspecified and reserved
 _MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 constant luminance", 14: "ICtCp"}
 _NARROWEST_HD = 1280
 _TALLEST_SD = 576
+_ALIGNED_WIDTH = 32  # pixels; FFmpeg pads the rows of any other width
 
 
 class Margins(NamedTuple):
@@ -60,7 +61,7 @@ class Converter:
         if not hasattr(self._thread, "scaler"):
             self._thread.scaler = VideoReformatter()  # setting one up costs more than a small frame
         try:
-            shown = self._thread.scaler.reformat(frame, format=self._layout, src_colorspace=_matrix(frame), threads=1)
+            return _reformatted(self._thread.scaler, frame, self._layout)
         except av.FFmpegError as error:
             if error.errno not in (errno.ENOTSUP, errno.EINVAL):
                 raise
@@ -68,12 +69,23 @@ class Converter:
             raise InputError(
                 f"its pixels ({frame.format.name}, colour matrix {matrix}) cannot be converted to RGB"
             ) from error
-        return np.atleast_3d(shown.to_ndarray())
 
     def _cropped(self, pixels: np.ndarray) -> np.ndarray:
         left, right, top, bottom = self._margins
         inside = pixels[top : max(pixels.shape[0] - bottom, 0), left : max(pixels.shape[1] - right, 0)]
         return inside if inside.size else pixels  # players ignore a crop that leaves nothing
+
+
+def _reformatted(scaler: VideoReformatter, frame: VideoFrame, layout: str) -> np.ndarray:
+    """NumPy asks for huge pages and FFmpeg does not, so filling its new frame takes three times as long at 4K."""
+    is_plain = layout == "rgb24" != frame.format.name and frame.width % _ALIGNED_WIDTH == 0
+    if is_plain and hasattr(scaler, "reformat_to"):  # PyAV 18, the last for Python 3.11, lacks it
+        pixels = np.empty((frame.height + 1, frame.width, 3), np.uint8)[:-1]  # vector stores may pass the last pixel
+        scaler.reformat_to(
+            frame, VideoFrame.from_numpy_buffer(pixels, layout), src_colorspace=_matrix(frame), threads=1
+        )
+        return pixels
+    return np.atleast_3d(scaler.reformat(frame, format=layout, src_colorspace=_matrix(frame), threads=1).to_ndarray())
 
 
 def has_more_than_8_bits(stored: VideoFormat) -> bool:
