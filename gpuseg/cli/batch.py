@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from gpuseg.cli import options, terminal
+from gpuseg.errors import InputError
 from gpuseg.jobs import faults
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def run(
     from gpuseg.jobs.scheduling.budget import Budget
     from gpuseg.jobs.scheduling.running import require_backend, run_here
     from gpuseg.jobs.stacks import plan_stacks
-    from gpuseg.jobs.video.markers import with_markers
+    from gpuseg.jobs.video.markers import is_folder_of_markers, with_markers
 
     part = options.parse_shard(shard)
     stated_memory = None if memory is None else as_bytes(memory)
@@ -85,6 +86,8 @@ def run(
     else:
         found = plan(inputs, output, auxiliary, reading.series, kind)
     if markers is not None:
+        if kind is not PICTURES and len(found.items) > 1 and not is_folder_of_markers(markers):
+            raise InputError(f"for several {kind.noun}s, --markers takes a folder with a file or a folder for each")
         found.items = with_markers(found.items, markers, output, found.several)
     items = found.items[part[0] :: part[1]] if part else found.items
     many = part is not None or found.several

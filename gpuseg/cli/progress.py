@@ -1,6 +1,7 @@
 """Show how a job goes: a line for each file, the phases of a picture in slabs, and the frames of a clip."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -13,6 +14,9 @@ from gpuseg.jobs.job import Outcome
 # Between lines, where there is no terminal to draw a bar on.
 _SECONDS_IN_A_PHASE = 10
 _SECONDS_IN_A_CLIP = 5
+
+_MOST_LISTED = 6  # in a line; the report has them all
+_RULES = {"exact": "exact masks", "strokes": "strokes"}
 
 
 class Display(NamedTuple):
@@ -97,7 +101,7 @@ def _describe(outcome: Outcome) -> str:
     if outcome.status == "skipped":
         return f"{outcome.input}: skipped, as it is already done"
     details = outcome.details
-    settings = [*terminal.settings(details), *terminal.alignments(details)]
+    settings = [*terminal.settings(details), *terminal.alignments(details), *_of_following(details)]
     if "frames" in details:
         facts = [*_of_a_clip(details), *settings]
     else:
@@ -121,3 +125,20 @@ def _of_a_clip(details: dict[str, Any]) -> list[str]:
         f"{new / seconds:.1f} frames/s",
     ]
     return [*facts, f"after {resumed:,} from an earlier run"] if resumed else facts
+
+
+def _of_following(details: dict[str, Any]) -> list[str]:
+    """How the markers were taken, and where a correction may be needed."""
+    rules = Counter(mark["rule"] for mark in details.get("markers", ()))
+    facts = [f"{terminal.count(frames, 'frame')} marked by {_RULES[rule]}" for rule, frames in rules.items()]
+    if cuts := details.get("scene_cuts"):
+        facts.append(f"scene cut at {_listed([str(frame) for frame in cuts])}")
+    lost: dict[int, list[str]] = {}
+    for run in details.get("lost", ()):
+        lost.setdefault(run["label"], []).append(str(run["first"]) + f"-{run['last']}" * (run["last"] > run["first"]))
+    facts += [f"object {label} lost in {_listed(runs)}" for label, runs in sorted(lost.items())[:_MOST_LISTED]]
+    return facts + [f"{len(lost) - _MOST_LISTED:,} more objects lost"] * (len(lost) > _MOST_LISTED)
+
+
+def _listed(frames: list[str]) -> str:
+    return " ".join(frames[:_MOST_LISTED]) + " ..." * (len(frames) > _MOST_LISTED)

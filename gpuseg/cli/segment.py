@@ -1,5 +1,6 @@
 """The options of `gpuseg segment`, which writes labels for each picture."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Context, Option
@@ -22,12 +23,14 @@ def command(
         methods.Name | None,
         Option(
             help="srm, the default, segments each time point alone. follow gives a time series ids that follow its "
-            "regions, and is implied by --level, --scale and --markers."
+            "regions, and is implied by --level, --scale, --markers and --features."
         ),
     ] = None,
     level: methods.Level = 0.5,
     scale: methods.Scale = None,
     markers: methods.Markers = None,
+    exact: methods.Exact = None,
+    features: methods.Features = None,
     formats: options.Formats = None,
     preview: options.Preview = False,
     style: options.Style = None,
@@ -66,14 +69,15 @@ def command(
     preview_style = options.preview_style(preview, style)
     label_formats = options.label_formats(formats)
     task: Task
+    model_files: tuple[Path, ...] = ()
     if methods.choose(context, method, "srm") == "srm":
         chosen = Options(q, delta, rule, min_size, occlusion, order, blur)
         task = Segment(chosen, preview_style, table, backend, polygons, label_formats)
     else:
         from gpuseg.jobs.tasks.follow import FollowSeries
-        from gpuseg.jobs.video.labelling import Follow
 
-        task = FollowSeries(Follow(level, scale), preview_style, table, backend, polygons, label_formats)
+        follow, model_files = methods.checked_follow(level, scale, markers, exact, features)
+        task = FollowSeries(follow, preview_style, table, backend, polygons, label_formats)
     reading = batch.parse_reading(axes, channels, series, mask, value_range, nodata)
     batch.run(
         task,
@@ -89,5 +93,6 @@ def command(
         scheduler=scheduler,
         report=report,
         overwrite=overwrite,
+        also_read=model_files,
         markers=markers,
     )

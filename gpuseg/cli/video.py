@@ -30,6 +30,8 @@ def command(
     level: methods.Level = 0.5,
     scale: methods.Scale = None,
     markers: methods.Markers = None,
+    exact: methods.Exact = None,
+    features: methods.Features = None,
     q: options.Q = "auto",
     order: options.Order = "auto",
     blur: options.Blur = "auto",
@@ -61,6 +63,10 @@ def command(
         Option(metavar="VALUE", help="Mask a folder's pixels of this value, in place of each file's no-data value."),
     ] = None,
     backend: options.Backend = "auto",
+    scratch: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Where frames wait for the next keyframe. The default is beside the output."),
+    ] = None,
     resume: Annotated[
         bool, Option("--resume", help="Skip clips that are done, and go on from where the others were stopped.")
     ] = False,
@@ -82,11 +88,14 @@ def command(
     from gpuseg.methods.merging import Options
 
     labelling: Follow | Srm
+    model_files: tuple[Path, ...] = ()
     if methods.choose(context, method, "follow", track) == "srm":
         labelling = Srm(Options(q, delta, rule, min_size, occlusion, order, blur), track)
     else:
-        labelling = Follow(level, scale)
-    outputs = Outputs(_label_formats(formats, labels), style or ("random" if preview else None), table)
+        labelling, model_files = methods.checked_follow(level, scale, markers, exact, features)
+    outputs = Outputs(
+        _label_formats(formats, labels), style or ("random" if preview else None), table, markers is not None
+    )
     if not outputs.suffixes:
         raise InputError("with --no-labels there is nothing to write; add --preview, --table or another --format")
     if not any(path.is_dir() for path in inputs):
@@ -102,11 +111,13 @@ def command(
         output,
         reading,
         kind=CLIPS,
+        scratch=scratch,
         resume=resume,
         shard=shard,
         scheduler=scheduler,
         report=report,
         overwrite=overwrite,
+        also_read=model_files,
         markers=markers,
     )
 

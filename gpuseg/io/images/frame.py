@@ -13,5 +13,8 @@ class Frame:
     mask: np.ndarray | None  # False where the file has nothing to show
     rgb: bool
 
+    def without_pixels(self) -> "Frame":
+        return replace(self, pixels=np.empty(0), mask=None)
+
     def within(self, mask: np.ndarray | None) -> "Frame":
         return self if mask is None else replace(self, mask=mask if self.mask is None else mask & self.mask)

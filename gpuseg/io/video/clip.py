@@ -27,6 +27,9 @@ class ClipFrame(NamedTuple):
     file_name: str | None = None  # in a folder of frames
     geometry: Geometry | None = None  # where that file says that its pixels lie
 
+    def without_pixels(self) -> "ClipFrame":
+        return self._replace(pixels=np.empty(0))
+
 
 @dataclass(frozen=True)
 class Clip:

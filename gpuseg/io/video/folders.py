@@ -22,7 +22,7 @@ from gpuseg.runtime.pipeline import ahead
 @contextmanager
 def open_folder(files: Iterable[Path], chosen: range, rate: Fraction, nodata: str | None) -> Iterator[Clip]:
     """The pictures among a folder's `files`."""
-    paths = sorted((path for path in files if is_picture(path) and not path.is_dir()), key=_natural_order)
+    paths = sorted((path for path in files if is_picture(path) and not path.is_dir()), key=natural_order)
     if not paths:
         raise InputError("the folder holds no pictures")
     for path, following in pairwise(paths):
@@ -44,7 +44,7 @@ def open_folder(files: Iterable[Path], chosen: range, rate: Fraction, nodata: st
         yield Clip(frames, count, rgb=reader.template.rgb, map_all=map_all, sample=sample)
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
+def natural_order(path: Path) -> tuple[list[str | int], str]:
     """A key that puts 2.png before 10.png."""
     parts = re.split(r"(\d+)", path.stem.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name

@@ -12,6 +12,7 @@ from gpuseg import backends
 from gpuseg.jobs.outputs.label_files import LabelFiles
 from gpuseg.jobs.outputs.measurements import Measurements, write_preview
 from gpuseg.jobs.tasks.settings import picture_of
+from gpuseg.jobs.video.keyframes import Markers
 from gpuseg.jobs.video.labelling import Follow, Footage
 from gpuseg.jobs.work import Work
 from gpuseg.runtime import threads
@@ -37,15 +38,23 @@ class FollowSeries:
         image = work.image
         if image.times == 1 and len(image.shape) == 3:
             warnings.warn(f"{work.name} is one volume; if its pages are time points, pass --axes TYX", stacklevel=1)
-        footage = Footage(range(image.times), image.rgb, work.settings, work.markers, image.geometry.spacing)
+        markers = None
+        if work.markers:
+            markers = Markers(
+                work.markers, work.on_grid, lambda: work.budget.scratch or work.scratch(), len(image.shape)
+            )
+        footage = Footage(range(image.times), image.rgb, work.settings, markers, image.geometry.spacing)
         labeller = self.method.start(footage, self.backend)
         found: dict[str, Any] = {"regions": 0}
 
         def described() -> Iterator[np.ndarray]:
             for time, (frame, ids) in enumerate(results):
                 found.update(regions=max(found["regions"], int(ids.max())), backend=backends.last_used())
+                is_previewed = self.preview is not None and time == 0
+                if labeller.waits and (measurements.wanted or is_previewed):
+                    frame = work.read(time, 0, image.shape[0])
                 measurements.add(ids, frame.pixels, time)
-                if self.preview is not None and time == 0:
+                if self.preview and is_previewed:
                     write_preview(work, ids, frame.pixels, self.preview, labeller.settings["value_range"])
                 yield ids
 

@@ -15,6 +15,7 @@ from gpuseg.io.video.stacks import read_pages
 from gpuseg.jobs.outputs.transaction import recipe
 from gpuseg.jobs.tasks.settings import clip_settings
 from gpuseg.jobs.video.checkpoints import Checkpoint
+from gpuseg.jobs.video.keyframes import Markers
 from gpuseg.jobs.video.labelling import Follow, Footage, Labeller, Srm, State
 from gpuseg.jobs.video.outputs import STACK, Labelled, Outputs
 from gpuseg.jobs.video.reading import ClipWork
@@ -35,7 +36,10 @@ class Video:
         with closing(Checkpoint(work.transaction, self._recipe_of_labels(work))) as checkpoint:
             state = checkpoint.restore(work.name) if work.resume else None
             resumed = checkpoint.progress.frames
-            report = _Pass(self, work, checkpoint).run(self.outputs, state)
+            first_pass = _Pass(self, work, checkpoint)
+            report = first_pass.run(state)
+            if first_pass.outputs != self.outputs:
+                report = _Pass(self, work, checkpoint).run(None)
             if report["fault"]:
                 _check_nothing_better(work, report)
                 report["fault"] += "; the frames up to there were kept"
@@ -58,27 +62,33 @@ class _Pass:
         self._work = work
         self._checkpoint = checkpoint
         self._before = checkpoint.progress
+        self.outputs = task.outputs  # those that it writes
         self._fault: InputError | None = None
 
-    def run(self, outputs: Outputs, state: State | None) -> dict[str, Any]:
+    def run(self, state: State | None) -> dict[str, Any]:
         """Write the outputs, and give the report."""
-        work, before = self._work, self._before
-        if before.report and not outputs.need_earlier_frames:
+        work = self._work
+        before = self._before
+        if before.report and not self.outputs.need_earlier_frames:
             return dict(before.report)
-        skipped = 0 if outputs.need_earlier_frames else max(before.frames - 1, 0)
+        skipped = 0 if self.outputs.need_earlier_frames else max(before.frames - 1, 0)
         chosen = work.reading.chosen[skipped : before.frames if before.report else None]
         with work.open_clip(chosen) as clip, ExitStack() as stack:
             labeller = None if before.report else self._start(clip, state)
+            if labeller and labeller.waits and self.outputs.need_pixels:
+                self.outputs = Outputs()  # the pixels will be gone by then, so a second pass must write the files
             value_range = (labeller.settings if labeller else before.report or {})["value_range"]
             labelled = stack.enter_context(closing(self._labelled(clip, skipped, labeller)))
-            prepared = stack.enter_context(closing(ahead(partial(outputs.prepare, value_range), labelled, readers())))
+            prepared = stack.enter_context(
+                closing(ahead(partial(self.outputs.prepare, value_range), labelled, readers()))
+            )
             if (first := next(prepared, None)) is None:
                 raise self._fault or InputError("there are no frames in the chosen range")
             for suffix in self._task.outputs.suffixes:
                 work.transaction.path(suffix)  # which refuses an input's name
                 work.transaction.warn_if_refused(suffix)
             write = stack.enter_context(
-                outputs.writing(work.transaction.path, self._checkpoint, self._task.method.track)
+                self.outputs.writing(work.transaction.path, self._checkpoint, self._task.method.track)
             )
             for done, last in enumerate(chain([first], prepared), skipped + 1):
                 write(last)
@@ -93,9 +103,12 @@ class _Pass:
 
     def _start(self, clip: Clip, state: State | None) -> Labeller:
         work = self._work
+        markers = None
+        if work.markers:
+            markers = Markers(work.markers, work.on_grid, work.scratch, frame_files=work.frame_files)
         settings = partial(clip_settings, clip, value_range=work.reading.value_range)
         labeller = self._task.method.start(
-            Footage(work.reading.chosen, clip.rgb, settings, work.markers), self._task.backend
+            Footage(work.reading.chosen, clip.rgb, settings, markers), self._task.backend
         )
         if state is not None:
             labeller.resume(state)

@@ -7,16 +7,17 @@ from collections.abc import Collection
 from pathlib import Path
 
 from gpuseg.io.images.formats import is_picture, is_picture_folder
+from gpuseg.io.video.folders import natural_order
 from gpuseg.io.video.kinds import is_clip_file
 from gpuseg.jobs.outputs.own_results import pictures_in
 from gpuseg.jobs.plan import InputKind, Plan, walk
 
 
 def frames_in(folder: Path, also_read: Collection[Path | str] = ()) -> list[Path]:
-    """The still pictures that lie directly in `folder`, less gpuseg's results and inputs such as a mask."""
+    """The still pictures that lie directly in `folder`, in order, less gpuseg's results and inputs such as a mask."""
     auxiliary = set(map(os.path.realpath, also_read))
     stills = (path for path in pictures_in(folder) if not path.is_dir() and not is_clip_file(path))
-    return [path for path in stills if os.path.realpath(path) not in auxiliary]
+    return sorted((path for path in stills if os.path.realpath(path) not in auxiliary), key=natural_order)
 
 
 def _find(root: Path, visited: set[str], plan: Plan) -> list[Path]:

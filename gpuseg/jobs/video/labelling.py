@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,14 +12,16 @@ import numpy as np
 from gpuseg.analysis.tracking import Tracker
 from gpuseg.data.picture import Picture
 from gpuseg.inputs.settings import PAPERS_Q
-from gpuseg.io.label_images import read_label_image
+from gpuseg.io.images import Frame
+from gpuseg.io.video.clip import ClipFrame
+from gpuseg.jobs.video.keyframes import Keyframes, Markers
 from gpuseg.methods.merging import Options
-from gpuseg.methods.video.follow import Follower, check_options
+from gpuseg.methods.video.follow import Follower, check_options, waits_for_later_frames
 from gpuseg.methods.video.stream import Stream
 from gpuseg.runtime.pipeline import prefetched
 
 State = dict[str, np.ndarray]
-AnyFrame = TypeVar("AnyFrame")
+AnyFrame = TypeVar("AnyFrame", ClipFrame, Frame)
 
 LAST_LABELS = "last labels"  # a checkpoint adds them to the state that it restores
 
@@ -31,7 +32,7 @@ class Footage(NamedTuple):
     numbers: range  # in the file, of the frames that are labelled
     rgb: bool
     settings: Callable[[Any], dict[str, Any]]  # `q` and `value_range` for all the frames, given the option `q`
-    markers: Path | None
+    markers: Markers | None
     spacing: tuple[float, ...] | None = None
 
 
@@ -39,16 +40,20 @@ class Labeller(ABC):
     """A method at work on one file."""
 
     settings: dict[str, Any]  # that it chose for all the frames
+    waits = False  # whether a frame's labels may come only after any number of later frames
 
     def label(
         self, frames: Iterator[AnyFrame], picture_of: Callable[[AnyFrame], Picture]
     ) -> Generator[tuple[AnyFrame, Any], None, None]:
-        """Each frame with its labels, from `srm` as `LabelRuns`. An error comes after all the frames before it."""
+        """Each frame with its labels, from `srm` as `LabelRuns`. An error comes after all the frames before it.
+
+        If the method `waits`, the frames come back without their pixels, so that memory does not grow.
+        """
         under_way: deque[AnyFrame] = deque()
 
         def pictures() -> Iterator[Picture]:
             for frame in frames:
-                under_way.append(frame)
+                under_way.append(frame.without_pixels() if self.waits else frame)
                 yield replace(picture_of(frame), is_stable=True)
 
         with closing(self._in_order(pictures())) as results:
@@ -87,6 +92,8 @@ class Follow:
 
     level: float
     scale: float | None
+    exact: bool | None = None
+    features: str | None = None  # a model's name or folder
 
     def __post_init__(self) -> None:
         check_options(self.level, self.scale)
@@ -124,17 +131,32 @@ class _SrmLabeller(Labeller):
 
 class _FollowLabeller(Labeller):
     def __init__(self, method: Follow, footage: Footage, backend: str) -> None:
-        markers = read_label_image(footage.markers) if footage.markers else None
+        self._numbers = footage.numbers
+        self._keyframes = Keyframes(footage.markers, footage.numbers) if footage.markers else None
+        self.waits = waits_for_later_frames(self._keyframes)
         self.settings = {"value_range": footage.settings(PAPERS_Q)["value_range"]}
         self._follower = Follower(
             method.level,
-            markers,
+            self._keyframes,
             method.scale,
             color_space="ycbcr" if footage.rgb else "native",
             spacing=footage.spacing,
             value_range=self.settings["value_range"],
             backend=backend,
+            exact=method.exact,
+            features=method.features,
+            scratch=footage.markers.scratch() if footage.markers and self.waits else None,
         )
+
+    def report(self) -> dict[str, Any]:
+        """The follower counts the frames that it is fed, and the report those of the file."""
+        told = self._follower.report
+        numbers = self._numbers
+        found = self.settings | {"scene_cuts": [numbers[place] for place in told["scene_cuts"]]}
+        if self._keyframes is not None:
+            found["markers"] = [mark | {"frame": numbers[mark["frame"]]} for mark in told["markers"]]
+            found["lost"] = [run | {end: numbers[run[end]] for end in ("first", "last")} for run in told["lost"]]
+        return found
 
     def state(self) -> State | None:
         return self._follower.state()
@@ -143,4 +165,6 @@ class _FollowLabeller(Labeller):
         self._follower.resume(state)
 
     def _in_order(self, pictures: Iterator[Picture]) -> Generator[Any, None, None]:
-        return self._follower.in_order(pictures)
+        yield from self._follower.in_order(pictures)
+        if self._keyframes is not None:
+            self._keyframes.warn_of_those_after(self._follower.report["markers"][-1]["frame"])

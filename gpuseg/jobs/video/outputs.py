@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,6 +60,7 @@ class Outputs:
     formats: tuple[str, ...] = ()
     preview: Style | None = None
     table: bool = False
+    marked: bool = False  # label 0 is then the background, which the preview shows
 
     @property
     def suffixes(self) -> list[str]:
@@ -68,6 +70,10 @@ class Outputs:
     def need_earlier_frames(self) -> bool:
         """All but the stack are made anew after a resume, from the labels that were kept."""
         return bool(set(self.suffixes) - {STACK})
+
+    @property
+    def need_pixels(self) -> bool:
+        return bool(self.preview or self.table)
 
     def prepare(self, value_range: Any, item: Labelled) -> Prepared:
         frame = item.frame
@@ -82,9 +88,15 @@ class Outputs:
                 painted = labels.pixels() if isinstance(labels, LabelRuns) else labels
                 encoded = annotations.encode(painted, self.formats)
             if self.preview:
-                rgb = gpuseg.render(painted, frame.pixels, style=self.preview, channel_axis=-1, value_range=value_range)
-                picture = for_encoder(rgb)
+                picture = for_encoder(self._drawn(painted, frame.pixels, self.preview, value_range))
         return Prepared(frame, item.state, page, encoded, rows, picture)
+
+    def _drawn(self, labels: np.ndarray, pixels: np.ndarray, style: Style, value_range: Any) -> np.ndarray:
+        render = partial(gpuseg.render, image=pixels, channel_axis=-1, value_range=value_range)
+        rgb = render(labels, style=style)
+        if self.marked:  # so that one sees the parts of an object that were missed
+            rgb |= render((labels == 0).view(np.uint8), style="image", borders=False) >> 1
+        return rgb
 
     @property
     def _annotated(self) -> bool:

@@ -83,6 +83,7 @@ class ClipWork:
 
     def picture_of(self, frame: ClipFrame) -> Picture:
         """The frame within the job's mask, which is read again only if it differs for this frame."""
+        self._slots.check()  # while frames wait for a keyframe, nothing else does
         layout = frame.pixels.shape[:-1], frame.geometry
         if layout != self._layout:
             self._layout = layout
@@ -98,6 +99,9 @@ class ClipWork:
         if file.change is not None:
             self.aligned[role] = file.report
         return file
+
+    def scratch(self) -> Path:
+        return self._slots.budget.scratch or self.transaction.scratch()
 
     def progress(self, done: int, total: int | None) -> None:
         """Call it after each frame. It raises if the job is ending."""
