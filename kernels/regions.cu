@@ -89,13 +89,16 @@ KERNEL sum_runs(const SAMPLE* __restrict__ values, const i64* __restrict__ start
     i64 run = thread_index() / channels, channel = thread_index() % channels;
     if (run >= runs) return;
     auto sample = [&](i64 pixel) { return (TOTAL)to_double(values[pixel * channels + channel]); };
-    TOTAL pivot = sample(starts[run]), differences = 0, squares = 0;
+    TOTAL pivot = sample(starts[run]), differences = 0, squares = 0, minimum = pivot, maximum = pivot;
     for (i64 pixel = starts[run] + 1, stop = starts[run + 1]; pixel < stop; ++pixel) {
-        TOTAL difference = sample(pixel) - pivot;
+        TOTAL value = sample(pixel), difference = value - pivot;
+        if (value < minimum) minimum = value;
+        if (value > maximum) maximum = value;
         differences += difference, squares += difference * difference;
     }
-    double* row = moments + run * 3 * channels + channel;  // as in gpuseg/data/runs.py
+    double* row = moments + run * 5 * channels + channel;  // as in gpuseg/data/runs.py
     row[0] = pivot, row[channels] = differences, row[2 * channels] = squares;
+    row[3 * channels] = minimum, row[4 * channels] = maximum;
 }
 
 // `colours` has a row for each label, or for each pixel.

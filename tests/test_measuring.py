@@ -44,13 +44,16 @@ def test_columns_agree_with_scikit_image(backend, shape, dtype, channels):
     rng = np.random.default_rng(len(shape))
     labels, image = some_labels(rng, shape), rng.uniform(0, 255, (*shape, channels)).astype(dtype)
     table = gpuseg.regions(labels, image, backend=backend)
-    properties = ["label", "area", "intensity_mean", "intensity_std", "centroid", "bbox"]
+    properties = ["label", "area", "intensity_mean", "intensity_std", "intensity_min", "intensity_max"]
+    properties += ["centroid", "bbox"]
     wanted = regionprops_table(labels, image.astype(float), properties)
-    assert len(table) == len(wanted) + 2 and len(table["label"]) > 3
+    assert len(table["label"]) > 3
     assert_array_equal([table["label"], table["area"]], [wanted["label"], wanted["area"]])
     for channel in range(channels):
         assert_allclose(table[f"mean_{channel}"], wanted[f"intensity_mean-{channel}"])
         assert_allclose(table[f"std_{channel}"], wanted[f"intensity_std-{channel}"])
+        assert_array_equal(table[f"min_{channel}"], wanted[f"intensity_min-{channel}"])
+        assert_array_equal(table[f"max_{channel}"], wanted[f"intensity_max-{channel}"])
     for axis, name in enumerate("zyx"[-len(shape) :]):
         assert_allclose(table[f"centroid_{name}"], wanted[f"centroid-{axis}"])
         assert_array_equal(table[f"min_{name}"], wanted[f"bbox-{axis}"])
@@ -61,7 +64,9 @@ def test_columns_agree_with_scikit_image(backend, shape, dtype, channels):
 def test_new_columns_come_after_the_old():
     assert " ".join(gpuseg.regions([[1]], np.uint8([[1]]), spacing=2)) == (
         "label area mean_0 centroid_y centroid_x min_y min_x max_y max_x std_0 perimeter neighbours "
-        "physical_area physical_perimeter physical_centroid_y physical_centroid_x"
+        "physical_area physical_perimeter physical_centroid_y physical_centroid_x min_0 max_0 "
+        "axis_major_length axis_minor_length orientation perimeter_estimate roundness physical_axis_major_length "
+        "physical_axis_minor_length physical_orientation physical_perimeter_estimate physical_roundness"
     )
 
 
@@ -94,15 +99,24 @@ def test_slabs_give_the_table_of_the_whole_to_the_last_bit(monkeypatch, connecte
         rng = np.random.default_rng(seed)
         labels, image = some_labels(rng, shape), rng.lognormal(0, 9, (*shape, 3)).astype(np.float32)
         labels = (label(labels, connectivity=1) if connected else labels).astype(np.int32)
-        wanted = gpuseg.regions(labels, image, spacing=0.3)
+        spacing = tuple(rng.choice([0.3, 0.7, 2], len(shape)).tolist())
+        wanted = gpuseg.regions(labels, image, spacing=spacing)
         with monkeypatch.context() as patch:
             patch.setattr(region_table, "MOMENTS_AT_ONCE", 20)
+            patch.setattr(threads, "SMALLEST_SHARE", 16)
             patch.setattr(region_table, "ROWS_AT_ONCE", 7)
-            table = region_table.RegionTable(shape, labels.max(), 3, (0.3,) * len(shape), connected)
+            table = region_table.RegionTable(shape, labels.max(), 3, spacing, connected)
             for top in range(0, len(labels), layers):
                 table.add(encode(labels[top : top + layers], image[top : top + layers], backends.load_cpu()))
             parts = list(table.parts())
         assert_same_table({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, wanted)
+
+
+@pytest.mark.parametrize("channels", [1, 20])
+def test_extremes_of_negative_samples(backend, channels):
+    image = np.repeat([[[-3.5], [-9], [-4], [2], [-1]]], channels, axis=-1)
+    table = gpuseg.regions([[1, 1, 1, 2, 1]], image, channel_axis=-1, backend=backend)
+    assert [table[f"{name}_{channels - 1}"].tolist() for name in ("min", "max")] == [[-9, 2], [-1, 2]]
 
 
 def test_a_small_spread_survives_a_large_mean(backend):

@@ -52,7 +52,13 @@ def regions(
         `label`, `area`, `mean_0`, ..., `centroid_y`, `centroid_x`, the box `min_y`, `min_x`, `max_y`, `max_x`, which
         includes both ends, `std_0`, ..., `perimeter` in pixel sides, and `neighbours`. With `spacing`, also
         `physical_area`, `physical_perimeter`, `physical_centroid_y` and `physical_centroid_x`. Volumes have the `_z`
-        columns too, and `surface`, `physical_volume` and `physical_surface`. CuPy arrays for device labels.
+        columns too, and `surface`, `physical_volume` and `physical_surface`.
+
+        Then come each channel's extremes `min_0`, ..., `max_0`, ..., and the shape: `axis_major_length`,
+        `axis_minor_length` and `orientation` as in scikit-image, `perimeter_estimate`, which is the length of the
+        smooth outline by Crofton's formula, and `roundness`, which is 1 for a disc. Volumes have `axis_middle_length`,
+        the unit vector `orientation_z`, `orientation_y`, `orientation_x`, and `surface_estimate`. With `spacing`, each
+        column of the shape has a `physical_` version. CuPy arrays for device labels.
 
     See Also
     --------

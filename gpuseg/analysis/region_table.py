@@ -12,7 +12,8 @@ import numpy as np
 
 from gpuseg.analysis.contacts import HIGHER, PAIR_SHIFT, contacts_by_batch
 from gpuseg.analysis.encoding import EncodedSlab
-from gpuseg.data.runs import DIFFERENCES, MOMENTS, PIVOT, SQUARES, Runs
+from gpuseg.analysis.shapes import ShapeTable
+from gpuseg.data.runs import DIFFERENCES, MAXIMUM, MINIMUM, MOMENTS, PIVOT, SQUARES, Runs
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import inline, tight
 
@@ -29,7 +30,7 @@ class RegionTable:
 
     `connected` promises that each region is one connected component, so that it has ended once a layer lacks it.
     For other regions, `ends` may give by label a layer that each does not reach, which saves memory too.
-    `zeros(shape, dtype)` makes the two arrays that have a row for each region, and may put them on disk. A slab touches
+    `zeros(shape, dtype)` makes the arrays that have a row for each region, and may put them on disk. A slab touches
     only the rows of its own regions and of those just before it.
     """
 
@@ -49,6 +50,7 @@ class RegionTable:
         self._ends = ends
         self._geometry = np.asarray(zeros((count + 1, FIRST_AXIS + PER_AXIS * len(shape)), np.int64))
         self._moments = np.asarray(zeros((count + 1, MOMENTS, channels), np.float64)) if channels else None
+        self._shapes = ShapeTable(shape, count, spacing, zeros)
         self._lines_a_layer = math.prod(shape[1:-1])
         self._last_layer = Runs.blank(self._lines_a_layer, shape[-1])
         self._layers = 0
@@ -66,6 +68,7 @@ class RegionTable:
         height = self._lines_a_layer
         for runs, contacts in contacts_by_batch(self._last_layer, slab.runs, self._shape[1:]):
             _add_geometry(runs, contacts.inside, self._layers * height, height, self._geometry)
+            self._shapes.add(runs, self._layers)
             self._layers += (len(runs.lines) - 1) // height
             pairs.append(contacts.pairs)
         self._last_layer = slab.runs.last(height)
@@ -95,7 +98,8 @@ class RegionTable:
         axes = "zyx"[-len(self._shape) :]
         area = geometry[AREA]
         sums, least, greatest, faces = (geometry[FIRST_AXIS + column :: PER_AXIS] for column in range(PER_AXIS))
-        means, deviations = ((), ()) if self._moments is None else _statistics(self._moments.take(labels, 0), area)
+        moments = np.empty((len(labels), MOMENTS, 0)) if self._moments is None else self._moments.take(labels, 0)
+        means, deviations, minima, maxima = _statistics(moments, area)
         size, border = ("area", "perimeter") if len(axes) == 2 else ("volume", "surface")
         table = {"label": labels, "area": area}
         table |= {f"mean_{channel}": mean for channel, mean in enumerate(means)}
@@ -108,7 +112,9 @@ class RegionTable:
             table[f"physical_{border}"] = physical_size(faces, self._spacing)
             for axis, step in zip(axes, self._spacing, strict=True):
                 table[f"physical_centroid_{axis}"] = table[f"centroid_{axis}"] * step
-        return table
+        table |= {f"min_{channel}": minimum for channel, minimum in enumerate(minima)}
+        table |= {f"max_{channel}": maximum for channel, maximum in enumerate(maxima)}
+        return table | self._shapes.columns(labels, area, sums, faces)
 
     def _add_samples(self, slab: EncodedSlab, moments: np.ndarray) -> None:
         step = max(MOMENTS_AT_ONCE // moments.shape[-1], 1)
@@ -145,11 +151,11 @@ def physical_size(faces: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
     return np.sum([count * size for count, size in zip(faces, sizes, strict=True)], axis=0)
 
 
-def _statistics(moments: np.ndarray, area: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means and standard deviations, by channel."""
-    pivot, differences, squares = moments.transpose(1, 2, 0).copy()
+def _statistics(moments: np.ndarray, area: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Means, standard deviations, minima and maxima, by channel."""
+    pivot, differences, squares, minima, maxima = moments.transpose(1, 2, 0).copy()
     variance = (squares - differences * (differences / area)) / area
-    return (pivot * area + differences) / area, np.sqrt(np.maximum(variance, 0))
+    return (pivot * area + differences) / area, np.sqrt(np.maximum(variance, 0)), minima, maxima
 
 
 @tight
@@ -165,12 +171,14 @@ def _add_moments(
         if geometry[label, AREA] == 0:
             geometry[label, AREA] = -1
             for channel in range(own.shape[1]):
-                total[PIVOT, channel] = own[PIVOT, channel]
+                total[PIVOT, channel] = total[MINIMUM, channel] = total[MAXIMUM, channel] = own[PIVOT, channel]
         for channel in range(own.shape[1]):
             shift = own[PIVOT, channel] - total[PIVOT, channel]
             differences = own[DIFFERENCES, channel]
             total[DIFFERENCES, channel] += differences + length * shift
             total[SQUARES, channel] += own[SQUARES, channel] + shift * (2 * differences + length * shift)
+            total[MINIMUM, channel] = min(total[MINIMUM, channel], own[MINIMUM, channel])
+            total[MAXIMUM, channel] = max(total[MAXIMUM, channel], own[MAXIMUM, channel])
 
 
 @tight

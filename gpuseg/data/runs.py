@@ -11,8 +11,8 @@ import numpy as np
 from gpuseg.data.picture import Array
 
 # The moments of some samples: the first sample, then the sums of their differences from it and of those squared.
-# Differences keep a small spread accurate beside a large mean.
-PIVOT, DIFFERENCES, SQUARES, MOMENTS = range(4)
+# Differences keep a small spread accurate beside a large mean. The least and the greatest sample go with them.
+PIVOT, DIFFERENCES, SQUARES, MINIMUM, MAXIMUM, MOMENTS = range(6)
 
 
 class Runs(NamedTuple):

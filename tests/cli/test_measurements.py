@@ -69,6 +69,16 @@ def test_a_map_with_no_regions_and_no_coordinate_system(run):
     assert crs is None and not len(shapes) and "mean_2" in table
 
 
+def test_a_geopackage_of_hundreds_of_bands_leaves_their_extremes_to_the_table(run):
+    save_map("a.tif", np.full((4, 5, 600), 7, np.uint8))
+    tifffile.imwrite("labels.tif", np.ones((4, 5), np.uint8))
+    assert run("measure", "labels.tif", "a.tif", "-o", "out", "--polygons").status == 0
+    table = read_table("out/a.regions.csv")
+    attributes = read_package("out/a.polygons.gpkg")[2]
+    assert set(table) - set(attributes) == {f"{name}_{band}" for name in ("min", "max") for band in range(600)}
+    assert attributes.equals(table[attributes.columns])
+
+
 def test_degrees_give_no_physical_columns(run):
     save_map("a.tif", blocks(), "EPSG:4326", rasterio.Affine(0.01, 0, 10, 0, -0.01, 60))
     run("segment", "a.tif", "-o", "out", "--table")

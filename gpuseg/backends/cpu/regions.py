@@ -4,7 +4,7 @@ from itertools import chain
 
 import numpy as np
 
-from gpuseg.data.runs import DIFFERENCES, MOMENTS, PIVOT, SQUARES, moment_type, run_starts
+from gpuseg.data.runs import DIFFERENCES, MAXIMUM, MINIMUM, MOMENTS, PIVOT, SQUARES, moment_type, run_starts
 from gpuseg.data.tallies import AREA, COORDINATE_SUMS, GREATEST, LEAST, Tallies, blank_tallies
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit, tight
@@ -120,25 +120,40 @@ def _tally(
 
 @tight
 def _moments(values: np.ndarray, starts: np.ndarray, fields: Fields, sums: np.ndarray, result: np.ndarray) -> None:
-    channels, zero = len(fields) - 1, sums.dtype.type(0)
+    channels = len(fields) - 1
+    zero = sums.dtype.type(0)
     for run in range(len(result)):
-        samples, length = values[starts[run] * channels :], starts[run + 1] - starts[run]
+        samples = values[starts[run] * channels :]
+        length = starts[run + 1] - starts[run]
         if vector_length(fields) > 1:  # few channels: one at a time, in registers
             for channel in range(channels):
-                pivot, differences, squares = zero + samples[channel], zero, zero
+                pivot = zero + samples[channel]
+                minimum = maximum = samples[channel]
+                differences = squares = zero
                 for pixel in range(length):
-                    difference = samples[np.uint64(pixel * channels + channel)] - pivot
-                    differences, squares = differences + difference, squares + difference * difference
-                result[run, PIVOT, channel], result[run, DIFFERENCES, channel] = pivot, differences
+                    sample = samples[np.uint64(pixel * channels + channel)]
+                    difference = sample - pivot
+                    differences += difference
+                    squares += difference * difference
+                    minimum = sample if sample < minimum else minimum
+                    maximum = sample if sample > maximum else maximum
+                result[run, PIVOT, channel] = pivot
+                result[run, DIFFERENCES, channel] = differences
                 result[run, SQUARES, channel] = squares
+                result[run, MINIMUM, channel] = minimum
+                result[run, MAXIMUM, channel] = maximum
             continue
         for channel in range(channels):
-            sums[PIVOT, channel], sums[DIFFERENCES, channel], sums[SQUARES, channel] = samples[channel], zero, zero
+            sums[PIVOT, channel] = sums[MINIMUM, channel] = sums[MAXIMUM, channel] = samples[channel]
+            sums[DIFFERENCES, channel] = sums[SQUARES, channel] = zero
         for pixel in range(1, length):
             for channel in range(channels):
-                difference = samples[np.uint64(pixel * channels + channel)] - sums[PIVOT, channel]
+                value = sums.dtype.type(samples[np.uint64(pixel * channels + channel)])
+                difference = value - sums[PIVOT, channel]
                 sums[DIFFERENCES, channel] += difference
                 sums[SQUARES, channel] += difference * difference
+                sums[MINIMUM, channel] = value if value < sums[MINIMUM, channel] else sums[MINIMUM, channel]
+                sums[MAXIMUM, channel] = value if value > sums[MAXIMUM, channel] else sums[MAXIMUM, channel]
         for moment in range(MOMENTS):
             for channel in range(channels):
                 result[run, moment, channel] = sums[moment, channel]

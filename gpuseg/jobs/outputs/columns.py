@@ -48,3 +48,8 @@ def with_named_channels(columns: Columns, endings: Sequence[str | None]) -> Colu
     matches = filter(None, map(_OF_A_CHANNEL.fullmatch, columns))
     named = ((match, endings[int(match["channel"])]) for match in matches)
     return columns | {f"{match['statistic']}_{ending}": columns[match[0]] for match, ending in named if ending}
+
+
+def without_extremes(columns: Columns) -> Columns:
+    """Half of the channels' columns, for a format that cannot hold them all."""
+    return {name: column for name, column in columns.items() if not re.fullmatch("(min|max)_[0-9]+", name)}

@@ -1,5 +1,6 @@
 """Write what goes with a label file: the table of regions, their polygons and the preview."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -18,7 +19,7 @@ from gpuseg.inputs.settings.display import for_display
 from gpuseg.io.polygons import MOST_COLUMNS, geojson_writer, geopackage_writer
 from gpuseg.io.previews import write_png
 from gpuseg.io.tables import table_writer
-from gpuseg.jobs.outputs.columns import column_names, with_map_centroids, with_named_channels
+from gpuseg.jobs.outputs.columns import column_names, with_map_centroids, with_named_channels, without_extremes
 from gpuseg.jobs.work import Work
 from gpuseg.typing import Style
 
@@ -103,19 +104,21 @@ class Measurements(ExitStack):
         outlines = Outlines(image.shape, connected) if self._add_features else None
 
         endings = column_names(image.channel_names)
+        most_attributes = math.inf if geometry.transform is None else MOST_COLUMNS - 1  # a GeoPackage's, less the shape
 
-        def named(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        def named(columns: dict[str, np.ndarray], most: float = math.inf) -> dict[str, np.ndarray]:
             when = {"t": np.full(len(columns["label"]), time)} if image.times > 1 else {}
-            placed = with_map_centroids(columns, geometry.transform)
+            placed = when | with_map_centroids(columns, geometry.transform) | {"label": rename(columns["label"])}
             full = with_named_channels(placed, endings)
-            is_too_wide = self._add_features and len(full) + len(when) >= MOST_COLUMNS  # for a GeoPackage
-            return when | (placed if is_too_wide else full) | {"label": rename(columns["label"])}
+            if len(full) <= most:
+                return full
+            return placed if len(placed) <= most else without_extremes(placed)
 
         def add(slab: EncodedSlab) -> None:
             table.add(slab)
             if self._add_features and outlines and (rings := outlines.add(slab.runs)):
                 for some in rings.in_batches():
-                    self._add_features(some, named(table.columns(some.labels)))
+                    self._add_features(some, named(table.columns(some.labels), most_attributes))
             if self._add_rows and table.finished:
                 for columns in table.parts():
                     self._add_rows(named(columns))
