@@ -87,7 +87,7 @@ __device__ __forceinline__ u32 block_scan(u32 value, u32& total) {
     return before;
 }
 
-// Claim `wanted` places at the end of a list, with one atomic for the block. Every thread must call it.
+// Reserve `wanted` places at the end of a list, with one atomic for the block. Every thread must call it.
 __device__ __forceinline__ u32 block_reserve(u32* length, u32 wanted) {
     __shared__ u32 start;
     u32 total, before = block_scan(wanted, total);

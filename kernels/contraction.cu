@@ -22,7 +22,7 @@ constexpr int WORDS = (CHANNELS + FIELDS_PER_WORD) / FIELDS_PER_WORD;
 constexpr u32 LARGEST_PIECE = 256;
 constexpr u32 SECOND_END = 1u << 31;
 constexpr int CELLS_PER_OCTAVE = 256;
-constexpr float BOLDNESS = 0.4f, TRUST = 3.0f;  // see `likely`; they change the speed, never a label
+constexpr float GUESS_SHARE = 0.4f, LARGE_GUESS_SHARE = 3.0f;  // see `likely`; they change the speed, never a label
 constexpr u32 NO_LIMIT = 0x7f000000;  // a huge float, as bits
 
 // A node's state. EQUAL pieces hook across weight 0 between equal pixels, where the order does not matter.
@@ -149,7 +149,7 @@ struct Sides {
 // detail meets a region that spread from other colours, so a ring of pixels around must be alike too. A large piece
 // has a tighter bound and costs more to repair, so it is trusted less.
 __device__ __forceinline__ bool likely(const Forest& f, const Totals& own, i32 across, float bound) {
-    if (gap(own, of_pixel(f, across)) > BOLDNESS * bound) return false;
+    if (gap(own, of_pixel(f, across)) > GUESS_SHARE * bound) return false;
     if (own.size() < 3) return true;
     float side = sqrtf(own.size()), farthest = 0;
     i64 radius = 3 + (i32)side;
@@ -158,7 +158,7 @@ __device__ __forceinline__ bool likely(const Forest& f, const Totals& own, i32 a
         i64 pixel = across + ((place / 3 - 1) * f.width + place % 3 - 1) * radius;
         farthest = fmaxf(farthest, gap(own, of_pixel(f, min(max(pixel, 0ll), f.pixels - 1))));
     }
-    return farthest * side <= TRUST * bound;
+    return farthest * side <= LARGE_GUESS_SHARE * bound;
 }
 
 // How a component hooks across its earliest edge, or CORE if it stays. If the edge is the earliest for the component
@@ -322,8 +322,8 @@ KERNEL spread(const Forest* forest, i64 round) {
         u32 radius = __float_as_uint(fmaxf(distance, gap({nullptr, f.records[core].core}, whole)));
         if (radius > seal->radius) atomicMax(&seal->radius, radius);
         if ((state & ROLE) != GUESS) return;
-        float room = safe_gap(f, f.bounds[cell(own.size())], f.bounds[f.cells + cell(whole.size())]) - distance;
-        u32 slack = room > 0 ? __float_as_uint(room) : 0;
+        float margin = safe_gap(f, f.bounds[cell(own.size())], f.bounds[f.cells + cell(whole.size())]) - distance;
+        u32 slack = margin > 0 ? __float_as_uint(margin) : 0;
         if (slack < seal->slack) atomicMin(&seal->slack, slack);
     });
 }

@@ -7,8 +7,8 @@
 
 constexpr int GROUP = CHANNELS < 4 ? CHANNELS : 4;  // the channels that one thread averages
 
-KERNEL weigh(const u8* __restrict__ guide, const bool* __restrict__ mask, u16* __restrict__ edges, i64 depth, i64 height,
-             i64 width, i64 dims) {
+KERNEL weigh(const u8* __restrict__ compared, const bool* __restrict__ mask, u16* __restrict__ edges, i64 depth,
+             i64 height, i64 width, i64 dims) {
     i64 pixel = thread_index();
     if (pixel >= depth * height * width) return;
     u32 line = (u32)pixel / (u32)width, z = depth == 1 ? 0 : line / (u32)height;
@@ -21,7 +21,7 @@ KERNEL weigh(const u8* __restrict__ guide, const bool* __restrict__ mask, u16* _
         if (inside[direction] && (!mask || (mask[pixel] && mask[other]))) {
             weight = 0;
             for (int channel = 0; channel < CHANNELS; ++channel)
-                weight = max(weight, abs(guide[pixel * CHANNELS + channel] - guide[other * CHANNELS + channel]));
+                weight = max(weight, abs(compared[pixel * CHANNELS + channel] - compared[other * CHANNELS + channel]));
         }
         edges[pixel * dims + direction] = weight;
     }

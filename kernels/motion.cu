@@ -29,18 +29,18 @@ KERNEL thumbnail(const u16* __restrict__ planes, i64 channels, i64 depth, i64 he
     }
 }
 
-// One block of a thumbnail, with the steps that its guide proposes.
+// One block of a thumbnail, with the steps that the coarser flow proposes.
 struct Block {
     const u32 *now, *before;
-    const i32* guide;
-    Vector size, guide_size, at;
+    const i32* coarse;
+    Vector size, coarse_size, at;
     int shift, neighbours;
 
     __device__ __forceinline__ Vector proposal(int row) const {
-        int z = within((at.z >> shift) + row / 9 - 1, guide_size.z);
-        int y = within((at.y >> shift) + row / 3 % 3 - 1, guide_size.y);
-        int x = within((at.x >> shift) + row % 3 - 1, guide_size.x);
-        const i32* step = guide + 4 * ((z * guide_size.y + y) * guide_size.x + x);
+        int z = within((at.z >> shift) + row / 9 - 1, coarse_size.z);
+        int y = within((at.y >> shift) + row / 3 % 3 - 1, coarse_size.y);
+        int x = within((at.x >> shift) + row % 3 - 1, coarse_size.x);
+        const i32* step = coarse + 4 * ((z * coarse_size.y + y) * coarse_size.x + x);
         return {step[0] * (1 << shift), step[1] * (1 << shift), step[2] * (1 << shift)};
     }
 
@@ -81,13 +81,13 @@ __device__ __forceinline__ u64 least_in_warp(u64 key) {
 
 // A warp takes a block, and its lanes share the candidates.
 KERNEL match_blocks(const u32* __restrict__ now, const u32* __restrict__ before, i64 depth, i64 height, i64 width,
-                    const i32* __restrict__ guide, i64 guide_depth, i64 guide_height, i64 guide_width, i64 shift,
+                    const i32* __restrict__ coarse, i64 coarse_depth, i64 coarse_height, i64 coarse_width, i64 shift,
                     i64 radius, i32* __restrict__ flow) {
     Place place(thread_index() / WARP, parts(depth, SIDE), parts(height, SIDE), parts(width, SIDE));
     if (!place.inside()) return;
-    Block block{now, before, guide, {(int)depth, (int)height, (int)width},
-                {(int)guide_depth, (int)guide_height, (int)guide_width},
-                {(int)place.at[2], (int)place.at[1], (int)place.at[0]}, (int)shift, guide_depth > 1 ? 27 : 9};
+    Block block{now, before, coarse, {(int)depth, (int)height, (int)width},
+                {(int)coarse_depth, (int)coarse_height, (int)coarse_width},
+                {(int)place.at[2], (int)place.at[1], (int)place.at[0]}, (int)shift, coarse_depth > 1 ? 27 : 9};
 
     auto proposed = [&](u32 number) { return number ? block.proposal(number - 1) : Vector{0, 0, 0}; };
     u64 least = least_in_warp(lane_index() <= block.neighbours ? block.key(proposed(lane_index()), 0, lane_index()) : ~0ull);

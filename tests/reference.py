@@ -94,10 +94,10 @@ def gradient_weights(values, mask, blurs, ridges=None):
 
 
 def merge_order(values, mask, delta, order="difference", blur=1):
-    guide = averages(values, mask, delta) if delta else values
+    compared = averages(values, mask, delta) if delta else values
     if order == "difference":
-        return sorted(neighbours(mask), key=lambda edge: np.abs(guide[edge[0]] - guide[edge[1]]).max())
-    weights = gradient_weights(guide, mask, (blur,) * 3)
+        return sorted(neighbours(mask), key=lambda edge: np.abs(compared[edge[0]] - compared[edge[1]]).max())
+    weights = gradient_weights(compared, mask, (blur,) * 3)
     if blur > 1:
         return sorted(weights, key=weights.get)
     return sorted(weights, key=lambda edge: max(weights[edge], 1) if (values[edge[0]] != values[edge[1]]).any() else 0)

@@ -7,7 +7,8 @@ INSTALL = (
     "or its cuda12 extra (driver 525 or later)"
 )
 INSTALL_FOR_VOLTA = "CUDA 13 cannot compile for it, so install gpuseg's cuda12 extra, and remove any cupy-cuda13x"
-OLDEST_CAPABILITY, OLDEST_FOR_CUDA_13 = (7, 0), (7, 5)
+OLDEST_CAPABILITY = 7, 0
+OLDEST_FOR_CUDA_13 = 7, 5
 
 
 class Status(NamedTuple):

@@ -1,4 +1,4 @@
-"""The steps of region merging. A sweep of a rule over the merge order has three phases: contract, walk, paint."""
+"""What `srm` and the basins share: the options, the edges' weights, and merging by contract, walk and paint."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -99,9 +99,9 @@ def edge_map(intensities: Intensities, options: Options, backend: Backend) -> Ar
     delta = min(int(options.delta), sum(intensities.values.shape[:3]))
     if options.order == "difference":
         return backend.edges.edge_map(intensities, delta)
-    guide = replace(intensities, values=backend.edges.averages(intensities, delta)) if delta else intensities
+    compared = replace(intensities, values=backend.edges.averages(intensities, delta)) if delta else intensities
     weights = GradientWeights((options.passes,) * 3, keeps_zeros=options.zero_merges)
-    return backend.gradient_weights.reweighed(backend.edges.edge_map(intensities, 0), guide, weights, None)
+    return backend.gradient_weights.reweighed(backend.edges.edge_map(intensities, 0), compared, weights, None)
 
 
 def gradient_edge_map(
@@ -137,7 +137,8 @@ def clean_up(
     from gpuseg.sequential.cleanup import absorb_small
 
     with stage("min_size" if options.min_size > 1 else "occlusion"):
-        totals, smallest = totals_of(1 + rule.channels * options.occlusion), min(int(options.min_size), 1 << 62)
+        totals = totals_of(1 + rule.channels * options.occlusion)
+        smallest = min(int(options.min_size), 1 << 62)
         table, kept = absorb_small(totals, borders_of(totals[:, 0] < smallest) if smallest > 1 else (), smallest)
     if options.occlusion and table.max() > 1:
         from gpuseg.sequential.occlusion import merge_occluded

@@ -1,4 +1,4 @@
-"""The `min_size` sweep."""
+"""Merge the regions that are smaller than `min_size` into their neighbours."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,7 @@ def find(parents: np.ndarray, region: int) -> int:
 
 
 def absorb_small(totals: np.ndarray, borders: Iterable[np.ndarray], min_size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Merge across each pair of labels in turn if either side is smaller than `min_size`.
+    """Merge across each pair of labels, in order, if either side is smaller than `min_size`.
 
     It returns the new labels, and which rows of `totals` now hold those of a whole region.
     """

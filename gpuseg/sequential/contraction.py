@@ -1,11 +1,16 @@
-"""What a back end's parallel merging leaves for the host to finish.
+"""What a back end's parallel merging leaves for the host to finish, and the words for its parts.
 
-The picture is cut into *nodes*. Each is a true region of the sequential algorithm, as it stands when the rest of
-the picture first matters to it. A node that is expected to merge across that edge is a *piece*; any other is the
-*core* of an *atom*, and the atom also holds the pieces that lead to it. Edges inside an atom are dropped.
+The *merge order* visits the edges between pixels by weight, and then by id. A back end *contracts* the picture: it
+makes all the merges that it can in parallel, and lists what is left.
 
-A *slab* of a picture comes with a *halo*: the row before it and the row after it, where the picture has them. In a
-volume a row is a slice. Each pixel of a halo is an atom of its own, a *ghost*, which nothing hooks onto.
+- A *node* is a small region of the sequential algorithm, as it stands when the first edge from outside it matters.
+- A *piece* is a node that is expected to merge across that edge, and the edge is its *hook*.
+- A *core* is any other node.
+- An *atom* is a core with all the pieces whose hooks lead to it. Edges inside an atom are dropped.
+- A region's *totals* are its size, and its sum in each channel.
+
+A *slab* is a run of rows, or of a volume's slices. It comes with a *halo*: the row before it and the row after it,
+where the picture has them. A *ghost* is a pixel of a halo. It is an atom of its own, which nothing hooks onto.
 """
 
 import math
@@ -80,12 +85,12 @@ def own_pixels(shape: tuple[int, ...], halo: Halo) -> range:
 
 
 @lru_cache(maxsize=64)
-def cut_up(shape: tuple[int, ...], room: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The sides of a box of at most `room` pixels, as near a cube as `shape` allows, and the grid of such boxes."""
+def cut_up(shape: tuple[int, ...], capacity: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The sides of a box of at most `capacity` pixels, as near a cube as `shape` allows, and the grid of them."""
     sides = [1, 1, 1]
     for rank, axis in enumerate(sorted(range(3), key=lambda axis: shape[axis])):
-        sides[axis] = min(shape[axis], int(room ** (1 / (3 - rank)) + 1e-6))
-        room //= sides[axis]
+        sides[axis] = min(shape[axis], int(capacity ** (1 / (3 - rank)) + 1e-6))
+        capacity //= sides[axis]
     return tuple(sides), tuple(-(-size // side) for size, side in zip(shape, sides, strict=True))
 
 

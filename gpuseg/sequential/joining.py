@@ -1,4 +1,4 @@
-"""When two basins of a tree come to lie in one region."""
+"""The level of a dendrogram at which two basins come to lie in one region."""
 
 import numpy as np
 
@@ -12,5 +12,6 @@ def joining_level(one: int, other: int, parents: np.ndarray, levels: np.ndarray)
     while one != other and one and other:
         if levels[other] < levels[one]:
             one, other = other, one
-        level, one = levels[one], parents[one]
+        level = levels[one]
+        one = parents[one]
     return level

@@ -9,7 +9,8 @@ NO_PIXEL = 0xFFFFFFFF
 
 def rank_regions(regions: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, int]:
     """Each atom's label, and the number of regions. `firsts` holds a region's first pixel under its number."""
-    keys, labels = np.empty(len(firsts), np.int64), np.empty(len(regions), np.int32)
+    keys = np.empty(len(firsts), np.int64)
+    labels = np.empty(len(regions), np.int32)
     keys = keys[: _list_keys(firsts, keys)]
     keys.sort()
     _label_atoms(regions, keys, np.empty_like(labels), labels)

@@ -26,7 +26,8 @@ from gpuseg.sequential.partners import (
 )
 from gpuseg.sequential.rule import INTENSITIES, Rule, add_totals
 
-MOST_REGIONS, FEW_CHANNELS = 10_000_000, 4
+MOST_REGIONS = 10_000_000
+FEW_CHANNELS = 4
 MOST_MEANS = 1_000_000  # regions × channels, with more channels: no index finds near points fast in many dimensions
 MOST_CHANNELS_TO_ASK = 8  # with more, the boxes are slower than the search that they would spare
 SHORTEST_ROW = 64  # cells; shorter rows of the index are scanned together, with what lies between them
@@ -46,7 +47,7 @@ class Index(NamedTuple):
 class Search(NamedTuple):
     """Scratch memory."""
 
-    hopeful: np.ndarray  # the groups that may have a partner at this weight
+    may_merge: np.ndarray  # the groups that may have a partner at this weight
     box: np.ndarray
     cells: np.ndarray
     distances: np.ndarray
@@ -64,13 +65,18 @@ def merge_occluded(totals: np.ndarray, rule: Rule) -> np.ndarray:
     # The index prunes by the first two channels, so those should vary most.
     totals = totals[:, [0, *(1 + np.argsort(-(totals[:, 1:] / totals[:, :1]).std(0)))]]
     means = ((2 * totals[:, 1:] + totals[:, :1]) // (2 * totals[:, :1])).astype(np.int16, order="C")
-    groups, index, fields = Groups(np.arange(count), totals.flatten(), means), _index(means), np.zeros(width, np.uint8)
+    groups = Groups(np.arange(count), totals.flatten(), means)
+    index = _index(means)
+    fields = np.zeros(width, np.uint8)
     box = np.empty((width - 1) * ENDS, np.float32)
     search = Search(np.empty(count, bool), box, np.empty(count + 1, np.int64), np.empty(count, np.int16))
 
-    boxes, live, weight = box_tree(rule, groups, fields), count, 0
+    boxes = box_tree(rule, groups, fields)
+    live = count
+    weight = 0
     while (weight := _next_weight(rule, groups, boxes, weight, fields)) < INTENSITIES:
-        live -= _sweep(rule, groups, boxes, index, search, weight, count < REGIONS_A_GROUP * live, fields)
+        ask_all = count < REGIONS_A_GROUP * live
+        live -= _visit_weight(rule, groups, boxes, index, search, weight, ask_all, fields)
         weight += 1
         if 4 * live < len(boxes.groups):
             boxes = box_tree(rule, groups, fields)
@@ -91,7 +97,9 @@ def _next_weight(rule: Rule, groups: Groups, boxes: Boxes, start: int, fields: F
     """The least weight from `start` on at which two groups that would pass may have a pair, or INTENSITIES."""
     best = INTENSITIES
     for leaf in range(len(boxes.groups), len(boxes.ends)):
-        own, box, other = boxes.groups[leaf - len(boxes.groups)], boxes.ends[leaf], leaf
+        own = boxes.groups[leaf - len(boxes.groups)]
+        box = boxes.ends[leaf]
+        other = leaf
         while best > start and box[0] < np.inf:
             other = next_partner(rule, groups, boxes, own, box, (start, best - 1), other, fields)
             if not other:
@@ -101,29 +109,32 @@ def _next_weight(rule: Rule, groups: Groups, boxes: Boxes, start: int, fields: F
 
 
 @tight
-def _sweep(
+def _visit_weight(
     rule: Rule, groups: Groups, boxes: Boxes, index: Index, search: Search, weight: int, ask_all: bool, fields: Fields
 ) -> int:
     """Visit the pairs of one weight, and return how many merged."""
-    parents, merges, hopeful = groups.parents, 0, search.hopeful
+    parents = groups.parents
+    merges = 0
+    may_merge = search.may_merge
     for own in range(0 if ask_all else len(parents)):
         if parents[own] == own:
             box = boxes.ends[boxes.leaves[own]]
-            hopeful[own] = next_partner(rule, groups, boxes, own, box, (weight, weight), wide(0), fields) != 0
-    patience = 0 if ask_all else len(parents)  # past so many notes, asking for every region is cheaper
+            may_merge[own] = next_partner(rule, groups, boxes, own, box, (weight, weight), wide(0), fields) != 0
+    notes_left = 0 if ask_all else len(parents)  # past so many notes, asking for every region is cheaper
     for low in range(len(parents)):
-        if patience and not hopeful[find(parents, low)]:
+        if notes_left and not may_merge[find(parents, low)]:
             continue
         merged = _visit(rule, groups, boxes, index, search, low, weight, fields)
         merges += merged
         # A group that has changed may have new partners.
-        own, leaf = find(parents, low), wide(0)
-        while merged and patience:
+        own = find(parents, low)
+        leaf = wide(0)
+        while merged and notes_left:
             leaf = next_partner(rule, groups, boxes, own, boxes.ends[boxes.leaves[own]], (weight, weight), leaf, fields)
             if not leaf:
                 break
-            hopeful[own] = hopeful[boxes.groups[leaf - len(boxes.groups)]] = True
-            patience -= 1
+            may_merge[own] = may_merge[boxes.groups[leaf - len(boxes.groups)]] = True
+            notes_left -= 1
     return merges
 
 
@@ -132,27 +143,36 @@ def _visit(
     rule: Rule, groups: Groups, boxes: Boxes, index: Index, search: Search, low: int, weight: int, fields: Fields
 ) -> int:
     """Visit the pairs of this weight whose lower label is `low`, and return how many merged."""
-    parents, box, own = groups.parents, search.box, find(groups.parents, low)
+    parents = groups.parents
+    box = search.box
+    own = find(groups.parents, low)
     for channel in range(len(fields) - 1):
-        at, colour = ENDS * channel, groups.means[low, channel]
+        at = ENDS * channel
+        colour = groups.means[low, channel]
         box[at], box[at + 1] = boxes.ends[boxes.leaves[own], at], boxes.ends[boxes.leaves[own], at + 1]
         box[at + 2], box[at + 3] = colour, -colour
     worth_asking = len(fields) - 1 <= MOST_CHANNELS_TO_ASK
     if worth_asking and not next_partner(rule, groups, boxes, own, box, (weight, weight), wide(0), fields):
         return 0
-    count, high, merges = _cells_at(index, groups.means[low], weight, search.cells, search.distances), low, 0
+    count = _cells_at(index, groups.means[low], weight, search.cells, search.distances)
+    high = low
+    merges = 0
     while True:
-        after, high = high, len(parents)
+        after = high
+        high = len(parents)
         for i in range(count):
-            high = _first_willing(rule, groups, index, search.cells[i], own, after, high, fields)
+            high = _first_passing(rule, groups, index, search.cells[i], own, after, high, fields)
         if high == len(parents):
             return merges
-        own, merges = _unite(rule, groups, boxes, own, find(parents, high), fields), merges + 1
+        own = _unite(rule, groups, boxes, own, find(parents, high), fields)
+        merges += 1
 
 
 @inline
 def _unite(rule: Rule, groups: Groups, boxes: Boxes, a: int, b: int, fields: Fields) -> int:
-    kept, lost, totals = min(a, b), max(a, b), groups.totals
+    kept = min(a, b)
+    lost = max(a, b)
+    totals = groups.totals
     larger = a if totals[a * len(fields)] >= totals[b * len(fields)] else b
     groups.parents[lost] = kept
     add_totals(totals, kept * len(fields), totals, lost * len(fields), fields)
@@ -163,7 +183,9 @@ def _unite(rule: Rule, groups: Groups, boxes: Boxes, a: int, b: int, fields: Fie
 @inner
 def _cells_at(index: Index, colour: np.ndarray, weight: int, cells: np.ndarray, distances: np.ndarray) -> int:
     """List the cells at exactly `weight` from `colour`."""
-    first, second, count = colour[0], colour[1] if len(colour) > 1 else 0, 0
+    first = colour[0]
+    second = colour[1] if len(colour) > 1 else 0
+    count = 0
     top, bottom = max(first - weight, 0), min(first + weight + 1, INTENSITIES)
     left, right = max(second - weight, 0), min(second + weight + 1, INTENSITIES)
     cells_a_row = (index.columns[bottom * INTENSITIES] - index.columns[top * INTENSITIES]) // (bottom - top)
@@ -172,7 +194,8 @@ def _cells_at(index: Index, colour: np.ndarray, weight: int, cells: np.ndarray, 
         start, stop = index.columns[row * INTENSITIES + left], index.columns[(row + rows - 1) * INTENSITIES + right]
         distances[: stop - start] = 0
         for channel in range(len(colour)):
-            values, own = index.colours[channel][start:stop], colour[channel]
+            values = index.colours[channel][start:stop]
+            own = colour[channel]
             for i in range(len(values)):
                 distances[i] = max(distances[i], np.int16(abs(values[i] - own)))
         for i in range(stop - start):
@@ -182,11 +205,14 @@ def _cells_at(index: Index, colour: np.ndarray, weight: int, cells: np.ndarray, 
 
 
 @inline
-def _first_willing(
+def _first_passing(
     rule: Rule, groups: Groups, index: Index, cell: int, own: int, after: int, best: int, fields: Fields
 ) -> int:
     """The cell's lowest label between `after` and `best` whose group would pass with `own`, or else `best`."""
-    members, runs, place, stop = index.members, index.runs, index.cell_starts[cell], index.cell_starts[cell + 1]
+    members = index.members
+    runs = index.runs
+    place = index.cell_starts[cell]
+    stop = index.cell_starts[cell + 1]
     while place < stop and members[place] < best:
         group = find(groups.parents, members[place])
         while runs[place] < stop and find(groups.parents, members[runs[place]]) == group:

@@ -38,7 +38,8 @@ NOT_PACKED = packed_view(np.zeros(2, np.uint32), (1, 1, 1))._replace(unpacked=np
 
 
 def pack(maps: Maps, shape: tuple[int, ...]) -> np.ndarray:
-    (sides, grid), dims = cut_up(shape, BLOCK_PIXELS), len(steps_of(shape))
+    sides, grid = cut_up(shape, BLOCK_PIXELS)
+    dims = len(steps_of(shape))
     blocks = grid[0] * grid[1] * grid[2]
     words = np.empty(4 * blocks + 3 + 3 * len(maps.nodes), np.uint32)  # only the pages that get written take memory
     starts, body = words[: blocks + 1], words[blocks + 1 :]
@@ -78,14 +79,18 @@ def _pack(
     own: np.ndarray,
     ranks: np.ndarray,
 ) -> None:
-    """`places` has room for each node and for -1, and `own` and `ranks` for a block's pixels."""
-    at, dims = 0, len(directions)
+    """`places` has an entry for each node and for -1, and `own` and `ranks` for each pixel of a block."""
+    at = 0
+    dims = len(directions)
     for block in range(len(starts) - 1):
         starts[block] = at
         z, y, x, depth, height, length = _box(shape, sides, grid, block)
-        pixels, count, line = depth * height * length, 0, 0
+        pixels = depth * height * length
+        count = 0
+        line = 0
         choices = octets[4 * (at + 1) :]
-        weights, table = choices[pixels:], words[at + 1 + (pixels * (1 + dims) + 3) // 4 :]
+        weights = choices[pixels:]
+        table = words[at + 1 + (pixels * (1 + dims) + 3) // 4 :]
         for plane in range(z, z + depth):
             for row in range(y, y + height):
                 first = (plane * shape[1] + row) * shape[2] + x
@@ -98,7 +103,8 @@ def _pack(
         for i in range(pixels):
             places[np.uint32(own[i] + 1)] = i
         for i in range(pixels):
-            table[np.uint64(2 * count)], ranks[i] = own[i], count
+            table[np.uint64(2 * count)] = own[i]
+            ranks[i] = count
             count += places[np.uint32(own[i] + 1)] == i
         for i in range(pixels):
             choices[i] = ranks[places[np.uint32(own[i] + 1)]]
@@ -114,12 +120,15 @@ def _pack(
 @inner
 def _unpack(packed: Packed, maps: Maps, block: int) -> None:
     """Fill the block's part of `maps`. An edge to a masked pixel is not MISSING, and no edge is marked."""
-    shape, at = packed.shape, wide(packed.starts[block])
+    shape = packed.shape
+    at = wide(packed.starts[block])
     z, y, x, depth, height, length = _box(shape, packed.sides, packed.grid, block)
-    pixels, dims = depth * height * length, 2 if shape[0] == 1 else 3
+    pixels = depth * height * length
+    dims = 2 if shape[0] == 1 else 3
     count = packed.words[at] if at < packed.starts[block + 1] else 0
     choices = packed.octets[4 * (at + 1) :]
-    weights, table = choices[pixels:], packed.words[at + 1 + (pixels * (1 + dims) + 3) // 4 :]
+    weights = choices[pixels:]
+    table = packed.words[at + 1 + (pixels * (1 + dims) + 3) // 4 :]
     for place in range(count):
         if table[2 * place] != MASKED:
             maps.node_atoms[table[2 * place]] = table[2 * place + 1]
@@ -145,15 +154,16 @@ def _unpack(packed: Packed, maps: Maps, block: int) -> None:
 
 
 @inline
-def reveal(packed: Packed, maps: Maps, pixel: int) -> None:
-    """Make sure that `maps` hold this pixel."""
+def unpack_at(packed: Packed, maps: Maps, pixel: int) -> None:
+    """Unpack the block of this pixel into `maps`, unless they already hold it."""
     if len(packed.unpacked):
-        (_, height, width), sides, grid = packed.shape, packed.sides, packed.grid
+        _, height, width = packed.shape
+        sides = packed.sides
+        grid = packed.grid
         row, x = divmod(np.uint32(pixel), np.uint32(width))
         z, y = divmod(row, np.uint32(height))
-        block = (wide(z // np.uint32(sides[0])) * grid[1] + y // np.uint32(sides[1])) * grid[2] + x // np.uint32(
-            sides[2]
-        )
+        block_row = wide(z // np.uint32(sides[0])) * grid[1] + y // np.uint32(sides[1])
+        block = block_row * grid[2] + x // np.uint32(sides[2])
         if not packed.unpacked[block]:
             _unpack(packed, maps, block)
 
@@ -176,11 +186,13 @@ class Repaired(NamedTuple):
 def _atoms_in(packed: Packed, block: int, repaired: Repaired, atoms: np.ndarray) -> int:
     """Fill in the atom of each of the block's choices, and count them. An empty block has none."""
     _, _, _, depth, height, length = _box(packed.shape, packed.sides, packed.grid, block)
-    at, dims = wide(packed.starts[block]), 2 if packed.shape[0] == 1 else 3
+    at = wide(packed.starts[block])
+    dims = 2 if packed.shape[0] == 1 else 3
     count = wide(packed.words[at]) if at < packed.starts[block + 1] else 0
     table = packed.words[at + 1 + (depth * height * length * (1 + dims) + 3) // 4 :]
     for place in range(count):
-        node, atoms[place] = table[2 * place], table[2 * place + 1]
+        node = table[2 * place]
+        atoms[place] = table[2 * place + 1]
         if node == MASKED or repaired.is_one[node]:
             low, high = 0, len(repaired.nodes)
             while low < high:
@@ -192,20 +204,19 @@ def _atoms_in(packed: Packed, block: int, repaired: Repaired, atoms: np.ndarray)
 
 @tight
 def paint(packed: Packed, repaired: Repaired, atom_labels: np.ndarray, spare: np.ndarray, labels: np.ndarray) -> None:
-    """`spare` has room for a block's pixels."""
+    """`spare` is as long as a block."""
     shape = packed.shape
     for block in range(len(packed.unpacked)):
         z, y, x, depth, height, length = _box(shape, packed.sides, packed.grid, block)
-        count, choices = (
-            _atoms_in(packed, block, repaired, spare),
-            packed.octets[4 * (wide(packed.starts[block]) + 1) :],
-        )
+        count = _atoms_in(packed, block, repaired, spare)
+        choices = packed.octets[4 * (wide(packed.starts[block]) + 1) :]
         for place in range(count):
             spare[place] = atom_labels[spare[place]]
         for line in range(depth * height):
             first = ((z + line // height) * shape[1] + y + line % height) * shape[2] + x
             prefetch(labels, first + 2 * length)
-            row, chosen = labels[first:], choices[line * length :]
+            row = labels[first:]
+            chosen = choices[line * length :]
             for i in range(length):
                 row[i] = spare[chosen[i]] if count else 0
 
@@ -214,14 +225,14 @@ def paint(packed: Packed, repaired: Repaired, atom_labels: np.ndarray, spare: np
 def first_pixels(
     packed: Packed, repaired: Repaired, start: int, stop: int, spare: np.ndarray, firsts: np.ndarray
 ) -> None:
-    """Lower each atom's entry to its first pixel from `start` to `stop`. `spare` has room for two blocks."""
-    shape, atoms, earliest = packed.shape, spare[:BLOCK_PIXELS], spare[BLOCK_PIXELS:]
+    """Lower each atom's entry to its first pixel from `start` to `stop`. `spare` is two blocks long."""
+    shape = packed.shape
+    atoms = spare[:BLOCK_PIXELS]
+    earliest = spare[BLOCK_PIXELS:]
     for block in range(len(packed.unpacked)):
         z, y, x, depth, height, length = _box(shape, packed.sides, packed.grid, block)
-        count, choices = (
-            _atoms_in(packed, block, repaired, atoms),
-            packed.octets[4 * (wide(packed.starts[block]) + 1) :],
-        )
+        count = _atoms_in(packed, block, repaired, atoms)
+        choices = packed.octets[4 * (wide(packed.starts[block]) + 1) :]
         for place in range(count):
             earliest[place] = NO_PIXEL
         for line in range(depth * height - 1 if count else -1, -1, -1):

@@ -38,10 +38,12 @@ def box_tree(rule: Rule, groups: Groups, fields: Fields) -> Boxes:
     live = np.flatnonzero(groups.parents == np.arange(len(groups.parents)))
     totals = groups.totals.reshape(len(groups.parents), -1)[live]
     means = (totals[:, 1:] / totals[:, :1]).T.astype(np.float32, order="C")
-    size, spreads = 1 << (len(live) - 1).bit_length(), means.std(1)
+    size = 1 << (len(live) - 1).bit_length()
+    spreads = means.std(1)
     order: np.ndarray = np.arange(size) % len(live)  # repeats fill the last level evenly
     for level in range(size.bit_length() - 1):
-        channel, order = spreads.argmax(), order.reshape(1 << level, -1)
+        channel = spreads.argmax()
+        order = order.reshape(1 << level, -1)
         order = np.take_along_axis(order, np.argpartition(means[channel][order], order.shape[1] // 2), 1)
         spreads[channel] /= 2
     boxes = Boxes(
@@ -58,7 +60,8 @@ def _fill(rule: Rule, groups: Groups, boxes: Boxes, fields: Fields) -> None:
         group = groups.parents[region] = groups.parents[groups.parents[region]]  # a parent comes before its children
         box = boxes.ends[boxes.leaves[group]]
         for channel in range(len(fields) - 1):
-            at, colour = ENDS * channel + 2, groups.means[region, channel]
+            at = ENDS * channel + 2
+            colour = groups.means[region, channel]
             box[at], box[at + 1] = min(box[at], colour), min(box[at + 1], -colour)
         if group == region:
             _set_reach(rule, groups, group, box, fields)
@@ -69,9 +72,11 @@ def _fill(rule: Rule, groups: Groups, boxes: Boxes, fields: Fields) -> None:
 @inner
 def join_boxes(rule: Rule, groups: Groups, boxes: Boxes, kept: int, lost: int, stays: int, fields: Fields) -> None:
     """Note that group `lost` has joined `kept`. They take the leaf of `stays`, which is one of the two."""
-    ends, leaf = boxes.ends, boxes.leaves[stays]
+    ends = boxes.ends
+    leaf = boxes.leaves[stays]
     emptied = boxes.leaves[kept] + boxes.leaves[lost] - leaf
-    boxes.leaves[kept], boxes.groups[leaf - len(boxes.groups)] = leaf, kept
+    boxes.leaves[kept] = leaf
+    boxes.groups[leaf - len(boxes.groups)] = kept
     _span(ends[leaf], ends[leaf], ends[emptied])
     _set_reach(rule, groups, kept, ends[leaf], fields)
     ends[emptied] = np.inf
@@ -126,7 +131,8 @@ def next_partner(
 
     `after` is the previous such leaf, or 0.
     """
-    node, descend = max(after, ROOT), after == 0
+    node = max(after, ROOT)
+    descend = after == 0
     while True:
         if descend:
             least, greatest = weights_between(box, boxes.ends[node], weights[1])
@@ -140,4 +146,5 @@ def next_partner(
             node >>= 1
         if node == 0:
             return 0
-        node, descend = node + 1, True
+        node += 1
+        descend = True

@@ -1,7 +1,7 @@
 """Restore the edges around a piece that did not merge, and hand them back in merge order.
 
-A restored edge waits in a list for its *turn*: its weight, and within that its slab. When the turn comes, the edges
-whose ends have not merged meanwhile go onto a heap by id.
+A restored edge waits in a *bucket*, one for each weight and slab. When the walk reaches the bucket, the edges whose
+ends have not merged meanwhile go into a priority queue by id.
 """
 
 from functools import lru_cache
@@ -13,17 +13,18 @@ from numpy.typing import DTypeLike
 from gpuseg.runtime.arrays import Allocate, enlarged
 from gpuseg.runtime.jit import inline, inner, prefetch, tight, wide
 from gpuseg.sequential.contraction import LARGEST_PIECE, MISSING, WEIGHTS, Maps
-from gpuseg.sequential.packing import Packed, reveal
+from gpuseg.sequential.packing import Packed, unpack_at
 
 NO_EDGE = (1 << 32) - 1  # later than any id
 MOST_EDGES_AROUND = 6 * LARGEST_PIECE
 MOST_MOVES = 1 + 2 * LARGEST_PIECE  # in one repair: the node, and the ghosts of its pixels
 MOST_RECORDS = 1 << 31
 # A record: the edge; the repaired node's atom; the node across, and its first atom; and twice the next record of the
-# turn, plus 1 if the lists have this edge too, with the atoms that it had before the repair.
+# bucket, plus 1 if the lists have this edge too, with the atoms that it had before the repair.
 ID, NEAR, FAR_NODE, FAR, LINK = range(5)
 RECORDS, WAITING, MOVES = range(3)  # the counts
 SPREAD = 0x9E3779B97F4A7C15
+FLOODED = -2  # in place of a pixel's node, while a repair floods that node
 
 
 class Slab(NamedTuple):
@@ -41,7 +42,7 @@ class Slab(NamedTuple):
 
 class Restored(NamedTuple):
     records: np.ndarray
-    heads: np.ndarray  # each turn's last record; record 0 ends a list
+    heads: np.ndarray  # each bucket's last record; record 0 ends a list
     heap: np.ndarray  # id << 32 | record
     moves: np.ndarray  # a repaired node, and its new atom
     moved: np.ndarray  # a hash table from a node to 1 + its place in `moves`
@@ -51,7 +52,7 @@ class Restored(NamedTuple):
 
 @lru_cache(maxsize=1)
 def nothing_restored(slabs: int, index: DTypeLike) -> Restored:
-    """With no room yet, so nothing writes to it. `index` holds any atom or node."""
+    """Its tables are empty, so nothing writes to it. `index` holds any atom or node."""
     return Restored(
         records=np.empty((0, 5), index),
         heads=np.zeros(slabs * WEIGHTS, np.uint32),
@@ -63,16 +64,19 @@ def nothing_restored(slabs: int, index: DTypeLike) -> Restored:
     )
 
 
-def with_room(restored: Restored, allocate: Allocate) -> Restored:
-    """With room for another repair."""
+def with_capacity(restored: Restored, allocate: Allocate) -> Restored:
+    """With tables that are large enough for another repair."""
     records, heads, heap, moves, moved, counts, flooded = restored
     if not len(records):
-        heads, counts, flooded = heads.copy(), counts.copy(), np.empty(LARGEST_PIECE, np.int64)
+        heads = heads.copy()
+        counts = counts.copy()
+        flooded = np.empty(LARGEST_PIECE, np.int64)
     if counts[RECORDS] + MOST_EDGES_AROUND > len(records):
         if len(records) == MOST_RECORDS:
             raise MemoryError(f"the repairs have restored {MOST_RECORDS:,} edges, which is the limit; use a lower q")
         records = enlarged(records, min(max(2 * len(records), 1 << 17), MOST_RECORDS), allocate)
-        waiting, heap = heap[: counts[WAITING]], allocate(len(records), np.uint64)  # little of it is ever touched
+        waiting = heap[: counts[WAITING]]
+        heap = allocate(len(records), np.uint64)  # little of it is ever touched
         heap[: len(waiting)] = waiting
     if counts[MOVES] + MOST_MOVES > len(moves):
         moves = enlarged(moves, max(2 * len(moves), 1 << 13), allocate)
@@ -83,11 +87,10 @@ def with_room(restored: Restored, allocate: Allocate) -> Restored:
 
 
 @inline
-def has_room(restored: Restored) -> bool:
+def has_capacity(restored: Restored) -> bool:
     counts = restored.counts
-    return counts[RECORDS] + MOST_EDGES_AROUND <= len(restored.records) and counts[MOVES] + MOST_MOVES <= len(
-        restored.moves
-    )
+    records_fit = counts[RECORDS] + MOST_EDGES_AROUND <= len(restored.records)
+    return records_fit and counts[MOVES] + MOST_MOVES <= len(restored.moves)
 
 
 @inline
@@ -96,7 +99,7 @@ def _slot(moves: np.ndarray, moved: np.ndarray, node: int) -> np.uint64:
     last = np.uint64(len(moved) - 1)
     slot = np.uint64(node) * np.uint64(SPREAD) >> np.uint64(32) & last
     while moved[slot] and moves[np.uint64(moved[slot] - 1), 0] != node:
-        slot = slot + np.uint64(1) & last
+        slot = (slot + np.uint64(1)) & last
     return slot
 
 
@@ -123,11 +126,8 @@ def _sift_up(heap: np.ndarray, place: int, entry: np.uint64) -> None:
 
 @inline
 def _push(restored: Restored, record: int) -> None:
-    _sift_up(
-        restored.heap,
-        restored.counts[WAITING],
-        np.uint64(restored.records[record, ID]) << np.uint64(32) | np.uint64(record),
-    )
+    entry = np.uint64(restored.records[record, ID]) << np.uint64(32) | np.uint64(record)
+    _sift_up(restored.heap, restored.counts[WAITING], entry)
     restored.counts[WAITING] += 1
 
 
@@ -135,7 +135,9 @@ def _push(restored: Restored, record: int) -> None:
 def _pop(restored: Restored) -> None:
     """Sink the hole to a leaf without branching on the keys, then put the last entry there."""
     restored.counts[WAITING] -= 1
-    heap, count, place = restored.heap, restored.counts[WAITING], 0
+    heap = restored.heap
+    count = restored.counts[WAITING]
+    place = 0
     while 2 * place + 1 < count:
         child = 2 * place + 1
         child += heap[np.uint64(child + 1)] < heap[np.uint64(child)]
@@ -153,10 +155,12 @@ def _atoms(restored: Restored, record: int) -> tuple[int, int]:
 
 
 @inner
-def open_turn(restored: Restored, turn: int, regions: np.ndarray) -> None:
-    record, restored.heads[turn] = wide(restored.heads[turn]), 0
+def open_bucket(restored: Restored, bucket: int, regions: np.ndarray) -> None:
+    record = wide(restored.heads[bucket])
+    restored.heads[bucket] = 0
     while record:
-        (near, far), link = _atoms(restored, record), wide(restored.records[record, LINK])
+        near, far = _atoms(restored, record)
+        link = wide(restored.records[record, LINK])
         if link & 1 or regions[near] != regions[far]:
             _push(restored, record)
         record = link >> 1
@@ -164,14 +168,15 @@ def open_turn(restored: Restored, turn: int, regions: np.ndarray) -> None:
 
 @inline
 def next_due(restored: Restored) -> int:
-    """The id of the open turn's earliest restored edge."""
+    """The id of the open bucket's earliest restored edge."""
     return wide(restored.heap[0] >> np.uint64(32)) if restored.counts[WAITING] else NO_EDGE
 
 
 @inline
 def take(restored: Restored) -> tuple[int, int]:
     """Remove the earliest edge, which is there twice if both its ends were repaired, and return its atoms."""
-    edge, record = next_due(restored), wide(np.uint32(restored.heap[0]))
+    edge = next_due(restored)
+    record = wide(np.uint32(restored.heap[0]))
     while next_due(restored) == edge:
         _pop(restored)
     return _atoms(restored, record)
@@ -197,15 +202,23 @@ def restore_around(
     hook: int,
 ) -> None:
     """Give the node at `seed` to `atom`, and restore the edges that leave it after its hook."""
-    records, heads, counts, flooded = restored.records, restored.heads, restored.counts, restored.flooded
-    reveal(packed, maps, seed)
+    records = restored.records
+    heads = restored.heads
+    counts = restored.counts
+    flooded = restored.flooded
+    unpack_at(packed, maps, seed)
     _fetch_around(maps, steps, seed)
-    nodes, node, visiting, dims = maps.nodes, maps.nodes[seed], -2, len(steps)
+    nodes = maps.nodes
+    node = maps.nodes[seed]
+    dims = len(steps)
     home = maps.node_atoms[node]
     _move(restored, slab.first_node + node, atom)
 
-    flooded[0], nodes[seed] = seed, visiting
-    done, found = 0, 1
+    # Flood the node's pixels. Each edge that leaves them later than the hook gets a record.
+    flooded[0] = seed
+    nodes[seed] = FLOODED
+    done = 0
+    found = 1
     while done < found:
         pixel = flooded[done]
         done += 1
@@ -213,25 +226,26 @@ def restore_around(
             other = pixel - steps[side >> 1] if side & 1 else pixel + steps[side >> 1]
             if not 0 <= other < len(nodes):
                 continue
-            reveal(packed, maps, other)
-            edge, across = min(pixel, other) * dims + (side >> 1), nodes[np.uint64(other)]
+            unpack_at(packed, maps, other)
+            edge = min(pixel, other) * dims + (side >> 1)
+            across = nodes[np.uint64(other)]
             if across < 0 or maps.marked[np.uint64(edge)] & MISSING:
                 continue
             if across == node:
-                flooded[found], nodes[other] = other, visiting
+                flooded[found] = other
+                nodes[other] = FLOODED
                 found += 1
                 _fetch_around(maps, steps, other)
                 continue
-            its_weight, before = maps.marked[np.uint64(edge)] & (WEIGHTS - 1), other < slab.own_start
+            its_weight = maps.marked[np.uint64(edge)] & (WEIGHTS - 1)
+            before = other < slab.own_start
             if before or other >= slab.own_stop:
                 ghost = slab.ghosts_before + other if before else slab.ghosts_after + other - slab.own_stop
                 _move(restored, ghost, atom)
             if its_weight > weight or (its_weight == weight and edge > hook):
-                record, far, turn = (
-                    counts[RECORDS],
-                    maps.node_atoms[across],
-                    (slab.number - before) * WEIGHTS + its_weight,
-                )
+                record = counts[RECORDS]
+                far = maps.node_atoms[across]
+                bucket = (slab.number - before) * WEIGHTS + its_weight
                 counts[RECORDS] += 1
                 row = records[record]
                 row[ID], row[NEAR] = edge + before * slab.id_before, atom
@@ -239,6 +253,7 @@ def restore_around(
                 if its_weight == weight:
                     _push(restored, record)
                 else:
-                    row[LINK], heads[turn] = 2 * heads[turn] + (far != home), record
+                    row[LINK] = 2 * heads[bucket] + (far != home)
+                    heads[bucket] = record
     for i in range(found):
         nodes[flooded[i]] = node

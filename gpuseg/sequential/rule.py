@@ -33,12 +33,10 @@ class Rule(NamedTuple):
 def statistical_rule(name: str, q: float, pixels: int, channels: int) -> Rule:
     adds = name == "psis"
     offset = math.log(2 * channels * pixels**2) if adds else 2 * math.log(6 * pixels)
-    scale = INTENSITIES**2 / (
-        2 * min(max(q, 1e-15), 1e60)
-    )  # past these, either everything merges or only equal means do
-    octaves = (
-        max(pixels, 2 * INTENSITIES).bit_length() + 1
-    )  # the device rounds a size to float32, which can reach the next
+    q = min(max(q, 1e-15), 1e60)  # past these, either everything merges or only equal means do
+    scale = INTENSITIES**2 / (2 * q)
+    # One octave more, since the device rounds a size to float32, which can reach the next.
+    octaves = max(pixels, 2 * INTENSITIES).bit_length() + 1
     bounds, always = _tabulate(adds, scale, offset, octaves)
     return Rule(PSIS if adds else SRM, channels, scale, offset, always, bounds)
 

@@ -1,6 +1,6 @@
 """Regions as unions of atoms. An atom's region is always one look-up away.
 
-A region's number is reused once it has merged into another, so the totals take room only for the regions that exist
+A region's number is reused once it has merged into another, so the totals take memory only for the regions that exist
 at one time. A picture in slabs admits each atom only when the merge order first reaches it.
 """
 
@@ -25,22 +25,25 @@ class Unions(NamedTuple):
 
 
 @inline
-def room_for(unions: Unions) -> int:
+def spare_capacity(unions: Unions) -> int:
     """How many more regions fit."""
     return len(unions.members) - unions.counts[NUMBERS] + unions.counts[FREE]
 
 
 @inline
-def found_region(unions: Unions, atom: int, totals: np.ndarray, row: int, width: int) -> None:
+def new_region(unions: Unions, atom: int, totals: np.ndarray, row: int, width: int) -> None:
     """Make `atom` a region, with this row of `totals`."""
     counts = unions.counts
     if counts[FREE]:
         region = counts[LAST_FREED]
-        counts[FREE], counts[LAST_FREED] = counts[FREE] - 1, unions.members[region, HEAD]
+        counts[FREE] -= 1
+        counts[LAST_FREED] = unions.members[region, HEAD]
     else:
         region = counts[NUMBERS]
         counts[NUMBERS] += 1
-    unions.regions[atom], unions.members[region, HEAD], unions.members[region, LENGTH] = region, atom, 1
+    unions.regions[atom] = region
+    unions.members[region, HEAD] = atom
+    unions.members[region, LENGTH] = 1
     for field in range(width):
         unions.totals[np.uint64(region * width + field)] = totals[np.uint64(row * width + field)]
 
@@ -48,10 +51,10 @@ def found_region(unions: Unions, atom: int, totals: np.ndarray, row: int, width:
 @tight
 def admit(unions: Unions, first: int, atoms: np.ndarray, totals: np.ndarray, width: int) -> bool:
     """Make a region of each of `atoms`, which count from `first`, if they all fit."""
-    if room_for(unions) < len(atoms):
+    if spare_capacity(unions) < len(atoms):
         return False
     for row in range(len(atoms)):
-        found_region(unions, first + atoms[row], totals, row, width)
+        new_region(unions, first + atoms[row], totals, row, width)
     return True
 
 
@@ -60,7 +63,8 @@ def attach(unions: Unions, ghosts: np.ndarray, atoms: np.ndarray) -> None:
     """Put each ghost in the region of the atom that it stands for."""
     for i in range(len(ghosts)):
         region = unions.regions[ghosts[i]] = unions.regions[atoms[i]]
-        unions.following[ghosts[i]], unions.members[region, HEAD] = unions.members[region, HEAD], ghosts[i]
+        unions.following[ghosts[i]] = unions.members[region, HEAD]
+        unions.members[region, HEAD] = ghosts[i]
         unions.members[region, LENGTH] += 1
 
 
@@ -76,12 +80,19 @@ def try_merge(rule: Rule, unions: Unions, a: int, b: int, fields: Fields) -> Non
     longer = members[np.uint64(a), LENGTH] >= members[np.uint64(b), LENGTH]
     kept, lost = (np.uint64(a), np.uint64(b)) if longer else (np.uint64(b), np.uint64(a))
     add_totals(totals, wide(kept) * width, totals, wide(lost) * width, fields)
+
+    # Move the shorter list of atoms to the front of the longer.
     atom = np.uint64(members[lost, HEAD])
     for _ in range(wide(members[lost, LENGTH]) - 1):
         regions[atom] = kept
         atom = np.uint64(following[atom])
-    regions[atom], following[atom] = kept, members[kept, HEAD]
+    regions[atom] = kept
+    following[atom] = members[kept, HEAD]
     members[kept, HEAD] = members[lost, HEAD]
     members[kept, LENGTH] += members[lost, LENGTH]
-    members[lost, HEAD], members[lost, LENGTH] = counts[LAST_FREED], 0
-    counts[FREE], counts[LAST_FREED] = counts[FREE] + 1, lost
+
+    # Free the lost region's number.
+    members[lost, HEAD] = counts[LAST_FREED]
+    members[lost, LENGTH] = 0
+    counts[FREE] += 1
+    counts[LAST_FREED] = lost

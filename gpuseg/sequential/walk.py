@@ -28,7 +28,8 @@ from gpuseg.sequential.unions import ATOMS, NUMBERS, Unions, try_merge
 WEIGHT, LAST_WEIGHT, UNSCREENED, PIECE, BATCH_START, APART = range(6)
 FINISHED, WANTS_MAPS, WANTS_ATOMS, WANTS_REGIONS, WANTS_RECORDS = range(5)  # why a walk stops
 BATCH = 64  # edges screened at once
-EDGES_AHEAD, PIECES_AHEAD = 512, 256  # how far ahead the lists are fetched
+EDGES_AHEAD = 512  # how far ahead the lists are fetched
+PIECES_AHEAD = 256
 PIXELS_AN_ATOM = 4  # admitting one takes as long as the work on so many
 NO_BITS = np.uint64(0)  # unsigned, since the compiler assumes that signed sums never wrap
 NO_MAPS = Maps(np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.uint32))
@@ -41,36 +42,38 @@ def walk(contraction: Contraction, rule: Rule) -> Walked:
     if not len(lists.edge_ids) + len(lists.piece_ids):
         return Walked(np.arange(len(cores), dtype=np.uint32), np.empty((0, 2), np.uint32))
     with stage("host"):
-        room = len(cores) + len(lists.piece_ids) // 16 + 1
-        walker = Walker(rule, steps, len(cores), room, room)
+        capacity = len(cores) + len(lists.piece_ids) // 16 + 1
+        walker = Walker(rule, steps, len(cores), capacity, capacity)
         walker.admit_all(cores)
         walker.walk(WHOLE_PICTURE, lists, range(WEIGHTS), lambda: (fetch_maps(), NOT_PACKED))
     return walker.walked()
 
 
 class Walker:
-    """The state of a walk over `atoms` atoms, with room at first for so many atoms and regions."""
+    """The state of a walk over `atoms` atoms, whose tables start with these capacities and grow as needed."""
 
     def __init__(
         self,
         rule: Rule,
         steps: tuple[int, ...],
         atoms: int,
-        atom_room: int,
-        region_room: int,
+        atom_capacity: int,
+        region_capacity: int,
         slabs: int = 1,
         index: DTypeLike = np.uint32,
         allocate: Allocate = aligned,
     ) -> None:
-        self._rule, self._allocate, self._width = rule, allocate, rule.channels + 1
+        self._rule = rule
+        self._allocate = allocate
+        self._width = rule.channels + 1
         self._steps = np.array(steps)  # as a tuple, pictures and volumes would each be compiled
         self._fields = fields_for(rule.channels)
         self._restored = repairs.nothing_restored(slabs, np.dtype(index))
         self.unions = Unions(
-            regions=allocate(atom_room, index),
-            following=allocate(atom_room, index),
-            members=allocate(2 * region_room, index).reshape(-1, 2),
-            totals=allocate(region_room * self._width, np.float64),
+            regions=allocate(atom_capacity, index),
+            following=allocate(atom_capacity, index),
+            members=allocate(2 * region_capacity, index).reshape(-1, 2),
+            totals=allocate(region_capacity * self._width, np.float64),
             counts=np.array([atoms, 0, 0, 0]),
         )
 
@@ -91,12 +94,14 @@ class Walker:
         counts[NUMBERS] = len(cores)
 
     def has_restored(self, slab: Slab, weight: int) -> bool:
-        """Whether restored edges wait for this turn, which must then be walked even if its lists are empty."""
+        """Whether restored edges wait in this bucket, which must then be walked even if its lists are empty."""
         return bool(self._restored.heads[slab.number * WEIGHTS + weight])
 
     def walk(self, slab: Slab, lists: Lists, weights: range, fetch_maps: Callable[[], tuple[Maps, Packed]]) -> None:
-        """Take the slab's turns at these weights, which `lists` start with."""
-        cursor, maps, packed = np.array([weights[0], weights[-1], 0, 0, 0, 0]), NO_MAPS, NOT_PACKED
+        """Walk the slab's edges and pieces of these weights, which `lists` start with."""
+        cursor = np.array([weights[0], weights[-1], 0, 0, 0, 0])
+        maps = NO_MAPS
+        packed = NOT_PACKED
         while stop := _walk_from(
             self._rule, slab, lists, maps, packed, self._steps, self.unions, self._restored, cursor, self._fields
         ):
@@ -108,7 +113,7 @@ class Walker:
             elif stop == WANTS_REGIONS:
                 self._add_regions()
             else:
-                self._restored = repairs.with_room(self._restored, self._allocate)
+                self._restored = repairs.with_capacity(self._restored, self._allocate)
 
     def walked(self) -> Walked:
         moves = self._restored.moves[: self._restored.counts[MOVES]]
@@ -140,8 +145,10 @@ def _add_pieces(
     fields: Fields,
 ) -> int:
     """Add pieces with ids below `before`, and return the first that is later or fails."""
-    own, width = lists.piece_totals, len(fields)
-    held, held_row = nothing_held(fields), -1  # most pieces join the same region as the last
+    own = lists.piece_totals
+    width = len(fields)
+    held = nothing_held(fields)  # most pieces join the same region as the last
+    held_row = -1
     while _hook(lists, piece, stop) < before:
         prefetch(lists.piece_ids, piece + PIECES_AHEAD)
         prefetch(lists.piece_atoms, piece + PIECES_AHEAD)
@@ -153,7 +160,8 @@ def _add_pieces(
             if not (near or passes(rule, totals, row, own, piece * width, fields)):
                 break
         if vector_length(fields) == width:
-            held, held_row = add_held(totals, row, own, piece * width, held, row == held_row), row
+            held = add_held(totals, row, own, piece * width, held, row == held_row)
+            held_row = row
         else:
             add_totals(totals, row, own, piece * width, fields)
         piece += 1
@@ -166,7 +174,8 @@ def _screen(lists: Lists, regions: np.ndarray, totals: np.ndarray, start: int, s
 
     It has no branches, which would often be mispredicted, and no stores, which later loads would wait for.
     """
-    ends, apart = lists.edge_atoms, NO_BITS
+    ends = lists.edge_atoms
+    apart = NO_BITS
     for edge in range(stop - 1, start - 1, -1):
         a, b = wide(regions[ends[np.uint64(2 * edge)]]), wide(regions[ends[np.uint64(2 * edge + 1)]])
         apart = apart + apart + np.uint64(a != b)
@@ -184,7 +193,8 @@ def _past_repeats(lists: Lists, regions: np.ndarray, start: int, stop: int, befo
     """Pass whole batches of ids below `before` that lie in the first edge's two regions, as along a drawing's lines."""
     first, second = lists.edge_atoms[2 * start], lists.edge_atoms[2 * start + 1]
     while start + BATCH <= stop and lists.edge_ids[start + BATCH - 1] < before:
-        ends, others = lists.edge_atoms[2 * start :], np.uint32(0)
+        ends = lists.edge_atoms[2 * start :]
+        others = np.uint32(0)
         for i in range(2 * BATCH):  # in vectors
             others = np.uint32(others | min(np.uint32(ends[i] ^ first), np.uint32(ends[i] ^ second)))
         for i in range(2 * BATCH if others else 0):
@@ -203,7 +213,9 @@ def _walk_lists(
     `regions` are the slab's.
     """
     edge_stop, piece_stop = lists.starts[0, cursor[WEIGHT] + 1], lists.starts[1, cursor[WEIGHT] + 1]
-    piece, start, apart = cursor[PIECE], cursor[BATCH_START], np.uint64(cursor[APART])
+    piece = cursor[PIECE]
+    start = cursor[BATCH_START]
+    apart = np.uint64(cursor[APART])
     hook = _hook(lists, piece, piece_stop)
     while True:
         while not apart and cursor[UNSCREENED] < edge_stop:
@@ -211,7 +223,8 @@ def _walk_lists(
             start = cursor[UNSCREENED]
             past = _past_repeats(lists, regions, start, edge_stop, min(hook, until))
             stop = start + 1 if past > start else min(start + BATCH, edge_stop)
-            apart, cursor[UNSCREENED] = _screen(lists, regions, state.totals, start, stop, len(fields)), max(past, stop)
+            apart = _screen(lists, regions, state.totals, start, stop, len(fields))
+            cursor[UNSCREENED] = max(past, stop)
         edge = start + lowest_bit(apart)
         now = min(wide(lists.edge_ids[np.uint64(edge)]), until) if apart else until
         if hook < now:
@@ -220,7 +233,9 @@ def _walk_lists(
         if (hook < now) | (now == until):
             listed = apart != NO_BITS and hook >= now and lists.edge_ids[edge] == until
             # A restored edge that the list has too is left to the caller, as the list names its atoms as they were.
-            cursor[PIECE], cursor[BATCH_START], cursor[APART] = piece, start, wide(apart & apart - np.uint64(listed))
+            cursor[PIECE] = piece
+            cursor[BATCH_START] = start
+            cursor[APART] = wide(apart & apart - np.uint64(listed))
             return hook
         a, b = lists.edge_atoms[np.uint64(2 * edge)], lists.edge_atoms[np.uint64(2 * edge + 1)]
         try_merge(rule, state, wide(regions[a]), wide(regions[b]), fields)
@@ -234,9 +249,9 @@ def _wanted(maps: Maps, state: Unions, restored: Restored) -> int:
         return WANTS_MAPS
     if state.counts[ATOMS] == len(state.regions):
         return WANTS_ATOMS
-    if not unions.room_for(state):
+    if not unions.spare_capacity(state):
         return WANTS_REGIONS
-    return 0 if repairs.has_room(restored) else WANTS_RECORDS
+    return 0 if repairs.has_capacity(restored) else WANTS_RECORDS
 
 
 @tight
@@ -253,17 +268,20 @@ def _walk_from(
     fields: Fields,
 ) -> int:
     """Go on from `cursor`, to the end or until a repair wants something, and say which."""
-    regions, own_regions = state.regions, state.regions[slab.first_atom :]
+    regions = state.regions
+    own_regions = state.regions[slab.first_atom :]
     for weight in range(cursor[WEIGHT], cursor[LAST_WEIGHT] + 1):
-        cursor[WEIGHT], turn = weight, slab.number * WEIGHTS + weight
-        if restored.heads[turn]:
-            repairs.open_turn(restored, turn, regions)
+        cursor[WEIGHT] = weight
+        bucket = slab.number * WEIGHTS + weight
+        if restored.heads[bucket]:
+            repairs.open_bucket(restored, bucket, regions)
         elif cursor[UNSCREENED] == lists.starts[0, weight + 1] and cursor[PIECE] == lists.starts[1, weight + 1]:
             continue
         while True:
             due = repairs.next_due(restored)
             hook = _walk_lists(rule, lists, own_regions, state, cursor, due, fields)
-            now, piece = min(due, hook), cursor[PIECE]
+            now = min(due, hook)
+            piece = cursor[PIECE]
             if now == NO_EDGE:
                 break
             if hook == now and _wanted(maps, state, restored):
@@ -275,14 +293,14 @@ def _walk_from(
             if hook == now:
                 # Either the piece failed, or it hooks onto a repaired node, and `near` is that node's atom.
                 home = slab.first_atom + wide(lists.piece_atoms[piece] & (SECOND_END - 1))
-                fits = due == now and regions[near] == regions[home]
-                if (
-                    not fits
-                    or _add_pieces(rule, lists, own_regions, state.totals, piece, piece + 1, now + 1, fields) == piece
-                ):
+                joined = due == now and regions[near] == regions[home]
+                if joined:  # the repaired node is back in the piece's region, so the piece is tested as usual
+                    past = _add_pieces(rule, lists, own_regions, state.totals, piece, piece + 1, now + 1, fields)
+                    joined = past != piece
+                if not joined:  # repair the piece: make it an atom, and restore the edges around it
                     atom = state.counts[ATOMS]
                     state.counts[ATOMS] += 1
-                    unions.found_region(state, atom, lists.piece_totals, piece, len(fields))
+                    unions.new_region(state, atom, lists.piece_totals, piece, len(fields))
                     seed = now // len(steps) + (steps[now % len(steps)] if lists.piece_atoms[piece] & SECOND_END else 0)
                     repairs.restore_around(restored, slab, maps, packed, steps, seed, atom, weight, now)
                     near, far = near if due == now else home, atom

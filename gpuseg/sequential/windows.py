@@ -46,23 +46,28 @@ def columns_in_window(shape: tuple[int, ...], delta: int) -> int:
 def wide_averages(values: np.ndarray, mask: np.ndarray | None, delta: int) -> np.ndarray:
     """As a back end's `averages`."""
     check_delta(values.shape[:3], delta)
-    means, order = np.empty(values.shape, np.uint8), np.argsort(values.shape[:3], kind="stable")
+    means = np.empty(values.shape, np.uint8)
+    order = np.argsort(values.shape[:3], kind="stable")
     # A window is the same from every side, so cut the fewest slices and the longest rows.
-    samples, turned = values.transpose(*order, 3), means.transpose(*order, 3)
+    samples = values.transpose(*order, 3)
+    transposed = means.transpose(*order, 3)
     keep = np.ones(samples.shape[:3], np.uint8) if mask is None else mask.view(np.uint8).transpose(order)
     window = math.prod(min(side, 2 * delta + 1) for side in keep.shape)
     dtype = np.uint32 if 255 * window < 2**32 else np.uint64
-    counts, sums, rounded = np.empty(keep.shape, dtype), np.empty(keep.shape, dtype), np.empty(keep.size, np.uint8)
+    counts = np.empty(keep.shape, dtype)
+    sums = np.empty(keep.shape, dtype)
+    rounded = np.empty(keep.size, np.uint8)
     _sum_windows(keep, delta, counts)
     for channel in range(values.shape[-1]):
         _sum_windows(samples[..., channel] * keep, delta, sums)
         _round(sums.ravel(), counts.ravel(), rounded)
-        turned[..., channel] = rounded.reshape(keep.shape)
+        transposed[..., channel] = rounded.reshape(keep.shape)
     return means
 
 
 def _sum_windows(samples: np.ndarray, delta: int, sums: np.ndarray) -> None:
-    (depth, height, width), source = samples.shape, flat(np.ascontiguousarray(samples))
+    depth, height, width = samples.shape
+    source = flat(np.ascontiguousarray(samples))
 
     def part(start: int, stop: int) -> None:
         diagonals = 4 * (height + width) + 3  # a radius is cut to height + width
@@ -86,9 +91,12 @@ def _add_slices(samples: np.ndarray, delta: int, cones: Cones, start: int, stop:
 def _fill(cones: Cones, plane: np.ndarray, height: int, width: int) -> None:
     at_pixels, at_corners, rising, falling = cones
     middle = len(rising) // 2
-    rising[:], falling[:] = 0, 0
+    rising[:] = 0
+    falling[:] = 0
     for y in range(height):
-        row, above, own = plane[y * width :], at_pixels[y], at_pixels[y + 1]
+        row = plane[y * width :]
+        above = at_pixels[y]
+        own = at_pixels[y + 1]
         corners, below = at_corners[y], at_corners[y + 1]
         for x in range(width):
             own[x] = corners[x] + corners[x + 1] - above[x] + row[x]
@@ -106,14 +114,17 @@ def _fill(cones: Cones, plane: np.ndarray, height: int, width: int) -> None:
 def _add_diamonds(cones: Cones, radius: int, sums: np.ndarray) -> None:
     """The cones at the bottom and above the top, less those beside the left and the right."""
     at_pixels, at_corners, rising, falling = cones
-    (height, width), middle = sums.shape, len(rising) // 2
+    height, width = sums.shape
+    middle = len(rising) // 2
     outside = min(radius, width)  # the pixels of a row whose window passes one side
     for y in range(height):
         row = sums[y]
         if y + radius < height:
             _add(row, at_pixels[y + radius + 1], width)
         else:
-            left, right, total = rising[middle + y + radius :], falling[middle - y - radius :], falling[0]
+            left = rising[middle + y + radius :]
+            right = falling[middle - y - radius :]
+            total = falling[0]
             for x in range(width):
                 row[x] += left[x] + right[x] - total
         _add(row, at_pixels[max(y - radius, 0)], width)

@@ -46,7 +46,7 @@ def test_nvrtc_compiles(name, defines):
         ("sort.cu", "lane_index();\n            __syncwarp();", "lane_index();"),
         ("sort.cu", "cursor[bin] = starts", "cursor[bin] += starts"),
         ("labels.cu", "if (pixel < pixels) nodes", "if (pixel <= pixels) nodes"),
-        ("edges.cu", "guide[other * CHANNELS + channel]", "guide[other * CHANNELS]"),
+        ("edges.cu", "compared[other * CHANNELS + channel]", "compared[other * CHANNELS]"),
     ],
     ids=["block barrier", "warp barrier", "unwritten shared memory", "one past the end", "wrong index"],
 )

@@ -25,11 +25,11 @@ def folded(channels):
     return [list(range(slot % channels, channels, 3)) for slot in range(3)]
 
 
-def matched(now, before, guide, shift, radius, block):
+def matched(now, before, coarse, shift, radius, block):
     z, y, x = 4 * np.array(block)
     window = np.arange(z, min(z + 4, len(now))), np.arange(y - 2, y + 6), np.arange(x - 2, x + 6)
     near = [(place >> shift) + np.arange(-1, 2) for place in block]
-    around = at(guide, near[0] if len(guide) > 1 else [0], *near[1:])[..., :3].reshape(-1, 3) << shift
+    around = at(coarse, near[0] if len(coarse) > 1 else [0], *near[1:])[..., :3].reshape(-1, 3) << shift
 
     def difference(step):
         return np.abs(at(now, *window).astype(int) - at(before, *map(np.add, window, step))).sum()
@@ -48,10 +48,10 @@ def matched(now, before, guide, shift, radius, block):
 def test_match(stages, shape, shift, radius, intensities):
     rng = np.random.default_rng(radius)
     now, before = rng.integers(0, intensities, (2, *shape, 4), np.uint8)
-    guide = rng.integers(-7, 8, (*(-(-length // (4 << shift)) for length in shape), 4), np.int32)
-    flow = stages.to_host(stages.motion.match(*map(stages.to_device, (now, before, guide)), shift, radius))
+    coarse = rng.integers(-7, 8, (*(-(-length // (4 << shift)) for length in shape), 4), np.int32)
+    flow = stages.to_host(stages.motion.match(*map(stages.to_device, (now, before, coarse)), shift, radius))
     for block in np.ndindex(flow.shape[:3]):
-        assert flow[block].tolist() == matched(now, before, guide, shift, radius, block)
+        assert flow[block].tolist() == matched(now, before, coarse, shift, radius, block)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

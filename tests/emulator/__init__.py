@@ -40,7 +40,7 @@ def emulation(seeds=None):
         patch.setitem(sys.modules, "cupy", cupy)
         runtime = import_module("gpuseg.backends.cuda.runtime")
         patch.setattr(runtime, "_idle_streams", {})
-        patch.setattr(runtime, "_lanes", {})
+        patch.setattr(runtime, "_slots", {})
         patch.setattr(runtime, "_modules", compiled_kernels())
         patch.setattr(modules, "seeds", seeds or itertools.count(1))
         use(cupy)

@@ -75,7 +75,7 @@ def test_a_hub_merges_as_defined(method, kind):
 
 @each_method
 def test_bounds_change_no_merge(method, monkeypatch):
-    """On graphs too large for the reference, against pricing every edge after every change."""
+    """On graphs too large for the reference, against evaluating every edge after every change."""
     rng = np.random.default_rng(2)
     cases = [pictures.dots(rng, 20, kind) for kind in pictures.DOTS]
     cases += [
@@ -92,17 +92,17 @@ def test_bounds_change_no_merge(method, monkeypatch):
 
 @each_method
 @pytest.mark.parametrize("kind", pictures.DOTS)
-def test_a_hub_prices_few_edges(method, kind, monkeypatch):
-    priced, agglomerate = [], statistical.agglomerate
+def test_a_hub_evaluates_few_edges(method, kind, monkeypatch):
+    results, agglomerate = [], statistical.agglomerate
 
     def counted(*arguments):
-        priced.append(agglomerate(*arguments))
-        return priced[-1]
+        results.append(agglomerate(*arguments))
+        return results[-1]
 
     monkeypatch.setattr(statistical, "agglomerate", counted)
     image, regions = pictures.dots(np.random.default_rng(3), 50, kind)
     gpuseg.hierarchy(image, initial=regions, backend="cpu", **method)
-    assert priced[0][1] < 200 * 2500  # pricing them all after each merge would take 1,250 for each dot
+    assert results[0][1] < 200 * 2500  # evaluating all after each merge would take 1,250 for each dot
 
 
 def test_native_colours_are_not_converted():

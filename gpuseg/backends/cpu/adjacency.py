@@ -64,8 +64,10 @@ def _borders(
     stop: int,
 ) -> np.ndarray:
     depth, height, width = shape
-    table, used = np.zeros((slots, 4), np.int64), 0
-    columns, found = np.empty(width, np.uint32), np.empty(width + 1, np.uint32)
+    table = np.zeros((slots, 4), np.int64)
+    used = 0
+    columns = np.empty(width, np.uint32)
+    found = np.empty(width + 1, np.uint32)
     unlike = np.empty(width + 64, np.uint16)
     for x in range(width):
         columns[x] = x // factor
@@ -117,7 +119,9 @@ def _add_edges(
 
 @jit
 def _renumber(names: np.ndarray, labels: np.ndarray) -> int:
-    table, count, pixel = np.zeros((1024, 2), np.int64), 0, np.int64(0)
+    table = np.zeros((1024, 2), np.int64)
+    count = 0
+    pixel = np.int64(0)
     while pixel < len(names):
         table = _rebuilt(table, 4 * len(table))
         pixel, count = _number_until_full(table, names, labels, pixel, np.int64(count))

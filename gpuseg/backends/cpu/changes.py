@@ -18,7 +18,8 @@ def differences(row: np.ndarray, other: np.ndarray, unlike: np.ndarray, found: n
         bits = marked_bits(unlike, start, np.uint16(1))
         while bits:
             found[np.uint64(count)] = start + lowest_bit(bits)
-            bits, count = bits & bits - np.uint64(1), count + 1  # without its lowest bit
+            bits &= bits - np.uint64(1)  # without its lowest bit
+            count += 1
     return count
 
 

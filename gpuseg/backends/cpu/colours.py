@@ -9,7 +9,9 @@ from gpuseg.runtime.jit import flat, jit
 def to_ycbcr(values: np.ndarray) -> np.ndarray:
     """Full-range BT.601 as in JFIF, rounded half up."""
     converted = np.empty_like(values)
-    source, target, pixels = flat(values), converted.reshape(-1), values.size // 3
+    source = flat(values)
+    target = converted.reshape(-1)
+    pixels = values.size // 3
     threads.split(lambda start, stop: _convert(source[3 * start : 3 * stop], target[3 * start :]), pixels, pixels)
     return converted
 

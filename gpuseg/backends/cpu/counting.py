@@ -70,23 +70,25 @@ def _histograms(
 ) -> None:
     """A run of one label and one cell is counted at once, as each addition would wait for the last."""
     _, height, width = shape
-    columns, keys = np.empty(width, np.uint64), np.empty(width, np.uint32)
-    unlike, found = np.empty(width + 64, np.uint16), np.empty(width, np.uint32)
-    row_cells, last_line = np.empty((len(cells), width), np.uint8), -1
+    columns = np.empty(width, np.uint64)
+    keys = np.empty(width, np.uint32)
+    unlike = np.empty(width + 64, np.uint16)
+    found = np.empty(width, np.uint32)
+    row_cells = np.empty((len(cells), width), np.uint8)
+    last_line = -1
     for x in range(width):
         columns[x] = x // factor * grid[3]
     for row in range(start, stop):
-        own, line = labels[row * width :], row // height // factor * grid[1] + row % height // factor
+        own = labels[row * width :]
+        line = row // height // factor * grid[1] + row % height // factor
         for channel in range(len(cells)):
-            samples, cell_of, own_cells = (
-                values[line * grid[2] * grid[3] + channel :],
-                cells[channel],
-                row_cells[channel],
-            )
+            samples = values[line * grid[2] * grid[3] + channel :]
+            cell_of = cells[channel]
+            own_cells = row_cells[channel]
             for x in range(width if line != last_line else 0):
                 own_cells[x] = cell_of[samples[columns[x]]]
             for x in range(width):
-                keys[x] = own[x] << 8 | own_cells[x]  # MAX_BASINS leaves the room
+                keys[x] = own[x] << 8 | own_cells[x]  # MAX_BASINS leaves these bits free
             last = -1
             for end in found[: run_ends(keys, unlike, found)]:
                 if keys[end] >> 8:
@@ -113,10 +115,12 @@ def _cooccurrences(
     own, others = np.empty(width, np.uint8), np.empty((6, width), np.uint8)
     for row in range(start, stop):
         z, y = divmod(row, height)
-        first, plane = row * width, height * width
+        first = row * width
+        plane = height * width
         steps = (-1, 1, -width * (y > 0), width * (y < height - 1), -plane * (z > 0), plane * (z < depth - 1))
         for channel in range(channels):
-            samples, cell_of = values[channel:], cells[channel]
+            samples = values[channel:]
+            cell_of = cells[channel]
             for x in range(width):
                 own[x] = cell_of[samples[np.uint64((first + x) * channels)]]
             for side in range(2 * axes):
@@ -143,18 +147,24 @@ def _count_pairs(
 def _moments(
     labels: np.ndarray, shape: tuple[int, ...], values: np.ndarray, table: np.ndarray, start: int, stop: int
 ) -> None:
-    channels, end = table.shape[1], stop * shape[2]
-    unlike, found = np.empty(BLOCK_PIXELS + 64, np.uint16), np.empty(BLOCK_PIXELS, np.uint32)
+    channels = table.shape[1]
+    end = stop * shape[2]
+    unlike = np.empty(BLOCK_PIXELS + 64, np.uint16)
+    found = np.empty(BLOCK_PIXELS, np.uint32)
     running = np.empty(BLOCK_PIXELS, np.int64)  # the sums of POWERS from the start of the block
     for first in range(start * shape[2], end, BLOCK_PIXELS):
         own = labels[first : min(first + BLOCK_PIXELS, end)]
         lasts = found[: run_ends(own, unlike, found)]
         for channel in range(channels):
-            samples, total, before = values[first * channels + channel :], 0, 0
+            samples = values[first * channels + channel :]
+            total = 0
+            before = 0
             for x in range(len(own)):
                 running[x] = total = total + POWERS[samples[np.uint64(x * channels)]]
             for last in lasts:
-                region, both, before = own[last], running[last] - before, running[last]
+                region = own[last]
+                both = running[last] - before
+                before = running[last]
                 if region:
                     table[np.uint32(region - 1), channel, 0] += both & 0xFFFFFFFF
                     table[np.uint32(region - 1), channel, 1] += both >> 32
@@ -171,13 +181,16 @@ def _interpolated(
     start: int,
     stop: int,
 ) -> None:
-    (depth, height, width), channels = shape, table.shape[2]
-    cells, weights = np.empty(width, np.int32), np.empty(width, np.int32)
+    depth, height, width = shape
+    channels = table.shape[2]
+    cells = np.empty(width, np.int32)
+    weights = np.empty(width, np.int32)
     for x in range(width):
         cells[x], weights[x] = divmod(places[depth + height + x], blend)
     line = np.empty(grid.shape[2] + channels, np.int32)  # the grid at this row, and a last cell that has no weight
     for row in range(start, stop):
-        (z, z_weight), (y, y_weight) = divmod(places[row // height], blend), divmod(places[depth + row % height], blend)
+        z, z_weight = divmod(places[row // height], blend)
+        y, y_weight = divmod(places[depth + row % height], blend)
         line.fill(0)
         for dz, dy in ((0, 0), (0, 1), (1, 0), (1, 1)):
             weight = np.int32((z_weight if dz else blend - z_weight) * (y_weight if dy else blend - y_weight))
@@ -185,12 +198,17 @@ def _interpolated(
                 source = grid[z + dz, y + dy]
                 for sample in range(len(source)):
                     line[sample] += weight * source[sample]
-        own, pixels, right = labels[row * width : (row + 1) * width], 0, 0
+        own = labels[row * width : (row + 1) * width]
+        pixels = 0
+        right = 0
         for x in range(width):  # a run of one label between the same two cells is added at once
-            pixels, right = pixels + 1, right + weights[x]
+            pixels += 1
+            right += weights[x]
             if x + 1 == width or own[x + 1] != own[x] or cells[x + 1] != cells[x]:
                 if own[x]:
-                    sums, both, left = table[own[x] - 1, 0], line[cells[x] * channels :], pixels * blend - right
+                    sums = table[own[x] - 1, 0]
+                    both = line[cells[x] * channels :]
+                    left = pixels * blend - right
                     for channel in range(channels):
                         sums[channel] += left * both[channel] + right * both[np.uint64(channels + channel)]
                 pixels = right = 0

@@ -15,24 +15,27 @@ from gpuseg.sequential.contraction import MISSING, steps_of
 from gpuseg.sequential.windows import columns_in_window, radii, wide_averages
 
 BLOCK_PIXELS = 2048
-SLAB_ROWS = 64
+STRIP_ROWS = 64
 MOST_COLUMNS = 48  # in a window; past that, `wide_averages` is faster
 
 
 def edge_map(intensities: Intensities, delta: int) -> np.ndarray:
-    shape, steps = intensities.values.shape, steps_of(intensities.values.shape)
+    shape = intensities.values.shape
+    steps = steps_of(intensities.values.shape)
     pixels = intensities.values.size // shape[-1]
     keep = flat_mask(intensities.mask)
-    guide = flat(averages(intensities, delta) if delta else intensities.values)
+    compared = flat(averages(intensities, delta) if delta else intensities.values)
     with stage("weights"):
-        edges, fields = aligned(pixels * len(steps), np.uint16), fields_for(shape[-1])
-        threads.split(partial(_weigh, guide, keep, steps, edges, fields), pixels, pixels)
+        edges = aligned(pixels * len(steps), np.uint16)
+        fields = fields_for(shape[-1])
+        threads.split(partial(_weigh, compared, keep, steps, edges, fields), pixels, pixels)
     return edges
 
 
 def averages(intensities: Intensities, delta: int) -> np.ndarray:
     """Each sample's mean over the unmasked pixels within Manhattan distance `delta`, rounded half up."""
-    values, shape = intensities.values, intensities.values.shape
+    values = intensities.values
+    shape = intensities.values.shape
     depth, height, _, channels = shape
     with stage("averages"):
         if columns_in_window(shape, delta) > MOST_COLUMNS:
@@ -43,7 +46,8 @@ def averages(intensities: Intensities, delta: int) -> np.ndarray:
         window = min(sum(2 * r * (r + 1) + 1 for r in radii(delta, depth)), keep.size)
         # Column sums may wrap: their differences are right as long as a whole window's sum fits.
         kind = np.zeros(0, np.promote_types(np.min_scalar_type(255 * window), np.uint16))
-        result, fields = np.empty(shape, np.uint8), fields_for(channels)
+        result = np.empty(shape, np.uint8)
+        fields = fields_for(channels)
         arguments = flat(values), flat(keep), shape, delta, kind, result.ravel(), fields
         threads.split(lambda *span: _average(*arguments, *span), depth * height, keep.size)
     return result
@@ -63,7 +67,10 @@ def _differences(
             weights[i] = weight
         return
     # With an unknown number of channels only flat loops vectorise, so take running maxima of doubling reach.
-    largest, wider, samples, reach = spare[0], spare[1], count * channels, 1
+    largest = spare[0]
+    wider = spare[1]
+    samples = count * channels
+    reach = 1
     for i in range(samples):
         largest[i] = max(here[i], there[i]) - min(here[i], there[i])
     while reach < channels:
@@ -79,17 +86,21 @@ def _differences(
 
 @jit
 def _weigh(
-    guide: np.ndarray, keep: np.ndarray, steps: Steps, edges: np.ndarray, fields: Fields, start: int, stop: int
+    compared: np.ndarray, keep: np.ndarray, steps: Steps, edges: np.ndarray, fields: Fields, start: int, stop: int
 ) -> None:
-    channels, dims = len(fields) - 1, len(steps)
+    channels = len(fields) - 1
+    dims = len(steps)
     pixels = len(edges) // dims
-    weights, differences = np.empty((dims, BLOCK_PIXELS), np.uint16), np.empty((2, BLOCK_PIXELS * channels), np.uint8)
+    weights = np.empty((dims, BLOCK_PIXELS), np.uint16)
+    differences = np.empty((2, BLOCK_PIXELS * channels), np.uint8)
     for first in range(start, stop, BLOCK_PIXELS):
         last = min(first + BLOCK_PIXELS, stop)
         for direction in range(dims):
-            step, period = steps[direction], steps[direction + 1] if direction + 1 < dims else pixels
-            row, count = weights[direction], max(min(last, pixels - step) - first, 0)
-            here, there = guide[first * channels :], guide[(first + step) * channels :]
+            step = steps[direction]
+            period = steps[direction + 1] if direction + 1 < dims else pixels
+            row = weights[direction]
+            count = max(min(last, pixels - step) - first, 0)
+            here, there = compared[first * channels :], compared[(first + step) * channels :]
             _differences(here, there, count, row, differences, fields)
             if len(keep):
                 near, far = keep[first:], keep[first + step :]
@@ -117,15 +128,18 @@ def _average(
 ) -> None:
     depth, height, width, _ = shape
     channels = len(fields) - 1
-    slab = min(max(SLAB_ROWS, 4 * delta), height)
-    sums, counts = np.empty((slab, width * channels), kind.dtype), np.empty((slab, width), kind.dtype)
-    columns = np.empty((min(slab + 2 * delta, height) + 1, width * channels), kind.dtype)
+    strip = min(max(STRIP_ROWS, 4 * delta), height)
+    sums = np.empty((strip, width * channels), kind.dtype)
+    counts = np.empty((strip, width), kind.dtype)
+    columns = np.empty((min(strip + 2 * delta, height) + 1, width * channels), kind.dtype)
     while start < stop:
         z, top = divmod(start, height)
-        rows = min(slab, height - top, stop - start)
-        sums[:], counts[:] = 0, 0
+        rows = min(strip, height - top, stop - start)
+        sums[:] = 0
+        counts[:] = 0
         for plane in range(max(z - delta, 0), min(z + delta + 1, depth)):
-            radius, offset = delta - abs(plane - z), plane * height * width
+            radius = delta - abs(plane - z)
+            offset = plane * height * width
             _add_diamonds(values[offset * channels :], height, top, rows, radius, channels, columns, sums)
             _add_diamonds(keep[offset:], height, top, rows, radius, 1, columns, counts)
         for row in range(rows):
@@ -159,13 +173,16 @@ def _add_diamonds(
     low, high = max(top - radius, 0), min(top + rows + radius, height)
     columns[0] = 0
     for y in range(high - low):
-        above, below, line = columns[y], columns[y + 1], plane[(low + y) * length :]
+        above = columns[y]
+        below = columns[y + 1]
+        line = plane[(low + y) * length :]
         for i in range(length):
             below[i] = above[i] + line[i]
     reach = min(radius, length // channels - 1)
     for y in range(top, top + rows):
         for dx in range(-reach, reach + 1):
-            half, shift = radius - abs(dx), dx * channels
+            half = radius - abs(dx)
+            shift = dx * channels
             upper = columns[max(y - half, low) - low][max(shift, 0) :]
             lower = columns[min(y + half + 1, high) - low][max(shift, 0) :]
             out = sums[y - top][max(-shift, 0) :]

@@ -126,14 +126,17 @@ def _stride(sides: tuple, direction: int) -> int:
 def _load_edges(scratch: Scratch, edges: np.ndarray, shape: tuple, box: Box, steps: tuple) -> bool:
     """Note which edges lie within the box, clear the energies, and say whether all its edges join equal pixels."""
     width, height, depth = box.sides
-    axes, differences = len(steps), np.uint16(0)
+    axes = len(steps)
+    differences = np.uint16(0)
     for z in range(depth):
         for y in range(height):
-            row, first = edges[_row_start(shape, box, y, z) * axes :], scratch.lead + (z * height + y) * width
+            row = edges[_row_start(shape, box, y, z) * axes :]
+            first = scratch.lead + (z * height + y) * width
             for i in range(width * axes):
                 differences = np.uint16(differences | row[i])
             for direction in range(axes):
-                present, energies = scratch.present[direction][first:], scratch.energies[direction][first:]
+                present = scratch.present[direction][first:]
+                energies = scratch.energies[direction][first:]
                 leaves = (direction == 1 and y == height - 1) or (direction == 2 and z == depth - 1)
                 for x in range(width):
                     present[x] = 0 if leaves | (row[x * axes + direction] >= MISSING) else -1
@@ -145,7 +148,8 @@ def _load_edges(scratch: Scratch, edges: np.ndarray, shape: tuple, box: Box, ste
 
 @inner
 def _load_channel(scratch: Scratch, values: np.ndarray, shape: tuple, box: Box, fields: Fields) -> None:
-    (width, height, depth), channels = box.sides, len(fields) - 1
+    width, height, depth = box.sides
+    channels = len(fields) - 1
     for z in range(depth):
         for y in range(height):
             source = values[_row_start(shape, box, y, z) * channels :]
@@ -157,19 +161,25 @@ def _load_channel(scratch: Scratch, values: np.ndarray, shape: tuple, box: Box, 
 @inner
 def _add_channel(scratch: Scratch, sides: tuple, weights: GradientWeights, steps: tuple) -> None:
     """Blur the loaded channel, and raise each edge's energy to this channel's."""
-    axes, lead, count, latest = len(steps), scratch.lead, sides[0] * sides[1] * sides[2], 0
+    axes = len(steps)
+    lead = scratch.lead
+    count = sides[0] * sides[1] * sides[2]
+    latest = 0
     for direction in range(axes):
         stride = _stride(sides, direction)
         present = scratch.present[direction][lead - stride :]
         for _ in range(weights.blurs[direction]):
-            source, latest = scratch.planes[latest][lead - stride :], latest % 2 + 1
+            source = scratch.planes[latest][lead - stride :]
+            latest = latest % 2 + 1
             _blur(source, present, stride, count, scratch.planes[latest][lead:])
     sharp, blurred = scratch.planes[0], scratch.planes[latest]
     for direction in range(axes):
-        stride, slopes = _stride(sides, direction), scratch.slopes[direction][lead:]
+        stride = _stride(sides, direction)
+        slopes = scratch.slopes[direction][lead:]
         _slopes(blurred[lead - stride :], scratch.present[direction][lead - stride :], stride, count, slopes)
     for direction in range(axes):
-        across, beyond = scratch.slopes[(direction + 1) % axes][lead:], scratch.slopes[(direction + 2) % axes][lead:]
+        across = scratch.slopes[(direction + 1) % axes][lead:]
+        beyond = scratch.slopes[(direction + 2) % axes][lead:]
         energies = scratch.energies[direction][lead:]
         _raise_energies(sharp[lead:], blurred[lead:], across, beyond, _stride(sides, direction), count, energies, steps)
 
@@ -177,7 +187,9 @@ def _add_channel(scratch: Scratch, sides: tuple, weights: GradientWeights, steps
 @inline
 def _blur(before: np.ndarray, present_before: np.ndarray, stride: int, count: int, result: np.ndarray) -> None:
     """A neighbour that is missing counts as the pixel itself. `before` starts a stride early."""
-    here, after, present = before[stride:], before[2 * stride :], present_before[stride:]
+    here = before[stride:]
+    after = before[2 * stride :]
+    present = present_before[stride:]
     for i in range(count):
         bend = ((after[i] - here[i]) & present[i]) - ((here[i] - before[i]) & present_before[i])
         result[i] = here[i] + (np.int16(bend + 2) >> 2)
@@ -185,7 +197,9 @@ def _blur(before: np.ndarray, present_before: np.ndarray, stride: int, count: in
 
 @inline
 def _slopes(before: np.ndarray, present_before: np.ndarray, stride: int, count: int, result: np.ndarray) -> None:
-    here, after, present = before[stride:], before[2 * stride :], present_before[stride:]
+    here = before[stride:]
+    after = before[2 * stride :]
+    present = present_before[stride:]
     for i in range(count):
         result[i] = ((after[i] - here[i]) & present[i]) + ((here[i] - before[i]) & present_before[i])
 
@@ -207,8 +221,10 @@ def _raise_energies(
     steps: Steps,
 ) -> None:
     """Each term is four times a slope. `across` and `beyond` are the slopes along the other axes."""
-    sharp_there, blurred_there = sharp[stride:], blurred[stride:]
-    across_there, beyond_there = across[stride:], beyond[stride:]
+    sharp_there = sharp[stride:]
+    blurred_there = blurred[stride:]
+    across_there = across[stride:]
+    beyond_there = beyond[stride:]
     for i in range(count):
         along = _distance(blurred[i], blurred_there[i])
         energy = np.int32(_square(4 * along) + _square(across[i] + across_there[i]))
@@ -229,7 +245,8 @@ def _add_ridges(scratch: Scratch, ridges: np.ndarray, shape: tuple, box: Box, st
     _load_channel(scratch, ridges, shape, box, (0, 0))
     here = scratch.planes[0][scratch.lead :]
     for direction in range(len(steps)):
-        there, energies = here[_stride(box.sides, direction) :], scratch.energies[direction][scratch.lead :]
+        there = here[_stride(box.sides, direction) :]
+        energies = scratch.energies[direction][scratch.lead :]
         for i in range(width * height * depth):
             energies[i] = max(energies[i], _square((here[i] + there[i]) * RIDGE_SLOPE // (2 * SUBSTEPS)))
 
@@ -247,22 +264,24 @@ def weight_of(energy: int) -> int:
 def _store(
     scratch: Scratch, edges: np.ndarray, shape: tuple, block: Box, padded: Box, keeps_zeros: bool, steps: tuple
 ) -> None:
-    axes, (width, height, depth) = len(steps), block.sides
-    left, top, front = (
-        block.starts[0] - padded.starts[0],
-        block.starts[1] - padded.starts[1],
-        block.starts[2] - padded.starts[2],
-    )
-    least, found = np.uint16(keeps_zeros), scratch.slopes
+    axes = len(steps)
+    width, height, depth = block.sides
+    left = block.starts[0] - padded.starts[0]
+    top = block.starts[1] - padded.starts[1]
+    front = block.starts[2] - padded.starts[2]
+    least = np.uint16(keeps_zeros)
+    found = scratch.slopes
     for z in range(depth):
         for y in range(height):
             first = scratch.lead + ((front + z) * padded.sides[1] + top + y) * padded.sides[0] + left
             for direction in range(axes):
-                energies, weights = scratch.energies[direction][first:], found[direction][scratch.lead :]
+                energies = scratch.energies[direction][first:]
+                weights = found[direction][scratch.lead :]
                 for x in range(width):
                     weights[x] = weight_of(energies[x])
             row = edges[_row_start(shape, block, y, z) * axes :]
             for x in range(width):
                 for direction in range(axes):
-                    old, new = row[x * axes + direction], np.uint16(found[direction][scratch.lead :][x])
+                    old = row[x * axes + direction]
+                    new = np.uint16(found[direction][scratch.lead :][x])
                     row[x * axes + direction] = old if (old >= MISSING) | (old < least) else max(new, least)

@@ -25,7 +25,8 @@ def shrink(values: np.ndarray, mask: np.ndarray | None, factors: tuple[int, int,
 def blur(planes: np.ndarray, taps: np.ndarray, axis: int) -> np.ndarray:
     """Each cell's rounded mean, weighted by `taps`, of the unmasked cells along `axis` of the planes."""
     blurred = np.empty_like(planes)
-    rows, target = planes.reshape(-1, planes.shape[3]), blurred.reshape(-1, planes.shape[3])
+    rows = planes.reshape(-1, planes.shape[3])
+    target = blurred.reshape(-1, planes.shape[3])
     step = 0 if axis == 3 else math.prod(planes.shape[axis + 1 : 3])
     work = planes.size * (8 + np.count_nonzero(taps)) // 32
     threads.split(lambda *span: _blur(rows, taps, step, planes.shape[axis], target, *span), len(rows), int(work))
@@ -63,9 +64,12 @@ def _shrink(
     stop: int,
 ) -> None:
     depth, height, width, channels = shape
-    cells, (z_factor, y_factor, factor) = planes.shape[3], factors
-    sums, counts = np.empty(cells * factor * channels, np.uint32), np.empty(cells * factor, np.uint32)
-    cell_sums, cell_counts = np.empty(cells, np.int32), np.empty(cells, np.int32)
+    cells = planes.shape[3]
+    z_factor, y_factor, factor = factors
+    sums = np.empty(cells * factor * channels, np.uint32)
+    counts = np.empty(cells * factor, np.uint32)
+    cell_sums = np.empty(cells, np.int32)
+    cell_counts = np.empty(cells, np.int32)
     for row in range(start, stop):
         cell_z, cell_y = divmod(row, planes.shape[2])
         sums.fill(0)
@@ -118,8 +122,10 @@ def _blur(
     rows: np.ndarray, taps: np.ndarray, step: int, length: int, target: np.ndarray, start: int, stop: int
 ) -> None:
     """Taps are `step` rows apart or, if that is 0, one cell apart along the row."""
-    width, radius = rows.shape[1], len(taps) // 2
-    sums, weights = np.empty(width, np.int32), np.empty(width, np.int32)
+    width = rows.shape[1]
+    radius = len(taps) // 2
+    sums = np.empty(width, np.int32)
+    weights = np.empty(width, np.int32)
     for row in range(start, stop):
         sums.fill(0)
         weights.fill(0)
@@ -130,7 +136,8 @@ def _blur(
             elif tap and not step and abs(offset) < width:
                 left = max(-offset, 0)
                 _add_tap(rows[row, left + offset : width + min(offset, 0)], tap, sums[left:], weights[left:])
-        own, blurred = rows[row], target[row]
+        own = rows[row]
+        blurred = target[row]
         for x in range(width):
             mean = _rounded_ratio(sums[x], weights[x])
             blurred[x] = mean if own[x] else np.int32(0)
@@ -151,10 +158,15 @@ def _variation(planes: np.ndarray, start: int, stop: int) -> np.ndarray:
         z, y = divmod(row, height)
         for axis, (dz, dy, dx) in enumerate(((2, 0, 0), (0, 2, 0), (0, 0, 2))):
             for channel in range(channels if z + dz < depth and y + dy < height else 0):
-                own, others, squares, pairs = planes[channel, z, y], planes[channel, z + dz, y + dy, dx:], 0, 0
+                own = planes[channel, z, y]
+                others = planes[channel, z + dz, y + dy, dx:]
+                squares = 0
+                pairs = 0
                 for x in range(len(others)):
-                    paired, difference = (own[x] != 0) & (others[x] != 0), np.int32(others[x]) - np.int32(own[x])
-                    squares, pairs = squares + wide(np.int32(paired * difference * difference)), pairs + paired
+                    paired = (own[x] != 0) & (others[x] != 0)
+                    difference = np.int32(others[x]) - np.int32(own[x])
+                    squares += wide(np.int32(paired * difference * difference))
+                    pairs += paired
                 sums[axis, 0] += squares
                 sums[axis, 1] += pairs * (channel == 0)
     return sums
@@ -174,7 +186,8 @@ def _describe(
     # These whole numbers stay below 2⁵³, so they are exact as floats, which the processor multiplies faster.
     tensor = np.empty((3, fine.shape[3]))
     energy, along, across = tensor[0], tensor[1], tensor[2]
-    padded, packed = np.zeros(fine.shape[3] + 2, np.uint16), np.empty(fine.shape[3], np.int32)
+    padded = np.zeros(fine.shape[3] + 2, np.uint16)
+    packed = np.empty(fine.shape[3], np.int32)
     for row in range(start, stop):
         z, y = divmod(row, fine.shape[2])
         _structure(coarse, weights, stretches[1], z, y, padded, energy, along, across)
@@ -206,7 +219,8 @@ def _structure(
     for x in range(width):
         energy[x] = along[x] = across[x] = 0.0
     for channel in range(channels):
-        own, weight = planes[channel, z, y], float(weights[channel])
+        own = planes[channel, z, y]
+        weight = float(weights[channel])
         above, below = planes[channel, z, max(y - 1, 0)], planes[channel, z, min(y + 1, height - 1)]
         front, back = planes[channel, max(z - 1, 0), y], planes[channel, min(z + 1, depth - 1), y]
         for x in range(width):
@@ -235,6 +249,7 @@ def _strength(energy: float, gain: float) -> np.int32:
 @inline
 def _direction(along: float, across: float) -> int:
     """The octant of the doubled angle, with 5/12 for tan 22.5°."""
-    straight, diagonal = 12 * abs(across) < 5 * abs(along), 12 * abs(along) < 5 * abs(across)
+    straight = 12 * abs(across) < 5 * abs(along)
+    diagonal = 12 * abs(along) < 5 * abs(across)
     between = 4 + (along > 0) + 2 * (across > 0)
     return straight * (along > 0) + diagonal * (2 + (across > 0)) + (not (straight | diagonal)) * between

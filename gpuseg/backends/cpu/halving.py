@@ -41,9 +41,12 @@ def enlarge(labels: np.ndarray, edges: np.ndarray, shape: tuple[int, ...], strid
 def _halve(
     values: np.ndarray, shape: tuple, strides: tuple, fields: Fields, halved: np.ndarray, start: int, stop: int
 ) -> None:
-    (depth, height, width, _), channels = shape, len(fields) - 1
-    length, reach = width * channels, (strides[0] - 1, strides[1] - 1, strides[2] - 1)
-    padded, blurred = np.empty(length + 2 * channels, np.uint16), np.empty(length, np.uint8)
+    depth, height, width, _ = shape
+    channels = len(fields) - 1
+    length = width * channels
+    reach = strides[0] - 1, strides[1] - 1, strides[2] - 1
+    padded = np.empty(length + 2 * channels, np.uint16)
+    blurred = np.empty(length, np.uint8)
     sums, before, after = padded[channels:], padded[(1 - reach[2]) * channels :], padded[(1 + reach[2]) * channels :]
     shift = np.uint16(2 * (reach[0] + reach[1] + 1))
     for row in range(start, stop):
@@ -72,12 +75,15 @@ def _enlarge(
 ) -> None:
     """Fill the rows that lie off the anchors along `odd_axes` of z and y."""
     depth, height, width = enlarged.shape
-    dims, pixels, lightest = len(edges) // enlarged.size, enlarged.reshape(-1), np.empty(width, np.uint16)
+    dims = len(edges) // enlarged.size
+    pixels = enlarged.reshape(-1)
+    lightest = np.empty(width, np.uint16)
     for row in range(start, stop):
         z, y = divmod(row, height)
         if z % strides[0] + y % strides[1] != odd_axes:
             continue
-        first, own = row * width, enlarged[z, y]
+        first = row * width
+        own = enlarged[z, y]
         lightest.fill(MISSING)
         if odd_axes == 0:
             anchors = labels[z // strides[0], y // strides[1]]
@@ -105,6 +111,8 @@ def _enlarge(
 @inline
 def _offer(own: np.ndarray, lightest: np.ndarray, others: np.ndarray, weights: np.ndarray, dims: int) -> None:
     for x in range(len(own)):
-        weight, held, other = weights[x * dims], own[x], others[x]
+        weight = weights[x * dims]
+        held = own[x]
+        other = others[x]
         own[x] = other if weight < lightest[x] else held
         lightest[x] = min(weight, lightest[x])

@@ -29,7 +29,8 @@ def usable(values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, int
     """The mask less the pixels that are not finite, and how many remain."""
     keep = np.ones(values.shape[:3], bool) if mask is None else mask.copy()
     if values.dtype.kind == "f":
-        samples, channels = flat(values), values.shape[-1]
+        samples = flat(values)
+        channels = values.shape[-1]
         threads.split(lambda *span: _hide_unusable(samples, keep.ravel(), channels, *span), keep.size, keep.size)
     return keep, int(np.count_nonzero(keep))
 
@@ -53,7 +54,9 @@ def gather(values: np.ndarray, mask: np.ndarray | None, lattice: Lattice) -> tup
 def survey(values: np.ndarray, mask: np.ndarray | None, bounds: np.ndarray) -> Survey:
     """The extremes, with and without the outliers."""
     width, channels = values.shape[2:]
-    samples, keep, pixels = flat(values), flat_mask(mask), values.size // channels
+    samples = flat(values)
+    keep = flat_mask(mask)
+    pixels = values.size // channels
     limits = np.tile(_inside(bounds[LIMIT], values.dtype), _block(channels))
     top = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max
     bottom = -np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).min
@@ -76,8 +79,11 @@ def survey(values: np.ndarray, mask: np.ndarray | None, bounds: np.ndarray) -> S
 def convert(values: np.ndarray, mapping: np.ndarray) -> np.ndarray:
     """Intensities, given each channel's (shrink, low, span) as a column of `mapping`."""
     channels = values.shape[-1]
-    intensities, tiled = np.empty(values.shape, np.uint8), np.tile(mapping, _block(channels))
-    samples, out, pixels = flat(values), intensities.ravel(), values.size // channels
+    intensities = np.empty(values.shape, np.uint8)
+    tiled = np.tile(mapping, _block(channels))
+    samples = flat(values)
+    out = intensities.ravel()
+    pixels = values.size // channels
 
     def part(start: int, stop: int) -> None:
         _convert(samples[start * channels : stop * channels], tiled, out[start * channels : stop * channels])
@@ -145,12 +151,14 @@ def _classify(
     for patch in range(start, stop):
         if patch + 8 < stop:
             prefetch(data, _patch_pixel(keep[:0], geometry, origins, patch + 8, 0) * size)
-        first, kind = -1, EMPTY
+        first = -1
+        kind = EMPTY
         for byte in range(size):  # outermost, since a loop over so few bytes is slow to enter
             for k in range(PATCH_PIXELS):
                 pixel = _patch_pixel(keep, geometry, origins, patch, k)
                 if pixel >= 0:
-                    first, kind = pixel if first < 0 else first, FLAT
+                    first = pixel if first < 0 else first
+                    kind = FLAT
                     if data[np.uint64(pixel * size + byte)] != data[np.uint64(first * size + byte)]:
                         kind = TEXTURED
                         break
@@ -205,8 +213,13 @@ def _survey(
     stop: int,
 ) -> None:
     """Widen `within` by the values within the limits, and `found`, whose rows are a survey's, by the others."""
-    channels, counts, beyond = found.shape[2], flags[0], flags[1]
-    least, greatest, lows, highs = limits[0], limits[1], within[0], within[1]
+    channels = found.shape[2]
+    counts = flags[0]
+    beyond = flags[1]
+    least = limits[0]
+    greatest = limits[1]
+    lows = within[0]
+    highs = within[1]
     for i in range(len(counts)):
         counts[i] = 1
     for first in range(start, stop, len(counts) // channels):
@@ -216,8 +229,11 @@ def _survey(
                 counts[pixel * channels + channel] = keep[first + pixel]
         some = False
         for i in range(len(here)):
-            value, low, high = here[i], lows[i], highs[i]
-            inside, counted = (value >= least[i]) & (value <= greatest[i]), counts[i] != 0
+            value = here[i]
+            low = lows[i]
+            high = highs[i]
+            inside = (value >= least[i]) & (value <= greatest[i])
+            counted = counts[i] != 0
             lows[i] = value if counted & inside & (value < low) else low
             highs[i] = value if counted & inside & (value > high) else high
             some |= counted & (not inside)
@@ -232,10 +248,14 @@ def _survey(
 def _note_outlier(
     samples: np.ndarray, keep: np.ndarray, width: int, bounds: np.ndarray, found: np.ndarray, at: int, high: bool
 ) -> None:
-    channels, side, sign = found.shape[2], 1 if high else 0, 1.0 if high else -1.0
-    pixel, channel = at // channels, at % channels
+    channels = found.shape[2]
+    side = 1 if high else 0
+    sign = 1.0 if high else -1.0
+    pixel = at // channels
+    channel = at % channels
     bulk, foot = bounds[(2 * BULK + side) * channels + channel], bounds[(2 * FOOT + side) * channels + channel]
-    value, slopes = sign * samples[at], 0
+    value = sign * samples[at]
+    slopes = 0
     for step in range(-1, 2, 2):
         rise = value - bulk
         for distance in range(1, min(LONGEST_SLOPE, pixel % width if step < 0 else width - 1 - pixel % width) + 1):
@@ -258,7 +278,8 @@ def _note_outlier(
 def _convert(samples: np.ndarray, mapping: np.ndarray, intensities: np.ndarray) -> None:
     shrink, low, span = mapping[0], mapping[1], mapping[2]
     for first in range(0, len(samples), len(low)):
-        block, out = samples[first : first + len(low)], intensities[first : first + len(low)]
+        block = samples[first : first + len(low)]
+        out = intensities[first : first + len(low)]
         for i in range(len(block)):
             intensity = (np.float64(block[i]) * shrink[i] - low[i]) * 255 / span[i] + 0.5
             out[i] = np.int32(min(intensity, 255.0) if intensity > 0 else 0.0)

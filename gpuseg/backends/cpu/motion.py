@@ -20,17 +20,17 @@ def thumbnail(planes: np.ndarray, side: int) -> np.ndarray:
     return cells
 
 
-def match(now: np.ndarray, before: np.ndarray, guide: np.ndarray, shift: int, radius: int) -> np.ndarray:
-    """The flow between two thumbnails. The flow `guide` is 2 ** `shift` times coarser.
+def match(now: np.ndarray, before: np.ndarray, coarse: np.ndarray, shift: int, radius: int) -> np.ndarray:
+    """The flow between two thumbnails. The `coarse` flow has cells 2 ** `shift` times as wide.
 
-    A block takes the cheapest of no step and the guide's steps around it, and then the cheapest within `radius` of
+    A block takes the cheapest of no step and the coarse steps around it, and then the cheapest within `radius` of
     that, at an extra cost of 1 for each cell. The earliest wins a tie.
     """
     flow = np.empty((*(-(-length // BLOCK) for length in now.shape[:3]), 4), np.int32)
     own, other = (
         np.pad(cells.view(np.uint32)[..., 0], ((0, 0), (0, 0), (WINDOW,) * 2), "edge") for cells in (now, before)
     )
-    _match(flat(own), flat(other), now.shape[:3], guide, shift, radius, np.zeros((27, 3), np.int64), flow)
+    _match(flat(own), flat(other), now.shape[:3], coarse, shift, radius, np.zeros((27, 3), np.int64), flow)
     return flow
 
 
@@ -107,21 +107,21 @@ def _match(
     now: np.ndarray,
     before: np.ndarray,
     shape: tuple[int, int, int],
-    guide: np.ndarray,
+    coarse: np.ndarray,
     shift: int,
     radius: int,
     steps: np.ndarray,
     flow: np.ndarray,
 ) -> None:
-    around = steps[: 27 if len(guide) > 1 else 9]
+    around = steps[: 27 if len(coarse) > 1 else 9]
     reach = min(radius, shape[0] - 1), min(radius, shape[1] - 1), min(radius, shape[2] - 1)
     for block in np.ndindex(flow.shape[:3]):
         for row in range(len(around)):
-            z = _within((block[0] >> shift) + row // 9 - 1, guide.shape[0])
-            y = _within((block[1] >> shift) + row // 3 % 3 - 1, guide.shape[1])
-            x = _within((block[2] >> shift) + row % 3 - 1, guide.shape[2])
+            z = _within((block[0] >> shift) + row // 9 - 1, coarse.shape[0])
+            y = _within((block[1] >> shift) + row // 3 % 3 - 1, coarse.shape[1])
+            x = _within((block[2] >> shift) + row % 3 - 1, coarse.shape[2])
             for axis in range(3):
-                around[row, axis] = wide(guide[z, y, x, axis]) << shift
+                around[row, axis] = wide(coarse[z, y, x, axis]) << shift
         best = tried = wide(0), wide(0), wide(0)
         residual = _difference(now, before, shape, block, best)
         least = residual + _smoothness_cost(around, best)

@@ -13,7 +13,8 @@ BLOCK_PIXELS = 128
 def look_up(labels: np.ndarray, table: np.ndarray, in_place: bool = False, lowest: int = 0) -> np.ndarray:
     """`table` starts with the entry of the label `lowest`."""
     entries = labels if in_place else np.empty(labels.shape, np.int32)
-    source, target = flat(labels), entries.reshape(-1)
+    source = flat(labels)
+    target = entries.reshape(-1)
     threads.split(
         lambda start, stop: _look_up(source[start:stop], table, lowest, target[start:]), labels.size, labels.size // 8
     )
@@ -55,15 +56,20 @@ def pixels_in(basins: np.ndarray, chosen: np.ndarray) -> np.ndarray:
 @jit
 def _widen_ranges(basins: np.ndarray, markers: np.ndarray, least: np.ndarray, greatest: np.ndarray) -> None:
     for start in range(0, len(basins), BLOCK_PIXELS):
-        own, marks, marked = basins[start:], markers[start : start + BLOCK_PIXELS], False
+        own = basins[start:]
+        marks = markers[start : start + BLOCK_PIXELS]
+        marked = False
         for pixel in range(len(marks)):  # in vectors, since most blocks hold no marker
             marked |= marks[pixel] != 0
-        last_basin, last_marker = -1, np.uint64(0)
+        last_basin = -1
+        last_marker = np.uint64(0)
         for pixel in range(len(marks) if marked else 0):
-            basin, marker = own[pixel], np.uint64(marks[pixel])
+            basin = own[pixel]
+            marker = np.uint64(marks[pixel])
             if marker and (basin != last_basin or marker != last_marker):
                 least[basin], greatest[basin] = min(least[basin], marker), max(greatest[basin], marker)
-                last_basin, last_marker = basin, marker
+                last_basin = basin
+                last_marker = marker
 
 
 @jit
@@ -90,7 +96,9 @@ def _contours(
             (width, width * (y + 1 < height)),
             (height * width, width * (z + 1 < depth)),
         ):
-            own, others, target = basins[row * width :], basins[row * width + step :], painted[row * width :]
+            own = basins[row * width :]
+            others = basins[row * width + step :]
+            target = painted[row * width :]
             for x in range(length):
                 if own[x] != others[x]:
                     target[x] = max(target[x], joining_level(own[x], others[x], parents, levels))

@@ -32,7 +32,8 @@ from gpuseg.sequential.contraction import (
 from gpuseg.sequential.numbering import NO_PIXEL, rank_regions
 from gpuseg.sequential.rule import Rule, copy_totals
 
-BLOCK_EDGES, SPAN_EDGES = 1 << 12, 1 << 18
+BLOCK_EDGES = 1 << 12
+SPAN_EDGES = 1 << 18
 SPANS_A_THREAD = 8
 
 
@@ -46,15 +47,12 @@ def contract(
 ) -> Contraction:
     with stage("contraction"):
         nodes, tables = contract_tiles(intensities, edges, rule, zero_merges, halo)
-    canvas, marked, steps = (
-        Canvas(nodes.reshape(intensities.values.shape[:3]), tables),
-        edges,
-        steps_of(intensities.values.shape),
-    )
+    canvas = Canvas(nodes.reshape(intensities.values.shape[:3]), tables)
+    marked = edges
+    steps = steps_of(intensities.values.shape)
     with stage("sort"):
-        lists = (
-            NO_LISTS if is_one_tile(canvas.nodes.shape, halo) else _list(marked, steps, nodes, tables, rule.channels)
-        )
+        alone = is_one_tile(canvas.nodes.shape, halo)
+        lists = NO_LISTS if alone else _list(marked, steps, nodes, tables, rule.channels)
     maps = Maps(marked, nodes, tables.node_atoms)
     return Contraction(steps, tables.cores, lists, lambda: maps, canvas)
 
@@ -63,12 +61,15 @@ def paint(canvas: Canvas, walked: Walked) -> tuple[np.ndarray, int]:
     nodes, tables = canvas
     if len(walked.moves):
         tables.node_atoms[walked.moves[:, 0]] = walked.moves[:, 1]
-    firsts, flat_nodes = np.empty(len(walked.regions), np.uint32), nodes.ravel()
+    firsts = np.empty(len(walked.regions), np.uint32)
+    flat_nodes = nodes.ravel()
     firsts.fill(NO_PIXEL)
-    regions, (node_atoms, node_firsts, *_), light = walked.regions, tables, nodes.size // 8
-    threads.split(partial(_first_pixels, regions, node_atoms, node_firsts, firsts), len(node_atoms), light)
+    regions = walked.regions
+    node_atoms, node_firsts, *_ = tables
+    work = nodes.size // 8
+    threads.split(partial(_first_pixels, regions, node_atoms, node_firsts, firsts), len(node_atoms), work)
     atom_labels, count = rank_regions(regions, firsts)
-    threads.split(partial(_paint, flat_nodes, node_atoms, atom_labels), nodes.size, light)
+    threads.split(partial(_paint, flat_nodes, node_atoms, atom_labels), nodes.size, work)
     labels = nodes
     return labels, count
 
@@ -79,7 +80,8 @@ def borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray) -> np.ndar
 
 def weighed_borders(labels: np.ndarray, edges: np.ndarray, small: np.ndarray, own: range) -> np.ndarray:
     """As `borders`, for the edges that start at these pixels, with their weights in a third column."""
-    pixels, steps = labels.ravel(), steps_of(labels.shape)
+    pixels = labels.ravel()
+    steps = steps_of(labels.shape)
 
     def part(start: int, stop: int) -> np.ndarray:
         return _borders(pixels, edges, steps, small, own.start + start, own.start + stop)
@@ -111,7 +113,8 @@ def _list(marked: np.ndarray, steps: tuple, nodes: np.ndarray, tables: NodeTable
 
 @jit
 def _count(marked: np.ndarray, counts: np.ndarray, start: int, stop: int) -> None:
-    found, flat_counts = np.empty(BLOCK_EDGES + 1, np.uint32), counts.ravel()
+    found = np.empty(BLOCK_EDGES + 1, np.uint32)
+    flat_counts = counts.ravel()
     for first in range(start, stop, BLOCK_EDGES):
         for i in range(_find_marks(marked, first, min(first + BLOCK_EDGES, stop), wide(BETWEEN_ATOMS | HOOK), found)):
             edge = marked[found[i]]
@@ -161,8 +164,11 @@ def _scatter(
     start: int,
     stop: int,
 ) -> None:
-    found, width, dims = np.empty(BLOCK_EDGES + 1, np.uint32), len(fields), len(steps)
-    offsets, ends = np.empty(dims, np.uint32), np.empty(2 * BLOCK_EDGES, np.uint32)
+    found = np.empty(BLOCK_EDGES + 1, np.uint32)
+    width = len(fields)
+    dims = len(steps)
+    offsets = np.empty(dims, np.uint32)
+    ends = np.empty(2 * BLOCK_EDGES, np.uint32)
     for direction in range(dims):
         offsets[direction] = steps[direction]
     targets = np.empty(BLOCK_EDGES, np.uint32)
@@ -232,9 +238,11 @@ def _paint(nodes: np.ndarray, node_atoms: np.ndarray, atom_labels: np.ndarray, s
 def _borders(
     labels: np.ndarray, edges: np.ndarray, steps: tuple, small: np.ndarray, start: int, stop: int
 ) -> np.ndarray:
-    found, count = np.empty((BLOCK_EDGES, 3), np.int32), 0
+    found = np.empty((BLOCK_EDGES, 3), np.int32)
+    count = 0
     for first in range(start, stop, 64):
-        last, mixed = min(first + 64, stop), 0
+        last = min(first + 64, stop)
+        mixed = 0
         for step in steps:
             here, there = labels[first:], labels[first + step : last + step]
             for i in range(len(there)):
@@ -249,6 +257,8 @@ def _borders(
                 if not edge & MISSING:
                     a, b = labels[pixel], labels[pixel + steps[direction]]
                     if a != b and (small[a] or small[b]) and min(a, b):  # unpacked maps mark no masked edge
-                        found[count, 0], found[count, 1], found[count, 2] = a, b, edge & (WEIGHTS - 1)
+                        found[count, 0] = a
+                        found[count, 1] = b
+                        found[count, 2] = edge & (WEIGHTS - 1)
                         count += 1
     return found[:count]

@@ -67,14 +67,19 @@ def _polish(
 @inline
 def _ring(above: np.ndarray, row: np.ndarray, below: np.ndarray, x: Any) -> tuple:
     """The eight neighbours of column x + 1, clockwise from the one above."""
-    left, middle, right = np.uint64(x), np.uint64(x + 1), np.uint64(x + 2)
+    left = np.uint64(x)
+    middle = np.uint64(x + 1)
+    right = np.uint64(x + 2)
     return above[middle], above[right], row[right], below[right], below[middle], below[left], row[left], above[left]
 
 
 @inline
 def _is_movable(ring: tuple, own: int) -> bool:
     """Whether the pixel lies on a border, and its neighbours in its region are joined without it."""
-    up, right, down, left = ring[0] == own, ring[2] == own, ring[4] == own, ring[6] == own
+    up = ring[0] == own
+    right = ring[2] == own
+    down = ring[4] == own
+    left = ring[6] == own
     sides = np.int32(up) + np.int32(right) + np.int32(down) + np.int32(left)
     joints = np.int32(up & right & (ring[1] == own)) + np.int32(right & down & (ring[3] == own))
     joints += np.int32(down & left & (ring[5] == own)) + np.int32(left & up & (ring[7] == own))
@@ -87,7 +92,8 @@ def _score(
 ) -> int:
     alike = (ring[0] == label) + (ring[1] == label) + (ring[2] == label) + (ring[3] == label)
     alike += (ring[4] == label) + (ring[5] == label) + (ring[6] == label) + (ring[7] == label)
-    score, channels = pull * alike, len(fields) - 1
+    score = pull * alike
+    channels = len(fields) - 1
     for channel in range(channels):
         score -= abs(np.int64(values[np.uint64(pixel + channel)]) - means[np.uint64(label * channels + channel)])
     return score

@@ -62,7 +62,8 @@ def line_start(place: Place, line: int) -> int:
 @inline
 def fetch_ahead(array: np.ndarray, place: Place, line: int, per_pixel: int) -> None:
     """Start loading a later line of the tile. Lines are too short and too far apart for the processor to foresee."""
-    start, stride = line_start(place, line + LINES_AHEAD) * per_pixel, CACHE_LINE // array.itemsize
+    start = line_start(place, line + LINES_AHEAD) * per_pixel
+    stride = CACHE_LINE // array.itemsize
     for i in range(start, start + place.size[2] * per_pixel + stride, stride):
         prefetch(array, i)
 
@@ -80,18 +81,22 @@ def _leaving(place: Place, line: int, direction: int) -> int:
 def arrange(order: Order, edges: np.ndarray, place: Place, zero_merges: bool, alone: bool) -> int:
     """Fill `order.entries`, and return their number. If `zero_merges`, runs of equal pixels are taken as joined."""
     depth, height, length = place.size
-    dims, pixels, offsets = len(place.steps), depth * height * length, (1, length, height * length)
+    dims = len(place.steps)
+    pixels = depth * height * length
+    offsets = 1, length, height * length
     for line in range(depth * height):
         row = edges[line_start(place, line) * dims :]
         for direction in range(dims):
-            ranks, joined = order.ranks[direction][line * length :], zero_merges and direction == 0
+            ranks = order.ranks[direction][line * length :]
+            joined = zero_merges and direction == 0
             for x in range(length):
                 weight = row[x * dims + direction]
                 ranks[x] = weight + (weight >= joined)
             for x in range(_leaving(place, line, direction), length):
                 ranks[x] = ABSENT
     for direction in range(dims):
-        ranks, needed = order.ranks[direction], order.needed[direction]
+        ranks = order.ranks[direction]
+        needed = order.needed[direction]
         for pixel in range(pixels):
             needed[pixel] = (ranks[pixel] != 0) & (ranks[pixel] != ABSENT)
         for other in range(0 if alone else direction):
@@ -102,9 +107,11 @@ def arrange(order: Order, edges: np.ndarray, place: Place, zero_merges: bool, al
 @inner
 def _spare_latest(order: Order, across: int, down: int, right: int, below: int, pixels: int) -> None:
     """In the squares of two directions. Between equal ranks, the order is top, left, right, bottom."""
-    directions, shifts = (across, down, down, across), (wide(0), wide(0), right, below)
+    directions = across, down, down, across
+    shifts = wide(0), wide(0), right, below
     for side in range(4):
-        own, needed = order.ranks[directions[side]][shifts[side] :], order.needed[directions[side]][shifts[side] :]
+        own = order.ranks[directions[side]][shifts[side] :]
+        needed = order.needed[directions[side]][shifts[side] :]
         a = order.ranks[directions[(side + 1) % 4]][shifts[(side + 1) % 4] :]
         b = order.ranks[directions[(side + 2) % 4]][shifts[(side + 2) % 4] :]
         c = order.ranks[directions[(side + 3) % 4]][shifts[(side + 3) % 4] :]
@@ -117,9 +124,14 @@ def _spare_latest(order: Order, across: int, down: int, right: int, below: int, 
 def _list_visits(order: Order, edges: np.ndarray, place: Place, zero_merges: bool) -> int:
     """List the needed edges in order of id. One to another tile may come early, which only makes an atom sooner."""
     depth, height, length = place.size
-    steps, offered, visits, dims, count = place.steps, order.line_visits, order.visits, len(place.steps), 0
+    steps = place.steps
+    offered = order.line_visits
+    visits = order.visits
+    dims = len(place.steps)
+    count = 0
     for line in range(depth * height):
-        start, first = line_start(place, line), line * length
+        start = line_start(place, line)
+        first = line * length
         from_behind = height * length if line == 0 and place.corner[0] else 0
         from_above = length if _plane_and_row(place, line)[1] == 0 and place.corner[1] else 0
         for direction, arrivals in ((dims - 1, from_behind), (1, from_above), (0, min(place.corner[2], 1))):
@@ -151,7 +163,10 @@ def _add_crossing(visits: np.ndarray, count: int, edge: int, pixel: int) -> int:
 @inner
 def _sort(order: Order, count: int) -> int:
     """A stable counting sort. Each quarter has its own cursors, so that equal ranks do not wait for one another."""
-    visits, cursors, share, last = order.visits, order.cursors, count // SORT_WAYS, SORT_WAYS - 1
+    visits = order.visits
+    cursors = order.cursors
+    share = count // SORT_WAYS
+    last = SORT_WAYS - 1
     for i in range(len(cursors)):
         cursors[i] = 0
     for i in range(share):
@@ -180,12 +195,14 @@ def _place(order: Order, visit: int, way: int) -> None:
 
 @inner
 def mark_between(edges: np.ndarray, place: Place, atoms: np.ndarray) -> None:
-    """Mark the edges whose ends lie in different `atoms`, or different tiles. `atoms` has room past its pixels."""
+    """Mark the edges whose ends lie in different `atoms`, or different tiles. `atoms` is longer than the tile."""
     depth, height, length = place.size
-    dims, offsets = len(place.steps), (1, length, height * length)
+    dims = len(place.steps)
+    offsets = 1, length, height * length
     for line in range(depth * height):
         fetch_ahead(edges, place, line, dims)
-        row, here = edges[line_start(place, line) * dims :], atoms[line * length :]
+        row = edges[line_start(place, line) * dims :]
+        here = atoms[line * length :]
         right, below, behind = here[offsets[0] :], here[offsets[1] :], here[offsets[2] :]
         limits = _leaving(place, line, 0), _leaving(place, line, 1), _leaving(place, line, 2)
         for x in range(length):

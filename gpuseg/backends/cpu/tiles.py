@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.backends.cpu import tile, tile_edges
-from gpuseg.backends.cpu.tile import FOUNDED, ROOM, UNLISTED, Scratch
+from gpuseg.backends.cpu.tile import CAPACITY, NO_HOOK, UNLISTED, Scratch
 from gpuseg.backends.cpu.tile_edges import Place, fetch_ahead, line_start
 from gpuseg.data.intensities import Intensities
 from gpuseg.runtime import threads
@@ -18,7 +18,7 @@ from gpuseg.runtime.jit.simd import fields_for
 from gpuseg.sequential.contraction import BETWEEN_ATOMS, HOOK, HOOK_FROM_SECOND, Halo, cut_up, own_pixels, steps_of
 from gpuseg.sequential.rule import Rule, copy_totals
 
-TILE_PIXELS = ROOM
+TILE_PIXELS = CAPACITY
 NEXT_TILE, NODES, ATOMS = range(3)  # the counters that the threads share
 
 
@@ -39,16 +39,22 @@ def contract_tiles(
     `zero_merges` says that an edge of weight 0 joins equal pixels. Those all merge, in whatever order.
     """
     shape = intensities.values.shape[:3]
-    (corner, end, sides, grid), pixels = _tiling(shape, halo, TILE_PIXELS), math.prod(shape)
-    keep, workers, width = flat_mask(intensities.mask), threads.available(pixels), rule.channels + 1
-    nodes, counters = aligned(pixels, np.int32), np.zeros(3, np.int64)
+    corner, end, sides, grid = _tiling(shape, halo, TILE_PIXELS)
+    pixels = math.prod(shape)
+    keep = flat_mask(intensities.mask)
+    workers = threads.available(pixels)
+    width = rule.channels + 1
+    nodes = aligned(pixels, np.int32)
+    counters = np.zeros(3, np.int64)
     spare = workers * math.prod(sides)  # what the tiles in progress may add
     source = flat(intensities.values), keep, edges, steps_of(shape), corner, end, sides, grid
     merging = rule, zero_merges, is_one_tile(shape, halo), fields_for(rule.channels)
-    ghosts = _ghosts(keep, own_pixels(shape, halo), nodes) if any(halo) else 0
+    ghosts = _number_ghosts(keep, own_pixels(shape, halo), nodes) if any(halo) else 0
     tables = _allocate(pixels // 3 + ghosts + spare, pixels // 12 + ghosts + spare, width)
     if ghosts:
-        tables.node_atoms[:ghosts], counters[NODES], counters[ATOMS] = np.arange(ghosts), ghosts, ghosts
+        tables.node_atoms[:ghosts] = np.arange(ghosts)
+        counters[NODES] = ghosts
+        counters[ATOMS] = ghosts
     while True:
         threads.each(partial(_contract, *source, *merging, spare, counters, nodes), [tables] * workers)
         taken, used, atoms = counters.tolist()
@@ -66,15 +72,17 @@ def is_one_tile(shape: tuple[int, ...], halo: Halo) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _tiling(shape: tuple[int, ...], halo: Halo, room: int) -> tuple[tuple[int, ...], ...]:
+def _tiling(shape: tuple[int, ...], halo: Halo, capacity: int) -> tuple[tuple[int, ...], ...]:
     """The first and the last corner of the pixels that are not in a halo, the sides of a tile, and the grid."""
-    corner, end = [0, 0, 0], list(shape)
+    corner = [0, 0, 0]
+    end = list(shape)
     axis = 0 if shape[0] > 1 else 1
-    corner[axis], end[axis] = halo.before, shape[axis] - halo.after
-    return tuple(corner), tuple(end), *cut_up(tuple(b - a for a, b in zip(corner, end, strict=True)), room)
+    corner[axis] = halo.before
+    end[axis] = shape[axis] - halo.after
+    return tuple(corner), tuple(end), *cut_up(tuple(b - a for a, b in zip(corner, end, strict=True)), capacity)
 
 
-def _ghosts(keep: np.ndarray, own: range, nodes: np.ndarray) -> int:
+def _number_ghosts(keep: np.ndarray, own: range, nodes: np.ndarray) -> int:
     """Give the first nodes to the halos' pixels, and count them."""
     pixels = np.r_[: own.start, own.stop : len(nodes)]
     nodes[pixels] = -1
@@ -112,8 +120,9 @@ def _contract(
     tables: NodeTables,
 ) -> None:
     """Take tiles until none is left, or the tables are nearly full."""
-    room = sides[0] * sides[1] * sides[2]
-    scratch, order = tile.scratch_for(room, len(fields)), tile_edges.order_for(room)
+    capacity = sides[0] * sides[1] * sides[2]
+    scratch = tile.scratch_for(capacity, len(fields))
+    order = tile_edges.order_for(capacity)
     tile.tabulate_allowances(scratch, rule)
     while counters[NODES] + spare <= len(tables.node_atoms) and counters[ATOMS] + spare <= len(tables.cores):
         index = fetch_add(counters, NEXT_TILE, 1)
@@ -125,7 +134,8 @@ def _contract(
             index % grid[2] * sides[2],
         )
         size = min(sides[0], end[0] - z), min(sides[1], end[1] - y), min(sides[2], end[2] - x)
-        place, pixels = Place(z * steps[-1] + y * steps[1] + x, (z, y, x), size, steps), size[0] * size[1] * size[2]
+        place = Place(z * steps[-1] + y * steps[1] + x, (z, y, x), size, steps)
+        pixels = size[0] * size[1] * size[2]
 
         tile.load(scratch, values, edges, place, zero_merges, fields)
         count = tile_edges.arrange(order, edges, place, zero_merges, alone)
@@ -153,7 +163,8 @@ def _store_pixels(scratch: Scratch, place: Place, first_node: int, nodes: np.nda
     depth, height, length = place.size
     for line in range(depth * height):
         fetch_ahead(nodes, place, line, wide(1))
-        owners, atoms = scratch.owners[line * length :], scratch.pixel_atoms[line * length :]
+        owners = scratch.owners[line * length :]
+        atoms = scratch.pixel_atoms[line * length :]
         row = nodes[line_start(place, line) :]
         for x in range(length):
             row[x], atoms[x] = first_node + (owners[x] >> 16) - 1 if owners[x] else -1, owners[x]
@@ -171,16 +182,17 @@ def _store_nodes(
     fields: Fields,
 ) -> None:
     """Append the tile's nodes to the tables, and mark the pieces' hooks."""
-    places, totals, width = scratch.places, scratch.totals, len(fields)
+    places = scratch.places
+    totals = scratch.totals
+    width = len(fields)
     for k in range(count):
-        first, node = scratch.firsts[np.uint64(k + 1)], np.uint64(first_node + k)
-        atom, entry, second = (
-            first_atom + scratch.links[first] - ROOM,
-            scratch.hooks[first] >> 1,
-            scratch.hooks[first] & 1,
-        )
+        first = scratch.firsts[np.uint64(k + 1)]
+        node = np.uint64(first_node + k)
+        atom = first_atom + scratch.links[first] - CAPACITY
+        entry = scratch.hooks[first] >> 1
+        second = scratch.hooks[first] & 1
         tables.node_atoms[node], tables.node_firsts[node] = atom, places[first]
-        if entry == FOUNDED:
+        if entry == NO_HOOK:
             copy_totals(tables.cores, atom * width, totals, first * width, fields)
         elif entry != UNLISTED:
             edges[_edge_of(scratch, entry, dims)] |= HOOK + HOOK_FROM_SECOND * second

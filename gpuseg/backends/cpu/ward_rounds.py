@@ -195,7 +195,8 @@ def _rename(state: State, own: np.ndarray, bucket_sizes: np.ndarray) -> None:
     """Give the borders their regions' new numbers, drop those inside a region, and count each bucket's."""
     for bucket in range(len(bucket_sizes)):
         bucket_sizes[bucket] = 0
-    borders, parents = state.borders[own[FIRST_BORDER] : own[STOP_BORDER]], state.parents
+    borders = state.borders[own[FIRST_BORDER] : own[STOP_BORDER]]
+    parents = state.parents
     kept = 0
     for border in range(len(borders)):
         first, second = _ends(borders[border, PAIR])
@@ -224,7 +225,8 @@ def _bucket_starts(bucket_sizes: np.ndarray, part: int, places: np.ndarray) -> i
 
 @inner
 def _deal(state: State, own: np.ndarray, places: np.ndarray) -> None:
-    borders, dealt = state.borders[own[FIRST_BORDER] : own[STOP_BORDER]], state.dealt
+    borders = state.borders[own[FIRST_BORDER] : own[STOP_BORDER]]
+    dealt = state.dealt
     for border in range(len(borders)):
         bucket = np.uint64(borders[border, PAIR] >> 32 + BUCKET_BITS)
         place = np.uint64(places[bucket])
@@ -245,7 +247,8 @@ def _combine(state: State, own: np.ndarray, places: np.ndarray, table: np.ndarra
 
 @inner
 def _add_outlines(state: State, own: np.ndarray) -> None:
-    borders, outlines = state.borders[own[FIRST_BORDER] : own[STOP_BORDER]], state.outlines
+    borders = state.borders[own[FIRST_BORDER] : own[STOP_BORDER]]
+    outlines = state.outlines
     for border in range(len(borders)):
         lower, higher = _ends(borders[border, PAIR])
         length = ward_costs.length_of(borders[border, TOTALS])
@@ -278,7 +281,8 @@ def _describe(state: State, region: np.uint32, cost: WardCost, fields: Fields) -
 @inner
 def _offer(state: State, own: np.ndarray, cost: WardCost, fields: Fields) -> None:
     """Find each border's cost, and offer it to both regions as their cheapest."""
-    borders, traits = state.borders[own[FIRST_BORDER] : own[STOP_BORDER]], state.traits
+    borders = state.borders[own[FIRST_BORDER] : own[STOP_BORDER]]
+    traits = state.traits
     cheapest, foreign = state.cheapest[OWN], state.cheapest[FOREIGN]
     stop_region = own[STOP_REGION]
     for border in range(len(borders)):
@@ -308,7 +312,8 @@ def _wants(state: State, region: np.uint32, key: int, neighbour_key: int) -> boo
 @inner
 def _choose(state: State, own: np.ndarray) -> None:
     """List the regions that join a neighbour. Nothing that is written here for them is read for any other."""
-    regions, joiners = state.regions[own[FIRST_REGION] :], state.joiners[own[FIRST_REGION] :]
+    regions = state.regions[own[FIRST_REGION] :]
+    joiners = state.joiners[own[FIRST_REGION] :]
     staying = joining = 0
     for place in range(own[REGIONS]):
         region = regions[place]

@@ -15,8 +15,10 @@ def borders(labels: Array, count: int, cues: Array, factor: int, faces: tuple[in
     # Connected regions have about 3 borders each in a picture, and 8 in a volume.
     slots = (8 if labels.shape[0] == 1 else 16) << count.bit_length()
     while True:
-        table, rows = cupy.zeros((slots, 4), np.int64), cupy.empty((slots, 4), np.int64)
-        overflowed, length = cupy.zeros(1, np.uint32), cupy.zeros(1, np.uint32)
+        table = cupy.zeros((slots, 4), np.int64)
+        rows = cupy.empty((slots, 4), np.int64)
+        overflowed = cupy.zeros(1, np.uint32)
+        length = cupy.zeros(1, np.uint32)
         module.launch("sum_borders", labels.size, labels, *labels.shape, cues, factor, *faces, table, slots, overflowed)
         module.launch("list_borders", slots, table, slots, rows, length)
         overflowed, length = fetch(overflowed, length)
@@ -26,16 +28,19 @@ def borders(labels: Array, count: int, cues: Array, factor: int, faces: tuple[in
 
 
 def renumber(names: Array, mask: Array | None) -> tuple[Array, int]:
-    module, slots = kernels("adjacency", NAME=c_type(names.dtype)), FIRST_NAME_SLOTS
+    module = kernels("adjacency", NAME=c_type(names.dtype))
+    slots = FIRST_NAME_SLOTS
     while True:
-        firsts, overflowed = cupy.zeros(slots, np.uint32), cupy.zeros(1, np.uint32)
+        firsts = cupy.zeros(slots, np.uint32)
+        overflowed = cupy.zeros(1, np.uint32)
         module.launch("find_firsts", names.size, names, mask, names.size, names.shape[2], firsts, slots, overflowed)
         if not fetch(overflowed)[0][0]:
             break
         slots *= 8
 
     (pixels,) = fetch(firsts)
-    used, ranks = np.flatnonzero(pixels), np.zeros(slots, np.int32)
+    used = np.flatnonzero(pixels)
+    ranks = np.zeros(slots, np.int32)
     ranks[used[np.argsort(pixels[used])]] = np.arange(1, len(used) + 1)
     labels = cupy.empty(names.shape, np.int32)
     module.launch("rename_regions", names.size, names, mask, names.size, firsts, to_device(ranks), slots, labels)

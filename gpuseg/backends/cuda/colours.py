@@ -7,6 +7,7 @@ from gpuseg.data.picture import Array
 
 
 def to_ycbcr(values: Array) -> Array:
-    converted, pixels = cupy.empty_like(values), values.size // 3
+    converted = cupy.empty_like(values)
+    pixels = values.size // 3
     kernels("colours").launch("to_ycbcr", pixels, values, converted, pixels)
     return converted

@@ -17,12 +17,13 @@ MOST_COLUMNS = 2048  # in a window; the kernel's time grows with them, and the h
 
 def edge_map(intensities: Intensities, delta: int) -> Array:
     depth, height, width, channels = intensities.values.shape
-    pixels, dims = depth * height * width, len(steps_of(intensities.values.shape))
-    guide = averages(intensities, delta) if delta else intensities.values
+    pixels = depth * height * width
+    dims = len(steps_of(intensities.values.shape))
+    compared = averages(intensities, delta) if delta else intensities.values
     with stage("weights"):
         edges = cupy.empty(pixels * dims, np.uint16)
         kernels("edges", CHANNELS=channels).launch(
-            "weigh", pixels, guide, intensities.mask, edges, depth, height, width, dims
+            "weigh", pixels, compared, intensities.mask, edges, depth, height, width, dims
         )
     return edges
 

@@ -13,7 +13,8 @@ from gpuseg.backends.cuda.transfers import pinned, staged
 from gpuseg.data.picture import Array, Picture, device_of
 from gpuseg.runtime.threads import copy
 
-MOST_STACKED, LARGEST_STACK = 16, 1 << 26  # frames, and bytes
+MOST_STACKED = 16  # frames
+LARGEST_STACK = 1 << 26  # bytes
 
 Label = Callable[[Picture], list[Array]]
 Job = Callable[[], list[Array]]
@@ -23,8 +24,9 @@ class Stack:
     """Host frames of one shape and type, in one pinned buffer. Launching costs as much for them all as for one."""
 
     def __init__(self, first: Picture) -> None:
-        room = max(min(MOST_NARROW_EDGES // (2 * first.pixels), LARGEST_STACK // first.values.nbytes, MOST_STACKED), 1)
-        self.frames, self.count = pinned((room, *first.values.shape[1:]), first.values.dtype), 0
+        capacity = min(MOST_NARROW_EDGES // (2 * first.pixels), LARGEST_STACK // first.values.nbytes, MOST_STACKED)
+        self.frames = pinned((max(capacity, 1), *first.values.shape[1:]), first.values.dtype)
+        self.count = 0
 
     @property
     def full(self) -> bool:
@@ -45,7 +47,7 @@ class Stack:
 def detach(picture: Picture, label: Label) -> Job:
     """Copy the picture, so that its source may change, and return a job that labels the copy on any thread.
 
-    Raises BackendError if a device has no room for the copy.
+    Raises BackendError if a device has no memory for the copy.
     """
     if not picture.on_device:
         snapshot = Picture(staged(picture.values), picture.mask, picture.shape)

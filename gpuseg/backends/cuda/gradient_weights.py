@@ -20,7 +20,8 @@ def reweighed(edges: Array, intensities: Intensities, weights: GradientWeights, 
         blurred = intensities.values
         for direction, step in enumerate(steps):
             for _ in range(weights.blurs[direction]):
-                source, blurred = blurred, cupy.empty(blurred.shape, np.int16)
+                source = blurred
+                blurred = cupy.empty(blurred.shape, np.int16)
                 kernel = "blur_first" if source is intensities.values else "blur_again"
                 module.launch(kernel, pixels, source, edges, blurred, pixels, direction, step)
         if blurred is intensities.values:

@@ -21,7 +21,9 @@ def shrink(values: Array, mask: Array | None, factors: tuple[int, int, int]) -> 
 
 
 def blur(planes: Array, taps: np.ndarray, axis: int) -> Array:
-    blurred, cells, step = cupy.empty_like(planes), math.prod(planes.shape[1:]), math.prod(planes.shape[axis + 1 :])
+    blurred = cupy.empty_like(planes)
+    cells = math.prod(planes.shape[1:])
+    step = math.prod(planes.shape[axis + 1 :])
     _launch_on_planes("blur", planes, planes, blurred, cells, to_device(taps), len(taps) // 2, step, planes.shape[axis])
     return blurred
 

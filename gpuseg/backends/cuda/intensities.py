@@ -13,7 +13,8 @@ SURVEY_BLOCKS = 1024
 
 def usable(values: Array, mask: Array | None) -> tuple[Array, int]:
     """The mask less the pixels that are not finite, and how many remain. It waits for the device."""
-    keep, hidden = cupy.empty(values.shape[:3], bool), cupy.zeros(1, np.uint32)
+    keep = cupy.empty(values.shape[:3], bool)
+    hidden = cupy.zeros(1, np.uint32)
     channels = values.shape[-1] if values.dtype.kind == "f" else 0
     _kernels(values).launch("usable", keep.size, values, mask, keep, hidden, keep.size, channels)
     return keep, keep.size - int(hidden.get()[0])
@@ -28,7 +29,8 @@ def classify(values: Array, mask: Array | None, lattice: Lattice) -> np.ndarray:
 
 def gather(values: Array, mask: Array | None, lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
     """Each patch's pixels, and which of them are unmasked and inside the picture. It waits."""
-    count, channels = len(lattice.origins) * PATCH_PIXELS, values.shape[-1]
+    count = len(lattice.origins) * PATCH_PIXELS
+    channels = values.shape[-1]
     parcel = Parcel((count * channels, values.dtype), (count, bool))
     kernels("patches").launch("gather", count, *_patch_arguments(values, mask, lattice), *parcel.on_device())
     pixels, seen = parcel.fetch()
@@ -38,7 +40,8 @@ def gather(values: Array, mask: Array | None, lattice: Lattice) -> tuple[np.ndar
 def survey(values: Array, mask: Array | None, bounds: np.ndarray) -> Survey:
     """The extremes, with and without the outliers. It waits."""
     width, channels = values.shape[2:]
-    found, pixels = cupy.zeros((3, 2, channels), np.uint64), values.size // channels
+    found = cupy.zeros((3, 2, channels), np.uint64)
+    pixels = values.size // channels
     grid = min(-(-pixels // BLOCK), SURVEY_BLOCKS), channels
     _kernels(values).launch_grid(
         "survey", grid, (BLOCK,), values, mask, to_device(bounds), found, pixels, width, channels
@@ -51,14 +54,16 @@ def survey(values: Array, mask: Array | None, bounds: np.ndarray) -> Survey:
 
 def convert(values: Array, mapping: np.ndarray) -> Array:
     """Intensities, given each channel's (shrink, low, span) as a column of `mapping`."""
-    intensities, channels = cupy.empty(values.shape, np.uint8), values.shape[-1]
+    intensities = cupy.empty(values.shape, np.uint8)
+    channels = values.shape[-1]
     pixels = values.size // channels
     _kernels(values).launch("convert", pixels, values, to_device(mapping), intensities, pixels, channels)
     return intensities
 
 
 def _patch_arguments(values: Array, mask: Array | None, lattice: Lattice) -> tuple:
-    size, origins = values.shape[-1] * values.itemsize, to_device(lattice.origins)
+    size = values.shape[-1] * values.itemsize
+    origins = to_device(lattice.origins)
     return values, size, mask, origins, len(origins), *values.shape[1:3], lattice.down, lattice.across
 
 

@@ -17,11 +17,11 @@ def thumbnail(planes: Array, side: int) -> Array:
     return cells
 
 
-def match(now: Array, before: Array, guide: Array, shift: int, radius: int) -> Array:
+def match(now: Array, before: Array, coarse: Array, shift: int, radius: int) -> Array:
     flow = cupy.empty((*(-(-length // BLOCK) for length in now.shape[:3]), 4), np.int32)
     thumbnails = now.view(np.uint32), before.view(np.uint32), *now.shape[:3]
     kernels("motion").launch(
-        "match_blocks", flow.size // 4 * WARP, *thumbnails, guide, *guide.shape[:3], shift, radius, flow
+        "match_blocks", flow.size // 4 * WARP, *thumbnails, coarse, *coarse.shape[:3], shift, radius, flow
     )
     return flow
 

@@ -16,7 +16,8 @@ def look_up(labels: Array, table: np.ndarray, in_place: bool = False) -> Array:
 
 
 def contours(basins: Array, parents: np.ndarray, levels: np.ndarray) -> Array:
-    painted, forest = cupy.empty(basins.shape, np.float64), (to_device(parents), to_device(levels))
+    painted = cupy.empty(basins.shape, np.float64)
+    forest = to_device(parents), to_device(levels)
     kernels("painting").launch("contours", basins.size, basins, *basins.shape, *forest, painted)
     return painted
 

@@ -32,14 +32,16 @@ def contract(
     canvas = nodes, node_atoms = Canvas(cupy.empty(shape, np.int32), cupy.empty(shape, np.uint32).ravel())
     # Each round at least doubles every small component, so by size the rounds leave the host nothing.
     rounds = max(rule.always, 1).bit_length() if rule.kind == BY_SIZE else ROUNDS
-    with runtime.lane() as lane, stage("contraction"):
-        forest, marked = Forest(lane, intensities, edges, rule, zero_merges, halo, rounds, nodes, node_atoms), edges
+    with runtime.stream_slot() as slot, stage("contraction"):
+        forest = Forest(slot, intensities, edges, rule, zero_merges, halo, rounds, nodes, node_atoms)
+        marked = edges
         if rule.kind == BY_SIZE:
             _, node_count, atoms = forest.counts()
-            cores, lists = np.zeros((atoms, 1), np.uint32), NO_LISTS
+            cores = np.zeros((atoms, 1), np.uint32)
+            lists = NO_LISTS
         else:
             node_count, cores, lists = _list(forest, marked, shape)
-        del forest  # its memory belongs to the lane
+        del forest  # its memory belongs to the slot
 
     def fetch_maps() -> Maps:
         with stage("lists"):
@@ -50,12 +52,13 @@ def contract(
 
 def paint(canvas: Canvas, walked: Walked) -> tuple[Array, int]:
     """It waits for the regions' first pixels."""
-    (nodes, node_atoms), (regions, moves), launch = canvas, walked, kernels("labels").launch
+    nodes, node_atoms = canvas
+    regions, moves = walked
+    launch = kernels("labels").launch
     if len(moves):
         launch("reassign", len(moves), node_atoms, to_device(moves), len(moves))
-    both = np.full(
-        2 * len(regions), NO_PIXEL, np.uint32
-    )  # one upload brings the regions, and room for the first pixels
+    # One upload brings the empty table of first pixels, and after it the regions.
+    both = np.full(2 * len(regions), NO_PIXEL, np.uint32)
     both[len(regions) :] = regions
     uploaded = to_device(both)
     firsts = uploaded[: len(regions)]
@@ -70,7 +73,8 @@ def borders(labels: Array, edges: Array, small: np.ndarray) -> np.ndarray:
     """On the host and in merge order, the two labels of each edge that leaves a region marked in `small`."""
     sort = EdgeSort(edges, labels, labels.shape, cupy.empty(BINS + 1, np.uint32), to_device(small))
     count = int(fetch(sort.starts)[0][BINS])
-    ids, pairs = cupy.empty(count, np.uint32), cupy.empty(2 * count, np.int32)
+    ids = cupy.empty(count, np.uint32)
+    pairs = cupy.empty(2 * count, np.int32)
     sort.place(ids, pairs)
     return fetch(pairs)[0].reshape(count, 2)
 
@@ -80,7 +84,9 @@ def _list(forest: Forest, marked: Array, shape: tuple[int, ...]) -> tuple[int, n
     with stage("sort"):
         sort = EdgeSort(marked, forest.atoms, shape, forest.summary)
         offsets, nodes, atoms = forest.counts()
-        between, pieces, width = int(offsets[WEIGHTS]), int(offsets[BINS] - offsets[WEIGHTS]), forest.channels + 1
+        between = int(offsets[WEIGHTS])
+        pieces = int(offsets[BINS] - offsets[WEIGHTS])
+        width = forest.channels + 1
         parcel = Parcel(
             (atoms * width, forest.sum),
             (between + pieces, np.uint32),

@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 
-from gpuseg.backends.cuda.runtime import BLOCK, Lane, c_type, kernels
+from gpuseg.backends.cuda.runtime import BLOCK, StreamSlot, c_type, kernels
 from gpuseg.backends.cuda.sorting import BINS
 from gpuseg.backends.cuda.transfers import fetch
 from gpuseg.data.intensities import Intensities
@@ -35,7 +35,7 @@ class Forest:
 
     def __init__(
         self,
-        lane: Lane,
+        slot: StreamSlot,
         intensities: Intensities,
         edges: Array,
         rule: Rule,
@@ -46,7 +46,9 @@ class Forest:
         node_atoms: Array,
     ) -> None:
         _, height, width, _ = intensities.values.shape
-        pixels, own, self.rounds = nodes.size, own_pixels(intensities.values.shape, halo), rounds
+        pixels = nodes.size
+        own = own_pixels(intensities.values.shape, halo)
+        self.rounds = rounds
         self.channels = rule.channels
         key = np.dtype(np.uint32 if edges.size <= MOST_NARROW_EDGES else np.uint64)
         self.sum = np.dtype(np.uint32 if pixels <= MOST_NARROW_PIXELS or not self.channels else np.uint64)
@@ -60,21 +62,19 @@ class Forest:
             "state": cupy.empty(pixels, np.uint8),
             "records": cupy.empty(pixels * 2 * words, np.uint64),
             "seal": cupy.empty(pixels, np.uint64) if self.channels else None,
-            **{
-                "intensities": intensities.values,
-                "mask": intensities.mask,
-                "edges": edges,
-                "nodes": nodes,
-                "node_atoms": node_atoms,
-            },
+            "intensities": intensities.values,
+            "mask": intensities.mask,
+            "edges": edges,
+            "nodes": nodes,
+            "node_atoms": node_atoms,
         }
         self.atoms = self._arrays["component"]  # each pixel's atom, once the kernels have run
 
         # Every call to the device costs more than a small copy, so one upload carries all the small things.
-        if Forest not in lane.kept:
+        if Forest not in slot.kept:
             block = cupy.empty(STRUCT_WORDS + SUMMARY_WORDS + BOUND_WORDS, np.int64)
-            lane.kept[Forest] = block, block[STRUCT_WORDS:][:SUMMARY_WORDS].view(np.uint32)
-        self.struct, self.summary = lane.kept[Forest]
+            slot.kept[Forest] = block, block[STRUCT_WORDS:][:SUMMARY_WORDS].view(np.uint32)
+        self.struct, self.summary = slot.kept[Forest]
         bounds = rule.bounds[:BOUND_WORDS]  # those of a picture in slabs go on, to sizes that no slab has
         members = {name: 0 if array is None else array.data.ptr for name, array in self._arrays.items()} | {
             **{"pixels": pixels, "width": width, "plane": height * width, "cells": len(bounds)},
@@ -88,7 +88,7 @@ class Forest:
         _write_bounds(bounds, block[STRUCT_WORDS + SUMMARY_WORDS :].view(np.float32))
         self.struct[: len(block)].set(block)
         self.kernels.function("seed")  # compile now: a capture must be brief, as a device-wide wait elsewhere spoils it
-        lane.run_graph((self.kernels, rounds), lambda: self._launch(lane.processors * BLOCKS_PER_PROCESSOR * BLOCK))
+        slot.run_graph((self.kernels, rounds), lambda: self._launch(slot.processors * BLOCKS_PER_PROCESSOR * BLOCK))
 
     def _launch(self, threads: int) -> None:
         def launch(kernel: str, *arguments: int) -> None:
@@ -120,7 +120,8 @@ class Forest:
         )
 
     def describe(self, piece_ids: Array, piece_atoms: Array, piece_totals: Array, cores: Array) -> None:
-        pieces, atoms = len(piece_ids), len(cores) // (self.channels + 1)
+        pieces = len(piece_ids)
+        atoms = len(cores) // (self.channels + 1)
         arguments = self.struct, self.rounds - 1, piece_ids, piece_atoms, piece_totals, pieces, cores, atoms
         self.kernels.launch("describe", max(pieces, atoms), *arguments)
 

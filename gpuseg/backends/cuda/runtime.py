@@ -1,4 +1,4 @@
-"""Compile and launch the kernels, on streams that calls take turns to use."""
+"""Compile and launch the kernels, on CUDA streams that calls borrow and give back."""
 
 import hashlib
 import threading
@@ -25,11 +25,11 @@ from gpuseg.runtime import stages
 
 KERNELS = (Path(__file__).parents[2] / "kernels").resolve()
 BLOCK = 256  # threads; common.cuh agrees
-LANES = 3  # enough to keep a device busy
+STREAM_SLOTS = 3  # enough to keep a device busy
 C_TYPES = {"f4": "float", "f8": "double"} | {f"{kind}{n}": f"{kind}{8 * n}" for kind in "iu" for n in (1, 2, 4, 8)}
 
 _idle_streams: dict[int, list[Any]] = {}
-_lanes: dict[int, "Lanes"] = {}
+_slots: dict[int, "StreamSlots"] = {}
 _modules: dict[tuple, "Kernels"] = {}
 
 
@@ -98,7 +98,8 @@ def probe(number: int, present: bool) -> Status:
         return Status(
             False, f"the GPU does not start ({one_line(error)}); update the driver, or {INSTALL}", present=True
         )
-    device, capability = properties["name"].decode(), (properties["major"], properties["minor"])
+    device = properties["name"].decode()
+    capability = properties["major"], properties["minor"]
     if capability < OLDEST_CAPABILITY:
         has, needed = ("{}.{}".format(*version) for version in (capability, OLDEST_CAPABILITY))
         return Status(False, f"{device} has compute capability {has}, and the kernels need {needed}", device, True)
@@ -134,7 +135,7 @@ def own_stream() -> Iterator[Any]:
         idle.append(stream)
 
 
-class Lane:
+class StreamSlot:
     """A stream for work that needs much scratch memory, with the graphs that were captured on it."""
 
     def __init__(self) -> None:
@@ -144,7 +145,7 @@ class Lane:
         self.kept: dict[object, Any] = {}  # small arrays that graphs point to, and the graphs
 
     def run_graph(self, key: object, launches: Callable[[], None]) -> None:
-        """Run `launches` as one graph, which is captured the first time that this lane sees `key`."""
+        """Run `launches` as one graph, which is captured the first time that this slot sees `key`."""
         if key not in self.kept:
             self.stream.begin_capture()
             try:
@@ -155,29 +156,30 @@ class Lane:
         self.kept[key].launch()
 
 
-class Lanes:
+class StreamSlots:
     def __init__(self) -> None:
-        self.free, self.idle = threading.Semaphore(LANES), list[Lane]()
+        self.free = threading.Semaphore(STREAM_SLOTS)
+        self.idle = list[StreamSlot]()
 
 
 @contextmanager
-def lane() -> Iterator[Lane]:
-    """Go on in one of a few lanes, so that many threads share little scratch memory. It ends by waiting."""
+def stream_slot() -> Iterator[StreamSlot]:
+    """Go on in one of a few slots, so that many threads share little scratch memory. It ends by waiting."""
     device = cupy.cuda.runtime.getDevice()
-    lanes = _lanes.get(device) or _lanes.setdefault(device, Lanes())
+    slots = _slots.get(device) or _slots.setdefault(device, StreamSlots())
     outer = cupy.cuda.get_current_stream()
-    with lanes.free:
+    with slots.free:
         try:
-            taken = lanes.idle.pop()
+            taken = slots.idle.pop()
         except IndexError:
-            taken = Lane()
+            taken = StreamSlot()
         try:
             with taken.stream:
                 taken.stream.wait_event(outer.record(taken.handover))
                 yield taken
         finally:
             taken.stream.synchronize()
-            lanes.idle.append(taken)
+            slots.idle.append(taken)
 
 
 @contextmanager
@@ -203,7 +205,7 @@ def working_on(values: Array) -> Iterator[None]:
 def release_memory() -> None:
     """Give back the device and pinned memory that finished calls left cached."""
     streams = [(device, stream) for device, idle in list(_idle_streams.items()) for stream in list(idle)]
-    streams += [(device, lane.stream) for device, lanes in list(_lanes.items()) for lane in list(lanes.idle)]
+    streams += [(device, slot.stream) for device, slots in list(_slots.items()) for slot in list(slots.idle)]
     with suppress(*device_errors()):  # a device that has failed must not hide the results, or the first error
         for device, stream in streams:
             with using_device(device):

@@ -9,7 +9,8 @@ from gpuseg.sequential.contraction import WEIGHTS
 
 BINS = 2 * WEIGHTS
 WARP = 32
-SMALLEST_SPAN, MOST_SPANS = 1024, 8192
+SMALLEST_SPAN = 1024
+MOST_SPANS = 8192
 
 
 class EdgeSort:
@@ -22,11 +23,14 @@ class EdgeSort:
     def __init__(
         self, edges: Array, owners: Array, shape: tuple[int, ...], starts: Array, wanted: Array | None = None
     ) -> None:
-        self.edges, self.owners, self.starts = edges, owners, starts
+        self.edges = edges
+        self.owners = owners
+        self.starts = starts
         self.launch = kernels("sort", DIMS=edges.size // owners.size).launch
         span = max(-(-edges.size // (MOST_SPANS * WARP)) * WARP, SMALLEST_SPAN)
         spans = -(-edges.size // span)
-        self.spans, self.steps = (edges.size, span, spans), (shape[2], shape[1] * shape[2])
+        self.spans = edges.size, span, spans
+        self.steps = shape[2], shape[1] * shape[2]
         self.counts = cupy.empty(BINS * (spans + 1), np.uint32)
         self.launch("count_marked", spans * WARP, edges, owners, wanted, self.counts, *self.spans, *self.steps)
         self.launch("scan_bins", BINS * BLOCK, self.counts, spans)

@@ -79,9 +79,11 @@ class Parcel:
 
     def __init__(self, *parts: tuple[int, Any]) -> None:
         """Each part is a length and a type. Wider types come first, which keeps them all aligned."""
-        self.spans, end = [], 0
+        self.spans = []
+        end = 0
         for length, dtype in parts:
-            start, end = end, end + length * np.dtype(dtype).itemsize
+            start = end
+            end += length * np.dtype(dtype).itemsize
             self.spans.append((slice(start, end), dtype))
         self.memory = cupy.empty(end, np.uint8)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.backends.interface.intensities import Toning
+from gpuseg.backends.interface.intensities import Quantising
 from gpuseg.backends.interface.labels import Adjacency, Measuring, Pooling, Tracking
 from gpuseg.backends.interface.merging import Edges, GradientWeighing, Phases
 from gpuseg.backends.interface.motion import Motion
@@ -29,7 +29,7 @@ class Backend:
     to_host: Callable[[Array], np.ndarray]
     all_to_host: Callable[[list[Array]], list[np.ndarray]]
 
-    intensities: Toning
+    intensities: Quantising
     edges: Edges
     gradient_weights: GradientWeighing
     phases: Phases

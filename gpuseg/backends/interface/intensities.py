@@ -8,7 +8,7 @@ from gpuseg.data.intensities import Lattice, Survey
 from gpuseg.data.picture import Array
 
 
-class Toning(Protocol):
+class Quantising(Protocol):
     def usable(self, values: Array, mask: Array | None) -> tuple[Array, int]: ...
 
     def classify(self, values: Array, mask: Array | None, lattice: Lattice) -> np.ndarray: ...

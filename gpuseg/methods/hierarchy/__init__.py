@@ -1,4 +1,4 @@
-"""Merging hierarchies.
+"""Hierarchical segmentation: merge neighbouring regions, the cheapest pair first, into a dendrogram.
 
 A back end reduces the picture to `tallies` of its basins. The host then merges them by the `contour` criterion,
 by `ward`'s or by the paper's `statistical` ones, into a `Tree`.

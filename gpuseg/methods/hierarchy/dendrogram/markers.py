@@ -1,4 +1,4 @@
-"""Cut a tree by markers.
+"""Seeded segmentation: spread the user's markers over a picture, along the merges of its dendrogram.
 
 A basin with one marker takes it, and a basin with several is split between them by distance. The merges are then
 walked in order. When an unmarked region joins a marked one, it is *captured*. If that one holds a single marker, it
@@ -48,8 +48,10 @@ def lay_out(basins: Array, count: int, merges: np.ndarray, costs: np.ndarray, ba
     forest = merge_lists.balanced(merges, np.arange(len(merges), dtype=np.float64), count)
     no_cues = backend.to_device(np.zeros((1, 1, 1, 3), np.uint8))
     pairs, sums = borders.between(basins, count, no_cues, max(basins.shape), backend)[:2]
-    ends, unit_eases = pairs.T.astype(np.int64, "C"), np.append(np.maximum(costs, LEAST_COST) ** -2, 0)
-    return TreeGraph(merges, forest, unit_eases, Contacts(ends, sums[:, 0] * unit_eases[_joining_steps(ends, *forest)]))
+    ends = pairs.T.astype(np.int64, "C")
+    unit_eases = np.append(np.maximum(costs, LEAST_COST) ** -2, 0)
+    eases = sums[:, borders.LENGTH] * unit_eases[_joining_steps(ends, *forest)]
+    return TreeGraph(merges, forest, unit_eases, Contacts(ends, eases))
 
 
 def as_markers(data: Any, grid: Grid, basins: Array) -> Array:
@@ -64,12 +66,15 @@ def cut(
     steps = np.ones(3)
     if spacing is not None:
         steps[-len(spacing) :] = np.divide(spacing, min(spacing))
-    markers, count = backend.to_device(markers), len(layout.forest[0]) - 1
-    own, contested = _survey(basins, count, markers, backend)
-    marked, contacts = own > 0, layout.contacts
+    markers = backend.to_device(markers)
+    count = len(layout.forest[0]) - 1
+    own, contested = _markers_by_basin(basins, count, markers, backend)
+    marked = own > 0
+    contacts = layout.contacts
     if contested.any():
         pixels = backend.painting.pixels_in(basins, contested)
-        places, homes = np.array(np.unravel_index(pixels, basins.shape)), _at(basins, pixels, backend)
+        places = np.array(np.unravel_index(pixels, basins.shape))
+        homes = _at(basins, pixels, backend)
         shares = nearest_markers(places, _at(markers, pixels, backend), homes, steps)
         rim, neighbours = _rim(basins, pixels, places, marked, backend)
         # Each pixel on a rim stands in for its basin, as one more marked region with a border of length 1.
@@ -88,7 +93,7 @@ def cut(
     return labels
 
 
-def _survey(basins: Array, count: int, markers: Array, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
+def _markers_by_basin(basins: Array, count: int, markers: Array, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
     """Each basin's greatest marker, and whether it has another. Masked pixels have none."""
     # Seen as unsigned, a negative marker is larger than any other.
     least, greatest = backend.painting.marker_range(basins, count, markers.view(f"u{markers.dtype.itemsize}"))
@@ -113,7 +118,9 @@ def _rim(
     basins: Array, pixels: np.ndarray, places: np.ndarray, marked: np.ndarray, backend: Backend
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each edge from one of `pixels` to an unmarked basin: the pixel's place in the list, and that basin."""
-    rims, neighbours, stride = [], [], basins.size
+    rims = []
+    neighbours = []
+    stride = basins.size
     for along, length in zip(places, basins.shape, strict=True):
         stride //= length
         for step, end in ((-stride, 0), (stride, length - 1)):
@@ -127,10 +134,12 @@ def _rim(
 
 def _spread(own: np.ndarray, count: int, merges: np.ndarray, contacts: Contacts) -> np.ndarray:
     """The marker of each of the `count` basins after the walk, from its `own`; 0 if it has none, or several."""
-    names, ranks = np.append(0, np.unique(own[own > 0])).astype(np.int32), own.astype(np.int64)
+    names = np.append(0, np.unique(own[own > 0])).astype(np.int32)
+    ranks = own.astype(np.int64)
     ranks[own > 0] = np.searchsorted(names, own[own > 0])
     captures, winners = _find_captures(merges, ranks.copy())
-    captured, ranks = captures != NEVER, np.maximum(ranks, 0)
+    captured = captures != NEVER
+    ranks = np.maximum(ranks, 0)
     sizes = np.bincount(captures[captured], minlength=len(merges))
     marked = np.maximum(np.bincount(ranks[: count + 1], minlength=len(names)), 1)
     _elect(contacts, captures, ranks, sizes, marked, winners)
@@ -151,7 +160,8 @@ def _reach_across(
     stranded[0] = False
     pixels, sources = (backend.painting.pixels_in(basins, chosen) for chosen in (stranded, marked))
     given = _at(markers, sources, backend)
-    both, given = np.append(pixels, sources[given > 0]), np.append(np.zeros_like(pixels), given[given > 0])
+    both = np.append(pixels, sources[given > 0])
+    given = np.append(np.zeros_like(pixels), given[given > 0])
     filled = nearest_markers(np.array(np.unravel_index(both, basins.shape)), given, np.zeros_like(both), steps)
     _put(labels, pixels, filled[: len(pixels)], backend)
 
@@ -168,7 +178,8 @@ def _joining_steps(ends: np.ndarray, parents: np.ndarray, steps: np.ndarray) -> 
 @jit
 def _find_captures(merges: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The step at which each basin is captured, and what the captor holds at each. Uses up `held`, the basins' own."""
-    captures, captors = np.full(len(held), NEVER), np.zeros(len(merges), np.int64)
+    captures = np.full(len(held), NEVER)
+    captors = np.zeros(len(merges), np.int64)
     unmarked = np.empty(len(merges), np.bool_)
     for step in range(len(merges)):
         kept, gone = merges[step, 0], merges[step, 1]
@@ -197,23 +208,34 @@ def _elect(
 
     `sizes` counts the basins captured at each step, and `marked` those that each marker began with.
     """
-    ends, first, following = contacts.ends, np.full(len(winners), NEVER), np.empty(len(contacts.eases), np.int64)
+    ends = contacts.ends
+    first = np.full(len(winners), NEVER)
+    following = np.empty(len(contacts.eases), np.int64)
     for border in range(len(following)):  # chain each border to the later of its ends' captures
         one, other = captures[ends[0, border]], captures[ends[1, border]]
         if one != other:
-            following[border], first[max(one, other)] = first[max(one, other)], border
+            following[border] = first[max(one, other)]
+            first[max(one, other)] = border
 
-    votes, gains, voted = np.zeros(len(marked)), np.zeros(len(marked), np.int64), np.empty(len(following), np.int64)
+    votes = np.zeros(len(marked))
+    gains = np.zeros(len(marked), np.int64)
+    voted = np.empty(len(following), np.int64)
     for step in range(len(winners)):
         if winners[step] == SEVERAL:
-            border, cast, best, winners[step] = first[step], 0, 0.0, 0
-            while border != NEVER:
+            border = first[step]
+            cast = 0
+            best = 0.0
+            winners[step] = 0
+            while border != NEVER:  # collect the votes
                 voter = ends[1 if captures[ends[0, border]] == step else 0, border]
                 voted[cast] = ranks[voter] if captures[voter] == NEVER else winners[captures[voter]]
                 votes[voted[cast]] += contacts.eases[border]
-                border, cast = following[border], cast + 1
-            for rank in voted[:cast]:
-                score, votes[rank] = votes[rank] * (1 + gains[rank] / marked[rank]), 0
+                border = following[border]
+                cast += 1
+            for rank in voted[:cast]:  # weigh them, and clear them for the next step
+                score = votes[rank] * (1 + gains[rank] / marked[rank])
+                votes[rank] = 0
                 if rank and (score > best or (score == best and rank < winners[step])):
-                    best, winners[step] = score, rank
+                    best = score
+                    winners[step] = rank
         gains[winners[step]] += sizes[step]

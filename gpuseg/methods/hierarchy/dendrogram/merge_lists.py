@@ -1,4 +1,7 @@
-"""A list of merges in other forms. Labels run from 1, and in each merge the second, higher one joins the first."""
+"""Convert a list of merges to a cut's labels, a balanced forest, or SciPy's linkage matrix.
+
+Labels run from 1, and in each merge the second, higher one joins the first.
+"""
 
 import numpy as np
 
@@ -16,13 +19,17 @@ def owners(merges: np.ndarray, basins: int) -> np.ndarray:
 @jit
 def balanced(merges: np.ndarray, levels: np.ndarray, basins: int) -> tuple[np.ndarray, np.ndarray]:
     """Each label's parent, and the level at which it joins it, in a forest of logarithmic depth."""
-    parents, joined = np.zeros(basins + 1, np.int32), np.full(basins + 1, np.inf)
-    roots, sizes = np.arange(basins + 1), np.ones(basins + 1, np.int32)
+    parents = np.zeros(basins + 1, np.int32)
+    joined = np.full(basins + 1, np.inf)
+    roots = np.arange(basins + 1)
+    sizes = np.ones(basins + 1, np.int32)
     for merge in range(len(merges)):
         large, small = roots[merges[merge, 0]], roots[merges[merge, 1]]
         if sizes[large] < sizes[small]:
             large, small = small, large
-        parents[small], joined[small], roots[merges[merge, 0]] = large, levels[merge], large
+        parents[small] = large
+        joined[small] = levels[merge]
+        roots[merges[merge, 0]] = large
         sizes[large] += sizes[small]
     return parents, joined
 
@@ -31,7 +38,9 @@ def balanced(merges: np.ndarray, levels: np.ndarray, basins: int) -> tuple[np.nd
 def linkage(merges: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """SciPy's matrix, for merges that leave one region."""
     basins = len(merges) + 1
-    matrix, clusters, sizes = np.empty((len(merges), 4)), np.arange(-1, basins), np.ones(basins + 1, np.int32)
+    matrix = np.empty((len(merges), 4))
+    clusters = np.arange(-1, basins)
+    sizes = np.ones(basins + 1, np.int32)
     for merge in range(len(merges)):
         kept, gone = merges[merge, 0], merges[merge, 1]
         sizes[kept] += sizes[gone]

@@ -1,11 +1,12 @@
-"""Give pixels the marker that lies nearest to them."""
+"""Give unmarked pixels the nearest marker, where the dendrogram cannot choose one."""
 
 import numpy as np
 
 from gpuseg.runtime.jit import inline, jit
 
 # What a distance transform costs, in comparisons of two pixels: for each pixel of its box, and for each call.
-TRANSFORM_COST, CALL_COST = 50, 100_000
+TRANSFORM_COST = 50
+CALL_COST = 100_000
 
 
 def nearest_markers(places: np.ndarray, markers: np.ndarray, groups: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -14,7 +15,8 @@ def nearest_markers(places: np.ndarray, markers: np.ndarray, groups: np.ndarray,
     `places` has a row of indices for each axis, and `steps` a pixel's size along it. Every group must have a marker.
     """
     order = np.lexsort((markers == 0, groups))
-    places, filled = places.take(order, axis=1), markers[order]
+    places = places.take(order, axis=1)
+    filled = markers[order]
     bounds = np.append(np.flatnonzero(np.diff(groups[order], prepend=-1)), len(order))
     for group in np.flatnonzero(~_compare_pairs(places, filled, bounds, steps)):
         span = slice(bounds[group], bounds[group + 1])
@@ -51,7 +53,8 @@ def _compare_pairs(places: np.ndarray, markers: np.ndarray, bounds: np.ndarray, 
                 for axis in range(3):
                     squared += (steps[axis] * (places[axis, np.uint64(seed)] - places[axis, pixel])) ** 2
                 if squared < least:
-                    least, markers[pixel] = squared, markers[seed]
+                    least = squared
+                    markers[pixel] = markers[seed]
     return done
 
 

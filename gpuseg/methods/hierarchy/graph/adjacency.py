@@ -1,4 +1,4 @@
-"""The region adjacency graph, under merges that cost only as much as the region with fewer neighbours.
+"""The region adjacency graph. A merge takes time only for the edges of the region with fewer neighbours.
 
 Edge e is the two half-edges 2e and 2e + 1, one in the list of each region that it joins.
 """
@@ -34,14 +34,15 @@ def new_graph(pairs: np.ndarray, regions: int) -> Graph:
     """The graph of regions 0..regions - 1, whose labels are one higher, from distinct `pairs` of labels."""
     lengths = (pairs.size, regions, 1 << len(pairs).bit_length(), len(pairs))
     following, first, buckets, chained = (np.full(length, NONE, np.int32) for length in lengths)
-    ends, labels = (pairs.ravel() - 1).astype(np.int32), np.arange(1, regions + 1, dtype=np.int32)
+    ends = (pairs.ravel() - 1).astype(np.int32)
+    labels = np.arange(1, regions + 1, dtype=np.int32)
     graph = Graph(ends, following, first, np.zeros(regions, np.int32), labels, buckets, chained)
     _connect(graph)
     return graph
 
 
 def new_merges(regions: int) -> Merges:
-    """Room for every merge."""
+    """Empty arrays that are long enough for every merge."""
     return Merges(np.empty((regions, 2), np.int32), np.empty(regions), np.zeros(regions, np.bool_))
 
 
@@ -56,12 +57,14 @@ def _connect(graph: Graph) -> None:
 @inline
 def half_edges(graph: Graph, region: int, found: np.ndarray) -> int:
     """Put the region's half-edges in `found`, and count them. Those that are gone leave its list on the way."""
-    count, half = 0, graph.first[region]
+    count = 0
+    half = graph.first[region]
     graph.first[region] = NONE
     while half != NONE:
         following = graph.following[half]
         if graph.ends[half] != NONE:
-            graph.following[half], graph.first[region] = graph.first[region], half
+            graph.following[half] = graph.first[region]
+            graph.first[region] = half
             found[count] = half
             count += 1
         half = following
@@ -94,14 +97,16 @@ def contract(graph: Graph, edge: int, pair: np.ndarray, moved: np.ndarray, heirs
             _index(graph, heir)
         else:
             _drop(graph, half >> 1)
-        moved[position], heirs[position] = half >> 1, heir
+        moved[position] = half >> 1
+        heirs[position] = heir
     return kept, gone, count
 
 
 @inline
 def _attach(graph: Graph, half: int, region: int) -> None:
     graph.ends[half] = region
-    graph.following[half], graph.first[region] = graph.first[region], half
+    graph.following[half] = graph.first[region]
+    graph.first[region] = half
     graph.degrees[region] += 1
 
 
@@ -132,7 +137,8 @@ def _find(graph: Graph, one: int, other: int) -> int:
 @inline
 def _index(graph: Graph, edge: int) -> None:
     bucket = _bucket(graph, graph.ends[2 * edge], graph.ends[2 * edge + 1])
-    graph.chained[edge], graph.buckets[bucket] = graph.buckets[bucket], edge
+    graph.chained[edge] = graph.buckets[bucket]
+    graph.buckets[bucket] = edge
 
 
 @inline

@@ -44,7 +44,8 @@ def joined(borders: Borders, owners: np.ndarray, columns: int | None = None) -> 
 @jit
 def sorted_by_first(rows: np.ndarray, least: int, stop: int) -> np.ndarray:
     """A stable counting sort of rows of three. The key moves to the end, so that another call sorts by the next."""
-    places, result = np.zeros(stop - least + 1, np.int32), np.empty_like(rows)
+    places = np.zeros(stop - least + 1, np.int32)
+    result = np.empty_like(rows)
     for row in range(len(rows)):
         places[unsigned(rows[row, 0] - least + 1)] += 1
     for key in range(stop - least):
@@ -62,20 +63,30 @@ def _join(
     pairs: np.ndarray, sums: np.ndarray, owners: np.ndarray, columns: int, start: int, stop: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Those whose lower owner lies in the span."""
-    rows, count = np.empty((len(pairs) + 1, 3), np.int32), 0
+    rows = np.empty((len(pairs) + 1, 3), np.int32)
+    count = 0
     for border in range(len(pairs)):  # without a branch, which would be mispredicted
         one, other = owners[unsigned(pairs[border, 0])], owners[unsigned(pairs[border, 1])]
-        lower, free = min(one, other), np.uint64(count)
-        rows[free, 0], rows[free, 1], rows[free, 2] = max(one, other), lower, border
+        lower = min(one, other)
+        free = np.uint64(count)
+        rows[free, 0] = max(one, other)
+        rows[free, 1] = lower
+        rows[free, 2] = border
         count += (one != other) & (start <= lower) & (lower < stop)
     rows = sorted_by_first(sorted_by_first(rows[:count], start, len(owners)), start, stop)
 
-    new_pairs, new_sums = np.empty((count, 2), np.int32), np.zeros((count, columns), np.int64)
-    last, previous, skipped = -1, -1, sums.shape[1] - columns
+    new_pairs = np.empty((count, 2), np.int32)
+    new_sums = np.zeros((count, columns), np.int64)
+    last = -1
+    previous = -1
+    skipped = sums.shape[1] - columns
     for row in range(count):
-        border, higher, lower = unsigned(rows[row, 0]), rows[row, 1], rows[row, 2]
+        border = unsigned(rows[row, 0])
+        higher = rows[row, 1]
+        lower = rows[row, 2]
         key = np.int64(lower) << 32 | higher
-        last, previous = last + (key != previous), key
+        last += key != previous
+        previous = key
         new_pairs[np.uint64(last), 0], new_pairs[np.uint64(last), 1] = lower, higher
         for column in range(columns):
             new_sums[np.uint64(last), column] += sums[border, np.uint64(skipped + column)]

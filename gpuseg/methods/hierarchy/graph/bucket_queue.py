@@ -1,4 +1,4 @@
-"""Numbered items in numbered lists. An item is in one list at most, and moves to another in constant time."""
+"""A bucket queue: numbered items in numbered lists. An item moves from one list to another in constant time."""
 
 from typing import NamedTuple
 
@@ -34,7 +34,9 @@ def put(lists: Chains, item: int, home: int) -> None:
     """Make `item` the first of the list `home`."""
     discard(lists, item)
     after = first(lists, home)
-    lists.links[item, HOME], lists.links[item, BEFORE], lists.links[item, AFTER] = home, NONE, after
+    lists.links[item, HOME] = home
+    lists.links[item, BEFORE] = NONE
+    lists.links[item, AFTER] = after
     lists.heads[home] = item + 1
     if after != NONE:
         lists.links[after, BEFORE] = item

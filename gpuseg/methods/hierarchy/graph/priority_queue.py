@@ -55,13 +55,16 @@ def _precedes(heap: Heap, place: int, item: int, key: float) -> bool:
 
 @inline
 def _place(heap: Heap, place: int, item: int, key: float) -> None:
-    heap.keys[place], heap.items[place], heap.places[item] = key, item, place
+    heap.keys[place] = key
+    heap.items[place] = item
+    heap.places[item] = place
 
 
 @inline
 def _settle(heap: Heap, start: int, item: int, key: float) -> None:
     """Fill the hole at `start` with `item`, moving it up or down to where it belongs."""
-    place, length = start, heap.length[0]
+    place = start
+    length = heap.length[0]
     while place > 0:
         parent = (place - 1) // CHILDREN
         if _precedes(heap, parent, item, key):

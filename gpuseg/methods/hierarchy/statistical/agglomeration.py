@@ -1,7 +1,7 @@
 """Agglomeration by the criteria of Calderero and Marques, exactly in the order of the definition.
 
-The `graph` says which regions touch, and the `models` what they hold. `prices` queues the edges so that the first is
-the cheapest whenever its key is exact, and `copies` keeps out of that queue the edges that can only tie.
+The `graph` says which regions touch, and the `models` what they hold. `edge_queue` orders the edges so that the first
+is the cheapest whenever its key is exact, and `identical_neighbours` keeps out of it the edges that can only tie.
 """
 
 from typing import NamedTuple
@@ -16,10 +16,10 @@ from gpuseg.methods.hierarchy.statistical.divergences import Models
 from gpuseg.methods.hierarchy.statistical.edge_queue import (
     NO_BOUNDS,
     STEPS,
-    Prices,
+    EdgeQueue,
     cost_of,
     mark_stale,
-    new_prices,
+    new_edge_queue,
     refresh,
     tie_of,
 )
@@ -37,7 +37,7 @@ class ScaleOrder(NamedTuple):
 
 
 class StepLists(NamedTuple):
-    """Room for one step's lists. Nothing in it lasts."""
+    """Scratch memory for one merge."""
 
     found: np.ndarray  # edges or half-edges
     heirs: np.ndarray
@@ -46,44 +46,54 @@ class StepLists(NamedTuple):
 
 def agglomerate(models: Models, pairs: np.ndarray, alpha: float) -> tuple[Merges, int]:
     """Merge until no two regions touch. Gives the merges, and how many costs were computed. Uses up `models`."""
-    (regions, channels, cells), edges = models.counts.shape, len(pairs)
-    graph, merges = adjacency.new_graph(pairs, regions), adjacency.new_merges(regions)
-    prices, lines = new_prices(edges, regions, HUB_DEGREE), identical_neighbours.new_lines(edges, regions)
+    regions, channels, cells = models.counts.shape
+    edges = len(pairs)
+    graph = adjacency.new_graph(pairs, regions)
+    merges = adjacency.new_merges(regions)
+    queue = new_edge_queue(edges, regions, HUB_DEGREE)
+    lines = identical_neighbours.new_lines(edges, regions)
     order = ScaleOrder(0.0 if models.weighted else alpha * int(models.sizes.sum()), priority_queue.new_heap(regions))
     scratch = StepLists(*(np.empty(shape, np.int32) for shape in (regions, regions, (channels * cells, 2))))
-    count, priced = _agglomerate(graph, models, prices, lines, order, scratch, merges)
-    return Merges(*(column[:count] for column in merges)), priced
+    count, evaluations = _agglomerate(graph, models, queue, lines, order, scratch, merges)
+    return Merges(*(column[:count] for column in merges)), evaluations
 
 
 @jit
 def _agglomerate(
-    graph: Graph, models: Models, prices: Prices, lines: Lines, order: ScaleOrder, scratch: StepLists, merges: Merges
+    graph: Graph, models: Models, queue: EdgeQueue, lines: Lines, order: ScaleOrder, scratch: StepLists, merges: Merges
 ) -> tuple[int, int]:
-    regions, queue, by_scale = len(models.sizes), prices.queue, order.pixels > 0
+    regions = len(models.sizes)
+    heap = queue.heap
+    by_scale = order.pixels > 0
     for region in range(regions if by_scale else 0):
         _rank_by_size(order, graph, models, region)
 
-    count, priced, floor, kept = 0, 0, NO_BOUNDS, wide(0)
+    count = 0
+    evaluations = 0
+    floor = NO_BOUNDS
+    kept = wide(0)
     while True:
-        priced += refresh(prices, graph, models, floor)
-        if queue.length[0] == 0:
-            return count, priced
-        if identical_neighbours.worth_seeking(prices, graph, kept):
-            identical_neighbours.line_up(lines, prices, graph, models, kept, scratch.found)
+        evaluations += refresh(queue, graph, models, floor)
+        if heap.length[0] == 0:
+            return count, evaluations
+        if identical_neighbours.worth_seeking(queue, graph, kept):
+            identical_neighbours.line_up(lines, queue, graph, models, kept, scratch.found)
             continue
 
-        edge, cost = wide(queue.items[0]), queue.keys[0]
+        edge = wide(heap.items[0])
+        cost = heap.keys[0]
         if by_scale and order.smallest.keys[0] < order.pixels / (regions - count):
-            edge, cost = _cheapest_of(prices, graph, models, wide(order.smallest.items[0]), scratch.found)
-            merges.forced[count], floor = True, 0.0
-        elif prices.exact[edge]:
+            edge, cost = _cheapest_of(queue, graph, models, wide(order.smallest.items[0]), scratch.found)
+            merges.forced[count] = True
+            floor = 0.0
+        elif queue.exact[edge]:
             floor = cost
         else:  # a bound came first, so put the cost in its place
-            mark_stale(prices, edge)
+            mark_stale(queue, edge)
             floor = NO_BOUNDS
             continue
         merges.costs[count] = cost / STEPS
-        kept, gone = _merge(graph, models, prices, lines, scratch, edge, merges.pairs[count])
+        kept, gone = _merge(graph, models, queue, lines, scratch, edge, merges.pairs[count])
         if by_scale:
             priority_queue.discard(order.smallest, gone)
             _rank_by_size(order, graph, models, kept)
@@ -91,11 +101,11 @@ def _agglomerate(
 
 
 @inline
-def _cheapest_of(prices: Prices, graph: Graph, models: Models, region: int, found: np.ndarray) -> tuple[int, float]:
+def _cheapest_of(queue: EdgeQueue, graph: Graph, models: Models, region: int, found: np.ndarray) -> tuple[int, float]:
     best = (np.inf, wide(0), wide(0))
     for position in range(adjacency.half_edges(graph, region, found)):
         edge = wide(found[position] >> 1)
-        offer = cost_of(prices, graph, models, edge), tie_of(graph, edge), edge
+        offer = cost_of(queue, graph, models, edge), tie_of(graph, edge), edge
         if offer < best:
             best = offer
     return best[2], best[0]
@@ -111,40 +121,43 @@ def _rank_by_size(order: ScaleOrder, graph: Graph, models: Models, region: int) 
 
 @inline
 def _merge(
-    graph: Graph, models: Models, prices: Prices, lines: Lines, scratch: StepLists, edge: int, pair: np.ndarray
+    graph: Graph, models: Models, queue: EdgeQueue, lines: Lines, scratch: StepLists, edge: int, pair: np.ndarray
 ) -> tuple[int, int]:
     """Merge the ends of `edge`, and mark the edges whose keys may now be too high. Gives the regions kept and gone."""
-    found, gained = scratch.found, scratch.gained
-    one, label = graph.ends[2 * edge], graph.labels[graph.ends[2 * edge]]
+    found = scratch.found
+    gained = scratch.gained
+    one = graph.ends[2 * edge]
+    label = graph.labels[graph.ends[2 * edge]]
     kept, gone, moved = adjacency.contract(graph, edge, pair, found, scratch.heirs)
     relabelled = (label == pair[0]) != (kept == one)  # the region kept had the higher label
 
     # The edges of the region that is gone.
-    _forget(prices, lines, edge)
+    _forget(queue, lines, edge)
     for position in range(moved):
-        _forget(prices, lines, wide(found[position]))
-        mark_stale(prices, wide(found[position]))
+        _forget(queue, lines, wide(found[position]))
+        mark_stale(queue, wide(found[position]))
 
     # Those of the region that is kept, if they do not tolerate its drift.
-    drift, new_cells = divergences.drift(models, kept, gone, gained) if prices.watches.patient[kept] else (0.0, 0)
+    has_bounds = queue.buckets.has_bounds[kept]
+    drift, new_cells = divergences.drift(models, kept, gone, gained) if has_bounds else (0.0, 0)
     divergences.absorb(models, kept, gone)
-    for position in range(invalidation.due(prices.watches, kept, drift, relabelled, found)):
-        identical_neighbours.leave(lines, prices, wide(found[position] ^ 1))
-        mark_stale(prices, wide(found[position] >> 1))
+    for position in range(invalidation.due(queue.buckets, kept, drift, relabelled, found)):
+        identical_neighbours.leave(lines, queue, wide(found[position] ^ 1))
+        mark_stale(queue, wide(found[position] >> 1))
 
     # Those to a neighbour that has a cell which the region has just gained, since no bound allows for that.
     for position in range(adjacency.half_edges(graph, kept, found) if new_cells else 0):
         half = wide(found[position])
         for cell in range(0 if identical_neighbours.is_waiting(lines, half) else new_cells):
             if models.counts[graph.ends[half ^ 1], gained[cell, 0], gained[cell, 1]]:
-                mark_stale(prices, half >> 1)
+                mark_stale(queue, half >> 1)
                 break
     return wide(kept), wide(gone)
 
 
 @inline
-def _forget(prices: Prices, lines: Lines, edge: int) -> None:
-    priority_queue.discard(prices.queue, edge)
+def _forget(queue: EdgeQueue, lines: Lines, edge: int) -> None:
+    priority_queue.discard(queue.heap, edge)
     for half in (2 * edge, 2 * edge + 1):
-        invalidation.unwatch(prices.watches, half)
-        identical_neighbours.leave(lines, prices, half)
+        invalidation.discard(queue.buckets, half)
+        identical_neighbours.leave(lines, queue, half)

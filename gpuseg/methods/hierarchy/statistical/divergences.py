@@ -50,7 +50,9 @@ def cost(models: Models, one: int, other: int) -> float:
             if count == 0 or other_count == 0:
                 alone, other_alone = alone + count, other_alone + other_count
                 continue
-            p, q, union = count / total, other_count / other_total, (count + other_count) / (total + other_total)
+            p = count / total
+            q = other_count / other_total
+            union = (count + other_count) / (total + other_total)
             divergence += p * math.log(p / union)
             other_divergence += q * math.log(q / union)
     divergence += alone / total * math.log1p(other_total / total)
@@ -77,7 +79,9 @@ def tolerance(models: Models, large: int, small: int, slack: float) -> float:
 @inline
 def drift(models: Models, kept: int, gone: int, gained: np.ndarray) -> tuple[float, int]:
     """How far absorbing `gone` will move `kept`, and how many new (channel, cell) it gains, listed in `gained`."""
-    before, squared, count = _total(models, kept), 0.0, 0
+    before = _total(models, kept)
+    squared = 0.0
+    count = 0
     after = before + _total(models, gone)
     for channel in range(models.counts.shape[1]):
         for cell in range(models.counts.shape[2]):
@@ -92,7 +96,8 @@ def drift(models: Models, kept: int, gone: int, gained: np.ndarray) -> tuple[flo
 @inline
 def fingerprint(models: Models, region: int) -> float:
     """A number that interchangeable regions share, and others seldom do."""
-    total, factor = _total(models, region), 1.0
+    total = _total(models, region)
+    factor = 1.0
     mixed = total if models.kl or models.weighted else 0.0
     for channel in range(models.counts.shape[1]):
         for cell in range(models.counts.shape[2]):
@@ -143,7 +148,8 @@ def _overlap(models: Models, one: int, other: int, channel: int) -> tuple[float,
 def _kl_tangent(models: Models, large: int, small: int) -> tuple[float, float]:
     """The cost falls by at most slope · drift + curvature · drift²."""
     total, small_total = _total(models, large), _total(models, small)
-    weight, share = _weight(models, large), total / (total + small_total)
+    weight = _weight(models, large)
+    share = total / (total + small_total)
     variance = curvature = 0.0
     for channel in range(models.counts.shape[1]):
         # A model sums to 1, so only the spread of the derivatives matters. They are measured down from their
@@ -156,7 +162,9 @@ def _kl_tangent(models: Models, large: int, small: int) -> tuple[float, float]:
                 fall = weight * math.log1p(small_count / count)
                 if not models.weighted:
                     fall += share * (p + q) / (share * p + (1 - share) * q) - 1
-                mean, squares, steepest = mean + p * fall, squares + p * fall**2, max(steepest, fall)
+                mean += p * fall
+                squares += p * fall**2
+                steepest = max(steepest, fall)
         variance += squares * (1 + ROUNDING) - mean**2
         curvature = max(curvature, steepest - mean)
     return 2 * math.sqrt(variance), curvature
