@@ -5,6 +5,7 @@ from statistics import median
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import gpuseg
 from gpuseg.benchmark import analyses, peers, timing
@@ -41,6 +42,17 @@ def test_against_srm_and_a_peer(method, q, segmented, timed, figure):
         theirs = np.array([timing.seconds(partial(peer.segment, *pair)) for pair in pairs])
         target = 5 if method == "polygons" else None
         figure(f"{name}: speed over {ONE_PEER_EACH[method]}'s", theirs / seconds, "×", at_least=target)
+
+
+@pytest.mark.parametrize("q", [32, 4096])
+@pytest.mark.parametrize("spacing", [None, (3, 1, 1)])
+def test_regions_of_a_volume(q, spacing, timed, figure):
+    rng = np.random.default_rng(0)
+    smooth = ndimage.gaussian_filter(rng.normal(size=(64, 256, 256)), 4)
+    volume = np.clip(128 + 60 * smooth / smooth.std() + rng.normal(0, 5, smooth.shape), 0, 255).astype(np.uint8)
+    labels = srm(volume, q, volume=True)
+    seconds = timed(partial(gpuseg.regions, image=volume, spacing=spacing, backend="cpu"), [labels])
+    figure(f"regions, cpu, 64 × 256 × 256, Q = {q}, spacing {spacing}", seconds * 1e3, "ms")
 
 
 def noise(side):

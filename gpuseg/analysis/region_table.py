@@ -21,7 +21,7 @@ from gpuseg.runtime.jit import inline, tight
 AREA, NEIGHBOURS, FIRST_AXIS = range(3)
 SUM, LEAST, GREATEST, FACES, PER_AXIS = range(5)
 
-MOMENTS_AT_ONCE = 1 << 19  # samples' worth, over runs and channels
+MOMENTS_AT_ONCE = 1 << 18  # runs or regions, times channels
 ROWS_AT_ONCE = 1 << 13
 
 
@@ -76,8 +76,10 @@ class RegionTable:
 
     def parts(self) -> Iterator[dict[str, np.ndarray]]:
         """The finished table, some rows at a time and in order of label. There is always a first part."""
-        for start in range(1, max(len(self._geometry), 2), ROWS_AT_ONCE):
-            yield self.columns(start + np.flatnonzero(self._geometry[start : start + ROWS_AT_ONCE, AREA]))
+        channels = 1 if self._moments is None else self._moments.shape[-1]
+        rows = min(math.ceil(MOMENTS_AT_ONCE / channels), ROWS_AT_ONCE)
+        for start in range(1, max(len(self._geometry), 2), rows):
+            yield self.columns(start + np.flatnonzero(self._geometry[start : start + rows, AREA]))
 
     def columns(self, labels: np.ndarray) -> dict[str, np.ndarray]:
         """The rows of some regions that have ended."""

@@ -87,6 +87,8 @@ def _add_runs(runs: Runs, outlines: np.ndarray, first_layer: int, height: int, s
         layer, line_in_layer = divmod(first_layer * height + line, height)
         line_y = line_in_layer if is_volume else layer
         for run in range(np.uint64(lines[line]), np.uint64(lines[line + 1])):
+            if labels[run] == 0:
+                continue
             row = sums[np.uint64(labels[run])]
             start = starts[run] - line * width
             length = float(starts[run + np.uint64(1)] - starts[run])

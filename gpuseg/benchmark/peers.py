@@ -65,7 +65,7 @@ def watershed(colour: np.ndarray) -> Any:
 
 
 def regionprops(labels: np.ndarray, picture: np.ndarray) -> Any:
-    """scikit-image's table, less the perimeter and the neighbours."""
+    """scikit-image's table, less the extremes, the shape and the neighbours."""
     properties = "label", "area", "intensity_mean", "intensity_std", "centroid", "bbox"
     return import_module("skimage.measure").regionprops_table(labels, picture, properties)
 
