@@ -38,6 +38,16 @@ template <> __device__ __forceinline__ double to_double(float value) {
 }
 #endif
 
+// Likewise on the way back.
+template <typename T> __device__ __forceinline__ T from_double(double value) { return (T)value; }
+#ifdef __CUDA_ARCH__
+template <> __device__ __forceinline__ float from_double<float>(double value) {
+    float narrow;
+    asm("cvt.rn.f32.f64 %0, %1;" : "=f"(narrow) : "d"(value));
+    return narrow;
+}
+#endif
+
 // Neighbouring lanes with equal keys, so that one atomic can serve them all. Every lane must take part.
 struct Run {
     int ahead;  // lanes of the run after this one

@@ -14,5 +14,5 @@ KERNEL weighted_sums(const i64* __restrict__ starts, const i64* __restrict__ col
     double total = 0;
     for (i64 entry = starts[row]; entry < starts[row + 1]; ++entry)
         total += weights[entry] * to_double(cells[columns[entry] * channels + channel]);
-    sums[thread_index()] = (REAL)total;
+    sums[thread_index()] = from_double<REAL>(total);
 }

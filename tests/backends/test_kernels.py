@@ -120,3 +120,8 @@ def test_python_fills_the_struct_that_the_kernels_read():
     compile_with(MEMBERS)
     with pytest.raises(subprocess.CalledProcessError):
         compile_with([MEMBERS[1], MEMBERS[0], *MEMBERS[2:]])
+
+
+def test_subnormal_features_are_not_flushed_to_zero(backend):
+    features = np.full((1, 1, 2), 1e-40, np.float32)
+    assert_array_equal(gpuseg.mean_features([[1, 1]], features, backend=backend), features[0])
