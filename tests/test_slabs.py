@@ -217,7 +217,7 @@ def test_scratch_space_is_checked_first(tmp_path, monkeypatch):
     assert caught.value.errno == errno.ENOSPC and image.most == 0 and not list(tmp_path.iterdir())
 
 
-def test_a_picture_that_barely_fits_is_tried_whole_where_slabs_have_no_room(monkeypatch, scratch_seen):
+def test_a_picture_that_barely_fits_is_tried_whole_where_slabs_have_no_scratch_space(monkeypatch, scratch_seen):
     monkeypatch.setattr("gpuseg.methods.srm.SURELY_ONE_SLAB", 0)
     monkeypatch.setattr(segmenting, "ALWAYS_FREE", 0)
     monkeypatch.setattr(memory, "available", lambda: 18 * MASK.size)

@@ -164,9 +164,9 @@ def test_a_stream_outlives_its_gpu(emulator, monkeypatch, dtype):
         list(gpuseg.stream(frames, backend="cuda"))
 
 
-def test_a_stream_with_no_room_to_copy_a_device_frame(emulator, monkeypatch):
+def test_a_stream_with_no_memory_to_copy_a_device_frame(emulator, monkeypatch):
     buffer, frames = emulator.asarray(IMAGE.copy()), [np.roll(IMAGE, k) for k in range(4)]
-    no_room = raising(emulator.cuda.memory.OutOfMemoryError("allocating 600 bytes"))
-    monkeypatch.setattr(emulator.ndarray, "copy", no_room, raising=False)
+    no_memory = raising(emulator.cuda.memory.OutOfMemoryError("allocating 600 bytes"))
+    monkeypatch.setattr(emulator.ndarray, "copy", no_memory, raising=False)
     results = list(gpuseg.stream((buffer.set(frame) or buffer for frame in frames), 900))
     assert_array_equal([labels.get() for labels in results], list(gpuseg.stream(frames, 900, backend="cpu")))

@@ -28,7 +28,7 @@ def test_results_past_the_pinned_allowance_are_pageable(cupy, monkeypatch):
 
     array = np.arange(600_000, dtype=np.int32)
     monkeypatch.setattr(transfers, "_lent", {})
-    monkeypatch.setattr(transfers, "MOST_PINNED_IN_RESULTS", 2 * 2**22)  # room for three, but the pool rounds them up
+    monkeypatch.setattr(transfers, "MOST_PINNED_IN_RESULTS", 2 * 2**22)  # enough for three, but the pool rounds them up
     kept = [transfers.to_host(transfers.to_device(array + k)) for k in range(3)]
     assert_array_equal(kept, array + np.arange(3)[:, None])
     assert [result.flags.owndata for result in kept] == [False, False, True]

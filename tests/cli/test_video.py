@@ -139,7 +139,7 @@ def test_resume_sees_a_frame_s_sidecar(tmp_path, out):
     assert [np.count_nonzero(page) for page in pages(out / "dem.labels.tif")[0]] == [256, 128]
 
 
-def test_deep_video_does_not_stretch_a_dim_frame(tmp_path, out):
+def test_high_bit_depth_video_does_not_stretch_a_dim_frame(tmp_path, out):
     bright = moving_disc(1, 96, 128)[0][0].astype(np.uint16) * 257
     source = write_clip(tmp_path / "deep.mkv", [bright, bright // 64], "ffv1", "gbrp10le", layout="rgb48le")
     assert run(source, out, "--no-track", "-q", "32") == 0

@@ -137,9 +137,9 @@ def test_features_guide_the_regions_as_in_a_hierarchy():
 
 def test_a_measured_range_holds_until_it_no_longer_fits():
     frames, discs = passing_disc(12, 3, bar=0)
-    deep = (frames * np.linspace(1, 4, 12)[:, None, None, None] ** 0.5 * 20 + 1000).astype(np.uint16)
-    deep[6:, :12, 140:] = 15_000
-    ids = followed(deep)
+    wide = (frames * np.linspace(1, 4, 12)[:, None, None, None] ** 0.5 * 20 + 1000).astype(np.uint16)
+    wide[6:, :12, 140:] = 15_000
+    ids = followed(wide)
     assert overlap(ids == commonest(ids[0][discs[0]]), discs) > 0.9
     assert commonest(ids[-1, :12, 140:]) > ids[5].max()
 

@@ -35,7 +35,7 @@ def test_it_agrees_with_the_file(tmp_path, mode, suffix, loaded):
 
 
 @pytest.mark.parametrize("kind", ["png", "tiff"])
-def test_deep_colour_is_read_in_full_and_the_image_still_works(kind):
+def test_high_bit_depth_colour_is_read_in_full_and_the_image_still_works(kind):
     values, file = RGBA[..., :3] + np.uint16(1000), BytesIO()
     if kind == "png":
         file.write(pytest.importorskip("imagecodecs").png_encode(values))
@@ -47,7 +47,7 @@ def test_deep_colour_is_read_in_full_and_the_image_still_works(kind):
 
 
 @pytest.mark.parametrize("dtype", ["u2", "i4", "f4"])
-def test_deep_grey_in_memory_is_not_clipped(dtype):
+def test_high_bit_depth_grey_in_memory_is_not_clipped(dtype):
     values = RGBA[..., 0].astype(dtype) * 200
     assert np.array_equal(resolve(Image.fromarray(values))[0], values)
 

@@ -158,7 +158,7 @@ def test_running_out_of_memory_is_not_damage(tmp_path, monkeypatch, logged):
         read(write_clip(tmp_path / "a.mp4", FRAMES[:2]))
 
 
-def test_deep_video_shares_the_range_of_all_its_frames(tmp_path):
+def test_high_bit_depth_video_shares_the_range_of_all_its_frames(tmp_path):
     frames = [np.repeat(np.uint16([pair]), 8, axis=1).repeat(16, axis=0) for pair in [(500, 900), (300, 4000)]]
     (tmp_path / "folder").mkdir()
     for number, frame in enumerate(frames):
@@ -190,7 +190,7 @@ def test_phone_footage_is_upright(tmp_path, degrees, mirrored):
     ("codec", "pix_fmt", "channels"),
     [("libx264", "yuv420p10le", 3), ("ffv1", "yuv444p12le", 3), ("ffv1", "gray10le", 1), ("ffv1", "gray16le", 1)],
 )
-def test_deep_video_spans_the_full_range(tmp_path, codec, pix_fmt, channels):
+def test_high_bit_depth_video_spans_the_full_range(tmp_path, codec, pix_fmt, channels):
     ramp = np.broadcast_to(np.linspace(0, 65535, 1024).astype(np.uint16)[:, None], (16, 1024, 3))
 
     def lossless(stream):
@@ -288,8 +288,8 @@ def test_an_animated_png_loses_its_poster_and_keeps_its_depth(tmp_path):
     first, *others = map(Image.fromarray, FRAMES[:4])
     first.save(tmp_path / "a.png", save_all=True, append_images=others, default_image=True)
     assert np.array_equal(pixels_of(tmp_path / "a.png"), FRAMES[1:4])
-    deep = [frame.astype(np.uint16) * 251 for frame in FRAMES[:3]]
-    assert np.array_equal(pixels_of(write_clip(tmp_path / "b.apng", deep, "apng", "rgb48be", layout="rgb48le")), deep)
+    wide = [frame.astype(np.uint16) * 251 for frame in FRAMES[:3]]
+    assert np.array_equal(pixels_of(write_clip(tmp_path / "b.apng", wide, "apng", "rgb48be", layout="rgb48le")), wide)
 
 
 def test_a_gif_cut_anywhere_is_told(tmp_path):
@@ -317,7 +317,7 @@ def test_a_grey_frame_among_colour_ones_is_colour(tmp_path):
     assert np.array_equal(pixels_of(tmp_path), [np.full((48, 64, 3), 7), FRAMES[0]])
 
 
-def test_deep_frames_share_the_range_of_the_whole_folder(tmp_path):
+def test_high_bit_depth_frames_share_the_range_of_the_whole_folder(tmp_path):
     for number, (low, high) in enumerate([(500, 900), (300, 600), (700, 4000), (np.nan, np.nan)]):
         frame = np.repeat(np.float32([[low, high]]), 8, axis=1).repeat(8, axis=0)
         frame[3, 3] += 60_000  # a hot pixel

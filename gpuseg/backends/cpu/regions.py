@@ -51,7 +51,8 @@ def runs(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def moments(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    channels, pixels = values.shape[-1], int(starts[-1] - starts[0])
+    channels = values.shape[-1]
+    pixels = int(starts[-1] - starts[0])
     result = np.empty((len(starts) - 1, MOMENTS, channels))
 
     def part(start: int, stop: int) -> None:
@@ -101,9 +102,12 @@ def _tally(
     channels = len(fields) - 1
     for line in range(start, stop):
         z, y = divmod(line, height)
-        row, samples, x = labels[line * width : (line + 1) * width], values[line * width * channels :], 0
+        row = labels[line * width : (line + 1) * width]
+        samples = values[line * width * channels :]
+        x = 0
         while x < width:
-            label, end = np.uint64(row[x]), _run_end(row, x)
+            label = np.uint64(row[x])
+            end = _run_end(row, x)
             length = end - x
             geometry[label, AREA] += length
             for axis, (low, high) in enumerate(((z, z), (y, y), (x, end - 1))):
@@ -172,15 +176,20 @@ def _colour(
 ) -> None:
     _, height, width = shape
     for line in range(start, stop):
-        row, out, x = labels[line * width : (line + 1) * width], picture[line * width * 3 :], 0
+        row = labels[line * width : (line + 1) * width]
+        out = picture[line * width * 3 :]
+        x = 0
         below = labels[(line + ((line + 1) % height != 0)) * width :]
         while x < width:
-            label, end = row[x], _run_end(row, x)
+            label = row[x]
+            end = _run_end(row, x)
             run = out[3 * x : 3 * end]
             if by_label:
                 red, green, blue = colours[3 * label], colours[3 * label + 1], colours[3 * label + 2]
                 for i in range(end - x):
-                    run[3 * i], run[3 * i + 1], run[3 * i + 2] = red, green, blue
+                    run[3 * i] = red
+                    run[3 * i + 1] = green
+                    run[3 * i + 2] = blue
             else:
                 own = colours[3 * (line * width + x) :]
                 for i in range(len(run)):

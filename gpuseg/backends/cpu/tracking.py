@@ -65,17 +65,23 @@ def _count_pairs(
     """Walk both lists of runs together. A small cache finds nearly all repeats, and a miss only repeats a key."""
     at = start[run]
     old = _count_at_most(old_start, at) - 1
-    room = last - run + _count_at_most(old_start, start[last]) - old
-    keys, counts = np.empty(room, np.int64), np.empty(room, np.int32)
+    capacity = last - run + _count_at_most(old_start, start[last]) - old
+    keys = np.empty(capacity, np.int64)
+    counts = np.empty(capacity, np.int32)
     cache = np.zeros(1 << _CACHE_BITS, np.uint32)
-    keys[0], counts[0], found = np.int64(label[run]) << 32 | old_label[old], 0, 1
+    keys[0] = np.int64(label[run]) << 32 | old_label[old]
+    counts[0] = 0
+    found = 1
     while run < last:
         key = np.int64(label[np.uint64(run)]) << 32 | old_label[np.uint64(old)]
         slot = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _CACHE_BITS)
         if keys[cache[slot]] != key:
-            keys[found], counts[found], cache[slot] = key, 0, found
+            keys[found] = key
+            counts[found] = 0
+            cache[slot] = found
             found += 1
-        end, old_end = start[np.uint64(run + 1)], old_start[np.uint64(old + 1)]
+        end = start[np.uint64(run + 1)]
+        old_end = old_start[np.uint64(old + 1)]
         counts[cache[slot]] += min(end, old_end) - at
         at = min(end, old_end)
         run += end == at

@@ -33,7 +33,8 @@ def runs(lines: Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def moments(values: Array, starts: np.ndarray) -> np.ndarray:
-    count, channels = len(starts) - 1, values.shape[-1]
+    count = len(starts) - 1
+    channels = values.shape[-1]
     result = cupy.empty((count, MOMENTS, channels), np.float64)
     module = kernels("regions", SAMPLE=c_type(values.dtype), TOTAL=c_type(moment_type(values.dtype)))
     module.launch("sum_runs", count * channels, values, to_device(starts), result, count, channels)

@@ -43,7 +43,9 @@ def overlaps(current: Array, previous: Ids | None) -> tuple[np.ndarray, np.ndarr
 
 
 def relabel(current: Array, names: np.ndarray, ids: np.ndarray) -> tuple[Array, Ids]:
-    table, frame, copy = to_device(np.concatenate([names, ids])), cupy.empty_like(current), cupy.empty_like(current)
+    table = to_device(np.concatenate([names, ids]))
+    frame = cupy.empty_like(current)
+    copy = cupy.empty_like(current)
     kernels("tracking").launch("rename_labels", current.size, current, current.size, table, names.size, frame, copy)
     synchronize()  # `current` may be the source's own tensor, which it is about to refill
     return frame, Ids(copy, names.size)

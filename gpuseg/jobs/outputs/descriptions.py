@@ -1,4 +1,4 @@
-"""Tell which labels a table, a file of polygons or a preview describes, and whether a new run has made it untrue.
+"""Find the tables, polygons and previews that go stale when a new run replaces the labels that they describe.
 
 Outputs are named here by their suffixes, which is what follows the input's own name: ``.cut-3.regions.csv``.
 """

@@ -1,4 +1,4 @@
-"""Tell gpuseg's results from the pictures beside them, with or without their receipts."""
+"""Recognise gpuseg's own output files in a folder, so that a job does not take them for inputs."""
 
 import re
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""Pass a file's frames to `gpuseg.inputs.settings`, with what the file knows: whether its channels are colours."""
+"""Choose Q and the range for a file's frame, series or clip, through `gpuseg.inputs.settings`."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Find, in what `--markers` names, the markers of each input of a job."""
+"""Pair each clip of a job with its files of markers, from the file or folder that `--markers` names."""
 
 from collections import defaultdict
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What `srm` chooses for a picture, to be seen and reused."""
+"""`settings`: the Q, the blur and the range that `srm` would choose for a picture."""
 
 import math
 from typing import Any

@@ -83,7 +83,7 @@ def test_16_bit_png_is_read_in_full(tmp_path, channels):
     ],
     ids=["ppm", "plain ppm", "jpeg2000", "avif"],
 )
-def test_other_deep_colour_is_read_in_full(tmp_path, encode):
+def test_other_high_bit_depth_colour_is_read_in_full(tmp_path, encode):
     values = noise(6, 5, 3, dtype=np.uint16) >> 4
     (tmp_path / "a").write_bytes(encode(values))
     assert np.array_equal(read_image(tmp_path / "a").pixels, values)
@@ -128,7 +128,7 @@ def test_grey_and_alpha_in_the_rarer_formats(tmp_path, suffix, mode):
     assert frame.mask is None if mode == "L" else np.array_equal(frame.mask, np.tri(16))
 
 
-def test_deep_grey_avif_with_alpha(tmp_path):
+def test_high_bit_depth_grey_avif_with_alpha(tmp_path):
     values = noise(8, 8, 2, dtype=np.uint16) >> 6
     values[0, :, 1] = 0
     (tmp_path / "a.avif").write_bytes(imagecodecs.avif_encode(values, level=100, bitspersample=10))
@@ -199,10 +199,10 @@ def test_pillow_s_own_limit_neither_applies_nor_changes(tmp_path, monkeypatch, k
     assert read_image(tmp_path / f"large.{kind}").pixels.shape == (30, 30, 3) and Image.MAX_IMAGE_PIXELS == 10
 
 
-@pytest.mark.parametrize("kind", ["jpg", "png", "deep png", "gif", "bmp", "webp", "ppm", "jp2"])
+@pytest.mark.parametrize("kind", ["jpg", "png", "16-bit png", "gif", "bmp", "webp", "ppm", "jp2"])
 def test_a_cut_off_file_never_gives_other_pixels(tmp_path, kind):
     path = tmp_path / f"a.{kind}"
-    if kind == "deep png":
+    if kind == "16-bit png":
         path.write_bytes(imagecodecs.png_encode(noise(16, 16, 3, dtype=np.uint16)))
     else:
         Image.fromarray(noise(16, 16, 3)).save(path)

@@ -68,7 +68,7 @@ FILES = {  # and the height of their chunks
     "channels in pages": (tiff(noise(2, 2, 70, 40), ome=True, metadata={"axes": "TCYX"}, tile=(16, 16)), 16),
     "channels last": (tiff(noise(70, 40, 2), compression="zlib"), 1),
     "stack": (tiff(noise(2, 9, 2, 6, 7), imagej=True, truncate=True, metadata={"axes": "TZCYX"}), 1),
-    "deep tiles": (tiff(noise(9, 20, 20), volumetric=True, tile=(4, 16, 16), compression="zlib"), 4),
+    "3-d tiles": (tiff(noise(9, 20, 20), volumetric=True, tile=(4, 16, 16), compression="zlib"), 4),
     "pyramid": (pyramid, 32),
     "map": (lambda at: by_gdal(at / "a.tif", noise(2, 70, 40) % 9, nodata=0, interleave="band", **TILED), 16),
     "masked map": (lambda at: by_gdal(at / "a.tif", noise(3, 70, 40), noise(70, 40) > 9, blockysize=8), 8),
@@ -102,7 +102,7 @@ def test_any_rows_are_those_of_the_whole(tmp_path, monkeypatch, kind):
     rows.close()
 
 
-@pytest.mark.parametrize("kind", ["strips", "planar tiles", "deep tiles", "pyramid", "channels last", "stack", "raw"])
+@pytest.mark.parametrize("kind", ["strips", "planar tiles", "3-d tiles", "pyramid", "channels last", "stack", "raw"])
 def test_a_whole_read_is_tifffiles(tmp_path, kind):
     path = FILES[kind][0](tmp_path)
     with open_image(path) as image:

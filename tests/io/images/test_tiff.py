@@ -160,7 +160,7 @@ def test_white_may_be_zero(saved):
     assert np.array_equal(read_image(saved(values > 99, photometric="miniswhite")).pixels[..., 0], (values <= 99) * 255)
 
 
-def test_deep_cmyk_stays_deep(saved):
+def test_cmyk_keeps_its_bit_depth(saved):
     inks = np.array([[[65535, 0, 1, 0], [0, 0, 0, 65534]]], np.uint16)
     assert read_image(saved(inks, photometric="separated")).pixels.tolist() == [[[0, 65535, 65534], [1, 1, 1]]]
 

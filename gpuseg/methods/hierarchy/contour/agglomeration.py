@@ -5,8 +5,8 @@ below a limit, and leads to a larger region, joins that one. The limit rises whe
 regions are merged one at a time, the cheapest first.
 
 Two liberties keep the work of each of those constant, on average. Borders are ordered by log odds in steps of
-1 / `STEPS`, the latest priced first. And all of a region's borders are priced again only once it has grown by `GROWTH`;
-until then, only those that a merge brings to it.
+1 / `STEPS`, the latest evaluated first. And all of a region's borders are evaluated again only once it has grown by
+`GROWTH`; until then, only those that a merge brings to it.
 """
 
 import math
@@ -17,7 +17,15 @@ import numpy as np
 
 from gpuseg.methods.hierarchy.contour import cues, networks, temporal_prior
 from gpuseg.methods.hierarchy.contour.networks import UNUSED, Networks, evaluate
-from gpuseg.methods.hierarchy.contour.regions import SIZE, Regions, absorb, coarsen, erase_border, new_regions, prepare
+from gpuseg.methods.hierarchy.contour.regions import (
+    SIZE,
+    Regions,
+    absorb,
+    coarsen,
+    erase_border,
+    new_regions,
+    prefetch_region,
+)
 from gpuseg.methods.hierarchy.contour.temporal_prior import NO_PRIOR, TemporalPrior
 from gpuseg.methods.hierarchy.graph import adjacency, bucket_queue
 from gpuseg.methods.hierarchy.graph.adjacency import Graph, Merges
@@ -38,7 +46,7 @@ FIRST_LIMIT = -1.5  # log odds
 LEAST_RISE = 0.25  # of the limit; past even odds it rises by half of itself too, which bounds the rounds
 LEAST_ROUND = 1 / 8  # the limit rises after a round that merges a smaller share of the regions
 FEW_REGIONS = 2048  # so few need no rounds
-PIXELS_PER_PRICE = 64  # as much work, to `threads`
+PIXELS_PER_EVALUATION = 64  # as much work, to `threads`
 PIXELS_PER_OFFER = 4
 
 # Below the smallest size that the networks see, the log odds go on falling, or the slivers that large pictures have
@@ -67,7 +75,7 @@ def agglomerate(tallies: BasinTallies, weights: Networks | None = None, prior: T
     )
     done = 0
     limit = FIRST_LIMIT
-    log_odds = _price_all(regions, weights, borders)
+    log_odds = _all_log_odds(regions, weights, borders)
     while count - done > FEW_REGIONS and limit < LONGEST_ODDS:
         cheapest = _cheapest_borders(borders, log_odds, count)
         gone, owners = _choose(regions, borders.pairs, log_odds, cheapest, limit, record, done)
@@ -76,48 +84,51 @@ def agglomerate(tallies: BasinTallies, weights: Networks | None = None, prior: T
         if len(gone):
             done += len(gone)
             borders = coarsen(regions, borders, gone, owners)
-            log_odds = _price_all(regions, weights, borders)
+            log_odds = _all_log_odds(regions, weights, borders)
 
-    graph, queue = adjacency.new_graph(borders.pairs + 1, count), bucket_queue.new_lists(ALL_STEPS, len(log_odds))
-    done = _merge_in_turn(regions, weights, graph, borders.sums.copy(), log_odds, queue, GROWTH, record, done)
+    graph = adjacency.new_graph(borders.pairs + 1, count)
+    queue = bucket_queue.new_lists(ALL_STEPS, len(log_odds))
+    done = _merge_one_by_one(regions, weights, graph, borders.sums.copy(), log_odds, queue, GROWTH, record, done)
     merges = adjacency.new_merges(done)
-    _tell(sorted_by_first(record.rows[:done], 0, ALL_STEPS), record, merges)
+    _write_merges(sorted_by_first(record.rows[:done], 0, ALL_STEPS), record, merges)
     return merges
 
 
-def _price_all(regions: Regions, weights: Networks, borders: Borders) -> np.ndarray:
+def _all_log_odds(regions: Regions, weights: Networks, borders: Borders) -> np.ndarray:
     count = len(borders.pairs)
-    log_odds, edges = np.empty(count), np.arange(count, dtype=np.int32)
+    log_odds = np.empty(count)
+    edges = np.arange(count, dtype=np.int32)
     arguments = regions, weights, borders.pairs.reshape(-1), borders.sums, log_odds
-    threads.split(lambda start, stop: _price(*arguments, edges[start:stop]), count, PIXELS_PER_PRICE * count)
+    work = PIXELS_PER_EVALUATION * count
+    threads.split(lambda start, stop: _evaluate_borders(*arguments, edges[start:stop]), count, work)
     return log_odds
 
 
 @tight
-def _price(
+def _evaluate_borders(
     regions: Regions, weights: Networks, ends: np.ndarray, sums: np.ndarray, log_odds: np.ndarray, edges: np.ndarray
 ) -> None:
+    """Write the `log_odds` of these `edges`: the picture's network first, and then each correction."""
     for position in range(len(edges)):
         edge = np.uint64(edges[position])
         small, large = cues.in_order(regions, ends[edge + edge], ends[edge + edge + np.uint64(1)])
         measured = cues.of_picture(regions, small, large, sums[edge])
-        plain = evaluate(weights.picture, measured)
+        undamped = evaluate(weights.picture, measured)
         if len(weights.features):
-            plain += evaluate(
-                weights.features, cues.of_features(regions, small, large, sums[edge], (plain, *measured[:4]))
-            )
+            of_features = cues.of_features(regions, small, large, sums[edge], (undamped, *measured[:4]))
+            undamped += evaluate(weights.features, of_features)
         if len(weights.edges):
-            plain += evaluate(weights.edges, cues.of_edges(sums[edge], (plain, *measured[:4])))
-        plain += temporal_prior.log_odds(regions.prior, small, large)
-        log_odds[edge] = _for_size(plain, cues.size_of(regions, small, large))
+            undamped += evaluate(weights.edges, cues.of_edges(sums[edge], (undamped, *measured[:4])))
+        undamped += temporal_prior.log_odds(regions.prior, small, large)
+        log_odds[edge] = _for_size(undamped, cues.size_of(regions, small, large))
 
 
 @inline
-def _for_size(plain: float, size: float) -> float:
+def _for_size(undamped: float, size: float) -> float:
     """Past even odds, those of small regions are damped, so that a cut at a few regions spends none on a speck."""
-    plain += SLIVER_SLOPE * min(size - cues.SMALLEST_SIZE, 0.0)
+    undamped += SLIVER_SLOPE * min(size - cues.SMALLEST_SIZE, 0.0)
     damping = min(max(size + 1, 0.0) ** 2 / 25, 1.0)  # 1 from about an eighth of the window
-    return min(plain, plain * max(damping, LEAST_DAMPING))
+    return min(undamped, undamped * max(damping, LEAST_DAMPING))
 
 
 @inline
@@ -126,10 +137,13 @@ def _step(log_odds: float) -> int:
 
 
 @inline
-def _note(record: Record, merge: int, gone: int, partner: int, log_odds: float) -> None:
+def _record_merge(record: Record, merge: int, gone: int, partner: int, log_odds: float) -> None:
     height = max(_step(log_odds), record.heights[gone], record.heights[partner])
-    record.rows[merge, 0], record.rows[merge, 1], record.rows[merge, 2] = height, merge, gone
-    record.partners[merge], record.log_odds[merge] = partner, log_odds
+    record.rows[merge, 0] = height
+    record.rows[merge, 1] = merge
+    record.rows[merge, 2] = gone
+    record.partners[merge] = partner
+    record.log_odds[merge] = log_odds
 
 
 @inline
@@ -168,7 +182,7 @@ def _choose(
     record: Record,
     done: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Note one round's merges. Gives the regions that go, and each region's owner."""
+    """Record one round's merges. Gives the regions that go, and each region's owner."""
     count = len(regions.traits)
     owners = np.arange(count, dtype=np.int32)
     merge = done
@@ -178,7 +192,7 @@ def _choose(
             small, large = cues.in_order(regions, pairs[edge, 0], pairs[edge, 1])
             if small == region:
                 owners[region] = large
-                _note(record, merge, region, wide(large), log_odds[edge])
+                _record_merge(record, merge, region, wide(large), log_odds[edge])
                 merge += 1
     gone = record.rows[done:merge, 2].copy()
     for position, region in enumerate(gone):
@@ -188,7 +202,7 @@ def _choose(
 
 
 @jit
-def _merge_in_turn(
+def _merge_one_by_one(
     regions: Regions,
     weights: Networks,
     graph: Graph,
@@ -199,10 +213,15 @@ def _merge_in_turn(
     record: Record,
     done: int,
 ) -> int:
-    priced_sizes, moved = regions.traits[:, SIZE].copy(), np.empty(len(regions.traits), np.int32)
-    stale, pair = np.arange(len(sums), dtype=np.int32), np.empty(2, np.int32)
-    waiting, lowest = len(stale), 0
+    """Merge the regions that the rounds left, the cheapest pair first. Gives the number of all merges."""
+    evaluated_sizes = regions.traits[:, SIZE].copy()
+    moved = np.empty(len(regions.traits), np.int32)
+    stale = np.arange(len(sums), dtype=np.int32)
+    pair = np.empty(2, np.int32)
+    waiting = len(stale)
+    lowest = 0
     while True:
+        # Queue the borders that have new log odds, and find the cheapest.
         for edge in stale[:waiting]:
             bucket_queue.put(queue, wide(edge), _step(log_odds[edge]))
             lowest = min(lowest, _step(log_odds[edge]))
@@ -211,11 +230,13 @@ def _merge_in_turn(
             if lowest == ALL_STEPS:
                 return done
 
+        # Merge across it. Where both regions had a border with one neighbour, the two add up.
         edge = bucket_queue.first(queue, lowest)
         bucket_queue.discard(queue, edge)
         kept, gone, waiting = adjacency.contract(graph, edge, pair, moved, stale)
-        _note(record, done, wide(gone), wide(kept), log_odds[edge])
-        record.heights[kept], done = record.rows[done, 0], done + 1
+        _record_merge(record, done, wide(gone), wide(kept), log_odds[edge])
+        record.heights[kept] = record.rows[done, 0]
+        done += 1
         absorb(regions, unsigned(kept), unsigned(gone))
         erase_border(regions, unsigned(kept), sums[edge])
         for position in range(waiting):
@@ -223,17 +244,20 @@ def _merge_in_turn(
                 bucket_queue.discard(queue, wide(moved[position]))
                 for column in range(sums.shape[1]):
                     sums[stale[position], column] += sums[moved[position], column]
-        if regions.traits[kept, SIZE] >= growth * priced_sizes[kept]:
-            priced_sizes[kept], waiting = regions.traits[kept, SIZE], adjacency.half_edges(graph, kept, stale)
+
+        # Evaluate the borders that moved or, if the region has grown enough, all that it has.
+        if regions.traits[kept, SIZE] >= growth * evaluated_sizes[kept]:
+            evaluated_sizes[kept] = regions.traits[kept, SIZE]
+            waiting = adjacency.half_edges(graph, kept, stale)
             for position in range(waiting):
-                prepare(regions, graph.ends[stale[position] ^ 1])
+                prefetch_region(regions, graph.ends[stale[position] ^ 1])
                 stale[position] >>= 1
                 prefetch(sums, stale[position] * sums.shape[1])
-        _price(regions, weights, graph.ends, sums, log_odds, stale[:waiting])
+        _evaluate_borders(regions, weights, graph.ends, sums, log_odds, stale[:waiting])
 
 
 @jit
-def _tell(by_height: np.ndarray, record: Record, merges: Merges) -> None:
+def _write_merges(by_height: np.ndarray, record: Record, merges: Merges) -> None:
     """Write the merges in order of height, each as the lowest labels of its two sides."""
     lowest = np.arange(len(record.heights), dtype=np.int32)
     for place in range(len(by_height)):

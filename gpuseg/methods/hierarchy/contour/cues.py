@@ -1,4 +1,4 @@
-"""What the contour criterion measures about two neighbouring regions, the smaller first.
+"""The cues of the contour criterion: what it measures about two neighbouring regions, the smaller first.
 
 Sizes count as shares of a window that follows the objects' size, and never as more than one window. So no cue depends
 on the picture's resolution or on its field of view. Each is shifted so that its usual values lie near 0.
@@ -75,7 +75,8 @@ def _colour_distances(context: Context, roots: np.ndarray, other_roots: np.ndarr
     for channel in range(context.channels - 1, -1, -1):
         overlap = _overlap(roots, other_roots, 2 * TEXTURE_BINS + channel * bins, bins)
         distance = (1 - overlap) / (overlap + 0.3)
-        total, greatest = total + distance, max(greatest, distance)
+        total += distance
+        greatest = max(greatest, distance)
     return (total * (1 / 3), distance) if context.in_colour else (greatest, greatest)
 
 
@@ -107,7 +108,9 @@ def size_of(regions: Regions, small: int, large: int) -> float:
 
 @inline
 def _of_region(context: Context, traits: np.ndarray, length: float) -> tuple[float, ...]:
-    axes, outline, luma = context.axes, traits[OUTLINE], traits[LUMA]
+    axes = context.axes
+    outline = traits[OUTLINE]
+    luma = traits[LUMA]
     across = (axes - 1) / axes * (_log(traits[SIZE]) + context.log_pixel)
     return (
         min(_log(length / min(outline, context.window_outline)), 0.0) + 2,
@@ -123,7 +126,9 @@ def _of_region(context: Context, traits: np.ndarray, length: float) -> tuple[flo
 @inline
 def of_picture(regions: Regions, small: int, large: int, sums: np.ndarray) -> tuple[float, ...]:
     """The cues `OF_PICTURE`, for a border with these `sums`."""
-    context, own, other = regions.context, regions.traits[small], regions.traits[large]
+    context = regions.context
+    own = regions.traits[small]
+    other = regions.traits[large]
     ratio = 2 / context.axes * _log(min(other[SIZE], context.window) / min(own[SIZE], context.window))
     sizes = max(size_of(regions, small, large), SMALLEST_SIZE), min(ratio, 8.0) - 1
     length = float(sums[LENGTH])
@@ -162,10 +167,13 @@ def of_features(
     regions: Regions, small: int, large: int, sums: np.ndarray, so_far: tuple[float, ...]
 ) -> tuple[float, ...]:
     """The cues `OF_FEATURES`, which begin with `so_far`. The features have a mean of 0 and a total variance of 1."""
-    own, other, last = regions.features[small], regions.features[large], regions.features.shape[1] - 1
+    own = regions.features[small]
+    other = regions.features[large]
+    last = regions.features.shape[1] - 1
     square = other_square = 0.0
     for column in range(last):
-        square, other_square = square + own[column] * own[column], other_square + other[column] * other[column]
+        square += own[column] * own[column]
+        other_square += other[column] * other[column]
     gap = float(squared_gap(own, other))
     cosine = (square + other_square - gap) / (2 * math.sqrt(square * other_square) + 0.01)
     across = _log(sums[FEATURE_STEP] / (FEATURE_STEP_UNIT * sums[LENGTH]) + 0.05) + 1

@@ -27,10 +27,12 @@ def features_of(intensities: np.ndarray, rgb: bool, model: Any) -> Array:
     import torch
     from PIL import Image
 
-    (depth, height, width, channels), patch = intensities.shape, model.config.patch_size
+    depth, height, width, channels = intensities.shape
+    patch = model.config.patch_size
     zoom = min(math.sqrt(PIXELS / (height * width)), GREATEST_ENLARGEMENT)
     rows, columns = (max(round(zoom * length / patch), 1) for length in (height, width))
-    slices, found = min(depth, MOST_SLICES), []
+    slices = min(depth, MOST_SLICES)
+    found = []
     for plane in (intensities[(2 * number + 1) * depth // (2 * slices)] for number in range(slices)):
         image = Image.fromarray(plane if rgb and channels == 3 else np.rint(plane.mean(axis=2)).astype(np.uint8))
         resized = image.resize((patch * columns, patch * rows), Image.Resampling.BICUBIC)

@@ -1,4 +1,4 @@
-"""A network's features and edge map, as cues beside the picture's own.
+"""Add the user's `features` and `edges` to the basins' tallies, as more cues for the contour criterion.
 
 Every matrix product here is of whole numbers, and so is exact in whatever order a library adds it up.
 """
@@ -18,8 +18,10 @@ from gpuseg.methods.hierarchy.tallies import BasinTallies
 from gpuseg.runtime.stages import stage
 
 COMPONENTS = 16
-SAMPLES, ITERATIONS = 512, 1  # for the principal components
-FEATURE_STEPS, AXIS_STEPS = 1 << 14, 1 << 10  # of the whole numbers that stand for features, and for their axes
+SAMPLES = 512  # for the principal components
+ITERATIONS = 1
+FEATURE_STEPS = 1 << 14  # of the whole numbers that stand for features
+AXIS_STEPS = 1 << 10  # and for their axes
 CHUNK = 1 << 22  # numbers
 INTENSITIES_PER_DEVIATION = 48
 BLEND = 32  # the steps between two cells of the features
@@ -31,7 +33,8 @@ def guided(
     """The tallies with what `features` (depth, height, width, D) and the values of `edges` say about the basins."""
     if features is None and edges is None:
         return tallied
-    (pairs, own), count = tallied.borders, len(tallied.colours)
+    pairs, own = tallied.borders
+    count = len(tallied.colours)
     sums = np.zeros((len(pairs), MAPPED + 1), np.int64)
     sums[:, :FEATURE_STEP] = own
     if edges is not None:
@@ -74,9 +77,8 @@ def _as_intensities(features: Array, backend: Backend) -> np.ndarray:
             whole(rows[start : start + chunk]) @ holder.to_device(axes.T)
         )
     components -= components.mean(axis=0, dtype=np.float64)
-    components *= INTENSITIES_PER_DEVIATION / (
-        math.sqrt(np.square(components).sum(dtype=np.float64) / len(rows)) or 1.0
-    )
+    deviation = math.sqrt(np.square(components).sum(dtype=np.float64) / len(rows))
+    components *= INTENSITIES_PER_DEVIATION / (deviation or 1.0)
     components += 128.5
     return components.clip(1, 255, out=components).astype(np.uint8).reshape(*features.shape[:3], -1)
 

@@ -1,6 +1,6 @@
-"""What the contour criterion keeps about each region, and how that changes in a merge. Regions count from 0.
+"""Each region's size, outline, mean colour and histograms for the contour criterion, and how a merge changes them.
 
-Intensities are stretched to the picture's own range, so nothing here depends on its contrast.
+Regions count from 0. Intensities are stretched to the picture's own range, so nothing here depends on its contrast.
 """
 
 import math
@@ -18,6 +18,7 @@ from gpuseg.runtime import threads
 from gpuseg.runtime.jit import inline, jit, prefetch, tight
 
 # The columns of `traits`, which fill one line of the cache. The first three add up in a merge; the rest are means.
+# OUTLINE_FINE sums the fine gradient along the outline, and BUSYNESS is the mean cell of that gradient's histogram.
 SIZE, OUTLINE, OUTLINE_FINE, LUMA, BLUENESS, REDNESS, BUSYNESS, VARIANCE, TRAITS = range(9)
 PIXELS_PER_REGION = 32  # as much work, to `threads`
 
@@ -48,12 +49,14 @@ class Regions(NamedTuple):
 
 
 def new_regions(tallies: BasinTallies, prior: TemporalPrior = NO_PRIOR) -> tuple[Regions, Borders]:
-    (count, channels, bins), view, sums = tallies.colours.shape, tallies.view, tallies.borders.sums
+    count, channels, bins = tallies.colours.shape
+    view = tallies.view
+    sums = tallies.borders.sums
     greys = 1 if tallies.in_colour else channels  # without colour, the mean of the channels stands in for luma
-    black, median = (
-        tallies.ranges[tallies.varies][:greys, [LOW, MEDIAN]].sum(axis=0) / (PER_INTENSITY * greys)
-    ).tolist()
-    pixel, gain = math.prod(view.spacing), gradients.gain(tallies.ranges)
+    grey_ranges = tallies.ranges[tallies.varies][:greys]
+    black, median = (grey_ranges[:, [LOW, MEDIAN]].sum(axis=0) / (PER_INTENSITY * greys)).tolist()
+    pixel = math.prod(view.spacing)
+    gain = gradients.gain(tallies.ranges)
     context = Context(
         channels=channels,
         bins=bins,
@@ -102,15 +105,18 @@ def _fill(
     for region in range(start, stop):
         size = busyness = luma = scatter = 0  # whole numbers, so that the order of the channels cannot matter
         for cell in range(TEXTURE_BINS):
-            size, busyness = size + textures[region, cell], busyness + cell * textures[region, cell]
+            size += textures[region, cell]
+            busyness += cell * textures[region, cell]
         for channel in range(greys):
             luma += moments[region, channel, 0]
             scatter += max(moments[region, channel, 1] - int(float(moments[region, channel, 0]) ** 2 / size), 0)
         _take_roots(textures[region], size, roots[region])
         _take_roots(colours[region], size, roots[region, 2 * TEXTURE_BINS :])
         own = traits[region]
-        own[SIZE], own[BUSYNESS] = size, busyness / size
-        own[LUMA], own[VARIANCE] = (luma / (greys * size) - black) * gain, scatter / (greys * size) * gain * gain
+        own[SIZE] = size
+        own[BUSYNESS] = busyness / size
+        own[LUMA] = (luma / (greys * size) - black) * gain
+        own[VARIANCE] = scatter / (greys * size) * gain * gain
         if greys < moments.shape[1]:
             own[BLUENESS] = (moments[region, 1, 0] / size - 128) * gain
             own[REDNESS] = (moments[region, 2, 0] / size - 128) * gain
@@ -180,7 +186,7 @@ def erase_border(regions: Regions, region: int, sums: np.ndarray) -> None:
 
 
 @inline
-def prepare(regions: Regions, region: int) -> None:
+def prefetch_region(regions: Regions, region: int) -> None:
     """Start loading what the cues will read."""
     prefetch(regions.traits, region * TRAITS)
     for line in range(4):

@@ -1,4 +1,4 @@
-"""Choose a partition from a Ward dendrogram, in the back end's memory.
+"""Cut a Ward dendrogram into a stated number of regions, without leaving the back end's memory.
 
 The merges are ordered by height, and then by the number of the region that joins. A cut leaves out the last ones. Its
 regions are named by their *tops*: the numbers of the regions whose merges it leaves out, or which never merge.

@@ -1,4 +1,4 @@
-"""One picture, one volume, or several pictures of one shape that the stages take at once, as planes along z."""
+"""A `Stack`: one picture, one volume or a batch of pictures, in the one form that Ward's stages take."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Number the merged regions and paint each slab's labels. Workers read the scratch files; the host keeps the tables."""
+"""Number the merged regions of out-of-core `srm`, and paint each slab's labels from its scratch files."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Write a contracted slab to scratch files, and read it back.
+"""Write what is left to merge in a slab to scratch files, and read it back.
 
 There are three files: the lists of edges and pieces, in one *bucket* for each weight; the packed arrays of each pixel's
 node and edges; and the atoms along the slab's seams.

@@ -1,4 +1,4 @@
-"""Walk all the slabs' lists once: weight by weight, and within a weight slab by slab, which is the merge order."""
+"""The sequential phase of out-of-core `srm`: test all the slabs' spilled edges in the merge order."""
 
 import math
 from collections.abc import Callable, Sequence

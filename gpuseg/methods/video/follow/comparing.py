@@ -1,4 +1,4 @@
-"""The first step on any frame: its intensities, in a range that holds through a shot, and its optical flow."""
+"""The first step on each frame: convert it to intensities, and find its optical flow from the frame before."""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""What both ways to follow share: frames that each wait for the one before, a report, and a state to resume from."""
+"""Run `follow` over the frames, with or without markers: their threads, the report, and the state to resume from."""
 
 from abc import abstractmethod
 from collections import deque

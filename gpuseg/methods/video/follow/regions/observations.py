@@ -1,4 +1,4 @@
-"""Observe a frame's basins at a grid of pixels, the probes: their place, colour and motion, and where they were."""
+"""Measure the place, colour and motion of a frame's basins, and which basins of the frame before they came from."""
 
 from typing import NamedTuple
 
