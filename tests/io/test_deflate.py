@@ -16,7 +16,7 @@ from gpuseg.runtime import threads
 def wavy(height, width, across):
     """Labels with borders that move from row to row, in runs of about `across` pixels."""
     y, x = np.mgrid[:height, :width]
-    return ((x + 9 * np.sin(y / 5) + y + 9) // across + y // 40 * 300).astype(np.int32)
+    return ((x + 9 * np.sin(y / 5 + x / 23) + y + 9) // across + y // 40 * 300).astype(np.int32)
 
 
 @pytest.mark.parametrize("shift", [0, 8, 16, 22, 29])
