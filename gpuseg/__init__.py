@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gpuseg.analysis.rendering import render
     from gpuseg.analysis.tracking import track
     from gpuseg.methods.hierarchy import Tree, hierarchy
+    from gpuseg.methods.objects import object_settings, objects
     from gpuseg.methods.srm import srm
     from gpuseg.methods.srm.settings import settings
     from gpuseg.methods.superpixels import superpixels
@@ -34,6 +35,8 @@ __all__ = [
     "hierarchy",
     "mean_features",
     "metrics",
+    "object_settings",
+    "objects",
     "polygons",
     "regions",
     "render",
@@ -54,6 +57,8 @@ _HOMES = {
     "get_num_threads": "runtime.thread_limit",
     "hierarchy": "methods.hierarchy",
     "mean_features": "analysis.pooling",
+    "object_settings": "methods.objects",
+    "objects": "methods.objects",
     "polygons": "analysis.polygons",
     "regions": "analysis.measuring",
     "render": "analysis.rendering",

@@ -1,0 +1,184 @@
+"""A forest of nested regions, and the sums that describe each of its nodes.
+
+Node 0 stands for the pixels in no region. Nodes 1..n are the leaves, which a label image shows, and node n + k + 1 is
+the union that merge k makes. Every sum adds up the forest, so the pixels are visited once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.data.gradient_weights import Spacing
+from gpuseg.methods.hierarchy.dendrogram import merge_lists
+from gpuseg.runtime.jit import flat, inline, jit, wide
+from gpuseg.sequential.contraction import MISSING, WEIGHTS
+from gpuseg.sequential.joining import joining_level
+
+# The columns of a node's sums. Over its pixels: their count, their places, the products of those, and their values.
+AREA, Z, Y, X, ZZ, YY, XX, ZY, ZX, YX, VALUE, SQUARE, SURROUNDINGS, STRENGTH = range(14)
+# Over the faces of its outline, by their area: that area, the mean value of the two sides, and the edge's weight;
+OUTLINE, OUTLINE_VALUE, OUTLINE_STRENGTH = range(14, 17)
+# the step from outside to inside; and the area that faces no region, and that which faces the frame or the mask.
+STEP, EXPOSED, FRAME = range(17, 20)
+COLUMNS = 20
+JOINT_COLUMNS = 3  # the border that a merge removes has the first three sums of an outline
+
+
+class Forest(NamedTuple):
+    leaves: np.ndarray  # int32 (depth, height, width)
+    leaf_count: int
+    merges: np.ndarray  # int32 (merges, 2): two labels, of which the union keeps the first, the lower
+    firmness: np.ndarray  # by merge: how plain the border is that it removes
+
+
+class Field(NamedTuple):
+    """A picture as `objects` sees it. The arrays have three axes."""
+
+    signal: np.ndarray  # uint8, in which objects are bright
+    surroundings: np.ndarray  # uint8: the signal's mean over a box of twice the objects' width
+    edges: np.ndarray  # the edge map by the gradient
+    spacing: Spacing
+
+
+class Nodes(NamedTuple):
+    """A row for each node."""
+
+    children: np.ndarray  # int32 (nodes, 2); 0 for a leaf
+    parents: np.ndarray  # int32; 0 for a root
+    sums: np.ndarray
+    joints: np.ndarray  # the border between its children
+    firmness: np.ndarray  # of that border
+
+
+def nodes_of(forest: Forest, field: Field) -> Nodes:
+    total = 1 + forest.leaf_count + len(forest.merges)
+    nodes = Nodes(
+        children=np.zeros((total, 2), np.int32),
+        parents=np.zeros(total, np.int32),
+        sums=np.zeros((total, COLUMNS)),
+        joints=np.zeros((total, JOINT_COLUMNS)),
+        firmness=np.concatenate([np.zeros(1 + forest.leaf_count), forest.firmness]),
+    )
+    unions = np.arange(1 + forest.leaf_count, total, dtype=np.float64)
+    ancestry = merge_lists.balanced(forest.merges, unions, forest.leaf_count)
+    faces = np.prod(field.spacing) / np.array(field.spacing[::-1])
+    pictures = flat(forest.leaves), flat(field.signal), flat(field.surroundings), flat(field.edges)
+    _sum_leaves(*pictures, forest.leaves.shape, faces, *ancestry, nodes.sums, nodes.joints)
+    _add_up(forest.merges, forest.leaf_count, nodes)
+    return nodes
+
+
+@jit
+def _sum_leaves(
+    labels: np.ndarray,
+    signal: np.ndarray,
+    surroundings: np.ndarray,
+    edges: np.ndarray,
+    shape: tuple,
+    faces: np.ndarray,
+    joins: np.ndarray,
+    joined_at: np.ndarray,
+    sums: np.ndarray,
+    joints: np.ndarray,
+) -> None:
+    depth, height, width = shape
+    axes = len(edges) // len(labels)
+    steps = 1, width, width * height
+    for z in range(depth):
+        for y in range(height):
+            start = (z * height + y) * width
+            _sum_runs(
+                labels[start : start + width],
+                signal[start:],
+                surroundings[start:],
+                edges[start * axes :],
+                axes,
+                z,
+                y,
+                sums,
+            )
+            for direction in range(axes):
+                step, face = steps[direction], faces[direction]
+                known_one = known_other = union = 0
+                for pixel in range(np.uint64(start), np.uint64(start + width)):
+                    edge, one = edges[pixel * np.uint64(axes) + np.uint64(direction)], labels[pixel]
+                    beyond = pixel + np.uint64(step)
+                    before = (wide(pixel) - step) * axes + direction
+                    if before < 0 or edges[np.uint64(before)] & MISSING:
+                        sums[one, FRAME] += face
+                    if edge & MISSING:
+                        sums[one, FRAME] += face
+                    elif one != labels[beyond]:
+                        other = labels[beyond]
+                        if one != known_one or other != known_other:
+                            known_one, known_other = one, other
+                            level = joining_level(wide(one), wide(other), joins, joined_at)
+                            union = int(level) if level < np.inf else 0
+                        here, there, weight = float(signal[pixel]), float(signal[beyond]), float(edge % WEIGHTS)
+                        _add_face(sums[one], face, here, there, weight, other == 0)
+                        _add_face(sums[other], face, there, here, weight, one == 0)
+                        joints[union, 0] += face
+                        joints[union, 1] += face * (here + there) / 2
+                        joints[union, 2] += face * weight
+
+
+@inline
+def _sum_runs(
+    row: np.ndarray,
+    signal: np.ndarray,
+    surroundings: np.ndarray,
+    edges: np.ndarray,
+    axes: int,
+    z: int,
+    y: int,
+    sums: np.ndarray,
+) -> None:
+    first = total = squares = around = strength = 0
+    for x in range(len(row)):
+        value = wide(signal[x])
+        total += value
+        squares += value * value
+        around += wide(surroundings[x])
+        strength += wide(edges[x * axes] % WEIGHTS) + wide(edges[x * axes + 1] % WEIGHTS)
+        if x + 1 < len(row) and row[x + 1] == row[x]:
+            continue
+        own, length, middle = sums[row[x]], x + 1.0 - first, (x + first) / 2
+        own[AREA] += length
+        own[Z] += length * z
+        own[Y] += length * y
+        own[X] += length * middle
+        own[ZZ] += length * z * z
+        own[YY] += length * y * y
+        own[XX] += length * (middle * middle + (length * length - 1) / 12)
+        own[ZY] += length * z * y
+        own[ZX] += length * z * middle
+        own[YX] += length * y * middle
+        own[VALUE] += total
+        own[SQUARE] += squares
+        own[SURROUNDINGS] += around
+        own[STRENGTH] += strength / 2
+        first = x + 1
+        total = squares = around = strength = 0
+
+
+@inline
+def _add_face(own: np.ndarray, face: float, inside: float, outside: float, weight: float, is_exposed: bool) -> None:
+    own[OUTLINE] += face
+    own[OUTLINE_VALUE] += face * (inside + outside) / 2
+    own[OUTLINE_STRENGTH] += face * weight
+    own[STEP] += face * (inside - outside)
+    own[EXPOSED] += face * is_exposed
+
+
+@jit
+def _add_up(merges: np.ndarray, count: int, nodes: Nodes) -> None:
+    latest = np.arange(count + 1, dtype=np.int32)  # by label: the node that now has it
+    for merge in range(len(merges)):
+        union = count + 1 + merge
+        one, other = latest[merges[merge, 0]], latest[merges[merge, 1]]
+        latest[merges[merge, 0]] = nodes.parents[one] = nodes.parents[other] = union
+        nodes.children[union, 0], nodes.children[union, 1] = one, other
+        for column in range(COLUMNS):
+            nodes.sums[union, column] = nodes.sums[one, column] + nodes.sums[other, column]
+        for column in range(JOINT_COLUMNS):  # both outlines had it
+            nodes.sums[union, OUTLINE + column] -= 2 * nodes.joints[union, column]
