@@ -2,8 +2,10 @@
 
 import mmap
 import tempfile
+import threading
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,7 @@ ACCOUNTS = {
 }
 ALWAYS_FREE = 1 << 28  # bytes, below which asking for the free memory costs more than it is worth
 ZEROS = 1 << 20  # bytes written at once
+TRIM_INTERVAL = 0.005  # seconds
 
 
 def available() -> int:
@@ -76,6 +79,7 @@ class Tables:
         self.spare = self._budget = budget
         self._folder = folder
         self._mapped: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+        self._listing = threading.Lock()
         self._baseline = _resident()
 
     def allocate(self, length: int, dtype: DTypeLike) -> np.ndarray:
@@ -85,19 +89,44 @@ class Tables:
             self.spare -= size
             weakref.finalize(table if table.base is None else table.base, self._give_back, size)
             return table
+        return self.on_disk(length, dtype)
+
+    def on_disk(self, length: int, dtype: DTypeLike) -> np.ndarray:
+        """Zeros in a file, whatever is left of the budget."""
+        size = max(length, 1) * np.dtype(dtype).itemsize
         with tempfile.TemporaryFile(dir=self._folder) as file:
             for start in range(0, size, ZEROS):  # in a file with holes, a full disk would be a crash
                 file.write(bytes(min(ZEROS, size - start)))
             file.flush()
             memory = mmap.mmap(file.fileno(), size)
-        self._mapped.add(memory)
-        return np.frombuffer(memory, dtype)
+        with self._listing:
+            self._mapped.add(memory)
+        return np.frombuffer(memory, dtype, length)
 
     def trim(self) -> None:
         """If the files' pages have taken the process past the budget, leave them to the system."""
         if self._mapped and _resident() - self._baseline > self._budget:
-            for memory in list(self._mapped):
+            with self._listing:
+                mapped = list(self._mapped)
+            for memory in mapped:
                 _release(memory)
+
+    @contextmanager
+    def trimming(self) -> Iterator[None]:
+        """Keep trimming from another thread, for loops that pass over whole tables without a pause."""
+        stop = threading.Event()
+
+        def watch() -> None:
+            while not stop.wait(TRIM_INTERVAL):
+                self.trim()
+
+        watcher = threading.Thread(target=watch, name="gpuseg-trim", daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            watcher.join()
 
     def _give_back(self, size: int) -> None:
         self.spare += size

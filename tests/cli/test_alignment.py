@@ -20,7 +20,7 @@ from gpuseg.inputs.overlay_files import FileOnGrid
 from gpuseg.io import overlays
 from gpuseg.io.label_images import read_label_image
 from gpuseg.jobs.outputs.measurements import Measurements
-from gpuseg.jobs.tasks import segment_in_slabs
+from gpuseg.jobs.tasks import slabs
 from tests.commands import blocks, report_of
 
 GREY = blocks(shape=(96, 128))
@@ -37,8 +37,8 @@ def save_raster(name, band, transform=PLACE, crs="EPSG:32633", **options):
 
 @pytest.fixture(params=[(), ("--memory", "700kB")], ids=["whole", "in slabs"])
 def budget(request, monkeypatch):
-    monkeypatch.setattr(segment_in_slabs, "writer_bytes", lambda *_: 0)
-    monkeypatch.setattr(segment_in_slabs, "GDAL_CACHE", 0)
+    monkeypatch.setattr(slabs, "writer_bytes", lambda *_: 0)
+    monkeypatch.setattr(slabs, "GDAL_CACHE", 0)
     return request.param
 
 

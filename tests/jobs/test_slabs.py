@@ -20,7 +20,7 @@ from skimage import data
 
 from gpuseg.io.images import read_image
 from gpuseg.jobs.outputs.own_results import pictures_in
-from gpuseg.jobs.tasks import segment_in_slabs
+from gpuseg.jobs.tasks import slabs
 from gpuseg.methods.srm.slabs import tasks
 from tests.commands import COMMAND, files_in, report_of
 from tests.io.rasters import ome_zarr
@@ -34,8 +34,8 @@ SMALL = ["--memory", "9MB"]
 @pytest.fixture(autouse=True)
 def small_writers(monkeypatch):
     """What the writer and GDAL hold would outweigh these pictures."""
-    monkeypatch.setattr(segment_in_slabs, "writer_bytes", lambda *_: 0)
-    monkeypatch.setattr(segment_in_slabs, "GDAL_CACHE", 0)
+    monkeypatch.setattr(slabs, "writer_bytes", lambda *_: 0)
+    monkeypatch.setattr(slabs, "GDAL_CACHE", 0)
 
 
 def save(name):
@@ -90,8 +90,8 @@ def test_a_mask_and_polygons_in_slabs(run):
 
 
 def test_the_preview_is_reduced(run, monkeypatch):
-    monkeypatch.setattr(segment_in_slabs, "PREVIEW_SIDE", 50)
-    monkeypatch.setattr(segment_in_slabs, "LEAST_OUTLINED", 10**6)
+    monkeypatch.setattr(slabs, "PREVIEW_SIDE", 50)
+    monkeypatch.setattr(slabs, "LEAST_OUTLINED", 10**6)
     assert run("segment", save("tiled.tif"), "-o", "out", "--preview", "--style", "image", *SMALL).status == 0
     assert_array_equal(Image.open("out/tiled.preview.png"), IMAGE[::7, ::7])
 

@@ -12,11 +12,10 @@ from gpuseg import backends
 from gpuseg.io.labels import labels_suffix
 from gpuseg.jobs.outputs.label_files import LabelFiles
 from gpuseg.jobs.outputs.measurements import Measurements, write_preview
-from gpuseg.jobs.scheduling.budget import HandedBack
 from gpuseg.jobs.tasks.segment_in_slabs import segment_in_slabs
+from gpuseg.jobs.tasks.slabs import bytes_if_whole
 from gpuseg.jobs.work import Work
 from gpuseg.methods.merging import Options
-from gpuseg.methods.srm.slabs.segmenting import is_one_slab
 from gpuseg.runtime.jit import precompiling
 from gpuseg.typing import BackendName, Style
 
@@ -43,13 +42,9 @@ class Segment:
                 return self._segment_whole(work, measurements) | measurements.details
         budget = work.budget
         needs = work.needs(self.options.reach)
-        size = needs.whole(budget.stated_memory is not None)
-        memory = budget.stated_memory or (lambda: budget.memory)
-        whole = budget.client is None and is_one_slab(needs, size, memory, self.backend, budget.scratch or work.folder)
-        if budget.handed_back_from and work.image.in_parts and (not whole or needs.pixels >= budget.handed_back_from):
-            raise HandedBack
+        size = bytes_if_whole(work, needs, self.backend)
         path = work.output(f".labels{labels_suffix(work.image.geometry)}")
-        if whole:
+        if size is not None:
             # Whether it fits was judged by what a photograph takes, and some pictures take more.
             with (
                 suppress(MemoryError) if needs.height > 1 else nullcontext(),

@@ -1,8 +1,7 @@
 """Statistical region merging (Nielsen and Nock, CVPR 2003)."""
 
 import os
-from contextlib import nullcontext, suppress
-from pathlib import Path
+from functools import partial
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
@@ -12,7 +11,6 @@ from gpuseg.backends.interface import Backend
 from gpuseg.data.flat_runs import LabelRuns
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array, Picture
-from gpuseg.data.sizes import as_bytes
 from gpuseg.data.tallies import AREA
 from gpuseg.inputs.intensities import intensities_and_choices, to_intensities
 from gpuseg.inputs.pictures import as_picture
@@ -139,40 +137,15 @@ def srm(
     options = Options(q, delta, rule, min_size, occlusion, order, blur)
     if out is None and memory is None and isinstance(image, np.ndarray) and image.size <= SURELY_ONE_SLAB:
         return segment(as_picture(image, mask, channel_axis, volume), options, value_range, backend)
-    from gpuseg.inputs.sources import ArraySource, Destination
-    from gpuseg.methods.srm.slabs import segmenting
+    from gpuseg.inputs.sources import ArraySource
+    from gpuseg.methods.srm.slabs.arrays import label_array
     from gpuseg.methods.srm.slabs.layout import Needs
-    from gpuseg.methods.srm.slabs.workers import current_client
-    from gpuseg.runtime.memory import available
+    from gpuseg.methods.srm.slabs.segmenting import in_slabs
 
-    backends.check_choice(backend)
-    budget, source = None if memory is None else as_bytes(memory), ArraySource(image, mask, channel_axis, volume)
-    destination = None if out is None else Destination(out, source.grid)
-    needs, client = Needs.of(source, options.reach), current_client() if source.is_dask else None
-    size = needs.whole(budget is not None, source.is_loaded)
-    folder = Path(scratch) if scratch is not None else destination.folder if destination else None
-    whole = segmenting.is_one_slab(needs, size, budget or available, backend, folder, source.device_array)
-    labels = None
-    if whole and client is None:
-        # The estimate is that of a photograph, and some pictures take more.
-        with suppress(MemoryError) if needs.height > 1 else nullcontext():
-            labels = segment(source.whole(), options, value_range, backend)
-    if labels is not None:
-        if destination is None:
-            return labels
-        destination.check_holds(int(labels.max()))
-        destination.write(0, labels)
-        return out
-
-    with segmenting.in_slabs(
-        *(source, options, value_range, backend, segmenting.Resources(budget, folder, client)),
-        multiple=destination.chunk_height if destination else 1,
-        reserved=4 * needs.pixels * (out is None and source.device_array is None),
-        device_array=source.device_array,
-    ) as segmented:
-        out = source.empty_labels() if out is None else out
-        segmented.write(destination or Destination(out, source.grid))
-    return out
+    source = ArraySource(image, mask, channel_axis, volume)
+    whole = partial(segment, options=options, value_range=value_range, choice=backend)
+    by_slabs = partial(in_slabs, source, options, value_range, backend)
+    return label_array(source, Needs.of(source, options.reach), whole, by_slabs, backend, out, memory, scratch)
 
 
 def segment(picture: Picture, options: Options, value_range: Any, choice: str, as_runs: bool = False) -> Array:

@@ -28,11 +28,13 @@ from gpuseg.methods.merging import Options, clean_up, rule_for
 from gpuseg.methods.srm.slabs import tasks
 from gpuseg.methods.srm.slabs.labelling import Labels, SlabCanvas
 from gpuseg.methods.srm.slabs.layout import Layout, Needs, cut, lay_out
+from gpuseg.methods.srm.slabs.spill import Spilled
 from gpuseg.methods.srm.slabs.walking import buffer_bytes, walk_slabs
 from gpuseg.methods.srm.slabs.workers import Workers, cluster_size
 from gpuseg.runtime import memory, threads
 from gpuseg.runtime.memory import ALWAYS_FREE
 from gpuseg.runtime.stages import stage
+from gpuseg.sequential.rule import Rule
 from gpuseg.sequential.windows import check_delta
 
 Result = TypeVar("Result")
@@ -80,7 +82,7 @@ class Segmented:
             return start, self._labels.canvases[number].paint(atom_labels), also(start, stop)
 
         painting = (partial(paint, number, self._labels.of_atoms(number)) for number in range(len(self._spans)))
-        return _counted(self._workers.local(), painting, len(self._spans), "painting", self._progress)
+        return counted(self._workers.local(), painting, len(self._spans), "painting", self._progress)
 
     def write(self, out: Destination) -> None:
         out.check_holds(self.count)
@@ -92,7 +94,7 @@ class Segmented:
             partial(tasks.paint_into, canvas, self._labels.of_atoms(number), span.start, shared)
             for number, (canvas, span) in enumerate(zip(self._labels.canvases, self._spans, strict=True))
         )
-        list(_counted(self._workers, painting, len(self._spans), "painting", self._progress))
+        list(counted(self._workers, painting, len(self._spans), "painting", self._progress))
 
     def _shared(self, out: Destination) -> Destination | None:
         """`out` for a cluster's workers, if they all reach it and no two slabs share a chunk."""
@@ -127,8 +129,8 @@ def in_slabs(
     needs = Needs.of(source, options.reach)
     progress = resources.progress
     own_memory = resources.memory or int(SPARE * memory.available())
-    layout, workers = _arrange(needs, own_memory, reserved, resources, choice, device_array, multiple)
-    with _scratch(resources.scratch, needs) as folder:
+    layout, workers = arrange(needs, own_memory, reserved, resources, choice, device_array, multiple)
+    with scratch_folder(resources.scratch, needs) as folder:
         with stage("settings"):
             settings, count = _measure(source, options, value_range, colours, layout, workers, progress)
         options = options.with_choices(settings.keywords)
@@ -143,26 +145,38 @@ def in_slabs(
                 yield partial(tasks.contract_slab, rows, first, span, recipe)
 
         def run(phase: str, work: Iterable[partial[Result]]) -> Iterator[Result]:
-            return _counted(workers, work, len(layout.spans), phase, progress)
+            return counted(workers, work, len(layout.spans), phase, progress)
 
-        with stage("contraction"):
-            spills, used = zip(*run("contracting", contracting()), strict=True)
-        backends.note_used("cuda" if "cuda" in used else "cpu")
-        with stage("host"):
-            table_budget = int(SPARE * max(own_memory - reserved - buffer_bytes(spills), 0))
-            tables = memory.Tables(table_budget, folder)
-            merged = walk_slabs(spills, rule, tables, partial(progress, "walking"))
-            labels = Labels(spills, merged, tables)
-            for spilled in spills:
-                spilled.discard_lists()
-        with stage("labels"):
-            numbering = (partial(SlabCanvas.atoms_in_order, canvas) for canvas in labels.canvases)
-            for number, atoms in enumerate(run("numbering", numbering)):
-                labels.number(number, atoms)
+        labels = merge_slabs(contracting(), rule, own_memory - reserved, folder, run, progress)
         borders = partial(labels.small_borders, partial(run, "finding small regions"))
         if (table := clean_up(labels.totals, borders, options, rule)) is not None:
             labels.rename(table)
         yield Segmented(labels, settings, layout, workers, progress)
+
+
+def merge_slabs(
+    contracting: Iterable[partial[tuple[Spilled, str]]],
+    rule: Rule,
+    budget: int,
+    folder: Path,
+    run: Callable[[str, Iterable[partial]], Iterator[Any]],
+    progress: Progress,
+) -> Labels:
+    """Contract, walk and number. `run(phase, tasks)` has the workers do one task for each slab."""
+    with stage("contraction"):
+        spills, used = zip(*run("contracting", contracting), strict=True)
+    backends.note_used("cuda" if "cuda" in used else "cpu")
+    with stage("host"):
+        tables = memory.Tables(int(SPARE * max(budget - buffer_bytes(spills), 0)), folder)
+        merged = walk_slabs(spills, rule, tables, partial(progress, "walking"))
+        labels = Labels(spills, merged, tables)
+        for spilled in spills:
+            spilled.discard_lists()
+    with stage("labels"):
+        numbering = (partial(SlabCanvas.atoms_in_order, canvas) for canvas in labels.canvases)
+        for number, atoms in enumerate(run("numbering", numbering)):
+            labels.number(number, atoms)
+    return labels
 
 
 def is_one_slab(
@@ -214,7 +228,7 @@ def _device(
         return None, nullcontext
 
 
-def _arrange(
+def arrange(
     needs: Needs, own_memory: int, reserved: int, resources: Resources, choice: str, device_array: Array, multiple: int
 ) -> tuple[Layout, Workers]:
     client = resources.client
@@ -232,7 +246,7 @@ def _arrange(
 
 
 @contextmanager
-def _scratch(parent: Path | None, needs: Needs) -> Iterator[Path]:
+def scratch_folder(parent: Path | None, needs: Needs) -> Iterator[Path]:
     parent = Path(parent or tempfile.gettempdir()).absolute()
     tidy(parent)
     staging = Staging(parent / f"scratch-{os.urandom(6).hex()}")
@@ -258,29 +272,35 @@ def _measure(
     progress: Progress,
 ) -> tuple[Settings, int]:
     """The settings and the count of unmasked pixels, in few passes."""
-    needs = Needs.of(source, 0)
     counts: list[int] = []
+    scan = scan_of(source, layout, workers, progress, counts)
+    settings = choose(scan, options.q, value_range, colours)
+    if source.may_hide and not counts:
+        list(scan.map(_nothing))
+    return settings, sum(counts) if counts else math.prod(source.shape)
+
+
+def scan_of(source: RowSource, layout: Layout, workers: Workers, progress: Progress, counts: list[int]) -> Scan:
+    """Passes over the picture by the workers. Each leaves the slabs' numbers of unmasked pixels in `counts`."""
+    needs = Needs.of(source, 0)
     spans = cut(needs.height, needs.scanned(layout.spans[0].stop))
 
     def scan(step: Callable[..., Result]) -> Iterator[Result]:
         reads = ((source.rows(span.start, span.stop, workers.client is not None), span.start) for span in spans)
         scanning = (partial(tasks.scan_slab, *read, source.shape, step) for read in reads)
         counts.clear()
-        for result, count in _counted(workers, scanning, len(spans), "measuring", progress):
+        for result, count in counted(workers, scanning, len(spans), "measuring", progress):
             counts.append(count)
             yield result
 
-    settings = choose(Scan(source.dtype, source.channels, scan), options.q, value_range, colours)
-    if source.may_hide and not counts:
-        list(scan(_nothing))
-    return settings, sum(counts) if counts else needs.pixels
+    return Scan(source.dtype, source.channels, scan)
 
 
 def _nothing(*_arguments: object) -> None:
     """A step for a pass that only counts."""
 
 
-def _counted(
+def counted(
     workers: Workers, work: Iterable[partial[Result]], total: int, phase: str, progress: Progress
 ) -> Iterator[Result]:
     progress(phase, 0)

@@ -11,6 +11,7 @@ import numpy as np
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import Intensities
+from gpuseg.data.picture import Array, Picture
 from gpuseg.inputs.samples import Samples, load_slab
 from gpuseg.inputs.settings import Settings
 from gpuseg.inputs.sources import Destination, Rows
@@ -49,13 +50,33 @@ def scan_slab(
 def contract_slab(rows: Rows, first: int, span: Span, recipe: Recipe) -> tuple[Spilled, str]:
     """`rows` start at `first`, and reach as far past the halos as the edges' weights do. It names the back end too."""
     slab = rows()
-    kept = (slice(None),) * (len(recipe.shape) == 2 or recipe.shape[0] == 1)
+
+    def weigh(backend: Backend) -> tuple[Intensities, Array]:
+        intensities = recipe.settings.intensities(load_slab(slab, first, recipe.shape, backend), backend)
+        return intensities, edge_map(intensities, recipe.options, backend)
+
+    zero_merges = recipe.options.zero_merges
+    return contract_and_spill(slab, weigh, first, span, recipe.rule, zero_merges, recipe.choice, recipe.folder)
+
+
+def contract_and_spill(
+    slab: Picture,
+    weigh: Callable[[Backend], tuple[Intensities, Array]],
+    first: int,
+    span: Span,
+    rule: Rule,
+    zero_merges: bool,
+    choice: str,
+    folder: Path,
+) -> tuple[Spilled, str]:
+    """`weigh` gives the intensities and the edge map of `slab`, whose rows start at `first`."""
+    kept = (slice(None),) * (len(slab.values) == 1)  # with a halo, a volume's slab has several slices
     kept += (slice(span.padded[0] - first, span.padded[1] - first),)
 
     def work(backend: Backend) -> tuple[Contraction, Maps, tuple[int, ...]]:
         with _device_slots if backend.name == "cuda" else nullcontext():
-            intensities = recipe.settings.intensities(load_slab(slab, first, recipe.shape, backend), backend)
-            edges = edge_map(intensities, recipe.options, backend).reshape(*intensities.values.shape[:3], -1)[kept]
+            intensities, edges = weigh(backend)
+            edges = edges.reshape(*intensities.values.shape[:3], -1)[kept]
             mask = None if intensities.mask is None else intensities.mask[kept]
             intensities = Intensities(intensities.values[kept], mask, intensities.count)
             # A halo row only lends its edges to the slab's own rows.
@@ -64,14 +85,12 @@ def contract_slab(rows: Rows, first: int, span: Span, recipe: Recipe) -> tuple[S
                 by_row[0, :, :-1] = MISSING
             if span.halo.after:
                 by_row[-1] = MISSING
-            contraction = backend.phases.contract(
-                intensities, edges.ravel(), recipe.rule, recipe.options.zero_merges, span.halo
-            )
+            contraction = backend.phases.contract(intensities, edges.ravel(), rule, zero_merges, span.halo)
             maps = contraction.fetch_maps()
             return contraction._replace(fetch_maps=lambda: maps, canvas=None), maps, intensities.values.shape[:3]
 
-    contraction, maps, shape = backends.run(recipe.choice, slab, work)
-    return spill(contraction, maps, shape, span.halo, recipe.folder), backends.last_used()
+    contraction, maps, shape = backends.run(choice, slab, work)
+    return spill(contraction, maps, shape, span.halo, folder), backends.last_used()
 
 
 def paint_into(canvas: SlabCanvas, atom_labels: np.ndarray, start: int, out: Destination) -> None:
