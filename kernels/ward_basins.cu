@@ -9,11 +9,12 @@ __device__ __forceinline__ int slope(const u8* here, const u8* there, i64 across
 }
 
 KERNEL sweep_weights(const u8* __restrict__ values, i64 depth, i64 height, i64 width, const u16* __restrict__ edges,
-                     i64 dims, i64 cell_z, i64 cell_y, i64 cell_x, i64 slopes, u16* __restrict__ weights) {
+                     i64 dims, i64 cell_z, i64 cell_y, i64 cell_x, i64 first_z, i64 first_y, i64 first_x,
+                     i64 slopes, u16* __restrict__ weights) {
     i64 pixel = thread_index();
     Place place(pixel, depth, height, width);
     if (!place.inside()) return;
-    const u32 cells[3] = {(u32)cell_x, (u32)cell_y, (u32)cell_z};
+    const u32 cells[3] = {(u32)cell_x, (u32)cell_y, (u32)cell_z}, origin[3] = {(u32)first_x, (u32)first_y, (u32)first_z};
 #pragma unroll
     for (int axis = 0; axis < 3; ++axis) {
         if (axis == dims) break;
@@ -32,7 +33,7 @@ KERNEL sweep_weights(const u8* __restrict__ values, i64 depth, i64 height, i64 w
                 }
                 greatest = max(greatest, square);
             }
-            bool between_cells = (place.at[axis] + 1) % cells[axis] == 0;
+            bool between_cells = (origin[axis] + place.at[axis] + 1) % cells[axis] == 0;
             weight = min((int)(sqrtf((float)greatest) + 0.5f) + between_cells, WEIGHTS - 1);
         }
         weights[pixel * dims + axis] = weight;

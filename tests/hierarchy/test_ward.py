@@ -34,7 +34,7 @@ def test_the_rounds_are_those_of_the_reference(backend):
         axes = {"volume": True, "channel_axis": -1, "spacing": spacing, "mask": mask}
         tree = gpuseg.hierarchy(values, criterion="ward", initial=initial, backend=backend, **axes, **options)
 
-        pitch = basins.new_grid(Stack(values, None, shape[0] > 1), 1, spacing, backends.load_cpu()).pitch
+        pitch = basins.plan_grid(shape, False, 1, spacing).pitch
         cost = agglomeration.cost_for(TreeOptions("ward", **options), pitch)
         merges, costs = ward_reference.agglomerate(tree.basins, values, cost)
         assert_array_equal(tree.merges, merges)
@@ -48,7 +48,7 @@ def test_the_weights_of_the_sweep_are_those_of_the_reference(shape, backend):
     values = (128 + ramps + rng.normal(0, 3, ramps.shape) + 250 * (rng.random(ramps.shape) < 0.03)).clip(0, 255)
     stack = Stack(stages.to_device(values.astype(np.uint8)), None, shape[0] > 1)
     for slopes in (True, False):
-        found = stages.ward_basins.sweep_weights(stack.values, stack.differences(stages), (2, 3, 4), slopes)
+        found = stages.ward_basins.sweep_weights(stack.values, stack.differences(stages), (2, 3, 4), (0, 0, 0), slopes)
         found = stages.to_host(found).reshape(*shape, -1)
         for axis in range(3 - found.shape[-1], 3):
             inner, last = np.split(found[..., 2 - axis], [-1], axis)

@@ -21,17 +21,20 @@ from gpuseg.sequential.walk import walk
 BLOCK_PIXELS = 4096
 
 
-def sweep_weights(values: np.ndarray, edges: np.ndarray, cells: tuple[int, ...], slopes: bool) -> np.ndarray:
+def sweep_weights(
+    values: np.ndarray, edges: np.ndarray, cells: tuple[int, ...], origin: tuple[int, ...], slopes: bool
+) -> np.ndarray:
     """An edge map of the length of the gradient at each edge, in the channel where it is greatest, rounded.
 
     Along the edge, the gradient is its two pixels' difference. With `slopes`, it also has a part along each other
     axis: the least of the four differences before and after the two pixels, if they all have one sign. So the slope
     of a soft border counts in full, and a sharp step or a thin line beside the edge not at all.
 
-    An edge between two boxes of `cells` pixels along z, y and x weighs one more. Those MISSING in `edges` stay so.
+    An edge between two boxes of `cells` pixels along z, y and x weighs one more, where the first pixel lies at
+    `origin` among those boxes. The edges that are MISSING in `edges` stay so.
     """
     weights = aligned(len(edges), np.uint16)
-    arguments = flat(values), values.shape, edges, cells, slopes, weights, fields_for(values.shape[-1])
+    arguments = flat(values), values.shape, edges, cells, origin, slopes, weights, fields_for(values.shape[-1])
     threads.split(partial(_weigh, *arguments), values.shape[0] * values.shape[1], len(edges) // 2)
     return weights
 
@@ -60,6 +63,7 @@ def _weigh(
     shape: tuple,
     edges: np.ndarray,
     cells: tuple,
+    origin: tuple,
     slopes: bool,
     weights: np.ndarray,
     fields: Fields,
@@ -89,9 +93,9 @@ def _weigh(
                     rim = channels * (across == 0)
                     _add_slopes(values, first + rim, step, strides[across], squares[rim : samples - rim])
             _roots(squares, lengths[axis, : width - (axis == 0)], fields)
-        for x in range(cells[2] - 1, width, cells[2]):
+        for x in range((-1 - origin[2]) % cells[2], width, cells[2]):
             lengths[0, x] += 1
-        for axis, place in ((1, y), (2, z)):
+        for axis, place in ((1, origin[1] + y), (2, origin[0] + z)):
             if axis < dims and (place + 1) % cells[2 - axis] == 0:
                 for x in range(width):
                     lengths[axis, x] += 1

@@ -18,7 +18,7 @@ SPREAD = np.uint64(0x2545F4914F6CDD1D)  # unsigned, since the compiler assumes t
 
 
 def graph(labels: np.ndarray, count: int, values: np.ndarray, edges: np.ndarray, faces: tuple[int, ...]) -> BasinGraph:
-    return BasinGraph(_sums(labels, count, values), *_borders(labels, count, edges, faces))
+    return BasinGraph(sums_of(labels, count, values), *borders_of(labels, count, edges, faces))
 
 
 @inner
@@ -55,7 +55,7 @@ def table_length(rows: int) -> int:
     return length
 
 
-def _sums(labels: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
+def sums_of(labels: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
     """Each thread takes some rows, and adds directly to a range of basins: those that start in its rows.
 
     The few rows in which it met other basins are visited again, with atomic additions.
@@ -116,7 +116,7 @@ def _add_up(
                 is_mixed[line] = True
 
 
-def _borders(
+def borders_of(
     labels: np.ndarray, count: int, edges: np.ndarray, faces: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
     dims = len(edges) // labels.size

@@ -12,11 +12,11 @@ from gpuseg.sequential.numbering import NO_PIXEL
 from gpuseg.sequential.rule import size_rule
 
 
-def sweep_weights(values: Array, edges: Array, cells: tuple[int, ...], slopes: bool) -> Array:
+def sweep_weights(values: Array, edges: Array, cells: tuple[int, ...], origin: tuple[int, ...], slopes: bool) -> Array:
     *shape, channels = values.shape
     pixels = values.size // channels
     weights = cupy.empty_like(edges)
-    arguments = values, *shape, edges, edges.size // pixels, *cells, int(slopes), weights
+    arguments = values, *shape, edges, edges.size // pixels, *cells, *origin, int(slopes), weights
     kernels("ward_basins", CHANNELS=channels).launch("sweep_weights", pixels, *arguments)
     return weights
 

@@ -17,7 +17,9 @@ class Halving(Protocol):
 
 
 class WardBasins(Protocol):
-    def sweep_weights(self, values: Array, edges: Array, cells: tuple[int, ...], slopes: bool) -> Array: ...
+    def sweep_weights(
+        self, values: Array, edges: Array, cells: tuple[int, ...], origin: tuple[int, ...], slopes: bool
+    ) -> Array: ...
 
     def sweep(self, intensities: Intensities, weights: Array, least: int) -> tuple[Array, int]:
         """The basins of at least `least` pixels in raster order, and their number. It uses up `weights`."""

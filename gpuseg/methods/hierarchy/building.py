@@ -8,7 +8,7 @@ import numpy as np
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import Intensities
-from gpuseg.data.limits import check_basins, least_basin
+from gpuseg.data.limits import MAX_GRAPH_BASINS, check_basins, least_basin
 from gpuseg.data.picture import Array, Picture, device_of, is_on_device
 from gpuseg.inputs.guides import Guides, as_guides
 from gpuseg.inputs.intensities import to_intensities
@@ -124,7 +124,8 @@ def hierarchy(
     if basin == 1 and names is None:  # their number is known, so refuse too many before any work
         with device_of(picture.values):
             pixels = picture.pixels if picture.mask is None else int(picture.mask.sum())
-        check_basins(pixels, options.counters(picture.values.shape[-1]))
+        most = MAX_GRAPH_BASINS if criterion == "ward" else None
+        check_basins(pixels, options.counters(picture.values.shape[-1]), most)
 
     def work(chosen: Backend) -> tuple[Array, int, Merges]:
         intensities = to_intensities(picture, value_range, chosen)

@@ -1,17 +1,22 @@
 """`superpixels`: a stated number of connected regions of about one size, cut from a Ward dendrogram."""
 
+import os
 from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
-from gpuseg.data.limits import MAX_BASINS
-from gpuseg.data.picture import Array
+from gpuseg.data.limits import MAX_GRAPH_BASINS
+from gpuseg.data.picture import Array, Picture
 from gpuseg.errors import InputError
 from gpuseg.inputs.intensities import to_intensities
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.spacing import as_spacing
 from gpuseg.methods.hierarchy.options import TreeOptions, check_whole
+from gpuseg.methods.srm import SURELY_ONE_SLAB
 from gpuseg.methods.superpixels.batches import as_batch, divide_batch
 from gpuseg.methods.superpixels.dividing import Request, divide
 from gpuseg.typing import BackendName, ColorSpace, Labels, device_aware
@@ -32,6 +37,9 @@ def superpixels(
     volume: bool = False,
     value_range: Any = None,
     backend: BackendName = "auto",
+    out: Any = None,
+    memory: int | str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
 ) -> Labels:
     """Divide a picture into connected regions of about one size, whose borders follow its edges.
 
@@ -57,6 +65,8 @@ def superpixels(
         A pixel's extent. Regions are then compact in space, and not in pixels.
     mask, channel_axis, volume, value_range, backend
         As for `srm`.
+    out, memory, scratch
+        As for `srm`. A picture that does not fit is divided in slabs, with the same labels. Not for a batch.
 
     Returns
     -------
@@ -82,7 +92,6 @@ def superpixels(
 
     Examples
     --------
-    >>> import numpy as np
     >>> superpixels(np.uint8([[0, 0, 0, 0, 90, 90, 250, 250]]), 3)
     array([[1, 1, 1, 1, 2, 2, 3, 3]], dtype=int32)
     """
@@ -90,18 +99,41 @@ def superpixels(
         raise InputError("superpixels takes either a number of regions or a size")
     options = TreeOptions("ward", color_space=color_space, compactness=compactness)
     if regions is not None:
-        check_whole("the number of regions", regions, 1, MAX_BASINS)
-    picture = (as_batch if batch else as_picture)(image, mask, channel_axis, volume)
-    request = Request(regions, size, options, as_spacing(spacing, 2 if batch else len(picture.shape)))
+        check_whole("the number of regions", regions, 1, MAX_GRAPH_BASINS)
+    if batch:
+        if out is not None or memory is not None or scratch is not None:
+            raise InputError("out, memory and scratch do not apply to a batch")
+        request = Request(regions, size, options, as_spacing(spacing, 2))
+        return _of_batch(as_batch(image, mask, channel_axis, volume), request, value_range, backend)
 
-    def work(chosen: Backend) -> Array:
-        if batch:
-            labels = divide_batch(picture, value_range, request, chosen)
-        else:
-            labels, count = divide(to_intensities(picture, value_range, chosen), request, chosen)
-            request.check_made(count)
-        return backends.deliver(labels, picture, chosen)
+    request = Request(regions, size, options, as_spacing(spacing, 3 if volume else 2))
+    whole = partial(_of_picture, request=request, value_range=value_range, choice=backend)
+    if out is None and memory is None and isinstance(image, np.ndarray) and image.size <= SURELY_ONE_SLAB:
+        return whole(as_picture(image, mask, channel_axis, volume))
+    from gpuseg.inputs.sources import ArraySource
+    from gpuseg.methods.srm.slabs.arrays import label_array
+    from gpuseg.methods.srm.slabs.layout import Needs
+    from gpuseg.methods.superpixels import slabs
+
+    source = ArraySource(image, mask, channel_axis, volume)
+    in_slabs = partial(slabs.in_slabs, source, request, value_range, backend)
+    needs = slabs.needs_of(Needs.of(source, 0), request)
+    return label_array(source, needs, whole, in_slabs, backend, out, memory, scratch)
+
+
+def _of_picture(picture: Picture, request: Request, value_range: Any, choice: str) -> Array:
+    def work(backend: Backend) -> Array:
+        labels, count = divide(to_intensities(picture, value_range, backend), request, backend)
+        request.check_made(count)
+        return backends.deliver(labels, picture, backend)
+
+    return backends.run(choice, picture, work, "superpixels").reshape(picture.shape)
+
+
+def _of_batch(batch: Picture, request: Request, value_range: Any, choice: str) -> Array:
+    def work(backend: Backend) -> Array:
+        return backends.deliver(divide_batch(batch, value_range, request, backend), batch, backend)
 
     # What to compile ahead goes by the number of axes, and a batch's pictures have two.
-    as_one = replace(picture, shape=(picture.pixels // picture.shape[-1], picture.shape[-1])) if batch else picture
-    return backends.run(backend, as_one, work, "superpixels").reshape(picture.shape)
+    as_one = replace(batch, shape=(batch.pixels // batch.shape[-1], batch.shape[-1]))
+    return backends.run(choice, as_one, work, "superpixels")

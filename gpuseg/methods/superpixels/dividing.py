@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import Intensities
-from gpuseg.data.limits import check_basins
+from gpuseg.data.limits import MAX_GRAPH_BASINS, check_basins
 from gpuseg.data.picture import Array
-from gpuseg.data.ward import INTENSITIES, SIZE
+from gpuseg.data.ward import INTENSITIES, SIZE, Dendrogram
 from gpuseg.errors import InputError
 from gpuseg.methods.hierarchy.dendrogram.tree import regions_of_size
 from gpuseg.methods.hierarchy.options import TreeOptions
@@ -33,7 +33,7 @@ class Request:
         wanted = regions_of_size(self.size, pixels) if self.regions is None else int(self.regions)
         if wanted > pixels:
             raise InputError(f"cannot make {wanted:,} regions of {pixels:,} unmasked pixels{where}")
-        check_basins(wanted, self.options.counters(channels))
+        check_basins(wanted, self.options.counters(channels), MAX_GRAPH_BASINS)
         return wanted
 
     def check_made(self, count: int, where: str = "") -> None:
@@ -60,13 +60,13 @@ def divide_stack(
     """Each picture's own labels and their number, from basins of `basin` pixels, or smaller if those are too few."""
     with stage("basins"):
         grid = basins.new_grid(stack, basin, request.spacing, backend)
-        labels, count = basins.find(grid, basin, backend)
+        labels, count = basins.find(grid, backend)
         counts = grid.stack.labels_in_each(labels, count, backend)
     too_few = (counts < basins.enough_for(wanted)) & (basin > 1)
     if too_few.any():
         del grid, labels
         return _with_finer_basins(stack, wanted, basin, too_few, request, backend)
-    check_basins(int(counts.max()), request.options.counters(stack.values.shape[-1]))
+    check_basins(int(counts.max()), request.options.counters(stack.values.shape[-1]), MAX_GRAPH_BASINS)
 
     dendrogram, contrasts = agglomeration.agglomerate(labels, count, grid, request.options, backend)
     with stage("cut"):
@@ -75,8 +75,7 @@ def divide_stack(
         labels = backend.painting.look_up(labels, owners, in_place=True)
     if not stack.is_volume:
         with stage("polishing"):
-            means = _mean_intensities(backend.ward_rounds.region_sums(dendrogram, tops, owners), backend)
-            pulls = (contrasts * (PULL * means.shape[1]) + 1.5).astype(np.int64)
+            means, pulls = polishing_tables(dendrogram, tops, owners, contrasts, backend)
             backend.polishing.polish(labels, grid.stack.values, means, pulls)
     del dendrogram
     with stage("enlarging"):
@@ -101,6 +100,11 @@ def _with_finer_basins(
     return labels, counts
 
 
-def _mean_intensities(sums: Array, backend: Backend) -> Array:
+def polishing_tables(
+    dendrogram: Dendrogram, tops: Array, owners: Array, contrasts: Array, backend: Backend
+) -> tuple[Array, Array]:
+    """Each region's mean intensities, and each picture's pull."""
+    sums = backend.ward_rounds.region_sums(dendrogram, tops, owners)
     sizes = backend.xp.maximum(sums[:, SIZE : SIZE + 1], 1)
-    return backend.to_device((sums[:, INTENSITIES:] / sizes + 0.5).astype(np.uint8))
+    means = backend.to_device((sums[:, INTENSITIES:] / sizes + 0.5).astype(np.uint8))
+    return means, (contrasts * (PULL * means.shape[1]) + 1.5).astype(np.int64)

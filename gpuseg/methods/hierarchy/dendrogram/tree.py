@@ -24,6 +24,7 @@ from gpuseg.runtime.stages import stage
 from gpuseg.typing import Labels
 
 MOST_RANKED = 50
+COUNTED_AT_ONCE = 1 << 21  # pixels
 LEAST_COST = 1e-12
 ROOT_LEVEL = 2.0  # in a linkage matrix, where the trees of a forest are joined
 FINER = "lower basin (--basin), or use superpixels (--criterion ward), which chooses it"
@@ -219,8 +220,12 @@ class Tree:
         with self._working() as (backend, basins):
             if self.coarsest < 2:
                 return np.array([int(backend.xp.count_nonzero(basins))])
-            basin_sizes = backend.to_host(backend.xp.bincount(basins.ravel()))
-        return np.bincount(self.owners(self.coarsest), basin_sizes)[1:]
+            owners = self.owners(self.coarsest)
+            sizes = np.zeros(self.coarsest + 1, np.int64)
+            for start in range(0, basins.size, COUNTED_AT_ONCE):  # the basins may lie on disk
+                components = backend.painting.look_up(basins.ravel()[start : start + COUNTED_AT_ONCE], owners)
+                sizes += backend.to_host(backend.xp.bincount(components, minlength=len(sizes)))
+        return sizes[1:]
 
     @cached_property
     def _layout(self) -> marking.TreeGraph:

@@ -31,10 +31,10 @@ def agglomerate(
 ) -> tuple[Dendrogram, Array]:
     """The dendrogram of the basins in `labels`, and each picture's contrast, in the back end's memory."""
     with stage("borders"):
-        graph = backend.ward_graph.graph(labels, count, grid.stack.values, grid.edges, faces_of(grid.pitch))
+        graph = backend.ward_graph.graph(labels, count, grid.stack.values, grid.edges, faces_of(grid.plan.pitch))
     with stage("agglomeration"):
         contrasts = contrasts_of(graph.totals, backend)
-        return backend.ward_rounds.merge(graph, contrasts, cost_for(options, grid.pitch)), contrasts
+        return backend.ward_rounds.merge(graph, contrasts, cost_for(options, grid.plan.pitch)), contrasts
 
 
 def faces_of(pitch: np.ndarray) -> tuple[int, ...]:

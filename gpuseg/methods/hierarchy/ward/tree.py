@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import Intensities
-from gpuseg.data.limits import check_basins
+from gpuseg.data.limits import MAX_GRAPH_BASINS, check_basins
 from gpuseg.data.picture import Array
 from gpuseg.data.ward import Dendrogram
 from gpuseg.methods.hierarchy.graph.adjacency import Merges, new_merges
@@ -28,12 +28,12 @@ def build(
         if names is None:
             basin = int(options.basin or basins.least_size(intensities.count))
             grid = basins.new_grid(stack, basin, spacing, backend)
-            labels, count = basins.find(grid, basin, backend)
+            labels, count = basins.find(grid, backend)
         else:
             grid = basins.new_grid(stack, 1, spacing, backend)
             labels, count = backend.adjacency.renumber(backend.to_device(names), intensities.mask)
             count = int(count)
-    check_basins(count, options.counters(intensities.values.shape[-1]))
+    check_basins(count, options.counters(intensities.values.shape[-1]), MAX_GRAPH_BASINS)
     if not count:
         return labels, count, new_merges(0)
     dendrogram, _ = agglomeration.agglomerate(labels, count, grid, options, backend)
