@@ -91,6 +91,11 @@ class Tables:
             return table
         return self.on_disk(length, dtype)
 
+    def allow(self, size: int) -> None:
+        """Let further tables lie in memory until the process has grown by `size` bytes in all."""
+        self._release_all()
+        self.spare = max(size - (_resident() - self._baseline), 0)
+
     def on_disk(self, length: int, dtype: DTypeLike) -> np.ndarray:
         """Zeros in a file, whatever is left of the budget."""
         size = max(length, 1) * np.dtype(dtype).itemsize
@@ -106,10 +111,7 @@ class Tables:
     def trim(self) -> None:
         """If the files' pages have taken the process past the budget, leave them to the system."""
         if self._mapped and _resident() - self._baseline > self._budget:
-            with self._listing:
-                mapped = list(self._mapped)
-            for memory in mapped:
-                _release(memory)
+            self._release_all()
 
     @contextmanager
     def trimming(self) -> Iterator[None]:
@@ -127,6 +129,12 @@ class Tables:
         finally:
             stop.set()
             watcher.join()
+
+    def _release_all(self) -> None:
+        with self._listing:
+            mapped = list(self._mapped)
+        for memory in mapped:
+            _release(memory)
 
     def _give_back(self, size: int) -> None:
         self.spare += size

@@ -132,5 +132,7 @@ def test_too_much_to_count_is_refused(monkeypatch):
 @pytest.mark.parametrize("criterion", ["contour", "ward", "kl"])
 def test_too_many_single_pixels_are_refused_before_any_work(criterion, monkeypatch):
     monkeypatch.setattr(gpuseg.backends, "run", lambda *_: pytest.fail("the work began"))
-    with pytest.raises(gpuseg.InputError, match="25,000,000 regions to start from, and the limit is 8,388,608"):
-        gpuseg.hierarchy(np.broadcast_to(np.uint8(0), (5000, 5000)), criterion=criterion, basin=1)
+    with pytest.raises(
+        gpuseg.InputError, match="36,000,000 regions to start from, and the limit is (8,388,608|33,554,432)"
+    ):
+        gpuseg.hierarchy(np.broadcast_to(np.uint8(0), (6000, 6000)), criterion=criterion, basin=1)

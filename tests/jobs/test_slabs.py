@@ -18,6 +18,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from skimage import data
 
+import gpuseg
 from gpuseg.io.images import read_image
 from gpuseg.jobs.outputs.own_results import pictures_in
 from gpuseg.jobs.tasks import slabs
@@ -77,6 +78,41 @@ def test_slabs_give_the_labels_the_table_and_the_report_of_the_whole(run, name):
     assert one | {"seconds": 0, "outputs": 0} == other | {"seconds": 0, "outputs": 0} and one["regions"] > 5
 
 
+@pytest.mark.parametrize(
+    ("name", "cuts"),
+    [
+        ("tiled.tif", "-n 20 --level 0.3"),
+        ("series.tif", "--criterion ward --size 20"),
+        ("mosaic.vrt", "--criterion ward --size 200 --size 30 --polygons"),
+        ("cells.ome.zarr", "--scale 30"),
+        ("scan.nii", "-n 9"),
+    ],
+)
+def test_a_hierarchy_in_slabs_gives_every_output_of_the_whole(run, name, cuts):
+    job = ["hierarchy", save(name), *cuts.split(), "--table", "--preview", "--backend", "cpu"]
+    assert run(*job, "-o", "whole", "--report", "whole.jsonl").status == 0
+    ran = run(*job, "-o", "slabs", "--report", "slabs.jsonl", "--memory", "14MB", "--scratch", "fast")
+    assert (ran.status, ran.errors) == (0, []) and f"{name}: walking\n" in ran.out and not files_in(Path("fast"))
+    names = sorted(path.name for path in Path("whole").glob("[!.]*"))
+    assert sorted(path.name for path in Path("slabs").glob("[!.]*")) == names
+
+    def contents(path):
+        if path.suffix == ".gpkg":
+            from pyogrio import raw
+
+            return sorted(raw.read(path)[2])
+        if path.suffix == ".npz":
+            return vars(gpuseg.Tree.load(path))
+        return {".csv": Path.read_bytes, ".tif": tifffile.imread}.get(path.suffix, lambda it: read_image(it).pixels)(
+            path
+        )
+
+    for output in names:
+        np.testing.assert_equal(contents(Path("slabs", output)), contents(Path("whole", output)), output)
+    (one,), (other,) = (report_of(Path(f"{to}.jsonl")) for to in ("slabs", "whole"))
+    assert one | {"seconds": 0, "outputs": 0} == other | {"seconds": 0, "outputs": 0}
+
+
 def test_a_mask_and_polygons_in_slabs(run):
     tifffile.imwrite("mask.tif", np.tri(330, 300, dtype=np.uint8), rowsperstrip=4)
     job = ["segment", save("map.tif"), "--mask", "mask.tif", "-q", 300, "--polygons"]
@@ -100,12 +136,13 @@ def test_the_preview_is_reduced(run, monkeypatch):
     ("command", "name", "remedy"),
     [
         ("segment", "photo.png", "tiled TIFF"),
-        ("hierarchy", "tiled.tif", "gpuseg segment"),
+        ("hierarchy", "tiled.tif", "it needs"),
+        ("hierarchy --criterion kl", "tiled.tif", "a hierarchy without that"),
         ("segment", "tiled.tif", "it needs"),
     ],
 )
 def test_what_does_not_fit_is_refused_with_a_remedy(run, command, name, remedy):
-    ran = run(command, save(name), "-o", "out", "--memory", "150kB")
+    ran = run(*command.split(), save(name), "-o", "out", "--memory", "150kB")
     assert ran.status == 2 and remedy in ran.errors[0] and files_in(Path()) == [name]
 
 
@@ -167,6 +204,12 @@ def test_a_cluster_shares_one_pictures_slabs_and_outlives_a_worker(run, tmp_path
         with distributed.Client(cluster) as client:
             client.run(die_after_spilling, tmp_path / "killed")
         ran = run(*job, "-o", "shared", "--scheduler", cluster.scheduler_address, *SMALL)
+        for criterion in ("ward", "contour"):
+            tree = ["hierarchy", "tiled.tif", "--criterion", criterion, "--backend", "cpu", "--no-sheet"]
+            shared = run(*tree, "-o", criterion, "--scheduler", cluster.scheduler_address, "--memory", "14MB")
+            assert shared.status == 0 and "walking" in shared.out
+            expected = gpuseg.hierarchy(IMAGE, criterion=criterion).cut()
+            assert_array_equal(tifffile.imread(f"{criterion}/tiled.cut.tif"), expected)
     assert ran.status == run(*job, "-o", "whole").status == 0
     assert_array_equal(*(tifffile.imread(f"{to}/tiled.labels.tif") for to in ("shared", "whole")))
     assert len(list(tmp_path.glob("spilled-*"))) == 2 and files_in(Path("shared")) == ["tiled.labels.tif"]

@@ -95,9 +95,11 @@ def owners(parents: np.ndarray, tops: np.ndarray) -> np.ndarray:
     return table
 
 
-def region_sums(dendrogram: Dendrogram, tops: np.ndarray, owners: np.ndarray) -> np.ndarray:
+def region_sums(
+    dendrogram: Dendrogram, tops: np.ndarray, owners: np.ndarray, allocate: Allocate = aligned
+) -> np.ndarray:
     """A top's sums include those of the tops that joined it later, which are taken out again."""
-    sums = np.empty((len(tops) + 1, dendrogram.sums.shape[1]), np.int64)
+    sums = allocate((len(tops) + 1) * dendrogram.sums.shape[1], np.int64).reshape(len(tops) + 1, -1)
     sums[0] = 0
     separate = partial(_separate, dendrogram.sums, dendrogram.parents, tops, owners, sums)
     threads.split(separate, len(tops), 2 * PIXELS_PER_BORDER * len(tops))

@@ -24,7 +24,7 @@ from gpuseg.io.images import ImageFile, open_image
 from gpuseg.io.images.formats import is_picture, is_picture_folder
 from gpuseg.jobs.job import Item
 from gpuseg.jobs.outputs.measurements import Measurements
-from gpuseg.jobs.tasks.segment_in_slabs import GDAL_CACHE
+from gpuseg.jobs.tasks.slabs import GDAL_CACHE
 from gpuseg.jobs.work import Reading, Work
 from gpuseg.runtime.memory import Tables
 

@@ -70,9 +70,9 @@ class SampledPreview:
         rows = slice(-(-start // self._step), -(-(start + len(labels)) // self._step))
         self.labels[rows], self.pixels[rows] = labels[taken], pixels[taken][..., : self.pixels.shape[-1]]
 
-    def write(self, work: Work, style: Style) -> None:
+    def write(self, work: Work, style: Style, infix: str = "") -> None:
         outlined = self._step == 1 or LEAST_OUTLINED * len(np.unique(self.labels)) <= self.labels.size
-        write_preview(work, self.labels, self.pixels, style, work.reading.value_range, borders=outlined)
+        write_preview(work, self.labels, self.pixels, style, work.reading.value_range, infix, outlined)
 
 
 class Labelled(Protocol):

@@ -8,7 +8,7 @@ import numpy as np
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import Intensities
-from gpuseg.data.limits import MAX_GRAPH_BASINS, check_basins, least_basin
+from gpuseg.data.limits import MAX_GRAPH_BASINS, check_basins
 from gpuseg.data.picture import Array, Picture, device_of, is_on_device
 from gpuseg.inputs.guides import Guides, as_guides
 from gpuseg.inputs.intensities import to_intensities
@@ -18,7 +18,7 @@ from gpuseg.methods import merging
 from gpuseg.methods.hierarchy import tallies
 from gpuseg.methods.hierarchy.contour import agglomeration as contour
 from gpuseg.methods.hierarchy.contour import dinov2, guidance, scales
-from gpuseg.methods.hierarchy.contour.basins import find_basins
+from gpuseg.methods.hierarchy.contour.basins import find_basins, least_size
 from gpuseg.methods.hierarchy.dendrogram.tree import Tree, rank
 from gpuseg.methods.hierarchy.graph.adjacency import Merges, new_merges
 from gpuseg.methods.hierarchy.options import TreeOptions
@@ -171,8 +171,8 @@ def tally_contours(
     view = scales.view_of(intensities, options.scale, backend, guides.spacing)
     edges = None if guides.edges is None else to_intensities(guides.edges, (0, guides.certainty), backend).values
     if names is None:
-        usual = max(scales.basin_for(*view), min(least_basin(intensities.count), scales.LARGEST_BASIN))
-        basins, count = find_basins(intensities, options.basin or usual, view, backend, edges)
+        size = options.basin or least_size(view, intensities.count)
+        basins, count = find_basins(intensities, size, view, backend, edges)
     else:
         basins, count = _given_basins(names, intensities, backend)
     features = guides.features

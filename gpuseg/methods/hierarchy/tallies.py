@@ -46,6 +46,57 @@ class BasinTallies(NamedTuple):
         return self.view.axes
 
 
+class Channels(NamedTuple):
+    """Which of a picture's channels count, in their colour space."""
+
+    in_colour: bool
+    varies: np.ndarray
+
+    @classmethod
+    def of(cls, least: np.ndarray, greatest: np.ndarray, options: TreeOptions) -> "Channels":
+        """From each one's extremes."""
+        varies = greatest > least
+        in_colour = _is_converted(len(varies), options) and bool(varies[1:].any())
+        return cls(in_colour, varies | (in_colour or not varies.any()))
+
+    def gradient_cues(self, planes: Array, grid: gradients.Grid, ranges: np.ndarray, backend: Backend) -> Array:
+        weights = np.array(COLOUR_WEIGHTS if self.in_colour else self.varies, np.int32)
+        gain = gradients.gain(ranges) / math.sqrt(COLOUR_WEIGHTS[0] if self.in_colour else int(weights.sum()))
+        return gradients.gradient_cues(planes, grid, weights, gain, backend)
+
+
+class Counting(NamedTuple):
+    """What the contour criterion's tallies take from the picture as a whole."""
+
+    channels: Channels
+    view: View
+    ranges: np.ndarray
+    bins: int
+    factor: int  # of the cues' grid
+
+    def of_basins(
+        self, basins: Array, count: int, values: Array, cues: Array, backend: Backend
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The colours, the textures and the moments."""
+        cells = _cells(PER_INTENSITY * np.arange(256), self.ranges[:, LOW], self.ranges[:, HIGH], self.bins)
+        colours = backend.counting.histograms(basins, count, values, cells, self.bins)
+        textures = backend.counting.histograms(basins, count, cues, TEXTURE_CELLS, TEXTURE_BINS, self.factor)
+        moments = backend.counting.moments(basins, count, values)
+        if self.channels.varies.all():
+            return colours, textures, moments
+        return colours.compress(self.channels.varies, 1), textures, moments.compress(self.channels.varies, 1)
+
+    def tallies(
+        self, colours: np.ndarray, textures: np.ndarray, moments: np.ndarray, touching: Borders
+    ) -> BasinTallies:
+        in_colour, varies = self.channels
+        no_features = np.empty((len(colours), 0), np.float32)
+        _, face = faces(self.view)
+        return BasinTallies(
+            colours, textures, moments, touching, in_colour, self.view, self.ranges, varies, face, no_features
+        )
+
+
 def for_statistics(
     intensities: Intensities, basins: Array, count: int, options: TreeOptions, axes: int, backend: Backend
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -72,27 +123,17 @@ def for_contours(
 ) -> BasinTallies:
     """The `view` and the `ranges` are measured, unless those of another picture are given."""
     values, least, greatest = _in_colour_space(intensities, count, options, backend)
-    view, varies = view or scales.view_of(intensities, options.scale, backend), greatest > least
-    in_colour = _converted(intensities, options) and bool(varies[1:].any())
-    varies |= in_colour or not varies.any()
+    view = view or scales.view_of(intensities, options.scale, backend)
+    channels = Channels.of(least, greatest, options)
     with stage("gradients"):
         grid = gradients.grid_for(view, basins.shape)
         planes = gradients.fine_planes(values, intensities.mask, grid, backend)
         ranges = gradients.ranges(planes, intensities.mask is not None, backend) if ranges is None else ranges
-        weights = np.array(COLOUR_WEIGHTS if in_colour else varies, np.int32)
-        gain = gradients.gain(ranges) / math.sqrt(COLOUR_WEIGHTS[0] if in_colour else int(weights.sum()))
-        cues = gradients.gradient_cues(planes, grid, weights, gain, backend)
+        cues = channels.gradient_cues(planes, grid, ranges, backend)
+    counting = Counting(channels, view, ranges, int(options.bins), grid.factor)
     with stage("histograms"):
-        cells = _cells(PER_INTENSITY * np.arange(256), ranges[:, LOW], ranges[:, HIGH], int(options.bins))
-        colours = backend.counting.histograms(basins, count, values, cells, int(options.bins))
-        textures = backend.counting.histograms(basins, count, cues, TEXTURE_CELLS, TEXTURE_BINS, grid.factor)
-        moments = backend.counting.moments(basins, count, values)
-        if not varies.all():
-            colours, moments = colours.compress(varies, 1), moments.compress(varies, 1)
-    weighed, face = faces(view)
-    touching = borders.between(basins, count, cues, grid.factor, backend, weighed)
-    no_features = np.empty((count, 0), np.float32)
-    return BasinTallies(colours, textures, moments, touching, in_colour, view, ranges, varies, face, no_features)
+        counts = counting.of_basins(basins, count, values, cues, backend)
+    return counting.tallies(*counts, borders.between(basins, count, cues, grid.factor, backend, faces(view)[0]))
 
 
 def faces(view: View) -> tuple[tuple[int, int, int], float]:
@@ -104,8 +145,20 @@ def faces(view: View) -> tuple[tuple[int, int, int], float]:
     return (z, y, x), unit
 
 
-def _converted(intensities: Intensities, options: TreeOptions) -> bool:
-    return intensities.values.shape[-1] == 3 and options.color_space == "ycbcr"
+def converted(values: Array, options: TreeOptions, backend: Backend) -> Array:
+    """Intensities in their colour space."""
+    return backend.colours.to_ycbcr(values) if _is_converted(values.shape[-1], options) else values
+
+
+def extremes(values: Array, mask: Array | None, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's least and greatest unmasked intensity."""
+    survey = backend.intensities.survey(values, mask, no_bounds(values.shape[-1]))
+    least, greatest = np.abs(survey.extreme.clip(-255, 255)).astype(int)
+    return least, greatest
+
+
+def _is_converted(channels: int, options: TreeOptions) -> bool:
+    return channels == 3 and options.color_space == "ycbcr"
 
 
 def _in_colour_space(
@@ -114,12 +167,8 @@ def _in_colour_space(
     """The intensities in their colour space, and each channel's least and greatest."""
     check_basins(count, options.counters(intensities.values.shape[-1]))
     with stage("colours"):
-        values = (
-            backend.colours.to_ycbcr(intensities.values) if _converted(intensities, options) else intensities.values
-        )
-        survey = backend.intensities.survey(values, intensities.mask, no_bounds(values.shape[-1]))
-    least, greatest = np.abs(survey.extreme.clip(-255, 255)).astype(int)
-    return values, least, greatest
+        values = converted(intensities.values, options, backend)
+        return values, *extremes(values, intensities.mask, backend)
 
 
 def _cells(intensities: np.ndarray, low: np.ndarray, high: np.ndarray, bins: int) -> np.ndarray:

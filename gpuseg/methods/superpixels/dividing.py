@@ -8,7 +8,7 @@ from gpuseg.backends.interface import Backend
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.limits import MAX_GRAPH_BASINS, check_basins
 from gpuseg.data.picture import Array
-from gpuseg.data.ward import INTENSITIES, SIZE, Dendrogram
+from gpuseg.data.ward import INTENSITIES, SIZE
 from gpuseg.errors import InputError
 from gpuseg.methods.hierarchy.dendrogram.tree import regions_of_size
 from gpuseg.methods.hierarchy.options import TreeOptions
@@ -75,7 +75,8 @@ def divide_stack(
         labels = backend.painting.look_up(labels, owners, in_place=True)
     if not stack.is_volume:
         with stage("polishing"):
-            means, pulls = polishing_tables(dendrogram, tops, owners, contrasts, backend)
+            sums = backend.ward_rounds.region_sums(dendrogram, tops, owners)
+            means, pulls = polishing_tables(sums, contrasts, backend)
             backend.polishing.polish(labels, grid.stack.values, means, pulls)
     del dendrogram
     with stage("enlarging"):
@@ -91,20 +92,19 @@ def _with_finer_basins(
     stack: Stack, wanted: np.ndarray, basin: int, finer: np.ndarray, request: Request, backend: Backend
 ) -> tuple[Array, np.ndarray]:
     if finer.all():
-        return divide_stack(stack, wanted, basin // 2, request, backend)
+        return divide_stack(stack, wanted, basins.finer(basin), request, backend)
     labels = backend.xp.empty(stack.values.shape[:3], np.int32)
     counts = np.empty_like(wanted)
-    for chosen, its_basin in ((np.flatnonzero(finer), basin // 2), (np.flatnonzero(~finer), basin)):
+    for chosen, its_basin in ((np.flatnonzero(finer), basins.finer(basin)), (np.flatnonzero(~finer), basin)):
         places = backend.to_device(chosen)
         labels[places], counts[chosen] = divide_stack(stack.take(places), wanted[chosen], its_basin, request, backend)
     return labels, counts
 
 
-def polishing_tables(
-    dendrogram: Dendrogram, tops: Array, owners: Array, contrasts: Array, backend: Backend
-) -> tuple[Array, Array]:
-    """Each region's mean intensities, and each picture's pull."""
-    sums = backend.ward_rounds.region_sums(dendrogram, tops, owners)
-    sizes = backend.xp.maximum(sums[:, SIZE : SIZE + 1], 1)
-    means = backend.to_device((sums[:, INTENSITIES:] / sizes + 0.5).astype(np.uint8))
+def polishing_tables(sums: Array, contrasts: Array, backend: Backend) -> tuple[Array, Array]:
+    """Each region's mean intensities, from its sums, and each picture's pull."""
+    sizes = backend.xp.maximum(sums[:, SIZE], 1)
+    means = backend.xp.empty((len(sums), sums.shape[1] - INTENSITIES), np.uint8)
+    for channel in range(means.shape[1]):  # one at a time, since the sums may lie on disk
+        means[:, channel] = (sums[:, INTENSITIES + channel] / sizes + 0.5).astype(np.uint8)
     return means, (contrasts * (PULL * means.shape[1]) + 1.5).astype(np.int64)

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 
 from gpuseg import backends
+from gpuseg.backends.cpu import ward_rounds
 from gpuseg.inputs.sources import RowSource
 from gpuseg.methods.hierarchy.dendrogram.tree import regions_of_size
 from gpuseg.methods.hierarchy.slabs import ward
 from gpuseg.methods.hierarchy.slabs.building import ward_needs
 from gpuseg.methods.hierarchy.slabs.labels import SlabLabels, renamed
-from gpuseg.methods.hierarchy.slabs.passes import GraphNeeds, Passes, passes_over
+from gpuseg.methods.hierarchy.slabs.passes import POLISHING_REACH, GraphNeeds, Passes, passes_over
 from gpuseg.methods.hierarchy.ward import basins, cutting
 from gpuseg.methods.srm.slabs.layout import Needs
 from gpuseg.methods.srm.slabs.segmenting import Resources
 from gpuseg.methods.superpixels.dividing import Request, polishing_tables
 from gpuseg.runtime.stages import stage
 
-POLISHING_REACH = 2  # rows
-CUT_BYTES = 32  # for each basin, in memory: the keys of the cut, and the tables of owners
-CUT_SHARE = 0.4  # of the budget, for those and the regions' means
+CUT_BYTES = 40  # for each basin, in memory: the keys of the cut, and the tables of owners
+CUT_SHARE = 0.5  # of the budget
 
 
 def needs_of(plain: Needs, request: Request) -> GraphNeeds:
@@ -48,8 +48,8 @@ def divide_in_slabs(passes: Passes, request: Request) -> SlabLabels:
     basin = basins.least_size(passes.count, int(wanted[0]))
     while (found := ward.find_basins(passes, basin, request.spacing)).number < basins.enough_for(wanted) and basin > 1:
         found.discard()
-        basin //= 2
-    size = CUT_BYTES * found.number + 24 * int(wanted[0]) * (passes.channels + 2)
+        basin = basins.finer(basin)
+    size = CUT_BYTES * found.number + int(wanted[0]) * passes.channels
     passes.check_holds(size, CUT_SHARE, f"cutting the dendrogram of {found.number:,} basins")
 
     dendrogram, contrasts = ward.agglomerate(passes, found, request.options)
@@ -57,8 +57,9 @@ def divide_in_slabs(passes: Passes, request: Request) -> SlabLabels:
         tops, _ = cutting.tops_of(dendrogram, wanted, request.size, cpu)
         request.check_made(len(tops))
         owners = cpu.ward_rounds.owners(dendrogram.parents, tops)
-        means, pulls = polishing_tables(dendrogram, tops, owners, contrasts, cpu)
-    del dendrogram
+        sums = ward_rounds.region_sums(dendrogram, tops, owners, passes.tables.on_disk)
+        means, pulls = polishing_tables(sums, contrasts, cpu)
+    del dendrogram, sums
 
     def polished(first: int, last: int) -> np.ndarray:
         labels = cpu.painting.look_up(found.labels.read(first, last), owners, in_place=True)

@@ -52,13 +52,23 @@ def spread_evenly(length: int, most: int) -> np.ndarray:
     """All of `range(length)`, or `most` of them, in a pattern that no picture repeats."""
     if length <= most:
         return np.arange(length)
-    return (np.arange(most) * GOLDEN_STEP & 0xFFFFFFFF) * length >> 32
+    shares = np.arange(most) * GOLDEN_STEP & 0xFFFFFFFF
+    high, low = divmod(length, 1 << 16)  # shares * length >> 32, which could pass 64 bits
+    return shares * high + (shares * low >> 16) >> 16
 
 
 def fine_planes(values: Array, mask: Array | None, grid: Grid, backend: Backend) -> Array:
+    return finely_blurred(backend.gradients.shrink(values, mask, (grid.factor,) * 3), grid, backend)
+
+
+def finely_blurred(planes: Array, grid: Grid, backend: Backend) -> Array:
     sigmas = np.sqrt(grid.fine**2 * (FINE_SIGMA**2 + DIFFERENCE_VARIANCE) - DIFFERENCE_VARIANCE)
-    planes = backend.gradients.shrink(values, mask, (grid.factor,) * 3)
     return _blurred(planes, sigmas, backend, False)
+
+
+def reach_of(grid: Grid, axis: int) -> int:
+    """How many cells away along z, y or x either blur, and then the cues, can look."""
+    return len(_taps(max(COARSE_SIGMA * float(grid.coarse[axis]), float(grid.fine[axis])), False)) // 2 + 2
 
 
 def ranges(planes: Array, masked: bool, backend: Backend) -> np.ndarray:
@@ -66,7 +76,11 @@ def ranges(planes: Array, masked: bool, backend: Backend) -> np.ndarray:
     cells = planes.reshape(planes.shape[0], -1)
     unmasked = backend.xp.flatnonzero(cells[0]) if masked else None
     chosen = backend.to_device(spread_evenly(cells.shape[1] if unmasked is None else len(unmasked), SAMPLES))
-    samples = backend.to_host(cells.take(chosen if unmasked is None else unmasked[chosen], axis=1))
+    return ranges_of(backend.to_host(cells.take(chosen if unmasked is None else unmasked[chosen], axis=1)))
+
+
+def ranges_of(samples: np.ndarray) -> np.ndarray:
+    """From the unmasked cells that `spread_evenly` chooses, with a row for each channel."""
     samples = np.sort(samples, kind="stable")  # by radix: the default is slow on 16 bits without AVX-512
     tail = int(TAIL * samples.shape[1])
     found = samples[:, [tail, samples.shape[1] // 2, -1 - tail]].astype(np.int64) - 1

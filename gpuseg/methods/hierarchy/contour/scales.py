@@ -13,6 +13,7 @@ import numpy as np
 from gpuseg.backends.interface import Backend
 from gpuseg.data.gradient_weights import Spacing
 from gpuseg.data.intensities import Intensities
+from gpuseg.data.picture import Array
 from gpuseg.runtime.stages import stage
 
 EVEN: Spacing = (1.0, 1.0, 1.0)
@@ -51,9 +52,21 @@ def view_of(
 ) -> View:
     """With the `scale` that is given, or else the picture's own. `steps` is a pixel's size along its last axes."""
     shape = intensities.values.shape[:3]
+    spacing = spacing_of(shape, steps)
+    return View(measure(intensities, backend, spacing) if scale is None else float(scale), axes_of(shape), spacing)
+
+
+def spacing_of(shape: tuple[int, ...], steps: tuple[float, ...] | None) -> Spacing:
+    """A pixel's size along z, y and x, over that along the finest axis."""
     long = {axis: step for axis, step in enumerate(steps or (), 3 - len(steps or ())) if shape[axis] > 1}
     z, y, x = (min(long[axis] / min(long.values()), COARSEST_STEP) if axis in long else 1.0 for axis in range(3))
-    return View(measure(intensities, backend, (z, y, x)) if scale is None else float(scale), axes_of(shape), (z, y, x))
+    return z, y, x
+
+
+def first_cell(spacing: Spacing) -> tuple[int, int, int]:
+    """The pixels along z, y and x in a cell of the pyramid's first level."""
+    z, y, x = (max(round(FIRST_CELL / step), 1) for step in spacing)
+    return z, y, x
 
 
 def basin_for(scale: float, axes: int = 2, spacing: Spacing = EVEN) -> int:
@@ -63,10 +76,19 @@ def basin_for(scale: float, axes: int = 2, spacing: Spacing = EVEN) -> int:
 
 def measure(intensities: Intensities, backend: Backend, spacing: Spacing = EVEN) -> float:
     """The objects' size. It is greatest in a picture that is one scene, which then is one window wide."""
-    axes = axes_of(intensities.values.shape)
-    whole = (max(intensities.count, 1) * math.prod(spacing)) ** (1 / axes) / OBJECTS_ACROSS
     with stage("scale"):
-        variations = _variations(intensities, spacing, backend)
+        planes = backend.gradients.shrink(intensities.values, intensities.mask, first_cell(spacing))
+        return scale_of(planes, intensities.count, axes_of(intensities.values.shape), spacing, backend)
+
+
+def largest_scale(pixels: int, axes: int, spacing: Spacing = EVEN) -> float:
+    return (max(pixels, 1) * math.prod(spacing)) ** (1 / axes) / OBJECTS_ACROSS
+
+
+def scale_of(planes: Array, pixels: int, axes: int, spacing: Spacing, backend: Backend) -> float:
+    """As `measure`, from the pyramid's first level and the number of unmasked pixels."""
+    whole = largest_scale(pixels, axes, spacing)
+    variations = _variations(planes, spacing, backend)
     falls = variations[1:] / np.maximum(variations[:-1], 1e-9)
     first = int(np.cumprod((NOISE_FALL[0] / 2**axes < falls) & (falls < NOISE_FALL[1])).sum())
     variations = variations[first:]
@@ -81,13 +103,9 @@ def measure(intensities: Intensities, backend: Backend, spacing: Spacing = EVEN)
     return max(float(f"{np.exp(np.log(sizes).mean()):.3g}"), SMALLEST_SCALE)  # rounded, so that C libraries agree
 
 
-def _variations(intensities: Intensities, spacing: Spacing, backend: Backend) -> np.ndarray:
+def _variations(planes: Array, spacing: Spacing, backend: Backend) -> np.ndarray:
     """At each level of a Gaussian pyramid, the mean squared difference of cells that are two apart."""
-    z, y, x = (max(round(FIRST_CELL / step), 1) for step in spacing)
-    planes, cells = (
-        backend.gradients.shrink(intensities.values, intensities.mask, (z, y, x)),
-        np.multiply((z, y, x), spacing),
-    )
+    cells = np.multiply(first_cell(spacing), spacing)
     found: list[float] = []
     while max(planes.shape[1:]) > 2:
         taking_part = cells < 1.5 * FIRST_CELL * 2 ** len(found)  # thick slices wait until the others are as coarse

@@ -14,13 +14,17 @@ PARTITIONS = 5
 
 
 def contact_sheet(tree: Tree, pixels: np.ndarray) -> np.ndarray:
-    """uint8 RGB, from 8-bit `pixels` of shape (H, W, C). Those of a volume are its middle slice."""
+    """uint8 RGB, from 8-bit `pixels` of shape (H, W, C). They may be subsampled; of a volume, its middle slice."""
     basins = tree.basins
     if basins.ndim == 3:
         basins = basins[len(basins) // 2]
     lengths = [max(round(length * TILE / max(basins.shape)), 1) for length in basins.shape]
-    rows, columns = (np.arange(new) * old // new for new, old in zip(lengths, basins.shape, strict=True))
-    small, pixels = replace(tree, basins=basins[np.ix_(rows, columns)]), pixels[np.ix_(rows, columns)]
+
+    def reduced(array: np.ndarray) -> np.ndarray:
+        return array[np.ix_(*(np.arange(new) * old // new for new, old in zip(lengths, array.shape, strict=False)))]
+
+    small = replace(tree, basins=reduced(basins))
+    pixels = reduced(pixels)
 
     def drawn(regions: int, **style: Any) -> np.ndarray:
         return render(small.cut(regions), pixels, **style)

@@ -1,8 +1,7 @@
 """A `Tree` of a picture in slabs, whose basins lie in a scratch file; and its cuts and contour map, slab by slab."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,14 +11,14 @@ from gpuseg.methods.hierarchy.dendrogram import merge_lists
 from gpuseg.methods.hierarchy.dendrogram.tree import Tree
 from gpuseg.methods.hierarchy.graph.adjacency import Merges, new_merges
 from gpuseg.methods.hierarchy.options import TreeOptions
-from gpuseg.methods.hierarchy.slabs import ward
+from gpuseg.methods.hierarchy.slabs import contour, ward
 from gpuseg.methods.hierarchy.slabs.labels import SlabLabels, renamed
 from gpuseg.methods.hierarchy.slabs.passes import WEIGHTS_REACH, GraphNeeds, Passes
 from gpuseg.methods.hierarchy.ward import basins as ward_basins
 from gpuseg.methods.hierarchy.ward.tree import list_merges
 from gpuseg.methods.srm.slabs.layout import Needs, Span
 
-CRITERIA = ("ward",)
+CRITERIA = ("contour", "ward")
 BORDERS_A_BASIN = {2: 4, 3: 16}  # rows, by the number of axes
 TREE_BYTES = 72  # for each basin, in memory: the list of merges, and the tables that are made from it
 TREE_SHARE = 0.4  # of the budget
@@ -27,12 +26,13 @@ TREE_SHARE = 0.4  # of the budget
 
 def ward_needs(plain: Needs, basin: int) -> GraphNeeds:
     basin_bytes = 140 + 12 * plain.channels + 32 * BORDERS_A_BASIN[plain.dims]
-    own: dict[str, Any] = asdict(plain) | {"reach": 1 + WEIGHTS_REACH}
-    return GraphNeeds(**own, basin_bytes=basin_bytes, least_basin=basin, basin=basin)
+    return GraphNeeds.beyond(plain, 1 + WEIGHTS_REACH, basin_bytes, basin, basin)
 
 
 def needs_of(plain: Needs, options: TreeOptions) -> GraphNeeds:
-    return ward_needs(plain, int(options.basin or ward_basins.least_size(plain.pixels)))
+    if options.criterion == "ward":
+        return ward_needs(plain, int(options.basin or ward_basins.least_size(plain.pixels)))
+    return contour.needs_of(plain, options)
 
 
 def tree_in_slabs(passes: Passes, options: TreeOptions, spacing: tuple[float, ...] | None) -> Tree:
@@ -40,7 +40,8 @@ def tree_in_slabs(passes: Passes, options: TreeOptions, spacing: tuple[float, ..
     basins = passes.zeros(passes.pixels.values.shape[:3], np.int32)
     count, merges = 0, new_merges(0)
     if passes.count:
-        labels, merges = _ward_merges(passes, options, spacing)
+        build = _ward_merges if options.criterion == "ward" else contour.merged_basins
+        labels, merges = build(passes, options, spacing)
         count = labels.count
         for start, slab, _ in labels.slabs(lambda *_: None):
             passes.pixels.values.rows_of(basins, start, start + slab.shape[passes.axis])[:] = slab

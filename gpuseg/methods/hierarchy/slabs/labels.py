@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from gpuseg.inputs.sources import Destination
 from gpuseg.methods.hierarchy.slabs.passes import Passes
 from gpuseg.methods.hierarchy.slabs.rasters import Raster, Stored
 from gpuseg.methods.srm.slabs.layout import Span
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,16 @@ class SlabLabels:
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         return self.passes.zeros(shape, dtype)
 
-    def slabs(self, also: Callable[[int, int], Result]) -> Iterator[tuple[int, np.ndarray, Result]]:
-        """In order: each slab's first row, its labels, and `also(start, stop)`."""
-
-        def paint(span: Span) -> tuple[int, np.ndarray, Result]:
-            return span.start, self.read(span.start, span.stop), also(span.start, span.stop)
-
-        return self.passes.on_this_machine().map("painting", paint, self.passes.spans)
+    def slabs(self, read_pixels: Callable[[int, int], Any]) -> Iterator[tuple[int, np.ndarray, Any]]:
+        """In order: each slab's first row, its labels, and its rows of `read_pixels(start, stop)`, or None."""
+        passes = self.passes.on_this_machine()
+        height = max(span.stop - span.start for span in passes.spans)
+        read = passes.map("painting", lambda span: read_pixels(span.start, span.stop), passes.reading_spans)
+        for pixels, span in zip(read, passes.reading_spans, strict=True):
+            for start in range(span.start, span.stop, height):
+                stop = min(start + height, span.stop)
+                own = None if pixels is None else pixels[start - span.start : stop - span.start]
+                yield start, self.read(start, stop), own
 
     def write(self, out: Destination) -> None:
         out.check_holds(self.count)

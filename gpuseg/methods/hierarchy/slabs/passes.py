@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,7 +23,7 @@ from gpuseg.inputs.sources import Rows, RowSource
 from gpuseg.methods.hierarchy.slabs.rasters import Pixels, Raster, Stored
 from gpuseg.methods.srm.slabs import segmenting, tasks
 from gpuseg.methods.srm.slabs.labelling import SlabCanvas
-from gpuseg.methods.srm.slabs.layout import Needs, Span
+from gpuseg.methods.srm.slabs.layout import Layout, Needs, Span, cut
 from gpuseg.methods.srm.slabs.segmenting import SPARE, Progress, Resources
 from gpuseg.methods.srm.slabs.spill import Spilled
 from gpuseg.methods.srm.slabs.workers import Workers
@@ -36,10 +36,12 @@ Result = TypeVar("Result")
 Weigh = Callable[[Array, Array | None, tuple[int, int, int], Backend], Array]
 
 WEIGHTS_REACH = 3  # rows past a halo that the weights of either criterion depend on
+POLISHING_REACH = 2
 # Shares of the budget. The tables of merging are made while the workers are idle.
 WORKERS_SHARE = 0.5
 TABLES_SHARE = 0.55  # further tables go to the disk,
-RESIDENT_SHARE = 0.8  # and their pages are let go of from here on
+RESIDENT_SHARE = 0.75  # and their pages are let go of from here on
+WAITING_SLABS = 2  # that the workers may have read ahead
 USUAL_BASIN = 2.5  # times the least size
 
 
@@ -50,6 +52,11 @@ class GraphNeeds(Needs):
     basin_bytes: int = 0
     least_basin: int = 1  # pixels, in any picture
     basin: int = 1  # and in a photograph
+
+    @classmethod
+    def beyond(cls, plain: Needs, reach: int, basin_bytes: int, least_basin: int, basin: int) -> "GraphNeeds":
+        own: dict[str, Any] = asdict(plain) | {"reach": reach}
+        return cls(**own, basin_bytes=basin_bytes, least_basin=least_basin, basin=basin)
 
     @property
     def typical(self) -> int:
@@ -72,8 +79,8 @@ class Passes:
     shape: tuple[int, ...]  # of the labels
     pixels: Pixels
     count: int  # of unmasked pixels
-    settings: Settings
     spans: list[Span]
+    reading_spans: list[Span]  # taller ones, for the picture's own file
     workers: Workers
     choice: str  # of back end, for the contraction
     folder: Path
@@ -167,32 +174,33 @@ def passes_over(
     progress = resources.progress
     with segmenting.scratch_folder(resources.scratch, needs) as folder:
         tables = memory.Tables(int(RESIDENT_SHARE * budget), folder)
-        tables.spare = int(TABLES_SHARE * budget)
+        reading_spans = _reading_spans(needs, layout, own_memory - not_for_workers)
         with stage("settings"):
-            scan = segmenting.scan_of(source, layout, workers, progress, [])
+            scan = segmenting.scan_of(source, layout._replace(spans=reading_spans), workers, progress, [])
             settings = choose(scan, value_range=value_range, colours=colours)
-        reads = ((source.rows(span.start, span.stop, workers.client is not None), span.start) for span in layout.spans)
+        reads = ((source.rows(span.start, span.stop, workers.client is not None), span.start) for span in reading_spans)
         reading = (partial(store_intensities, *read, source.shape, settings, folder) for read in reads)
         with stage("intensities"):
-            stored = segmenting.counted(workers, reading, len(layout.spans), "reading", progress)
+            stored = segmenting.counted(workers, reading, len(reading_spans), "reading", progress)
             values, masks, counts = zip(*stored, strict=True)
         axis = int(needs.dims == 2)
         pixels = Pixels(Raster.of(axis, values), Raster.of(axis, masks) if sum(counts) < needs.pixels else None)
         backends.note_used("cpu")
         with tables.trimming():
-            yield Passes(
-                source.shape,
-                pixels,
-                sum(counts),
-                settings,
-                layout.spans,
-                workers,
-                choice,
-                folder,
-                budget,
-                tables,
-                progress,
-            )
+            spans = layout.spans, reading_spans
+            count = sum(counts)
+            yield Passes(source.shape, pixels, count, *spans, workers, choice, folder, budget, tables, progress)
+
+
+def _reading_spans(needs: Needs, layout: Layout, budget: int) -> list[Span]:
+    """Whole rows of the file's chunks, if they fit, since a low slab would decode each chunk many times over."""
+    height = max(span.stop - span.start for span in layout.spans)
+    row_bytes = needs.row * (layout.workers * needs.reading + WAITING_SLABS * needs.stored)
+    affordable = (budget - layout.workers * needs.mask_bytes) // row_bytes
+    wanted = -(-height // needs.chunk_height) * needs.chunk_height
+    if wanted > affordable:  # the chunks that stick out take their share too
+        wanted = max(affordable // 2, height)
+    return cut(needs.height, wanted)
 
 
 def store_intensities(

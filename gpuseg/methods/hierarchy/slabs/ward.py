@@ -14,7 +14,7 @@ from gpuseg.data.picture import Array
 from gpuseg.data.ward import INTENSITIES, PAIR, PLACE, SIZE, BasinGraph, Dendrogram
 from gpuseg.methods.hierarchy.options import TreeOptions
 from gpuseg.methods.hierarchy.slabs.labels import in_raster_order, localised
-from gpuseg.methods.hierarchy.slabs.passes import Passes
+from gpuseg.methods.hierarchy.slabs.passes import TABLES_SHARE, Passes
 from gpuseg.methods.hierarchy.slabs.rasters import Pixels, Raster, Stored, coarser
 from gpuseg.methods.hierarchy.ward import agglomeration, basins
 from gpuseg.methods.hierarchy.ward.basins import GridPlan
@@ -120,6 +120,7 @@ def slab_graph(span: Span, found: Basins, folder: Path) -> tuple[Stored, Stored,
 
 def _graph(passes: Passes, found: Basins) -> BasinGraph:
     parts = list(passes.map("summing", slab_graph, found.spans, found, passes.folder))
+    passes.tables.allow(int(TABLES_SHARE * passes.budget))
     columns = INTENSITIES + passes.channels
     rows = passes.tables.allocate(2 * sum(part[2].shape[0] for part in parts), np.int64).reshape(-1, 2)
     sums = passes.zeros((found.number + 1, columns), np.int64)

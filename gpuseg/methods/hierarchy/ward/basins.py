@@ -58,8 +58,13 @@ def least_size(pixels: int, regions: int | None = None) -> int:
 
 
 def enough_for(regions: np.ndarray) -> np.ndarray:
-    """With fewer basins than this, so many superpixels take basins of half the size."""
+    """With fewer basins than this, so many superpixels take `finer` ones."""
     return np.maximum(np.minimum(2 * regions, MAX_GRAPH_BASINS // 4), regions)
+
+
+def finer(basin: int) -> int:
+    """Half the size, but never straight to single pixels, which are several times as many as basins of two."""
+    return max(basin // 2, min(basin - 1, 2))
 
 
 def plan_grid(shape: tuple[int, ...], is_masked: bool, basin: int, spacing: tuple[float, ...] | None) -> GridPlan:
