@@ -13,7 +13,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import gpuseg
-from gpuseg.jobs.tasks import measure, slabs
+from gpuseg.jobs.tasks import measure
+from gpuseg.jobs.tasks import slabs as slab_tasks
 from tests.commands import blocks, files_in, report_of
 
 PHOTO = blocks(shape=(96, 120, 3))
@@ -138,8 +139,8 @@ BANDS = ["S2/T33_B1_x.tif", "S2/T33_B2_x.tif", "S2/T33_B10_x.tif"]
 
 @pytest.mark.parametrize("budget", [(), ("--memory", "900kB")], ids=["whole", "in slabs"])
 def test_a_stack_is_segmented_as_one_file_of_its_bands(run, scene, budget, monkeypatch):
-    monkeypatch.setattr(slabs, "writer_bytes", lambda *_: 0)
-    monkeypatch.setattr(slabs, "GDAL_CACHE", 0)
+    monkeypatch.setattr(slab_tasks, "writer_bytes", lambda *_: 0)
+    monkeypatch.setattr(slab_tasks, "GDAL_CACHE", 0)
     save_raster("one.tif", scene.filled(-1), nodata=-1)
     run("segment", "one.tif", "-o", "out")
     ran = run("segment", *BANDS, "--stack", "-o", "out", "--table", "--polygons", "--report", "report.jsonl", *budget)

@@ -133,6 +133,6 @@ def test_too_much_to_count_is_refused(monkeypatch):
 def test_too_many_single_pixels_are_refused_before_any_work(criterion, monkeypatch):
     monkeypatch.setattr(gpuseg.backends, "run", lambda *_: pytest.fail("the work began"))
     with pytest.raises(
-        gpuseg.InputError, match="36,000,000 regions to start from, and the limit is (8,388,608|33,554,432)"
+        gpuseg.InputError, match=r"36,000,000 regions to start from, and the limit is (8,388,608|33,554,432)"
     ):
         gpuseg.hierarchy(np.broadcast_to(np.uint8(0), (6000, 6000)), criterion=criterion, basin=1)
