@@ -39,6 +39,7 @@ WEIGHTS_REACH = 3  # rows past a halo that the weights of either criterion depen
 POLISHING_REACH = 2
 # Shares of the budget. The tables of merging are made while the workers are idle.
 WORKERS_SHARE = 0.5
+READING_SHARE = 0.6
 TABLES_SHARE = 0.55  # further tables go to the disk,
 RESIDENT_SHARE = 0.75  # and their pages are let go of from here on
 WAITING_SLABS = 2  # that the workers may have read ahead
@@ -174,7 +175,7 @@ def passes_over(
     progress = resources.progress
     with segmenting.scratch_folder(resources.scratch, needs) as folder:
         tables = memory.Tables(int(RESIDENT_SHARE * budget), folder)
-        reading_spans = _reading_spans(needs, layout, own_memory - not_for_workers)
+        reading_spans = _reading_spans(needs, layout, int(READING_SHARE * budget))
         with stage("settings"):
             scan = segmenting.scan_of(source, layout._replace(spans=reading_spans), workers, progress, [])
             settings = choose(scan, value_range=value_range, colours=colours)
@@ -195,11 +196,12 @@ def passes_over(
 def _reading_spans(needs: Needs, layout: Layout, budget: int) -> list[Span]:
     """Whole rows of the file's chunks, if they fit, since a low slab would decode each chunk many times over."""
     height = max(span.stop - span.start for span in layout.spans)
-    row_bytes = needs.row * (layout.workers * needs.reading + WAITING_SLABS * needs.stored)
+    reading = replace(needs, reach=0).reading
+    row_bytes = needs.row * (layout.workers * reading + WAITING_SLABS * needs.stored)
     affordable = (budget - layout.workers * needs.mask_bytes) // row_bytes
     wanted = -(-height // needs.chunk_height) * needs.chunk_height
-    if wanted > affordable:  # the chunks that stick out take their share too
-        wanted = max(affordable // 2, height)
+    while wanted > max(affordable, height):
+        wanted = max(wanted // 2, height)
     return cut(needs.height, wanted)
 
 
