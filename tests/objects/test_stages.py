@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import ndimage
 
-from gpuseg.methods.objects import finding, nodes, selection, shapes
+from gpuseg.methods.objects import distances, finding, nodes, selection, shapes
 from gpuseg.methods.objects.cues import Context
 from gpuseg.methods.objects.signal import Levels
 from tests.pictures import patchwork
@@ -71,7 +71,7 @@ def test_distances_are_euclidean_within_each_region(seed):
     regions = np.int32(rng.integers(0, 4, (3, 5, 6)).repeat(4, 0).repeat(5, 1).repeat(3, 2)[: 1 if seed % 2 else None])
     spacing = tuple(rng.uniform(1, 3, 3))
     expected = sum(ndimage.distance_transform_edt(regions == name, spacing) for name in (1, 2, 3))
-    assert_allclose(np.sqrt(shapes.squared_distances(regions, spacing)), expected, rtol=1e-5)
+    assert_allclose(np.sqrt(distances.squared_distances(regions, spacing)), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("degrees", [0, 20, 45, 70])

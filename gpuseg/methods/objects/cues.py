@@ -121,7 +121,8 @@ def _put(row: np.ndarray, start: int, cues: tuple) -> int:
 @jit
 def cues_of(nodes: Nodes, candidates: np.ndarray, context: Context) -> np.ndarray:
     """A float32 row of CUES for each of the `candidates`. A relative that a node lacks has zeros."""
-    own = np.zeros((len(nodes.parents), len(OF_A_NODE)), np.float32)
+    own = np.empty((len(nodes.parents), len(OF_A_NODE)), np.float32)
+    own[0] = 0
     is_known = np.zeros(len(own), np.bool_)
     is_known[0] = True
     levels, table = context.levels, np.empty((len(candidates), CUES), np.float32)

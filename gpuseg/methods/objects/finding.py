@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg import backends
+from gpuseg.backends.cpu.painting import look_up
 from gpuseg.data.gradient_weights import USUAL_BLUR, GradientWeights
 from gpuseg.data.intensities import Intensities
 from gpuseg.methods import merging
@@ -147,5 +148,5 @@ def chosen(forest: Forest, nodes: Nodes, overlaps: np.ndarray, context: Context,
     holders = selection.best_disjoint(nodes, (overlaps - choice.least_overlap) * areas**choice.power)
     taken, by_leaf = np.unique(holders[: forest.leaf_count + 1], return_inverse=True)
     taken = taken[1:]
-    labels = by_leaf.astype(np.int32).take(forest.leaves)
+    labels = look_up(forest.leaves, by_leaf.astype(np.int32))
     return Found(labels, areas[taken], overlaps[taken], cues_of(nodes, taken, context))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuseg.backends.cpu.changes import differences, run_ends
 from gpuseg.data.gradient_weights import Spacing
 from gpuseg.methods.hierarchy.dendrogram import merge_lists
 from gpuseg.runtime.jit import flat, inline, jit, wide
@@ -84,47 +85,48 @@ def _sum_leaves(
     depth, height, width = shape
     axes = len(edges) // len(labels)
     steps = 1, width, width * height
-    for z in range(depth):
-        for y in range(height):
-            start = (z * height + y) * width
-            _sum_runs(
-                labels[start : start + width],
-                signal[start:],
-                surroundings[start:],
-                edges[start * axes :],
-                axes,
-                z,
-                y,
-                sums,
-            )
-            for direction in range(axes):
-                step, face = steps[direction], faces[direction]
-                known_one = known_other = union = 0
-                for pixel in range(np.uint64(start), np.uint64(start + width)):
-                    edge, one = edges[pixel * np.uint64(axes) + np.uint64(direction)], labels[pixel]
-                    beyond = pixel + np.uint64(step)
-                    before = (wide(pixel) - step) * axes + direction
-                    if before < 0 or edges[np.uint64(before)] & MISSING:
-                        sums[one, FRAME] += face
-                    if edge & MISSING:
-                        sums[one, FRAME] += face
-                    elif one != labels[beyond]:
-                        other = labels[beyond]
-                        if one != known_one or other != known_other:
-                            known_one, known_other = one, other
-                            level = joining_level(wide(one), wide(other), joins, joined_at)
-                            union = int(level) if level < np.inf else 0
-                        here, there, weight = float(signal[pixel]), float(signal[beyond]), float(edge % WEIGHTS)
-                        _add_face(sums[one], face, here, there, weight, other == 0)
-                        _add_face(sums[other], face, there, here, weight, one == 0)
-                        joints[union, 0] += face
-                        joints[union, 1] += face * (here + there) / 2
-                        joints[union, 2] += face * weight
+    unlike, found = np.empty(width + 64, np.uint16), np.empty(width + 1, np.uint32)
+    for line in range(depth * height):
+        z, y = divmod(line, height)
+        start = line * width
+        row, values, weights = labels[start : start + width], signal[start:], edges[start * axes :]
+        ends = found[: run_ends(row, unlike, found)]
+        _sum_runs(row, ends, values, surroundings[start:], weights, axes, z, y, sums)
+        sums[row[0], FRAME] += faces[0]
+        sums[row[width - 1], FRAME] += faces[0]
+        for direction in range(axes):
+            step, face = steps[direction], faces[direction]
+            if direction:
+                place, length = (y, height) if direction == 1 else (z, depth)
+                on_frame = (place == 0) + (place == length - 1)
+                for x in range(width if on_frame else 0):
+                    sums[row[x], FRAME] += on_frame * face
+                if place == length - 1:
+                    continue
+            beyond = labels[start + step :]
+            crossings = differences(row, beyond, unlike, found) if direction else len(ends) - 1
+            known_one = known_other = union = 0
+            for x in found[:crossings]:
+                one, other, edge = wide(row[x]), wide(beyond[x]), weights[x * axes + direction]
+                if edge & MISSING:  # one of the two is masked, and so is in node 0
+                    sums[one + other, FRAME] += face
+                    continue
+                if one != known_one or other != known_other:
+                    known_one, known_other = one, other
+                    level = joining_level(one, other, joins, joined_at) if one and other else np.inf
+                    union = int(level) if level < np.inf else 0
+                here, there, weight = float(values[x]), float(values[x + step]), float(edge)
+                _add_face(sums[one], face, here, there, weight, other == 0)
+                _add_face(sums[other], face, there, here, weight, one == 0)
+                joints[union, 0] += face
+                joints[union, 1] += face * (here + there) / 2
+                joints[union, 2] += face * weight
 
 
 @inline
 def _sum_runs(
     row: np.ndarray,
+    ends: np.ndarray,
     signal: np.ndarray,
     surroundings: np.ndarray,
     edges: np.ndarray,
@@ -133,16 +135,19 @@ def _sum_runs(
     y: int,
     sums: np.ndarray,
 ) -> None:
-    first = total = squares = around = strength = 0
-    for x in range(len(row)):
-        value = wide(signal[x])
-        total += value
-        squares += value * value
-        around += wide(surroundings[x])
-        strength += wide(edges[x * axes] % WEIGHTS) + wide(edges[x * axes + 1] % WEIGHTS)
-        if x + 1 < len(row) and row[x + 1] == row[x]:
+    stop = 0
+    for last in ends:
+        first, stop = stop, wide(last) + 1
+        if not row[last]:
             continue
-        own, length, middle = sums[row[x]], x + 1.0 - first, (x + first) / 2
+        total = squares = around = strength = 0
+        for x in range(np.uint64(first), np.uint64(stop)):
+            value, edge = wide(signal[x]), x * np.uint64(axes)
+            total += value
+            squares += value * value
+            around += wide(surroundings[x])
+            strength += wide(edges[edge] % WEIGHTS) + wide(edges[edge + np.uint64(1)] % WEIGHTS)
+        own, length, middle = sums[row[last]], float(stop - first), (stop - 1 + first) / 2
         own[AREA] += length
         own[Z] += length * z
         own[Y] += length * y
@@ -157,8 +162,6 @@ def _sum_runs(
         own[SQUARE] += squares
         own[SURROUNDINGS] += around
         own[STRENGTH] += strength / 2
-        first = x + 1
-        total = squares = around = strength = 0
 
 
 @inline

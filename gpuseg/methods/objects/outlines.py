@@ -6,7 +6,7 @@ A height runs from 0, for the ground just outside the region, to 1, for the regi
 import numpy as np
 
 from gpuseg.methods.objects.nodes import Field
-from gpuseg.runtime.jit import flat, inline, jit
+from gpuseg.runtime.jit import flat, inline, jit, wide
 from gpuseg.sequential.contraction import MISSING
 
 GROUND_DISTANCE = 4  # pixels from the outline, which is past most of its blur
@@ -18,9 +18,11 @@ class Outlines:
 
     def __init__(self, labels: np.ndarray, count: int, field: Field) -> None:
         _, height, width = labels.shape
-        self._picture = labels.reshape(-1), flat(field.signal), flat(field.edges), (1, width, width * height)
+        self._labels = labels.reshape(-1)
+        self._signal = flat(field.signal)
+        self._grid = flat(field.edges), (1, width, width * height)
         inside, outside = np.zeros((2, count + 1, 2))  # a sum and a count
-        self._rim = _survey(*self._picture, inside, outside)
+        self._rim = _survey(self._labels, self._signal, *self._grid, inside, outside)
         self.means = inside[:, 0] / np.maximum(inside[:, 1], 1)
         self.grounds = outside[:, 0] / np.maximum(outside[:, 1], 1)
         self._stands_out = (outside[:, 1] > 0) & (self.means > self.grounds)
@@ -28,8 +30,9 @@ class Outlines:
     def settle(self, heights: np.ndarray, passes: int) -> None:
         """`heights` are by label. Each pass moves an outline by a pixel at most, and a region may come apart."""
         thresholds = np.where(self._stands_out, self.grounds + heights * (self.means - self.grounds), np.nan)
+        blurred = _blurred(self._signal, *self._grid)
         for _ in range(passes):
-            self._rim = _move(*self._picture, thresholds, self._rim)
+            self._rim = _move(self._labels, blurred, *self._grid, thresholds, self._rim)
 
 
 @inline
@@ -40,12 +43,20 @@ def _neighbour(edges: np.ndarray, axes: int, steps: tuple, pixel: int, side: int
     return other if other >= 0 and not edges[min(pixel, other) * axes + direction] & MISSING else pixel
 
 
-@inline
-def _smoothed(signal: np.ndarray, edges: np.ndarray, axes: int, steps: tuple, pixel: int) -> float:
-    total = OWN_WEIGHT * float(signal[pixel])
-    for side in range(2 * axes):
-        total += signal[_neighbour(edges, axes, steps, pixel, side)]
-    return total / (OWN_WEIGHT + 2 * axes)
+@jit
+def _blurred(signal: np.ndarray, edges: np.ndarray, steps: tuple) -> np.ndarray:
+    axes = len(edges) // len(signal)
+    result, flows = signal.astype(np.float32), np.zeros(len(signal), np.float32)
+    for direction in range(axes):
+        step, share = steps[direction], np.float32(1 / (OWN_WEIGHT + 2 * axes))
+        beyond, own_edges, targets = signal[step:], edges[direction:], result[step:]
+        for pixel in range(len(beyond)):
+            is_present = own_edges[np.uint64(pixel * axes)] < MISSING
+            flows[pixel] = share * (np.float32(beyond[pixel]) - np.float32(signal[pixel])) * np.float32(is_present)
+            result[pixel] += flows[pixel]
+        for pixel in range(len(beyond)):
+            targets[pixel] -= flows[pixel]
+    return result
 
 
 @jit
@@ -54,7 +65,7 @@ def _survey(
 ) -> np.ndarray:
     """Sum the signal inside each region and on the ground around it. Gives the regions' pixels that face the ground."""
     axes = len(edges) // len(labels)
-    rim, count = np.empty(len(labels), np.int64), 0
+    rim, count = np.empty(len(labels), np.int32), 0
     for pixel in range(len(labels)):
         label = labels[pixel]
         if not label:
@@ -86,22 +97,23 @@ def _move(
     Gives the pixels at which the next pass may move something.
     """
     axes = len(edges) // len(labels)
-    moves, count = np.empty((2 * axes * len(rim), 2), np.int64), 0  # a pixel and its new label
-    for pixel in rim:
+    moves, count = np.empty((2 * axes * len(rim), 2), np.int32), 0  # a pixel and its new label
+    for index in range(len(rim)):
+        pixel = wide(rim[index])
         label = labels[pixel]
-        if _smoothed(signal, edges, axes, steps, pixel) < thresholds[label]:
+        if signal[pixel] < thresholds[label]:
             moves[count, 0], moves[count, 1] = pixel, 0
             count += 1
             continue
         for side in range(2 * axes):
             other = _neighbour(edges, axes, steps, pixel, side)
-            if not labels[other] and _smoothed(signal, edges, axes, steps, other) >= thresholds[label]:
+            if not labels[other] and signal[other] >= thresholds[label]:
                 moves[count, 0], moves[count, 1] = other, label
                 count += 1
 
-    moved, found = np.empty(2 * axes * count, np.int64), 0
+    moved, found = np.empty(2 * axes * count, np.int32), 0
     for move in range(count):
-        pixel, label = moves[move, 0], moves[move, 1]
+        pixel, label = wide(moves[move, 0]), moves[move, 1]
         if bool(labels[pixel]) == bool(label):  # another move came first
             continue
         labels[pixel] = label

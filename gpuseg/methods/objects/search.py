@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from gpuseg import backends
-from gpuseg.data.intensities import Intensities
 from gpuseg.data.numbers import as_number
 from gpuseg.data.picture import device_of
 from gpuseg.data.sizes import in_words
@@ -18,7 +17,7 @@ from gpuseg.inputs.settings import choose
 from gpuseg.inputs.settings.scans import SCANNED_AT_ONCE, scan_slabs, scanned_rows
 from gpuseg.inputs.sources import RowSource
 from gpuseg.inputs.spacing import as_spacing
-from gpuseg.methods.hierarchy.contour.scales import view_of
+from gpuseg.methods.hierarchy.contour.scales import spacing_of
 from gpuseg.methods.hierarchy.options import check_whole
 from gpuseg.methods.objects import finding, tiles, windows
 from gpuseg.methods.objects.settings import SMALLEST_SCALE, Measurer, Settings
@@ -72,8 +71,7 @@ class Search:
         self._source = source
         self._backend = backend
         depth, height, width = self._shape = (1, *source.shape)[-3:]
-        blank = Intensities(np.empty((*self._shape, 0), np.uint8), None, 0)
-        steps = view_of(blank, 1, backends.load_cpu(), as_spacing(spacing, len(source.shape))).spacing
+        steps = spacing_of(self._shape, as_spacing(spacing, len(source.shape)))
         with stage("settings"):
             shape = source.shape if depth > 1 else (height, width)
             rows = scanned_rows(shape, source.chunk_height, SCANNED_AT_ONCE // source.channels)

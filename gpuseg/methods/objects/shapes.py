@@ -9,13 +9,16 @@ import math
 import numpy as np
 
 from gpuseg import backends
+from gpuseg.backends.cpu.painting import look_up
 from gpuseg.data.gradient_weights import Spacing
+from gpuseg.data.tallies import AREA
 from gpuseg.methods.hierarchy.dendrogram import merge_lists
 from gpuseg.methods.hierarchy.graph import borders
+from gpuseg.methods.objects.distances import squared_distances
 from gpuseg.methods.objects.nodes import Forest
-from gpuseg.runtime.jit import flat, inline, jit, wide
+from gpuseg.runtime.jit import choose, flat, inline, jit, wide
 
-FARTHEST = 1 << 24  # a squared distance, for a region that has no outline
+DEPTH_STEPS = 16  # to a pixel, in the order of the flood
 LONG_BORDER = 0.8  # of the side of a square, or the face of a cube, of the smaller region's size
 FACE_UNITS = 16
 PIXELS_NOTCH = 0.4  # the neck that pixels alone cut into a slanting ridge
@@ -25,26 +28,26 @@ SHALLOWEST_NECK = 0.02  # beyond that, over the lesser peak's height; a part beh
 def parts_of(regions: np.ndarray, spacing: Spacing) -> Forest:
     """Each part is connected, and only parts of one region merge: those with the widest neck between them first."""
     squares = squared_distances(regions, spacing).reshape(-1)
-    inside = np.flatnonzero(regions)
-    depths = np.sqrt(squares)
-    ranks = (16 * depths[inside]).clip(max=65535).astype(np.uint16)
-    order = inside[np.argsort(~ranks, kind="stable")]
     parts = np.zeros(regions.shape, np.int32)
-    count, pairs, necks = _flood(flat(regions), flat(depths), order, regions.shape, spacing, parts.reshape(-1))
+    pixels, starts = _by_region(flat(regions), int(regions.max()))
+    count, pairs, necks = _flood(pixels, starts, flat(squares), regions.shape, spacing, parts.reshape(-1))
     by_neck = np.argsort(necks, kind="stable")
     owners, merges = _as_merges(pairs[by_neck], count, int(np.count_nonzero(necks < SHALLOWEST_NECK)))
-    return Forest(owners.take(parts), int(owners.max()), merges, 4 * necks[by_neck][len(necks) - len(merges) :])
+    return Forest(
+        look_up(parts, owners, in_place=True), int(owners.max()), merges, 4 * necks[by_neck][len(necks) - len(merges) :]
+    )
 
 
 def with_couples(forest: Forest, spacing: Spacing) -> Forest:
     """With a further merge for each two trees that share a long border, since they may be halves of one object."""
     owners = merge_lists.owners(forest.merges, forest.leaf_count)
-    trees = owners.take(forest.leaves)
+    trees = look_up(forest.leaves, owners)
+    count, cpu = int(owners.max()), backends.load_cpu()
     no_cues = np.zeros((1, 1, 1, 3), np.uint8)
     z, y, x = (round(FACE_UNITS * math.prod(spacing) / step) for step in spacing)
-    pairs, sums = borders.between(trees, int(owners.max()), no_cues, max(trees.shape), backends.load_cpu(), (z, y, x))
+    pairs, sums = borders.between(trees, count, no_cues, max(trees.shape), cpu, (z, y, x))
     axes = 2 + (len(trees) > 1)
-    smaller = np.bincount(trees.ravel())[pairs].min(axis=1) * math.prod(spacing)
+    smaller = cpu.regions.tally(trees, count).geometry[pairs, AREA].min(axis=1) * math.prod(spacing)
     shares = sums[:, borders.LENGTH] / FACE_UNITS / smaller ** ((axes - 1) / axes)
     longest_first = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > LONG_BORDER)]
     couples = np.unique(owners, return_index=True)[1].astype(np.int32)[_disjoint(pairs[longest_first])]
@@ -59,57 +62,6 @@ def _disjoint(pairs: np.ndarray) -> np.ndarray:
     return pairs[(first_pair == np.arange(len(pairs))[:, None]).all(axis=1)]
 
 
-def squared_distances(regions: np.ndarray, spacing: Spacing) -> np.ndarray:
-    """From each pixel of a region to the nearest outside it, as float32. The picture's frame is no outline."""
-    squares = np.where(regions > 0, np.float32(FARTHEST), np.float32(0))
-    for axis in (2, 1, 0):
-        before = int(np.prod(regions.shape[:axis]))
-        lines = before, regions.shape[axis], -1
-        if regions.shape[axis] > 1:
-            _lower_envelopes(regions.reshape(lines), squares.reshape(lines), spacing[axis] ** 2)
-    return squares
-
-
-@jit
-def _lower_envelopes(regions: np.ndarray, squares: np.ndarray, weight: float) -> None:
-    """Along the middle axis, for each run of one region (Felzenszwalb and Huttenlocher, 2012)."""
-    length = regions.shape[1]
-    places, heights, bounds = np.empty(length + 2), np.empty(length + 2), np.empty(length + 3)
-    firsts = np.empty(regions.shape[2], np.int64)  # by line: where its current run began
-    for outer in range(len(regions)):
-        firsts[:] = 0
-        for stop in range(1, length + 1):
-            for line in range(regions.shape[2]):
-                region = regions[outer, stop - 1, line]
-                if stop < length and regions[outer, stop, line] == region:
-                    continue
-                start, firsts[line] = firsts[line], stop
-                if not region:
-                    continue
-                last = -1
-                for place in range(max(start - 1, 0), min(stop + 1, length)):
-                    height = squares[outer, place, line] / weight if start <= place < stop else 0.0
-                    last = _add_parabola(places, heights, bounds, last, float(place), height)
-                for place in range(stop - 1, start - 1, -1):
-                    while bounds[last] > place:
-                        last -= 1
-                    squares[outer, place, line] = weight * (heights[last] + (place - places[last]) ** 2)
-
-
-@inline
-def _add_parabola(
-    places: np.ndarray, heights: np.ndarray, bounds: np.ndarray, last: int, place: float, height: float
-) -> int:
-    bound = -np.inf
-    while last >= 0:
-        bound = (height - heights[last] + place * place - places[last] ** 2) / (2 * (place - places[last]))
-        if bound > bounds[last]:
-            break
-        last -= 1
-    places[last + 1], heights[last + 1], bounds[last + 1] = place, height, bound
-    return last + 1
-
-
 @inline
 def _root(parents: np.ndarray, part: int) -> int:
     while parents[part] != part:
@@ -118,56 +70,104 @@ def _root(parents: np.ndarray, part: int) -> int:
     return part
 
 
+@jit
+def _by_region(regions: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels of region 1, then of region 2 and so on, and where each region's start and end."""
+    starts = np.zeros(count + 2, np.int64)
+    for region in regions:
+        if region:
+            starts[region + 1] += 1
+    starts = np.cumsum(starts)
+    pixels = np.empty(starts[-1], np.uint32)
+    for pixel, region in enumerate(regions):
+        if region:
+            pixels[starts[region]] = pixel
+            starts[region] += 1
+    return pixels, starts[:-1]
+
+
 @inline
-def _power(ball: np.ndarray, point: np.ndarray) -> float:
-    """How deep a point lies in a ball: its squared radius less the squared distance from its centre."""
-    return ball[3] - (ball[0] - point[0]) ** 2 - (ball[1] - point[1]) ** 2 - (ball[2] - point[2]) ** 2
+def _sort_deepest_first(
+    pixels: np.ndarray, squares: np.ndarray, ranks: np.ndarray, tally: np.ndarray, order: np.ndarray
+) -> None:
+    highest = 0
+    for index, pixel in enumerate(pixels):
+        ranks[index] = min(DEPTH_STEPS * np.sqrt(squares[pixel]), len(tally) - 1)
+        highest = max(highest, wide(ranks[index]))
+    tally[: highest + 1] = 0
+    for rank in ranks[: len(pixels)]:
+        tally[rank] += 1
+    place = 0
+    for rank in range(highest, -1, -1):
+        tally[rank], place = place, place + tally[rank]
+    for index, pixel in enumerate(pixels):
+        order[tally[ranks[index]]] = pixel
+        tally[ranks[index]] += 1
 
 
 @jit
 def _flood(
-    regions: np.ndarray, depths: np.ndarray, order: np.ndarray, shape: tuple, spacing: Spacing, parts: np.ndarray
+    pixels: np.ndarray, starts: np.ndarray, squares: np.ndarray, shape: tuple, spacing: Spacing, parts: np.ndarray
 ) -> tuple[int, np.ndarray, np.ndarray]:
-    """From the deepest pixel up. Gives the number of parts, the pairs that meet, and how deep each neck is cut."""
-    steps = shape[1] * shape[2], shape[2], 1
-    parents, peaks = np.empty(len(order) + 1, np.int64), np.empty(len(order) + 1, np.float32)
-    pairs, necks = np.empty((len(order), 2), np.int32), np.empty(len(order))
-    # Each pixel belongs to the inscribed ball in which it lies deepest. Two round objects then part along a plane.
-    balls, ball_of = np.empty((len(order), 4), np.float32), np.empty(len(parts), np.int32)  # a centre, a squared radius
-    around = np.empty(6, np.int64)
+    """Each region from its deepest pixel up. Gives the number of parts, the pairs that meet, and their necks' depths.
+
+    A pixel joins the neighbour in whose inscribed ball it lies deepest, so two round objects part along a plane.
+    """
+    depth, height, width = shape
+    steps, first_axis = (height * width, width, 1), 0 if depth > 1 else 1
+    largest = (starts[1:] - starts[:-1]).max() if len(starts) > 1 else 0
+    order, ranks, tally = np.empty(largest, np.uint32), np.empty(largest, np.uint16), np.empty(1 << 16, np.int64)
+    balls, ball_of = np.zeros((largest + 1, 4), np.float32), np.zeros(len(parts), np.uint32)  # z, y, x, radius²
+    parents, peaks = np.empty(len(pixels) + 1, np.int64), np.empty(len(pixels) + 1, np.float32)
+    pairs, necks = np.empty((len(pixels), 2), np.int32), np.empty(len(pixels))
+    around = np.zeros(6, np.int64)
     count = meetings = 0
-    for rank, pixel in enumerate(order):
-        place = pixel // steps[0], pixel // steps[1] % shape[1], pixel % shape[2]
-        for axis in range(3):
-            balls[rank, axis] = place[axis] * spacing[axis]
-        balls[rank, 3] = depths[pixel] ** 2
-        found = own = ball = 0
-        deepest = -np.inf
-        for side in range(6):
-            axis, sign = side >> 1, 2 * (side & 1) - 1
-            other = pixel + sign * steps[axis]
-            if 0 <= place[axis] + sign < shape[axis] and parts[other] and regions[other] == regions[pixel]:
-                around[found] = parts[other]
-                found += 1
-                power = _power(balls[ball_of[other]], balls[rank])
-                if power > deepest:
-                    deepest, own, ball = power, parts[other], ball_of[other]
-        if not found:
-            own = count = count + 1
-            parents[own], peaks[own] = own, depths[pixel]
-        parts[pixel] = own
-        ball_of[pixel] = ball if deepest > balls[rank, 3] else rank
-        for neighbour in around[:found]:
-            if neighbour == own:
-                continue
-            one, other = _root(parents, own), _root(parents, neighbour)
-            if one != other:
-                higher, lower = min(one, other), max(one, other)  # parts are numbered from the deepest
-                parents[lower] = higher
-                pairs[meetings, 0], pairs[meetings, 1] = own, neighbour
-                necks[meetings] = 1 - (depths[pixel] + PIXELS_NOTCH) / peaks[lower]
-                meetings += 1
+    for region in range(len(starts) - 1):
+        own_pixels, earlier = pixels[starts[region] : starts[region + 1]], count  # the parts of other regions
+        _sort_deepest_first(own_pixels, squares, ranks, tally, order)
+        for rank in range(len(own_pixels)):
+            pixel = order[rank]
+            line = np.uint32(pixel // np.uint32(width))
+            z = np.uint32(line // np.uint32(height))
+            place = wide(z), wide(line) - wide(z) * height, wide(pixel) - wide(line) * width
+            point = (
+                np.float32(place[0] * spacing[0]),
+                np.float32(place[1] * spacing[1]),
+                np.float32(place[2] * spacing[2]),
+            )
+            own = ball = highest = 0
+            lowest, deepest = len(parents), np.float32(-np.inf)
+            for axis in range(3):  # with no branch, as the processor could not predict them
+                for side in range(2 if axis >= first_axis else 0):
+                    is_inside = place[axis] + 1 < shape[axis] if side else place[axis] > 0
+                    other = np.uint64(pixel + is_inside * (2 * side - 1) * steps[axis])
+                    part = around[2 * axis + side] = wide(parts[other]) * (parts[other] > earlier)
+                    power = _power(balls[ball_of[other]], point)
+                    is_deeper = (part > 0) & (power > deepest)
+                    own, ball = choose(is_deeper, part, own), choose(is_deeper, wide(ball_of[other]), ball)
+                    deepest = power if is_deeper else deepest
+                    lowest, highest = min(lowest, choose(part > 0, part, lowest)), max(highest, part)
+            if not own:
+                own = count = count + 1
+                parents[own], peaks[own] = own, np.sqrt(squares[pixel])
+            balls[rank, 0], balls[rank, 1], balls[rank, 2], balls[rank, 3] = *point, squares[pixel]
+            parts[pixel], ball_of[pixel] = own, choose(deepest > squares[pixel], ball, rank)
+            for neighbour in around[: 6 if lowest < highest else 0]:
+                one, another = _root(parents, own), _root(parents, neighbour or own)
+                if one != another:
+                    lesser = max(one, another)  # parts are numbered from the deepest
+                    parents[lesser] = min(one, another)
+                    pairs[meetings, 0], pairs[meetings, 1] = own, neighbour
+                    necks[meetings] = 1 - (np.sqrt(squares[pixel]) + PIXELS_NOTCH) / peaks[lesser]
+                    meetings += 1
     return count, pairs[:meetings], necks[:meetings]
+
+
+@inline
+def _power(ball: np.ndarray, point: tuple) -> np.float32:
+    """How deep a point lies in a ball: its squared radius less the squared distance from its centre."""
+    z, y, x = ball[0] - point[0], ball[1] - point[1], ball[2] - point[2]
+    return ball[3] - z * z - y * y - x * x
 
 
 @jit

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 LEAST_NOISE = 0.3  # intensities: that of rounding
 DARKEST, GROUND, BRIGHTEST = 5, 20, 99.9  # percentiles
+EVERY = 3  # of the blurred pixels, as their neighbours tell little more
 STAIN_SHARE = 0.5  # of the widest channel's deviation, which the red one must have to stand for a nuclear stain
 
 
@@ -61,13 +62,15 @@ def levels_of(signals: list[np.ndarray], masks: list[np.ndarray]) -> Levels:
     """From windows of the signal, of which at least one pixel is unmasked."""
     smooth, differences = [], []
     for signal, mask in zip(signals, masks, strict=True):
-        smooth.append(box_means(signal, mask, (1, 3, 3), np.median(signal[mask]))[mask])
-        differences.append(np.diff(signal.astype(np.int16))[mask[..., 1:] & mask[..., :-1]])
+        fill = 0 if mask.all() else np.median(signal[mask])
+        smooth.append(box_means(signal, None if mask.all() else mask, (1, 3, 3), fill)[mask][::EVERY])
+        differences.append(np.diff(signal.astype(np.int16))[mask[..., 1:] & mask[..., :-1]][::EVERY])
     values = np.concatenate(smooth)
     darkest, ground, median, brightest = np.percentile(values, [DARKEST, GROUND, 50, BRIGHTEST]).tolist()
     noise = max(_noise(np.abs(np.concatenate(differences))), LEAST_NOISE)
     deviations = values - values.mean(dtype=np.float64)
-    skew = float(np.mean(deviations**3) / (np.mean(deviations**2) + 1e-9) ** 1.5)
+    squares = np.square(deviations)
+    skew = float(np.mean(squares * deviations) / (np.mean(squares) + 1e-9) ** 1.5)
     return Levels(ground, median, max(brightest - ground, noise), noise, median - darkest, skew)
 
 

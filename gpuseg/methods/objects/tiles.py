@@ -14,6 +14,7 @@ import numpy as np
 from scipy import ndimage
 
 from gpuseg import backends
+from gpuseg.backends.cpu.painting import look_up
 from gpuseg.methods.objects import finding
 from gpuseg.methods.objects.cues import Context, ball_size
 from gpuseg.methods.objects.settings import Settings
@@ -119,7 +120,7 @@ def _owned(found: finding.Found, tile: _Tile, shape: tuple[int, ...]) -> np.ndar
     for axis, part in enumerate(tile.box):
         for side in [0] * (part.start > 0) + [-1] * (part.stop < shape[axis]):
             is_owned[found.labels.take(side, axis)] = False
-    return np.where(is_owned, np.arange(len(is_owned), dtype=np.int32), 0).take(found.labels)
+    return look_up(found.labels, is_owned * np.arange(len(is_owned), dtype=np.int32), in_place=True)
 
 
 class _Canvas:

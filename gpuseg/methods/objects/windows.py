@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-SIDES = {2: (1, 512, 512), 3: (80, 160, 160)}  # of a window, by the number of axes
-CANDIDATES, WINDOWS = 16, 3  # the windows are spread among so many of the busiest
+SIDES = {2: (1, 400, 400), 3: (80, 160, 160)}  # of a window, by the number of axes
+CANDIDATES, WINDOWS = 16, 4  # the windows are spread among so many of the busiest
 LAG = 4  # pixels between the two ends of a difference that measures how busy a window is
 
 
