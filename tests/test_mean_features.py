@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import gpuseg
 from gpuseg import InputError
+from tests.test_examples import run_page
 
 
 def enlarged_means(labels, features, count):
@@ -82,3 +83,12 @@ def test_a_tensor_has_the_values_and_gradients_of_enlarging():
     torch.testing.assert_close(*(torch.autograd.grad(result.square().sum(), features) for result in (means, expected)))
     assert gpuseg.mean_features(labels, features.bfloat16(), channel_axis=1).dtype == torch.bfloat16
     assert gpuseg.mean_features(0 * labels, features, channel_axis=1).shape == (2, 0, 3)
+
+
+def test_the_page_on_tokens():
+    pytest.importorskip("torch")
+    names = run_page("tokens.md")
+    assert names["tokens"].shape == (2, 196, 64) and names["backbone"].weight.grad.any()
+    assert names["by_pixel"].shape == (224, 224, 64)
+    centroids = gpuseg.regions(names["labels"][1])["centroid_x"]
+    assert_allclose(223 * names["centres"][1, :, 1], centroids, atol=0.02)
