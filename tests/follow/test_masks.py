@@ -6,6 +6,7 @@ from itertools import cycle, islice
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import ndimage
 from skimage import data
 
 import gpuseg
@@ -118,6 +119,18 @@ def test_a_twin_that_arrives_later_is_not_the_object_even_when_that_has_gone():
     frames[17:, :, :34] = frames[17:, :, 120:154]
     ids = followed(frames, markers=discs[0])
     assert overlap(ids[:17] == 1, discs[:17]) > 0.95 and not ids[17:].any()
+
+
+def test_a_field_of_identical_cells_keeps_its_labels():
+    """Each cell matches its neighbours as well as itself, so the optical flow alone would swap them."""
+    rng = np.random.default_rng(0)
+    steps = np.rint(rng.normal(0, 0.7, (16, 2)) * np.arange(8)[:, None, None])
+    centres = 16 + 32 * np.indices((4, 4)).reshape(2, -1).T + steps
+    truth = np.array([sum(label * ball(x, y, 8) for label, (y, x) in enumerate(now, 1)) for now in centres])
+    frames = noisy(ndimage.gaussian_filter(40 + 120.0 * (truth > 0), (0, 1, 1)), 6)
+    for time in (0, 7):
+        ids = followed(frames, markers={time: truth[time]})
+        assert min(overlap(ids == label, truth == label) for label in range(1, 17)) > 0.8
 
 
 def test_a_leak_heals():

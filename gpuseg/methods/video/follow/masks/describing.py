@@ -55,6 +55,17 @@ class Description(NamedTuple):
     starts_shot: bool
     marked: np.ndarray | None  # each one's label, in a marked frame
     rule: str | None  # by which the markers were read
+    fineness: float  # the usual size of a superpixel over that of these
+    axes: int
+
+    def as_if(self, fineness: float) -> "Description":
+        """In the units of frames with another fineness. Those before the first marked one cannot know its."""
+        if fineness == self.fineness:
+            return self
+        areas = fineness / self.fineness
+        lengths = areas ** (1 / self.axes)
+        stretched = self._replace(place=self.place * lengths, cell=self.cell * lengths, fineness=fineness)
+        return stretched._replace(area=self.area * areas, link_areas=self.link_areas * areas)
 
 
 class MaskState(FrameState):
@@ -85,7 +96,7 @@ def describe(
             mask, rule = _mask_from(markers, exact, intensities, grid, spacing, options, backend)
         usual_size = max(picture.pixels / SUPERPIXELS, USUAL_SIZE)
         fineness = before.fineness.result()
-        if fineness is None and mask is not None:
+        if fineness is None and mask is not None and not options.tree.basin:
             fineness = _fineness(mask, usual_size, backend)
         publish(state.fineness, fineness)
 
@@ -101,7 +112,7 @@ def describe(
         earlier = superpixels if compared.flow is None else before.pieces.result()
         with stage("description"):
             description = _measured(superpixels, int(count), size, compared, earlier, grid, spacing, backend)
-        publish(state.description, description._replace(marked=marked, rule=rule))
+        publish(state.description, description._replace(marked=marked, rule=rule, fineness=fineness or 1.0))
         return backends.deliver(superpixels, picture, backend)
 
     return [backends.run(options.choice, picture, work, "masks").reshape(picture.shape)]
@@ -177,6 +188,8 @@ def _measured(
         starts_shot=flow is None,
         marked=None,
         rule=None,
+        fineness=1.0,
+        axes=view.axes,
     )
 
 

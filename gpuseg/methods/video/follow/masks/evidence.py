@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
+from gpuseg.methods.video.follow.masks import subgraphs
 from gpuseg.methods.video.follow.masks.appearance import ALIKE, Examples, nearest
 from gpuseg.methods.video.follow.masks.graphs import MOTION_CLASSES, Graph, Transition
 from gpuseg.methods.video.follow.masks.objects import Background, MarkedObject
@@ -86,12 +86,11 @@ def _by_motion(classes: np.ndarray, shares: np.ndarray, confidence: np.ndarray) 
 
 def _smoothed(own: np.ndarray, rows: np.ndarray, graph: Graph) -> np.ndarray:
     """Mean-field inference, in which neighbours that look and move alike pull each other to their side."""
-    ties = graph.ties[rows]
     sides = np.full(len(graph.area), -1.0)
     log_odds = own
     for _ in range(SMOOTHING_ROUNDS):
         sides[rows] = np.tanh(log_odds / 2)
-        log_odds = own + NEIGHBOURS * (ties @ sides)
+        log_odds = own + NEIGHBOURS * subgraphs.products(graph.ties, rows, sides)
     return log_odds
 
 
@@ -104,7 +103,7 @@ def _without_lookalikes(
     """
     won = np.flatnonzero(log_odds > 0)
     members = rows[won]
-    components = connected_components(graph.ties[members][:, members], directed=False)[1]
+    components = subgraphs.components(graph.ties, members)
     areas = np.bincount(components, graph.area[members])
     is_new = np.bincount(components, graph.area[members] * shares[won]) < CARRIED * areas
     if areas.sum() < SPECKS * usual_area:

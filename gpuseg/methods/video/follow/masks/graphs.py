@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.spatial import KDTree
 
 from gpuseg.methods.video.follow.masks import appearance
 from gpuseg.methods.video.follow.masks.appearance import Units
@@ -12,6 +13,8 @@ from gpuseg.methods.video.follow.masks.describing import Description
 BORDER_COLOUR = 20.0  # intensities; a border between superpixels that differ by as much ties them half as strongly
 BORDER_MOTION = 1.5  # cells of the optical flow; likewise
 LINK_COLOUR = 20.0  # intensities; a link between superpixels that differ by as much counts a quarter
+LEAP = 0.75  # of an object's width
+NEAREST = 6  # superpixels
 MOTION_STEPS = 6  # classes of motion to either side of the scene's, along each axis
 MOTION_CLASSES = (2 * MOTION_STEPS + 1) ** 3
 
@@ -46,24 +49,58 @@ def graph_of(frame: Description, units: Units) -> Graph:
     return Graph(frame.area, frame.place, appearance.vectors_of(frame, colours, shares, units), ties)
 
 
-def transition(
-    frame: Description, last: Description, backwards: bool, was_background: np.ndarray, units: Units
-) -> Transition:
-    """Within a shot. `was_background` is by superpixel of the `last` frame."""
+def transition(frame: Description, last: Description, backwards: bool, widths: np.ndarray, units: Units) -> Transition:
+    """Within a shot. `widths` is by superpixel of the `last` frame: that of its object, or infinite."""
     count = len(frame.area)
+    colours, last_colours = (appearance.colours_of(it, units)[:, :3] for it in (frame, last))
+
+    def weighed(own: np.ndarray, source: np.ndarray, areas: np.ndarray) -> tuple[csr_array, np.ndarray]:
+        weights = areas / (1 + _squared_distances(colours, own, last_colours, source) / LINK_COLOUR**2) ** 2
+        totals = np.bincount(own, weights, count)
+        shares = csr_array((weights / totals[own], (own, source)), (count, len(widths)))
+        return shares, np.minimum(totals / frame.area, 1)
+
     own, source = last.links[::-1] if backwards else frame.links
     areas = last.link_areas if backwards else frame.link_areas
-    colours, last_colours = (appearance.colours_of(it, units)[:, :3] for it in (frame, last))
-    weights = areas / (1 + _squared_distances(colours, own, last_colours, source) / LINK_COLOUR**2) ** 2
-    totals = np.bincount(own, weights, count)
-    shares = csr_array((weights / totals[own], (own, source)), (count, len(last.area)))
-    confidence = np.minimum(totals / frame.area, 1)
-
+    shares, confidence = weighed(own, source, areas)
     motion = shares @ last.motion if backwards else -frame.motion
-    own_motion = motion - _scene_motion(frame.place, motion, confidence * (shares @ was_background > 0.9))
-    steps = np.rint(2 * np.sign(own_motion) * np.log1p(np.abs(own_motion))).clip(-MOTION_STEPS, MOTION_STEPS)
-    classes = np.ravel_multi_index(tuple(steps.T.astype(np.int64) + MOTION_STEPS), (2 * MOTION_STEPS + 1,) * 3)
-    return Transition(shares, confidence, motion * frame.cell, classes)
+    scene = _scene_motion(frame.place, motion, confidence * (shares @ np.isinf(widths) > 0.9))
+
+    # The flow may take an object for its twin. What it would carry further than the object is wide, or does not reach
+    # at all, has more likely stayed in its place if something like it was there.
+    leaps = np.zeros(count)
+    link_motion = last.motion[source] if backwards else motion[own]
+    np.maximum.at(leaps, own, np.linalg.norm((link_motion - scene[own]) * frame.cell, axis=1) / LEAP)
+    leaps[np.diff(shares.indptr) == 0] = np.inf
+    doubted = np.flatnonzero(leaps > widths.min(initial=np.inf))
+    if len(doubted):
+        places = (frame.place - scene * frame.cell)[doubted]
+        alike, stayed_from = _alike_nearby(places, colours[doubted], last.place, last_colours)
+        width = np.full(count, np.inf)
+        np.minimum.at(width, own, widths[source])
+        chosen = alike & (leaps[doubted] > np.minimum(width[doubted], widths[stayed_from]))
+        stayed = doubted[chosen]
+        kept = ~np.isin(own, stayed)
+        links = (own[kept], stayed), (source[kept], stayed_from[chosen]), (areas[kept], frame.area[stayed])
+        shares, confidence = weighed(*map(np.concatenate, links))
+        motion[stayed] = scene[stayed]
+    return Transition(shares, confidence, motion * frame.cell, _motion_classes(motion - scene))
+
+
+def _alike_nearby(
+    places: np.ndarray, colours: np.ndarray, last_places: np.ndarray, last_colours: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether one of the last frame's superpixels around each place has its colour, and the nearest that has."""
+    nearest = np.arange(min(NEAREST, len(last_places))) + 1
+    rows = KDTree(last_places, balanced_tree=False, compact_nodes=False).query(places, nearest)[1]
+    alike = np.square(last_colours[rows] - colours[:, None]).sum(axis=2) < LINK_COLOUR**2
+    return alike.any(axis=1), rows[np.arange(len(rows)), alike.argmax(axis=1)]
+
+
+def _motion_classes(motion: np.ndarray) -> np.ndarray:
+    """Faster motion falls into wider classes."""
+    steps = np.rint(2 * np.sign(motion) * np.log1p(np.abs(motion))).clip(-MOTION_STEPS, MOTION_STEPS)
+    return np.ravel_multi_index(tuple(steps.T.astype(np.int64) + MOTION_STEPS), (2 * MOTION_STEPS + 1,) * 3)
 
 
 def _squared_distances(one: np.ndarray, rows: np.ndarray, other: np.ndarray, other_rows: np.ndarray) -> np.ndarray:

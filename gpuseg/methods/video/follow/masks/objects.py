@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuseg.methods.video.follow.masks import subgraphs
 from gpuseg.methods.video.follow.masks.appearance import Examples, sampled
 from gpuseg.methods.video.follow.masks.graphs import Graph
 
@@ -59,6 +60,11 @@ class MarkedObject(NamedTuple):
     def is_mostly_hidden(self) -> bool:
         return self.area < MOSTLY_HIDDEN * self.usual_area
 
+    @property
+    def width(self) -> float:
+        """Along its longest axis, in superpixels."""
+        return float((self.box[1] - self.box[0]).max()) + 1
+
     def out_of_sight(self) -> "MarkedObject":
         """With nothing left but its views and its size, as after a scene cut."""
         return MarkedObject(self.label, self.marked_views, self.recent_views, usual_area=self.usual_area)
@@ -68,8 +74,7 @@ class MarkedObject(NamedTuple):
         if self.centre is None:
             return np.zeros(0, np.int64)
         low, high = self.centre + self.box
-        within = (graph.place >= low - margin) & (graph.place <= high + margin)
-        return np.flatnonzero(within[:, 0] & within[:, 1] & within[:, 2])
+        return subgraphs.in_box(graph.place, low - margin, high + margin)
 
     def placed_on(self, graph: Graph, members: np.ndarray) -> "MarkedObject":
         places = graph.place[members]

@@ -67,6 +67,7 @@ def started(frame: Description, marked: np.ndarray, before: Tracker | None) -> T
 
 def advanced(tracker: Tracker, frame: Description, backwards: bool = False) -> tuple[Tracker, Belief]:
     """One frame on."""
+    frame = frame.as_if(tracker.frame.fineness)
     is_cut = tracker.frame.starts_shot if backwards else frame.starts_shot
     in_shot = tracker.in_shot and not is_cut
     if tracker.units is None:
@@ -96,10 +97,10 @@ def advanced(tracker: Tracker, frame: Description, backwards: bool = False) -> t
 def _by_flow(
     tracker: Tracker, units: Units, frame: Description, graph: Graph, backwards: bool
 ) -> tuple[list[MarkedObject], list[Odds]]:
-    was_background = np.ones(len(tracker.frame.area))
+    widths = np.full(len(tracker.frame.area), np.inf)
     for it in tracker.objects:
-        was_background[it.rows] -= it.probabilities
-    transition = graphs.transition(frame, tracker.frame, backwards, was_background, units)
+        widths[it.rows[it.probabilities > 0.5]] = it.width
+    transition = graphs.transition(frame, tracker.frame, backwards, widths, units)
     known = []
     odds = []
     for it in tracker.objects:
