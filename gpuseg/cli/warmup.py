@@ -53,7 +53,8 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: BackendName) -> No
         gpuseg.srm(pixels, q=256, min_size=100, memory=_SLAB_BUDGET_BYTES * labels.size, **picture)
         for model in ("iid", "markov"):
             gpuseg.hierarchy(pixels, criterion="kl", model=model, initial=labels, **picture).cut()
-        list(gpuseg.follow([pixels, pixels], markers=labels, **picture))
+        list(gpuseg.follow([pixels, pixels], **picture))
+        list(gpuseg.follow([pixels, pixels], markers=labels, features=lambda frame: frame, **picture))
         list(gpuseg.track([labels, tree.cut()]))
     gpuseg.srm(pixels, delta=100, volume=len(shape) == 3, **common)
     gpuseg.hierarchy(pixels, volume=len(shape) == 3, **common).linkage()
