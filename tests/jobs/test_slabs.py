@@ -167,7 +167,7 @@ def test_a_signal_leaves_nothing(tmp_path):
     assert files_in(tmp_path) == ["a.tif"]
 
 
-def test_following_takes_its_room_once(run):
+def test_following_takes_its_budget_once(run):
     job = ["segment", save("series.tif"), "-o", "out", "--method", "follow", "--backend", "cpu", "--memory"]
     assert (run(*job, "1MB").status, run(*job, "5MB").status) == (2, 0)
 

@@ -119,7 +119,8 @@ def _add_slopes(values: np.ndarray, first: int, step: int, across: int, squares:
     next_before, there, next_after = values[first - across :], values[first:], values[first + across :]
     for i in range(len(squares)):
         a, b = _difference(before[i], here[i]), _difference(here[i], after[i])
-        c, d = _difference(next_before[i], there[i]), _difference(there[i], next_after[i])
+        c = _difference(next_before[i], there[i])
+        d = _difference(there[i], next_after[i])
         rising = min(min(a, b), min(c, d))
         falling = np.int16(-max(max(a, b), max(c, d)))
         slope = np.int32(max(max(rising, falling), np.int16(0)))

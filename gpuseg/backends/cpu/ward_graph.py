@@ -98,7 +98,8 @@ def _add_up(
         if again and not is_mixed[line]:
             continue
         z, y = divmod(line, height)
-        labels, samples = lines[line], values[line * width * channels :]
+        labels = lines[line]
+        samples = values[line * width * channels :]
         for x in range(width):
             row = wide(labels[x]) * (INTENSITIES + channels)
             if first_basin <= labels[x] < stop_basin:
@@ -156,10 +157,14 @@ def _list(
         end = min(start + BLOCK_PIXELS, stop, (picture + 1) * picture_pixels)
         count = 0
         for axis in range(dims):
-            own, others, weights = labels[start:end], labels[start + steps[axis] :], edges[start * dims + axis :]
+            own = labels[start:end]
+            others = labels[start + steps[axis] :]
+            weights = edges[start * dims + axis :]
             face = faces[axis]
             for pixel in range(min(len(own), len(others))):  # with no branch, which each border would mispredict
-                one, other, weight = wide(own[pixel]), wide(others[pixel]), wide(weights[np.uint64(pixel * dims)])
+                one = wide(own[pixel])
+                other = wide(others[pixel])
+                weight = wide(weights[np.uint64(pixel * dims)])
                 found[np.uint64(count), PAIR] = min(one, other) << 32 | max(one, other)
                 found[np.uint64(count), TOTALS] = (weight << LENGTH_BITS | 1) * face
                 count += (one != other) & (weight != MISSING)

@@ -1,4 +1,4 @@
-"""What the tasks that work out of core share: the choice to, the file as rows, and one pass that writes the outputs."""
+"""What the out-of-core tasks share: deciding on slabs, reading a file by rows, and one pass that writes the outputs."""
 
 import math
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""From a picture to its hierarchy (Calderero and Marques, IEEE Transactions on Image Processing, 2010)."""
+"""`hierarchy`: find a picture's basins, merge them by the chosen criterion, and return the `Tree`."""
 
 from dataclasses import replace
 from typing import Any
@@ -108,6 +108,17 @@ def hierarchy(
         If the image or an option is invalid, or two options do not go together.
     BackendError
         If `backend="cuda"` cannot run.
+
+    See Also
+    --------
+    Tree : The result, and the ways to cut it.
+    srm : One partition, in less time.
+    superpixels : One cut of a Ward tree, with basins that suit its number of regions.
+
+    References
+    ----------
+    .. [1] Calderero and Marques, "Region merging techniques using information theory statistical measures", IEEE
+       Transactions on Image Processing, 2010. This is "the paper" above.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""What the criteria need to know about the first regions. A back end sums it, all in integers."""
+"""Sum each basin's histograms, moments and borders, which are all that the criteria know of the pixels."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Statistical region merging (Nielsen and Nock, CVPR 2003)."""
+"""`srm`: statistical region merging (Nielsen and Nock, CVPR 2003), of a whole picture or out of core."""
 
 import os
 from functools import partial
@@ -128,6 +128,19 @@ def srm(
         If the image or an option is invalid.
     BackendError
         If `backend="cuda"` cannot run.
+
+    See Also
+    --------
+    settings : The Q, the blur and the range that `srm` would choose for a picture.
+    hierarchy : Regions at every scale, which follow the objects in a photograph better.
+    superpixels : Regions of about one size, in a stated number.
+    stream : `srm` on each of many frames.
+    regions : Measure the regions.
+
+    References
+    ----------
+    .. [1] Nielsen and Nock, "On region merging: the statistical soundness of fast sorting, with applications", CVPR
+       2003. This is "the paper" above.
 
     Examples
     --------

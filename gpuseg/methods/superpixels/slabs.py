@@ -1,4 +1,4 @@
-"""The steps of `dividing.py` for a picture in slabs."""
+"""Out-of-core `superpixels`: the steps of `dividing.py`, for a picture in slabs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""A picture's contrast and gradients, on a grid that is reduced until a window has a reference width."""
+"""Measure a picture's contrast, and its fine and coarse gradients at the objects' scale, for the contour criterion."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,7 +13,8 @@ REFERENCE_WIDTH = {2: 393, 3: 200}  # by the number of axes; a photograph of 481
 LARGEST_CELL = {2: 128, 3: 32}  # in pixels a side, so that its sum fits 32 bits
 SMALLEST_BLUR = 0.7  # pixels; a narrower window has no finer detail to look at
 WIDEST_BLUR = 16  # cells; only a scale far beyond the picture's size gets there
-FINE_SIGMA, COARSE_SIGMA = 0.7, 5.0  # in pixels of the reference
+FINE_SIGMA = 0.7  # in pixels of the reference
+COARSE_SIGMA = 5.0
 DIFFERENCE_VARIANCE = 1 / 3  # the blur of a central difference itself, which does not scale
 COARSE_GAIN = 8
 TAP_SUM = 4096

@@ -1,4 +1,4 @@
-"""The size of a picture's objects, which the contour criterion measures everything else against.
+"""Measure the size of a picture's objects, to which all the contour criterion's cues are relative.
 
 Blurred copies of a photograph differ more and more with distance, right up to its frame. In a field of objects the
 differences peak at about one object, and then die out. Where they do is the same in a wider field of the same objects,
@@ -26,7 +26,9 @@ NOISE_FALL = 0.7, 0.35  # the first over that power
 SIZE_PER_DISTANCE = 0.75
 SMALLEST_SCALE = 10.0  # that the first distance can tell
 OBJECTS_ACROSS = 3.5  # the width of the window that stands for "the picture"
-LARGEST_BASIN, SMALLEST_BASIN, BASINS_PER_OBJECT = 64, 4, 10
+LARGEST_BASIN = 64
+SMALLEST_BASIN = 4
+BASINS_PER_OBJECT = 10
 
 
 class View(NamedTuple):
@@ -117,5 +119,6 @@ def _variations(planes: Array, spacing: Spacing, backend: Backend) -> np.ndarray
             break
         found.append(squares / pairs)
         z, y, x = (1 + taking_part).tolist()
-        planes, cells = backend.xp.ascontiguousarray(planes[:, ::z, ::y, ::x]), cells * (z, y, x)
+        planes = backend.xp.ascontiguousarray(planes[:, ::z, ::y, ::x])
+        cells = cells * (z, y, x)
     return np.array(found)

@@ -1,4 +1,4 @@
-"""A merging hierarchy as flat arrays, and the partitions in it."""
+"""`Tree`: a dendrogram of merges as flat arrays, with its cuts, its contour map, and saving and loading."""
 
 import os
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class Significant(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tree:
-    """Nested partitions of one picture, from its basins up. `gpuseg.hierarchy` and `Tree.load` make one.
+    """A dendrogram: the nested partitions of one picture, from its basins up to the whole.
 
     Attributes
     ----------
@@ -57,6 +57,20 @@ class Tree:
     criterion : str
     spacing : tuple of float or None
         A pixel's size along each axis, if `hierarchy` was given one. Markers' distances are measured with it.
+
+    See Also
+    --------
+    hierarchy : Build a tree from a picture.
+    Tree.load : Read one that was saved.
+    Tree.cut : Take one partition from it.
+    Tree.linkage : The same dendrogram, for `scipy.cluster.hierarchy`.
+
+    References
+    ----------
+    .. [1] Calderero and Marques, "Region merging techniques using information theory statistical measures", IEEE
+       Transactions on Image Processing, 2010. It defines the scale order and the index of `significant`.
+    .. [2] Arbeláez, Maire, Fowlkes and Malik, "Contour detection and hierarchical image segmentation", TPAMI 2011. It
+       shows a hierarchy as an ultrametric contour map, as `contours` does.
     """
 
     basins: Labels
@@ -80,7 +94,7 @@ class Tree:
 
     @property
     def coarsest(self) -> int:
-        """The number of regions after the last merge: the parts of the picture that do not touch."""
+        """The number of regions after the last merge: the connected components of the mask."""
         return self.finest - len(self.merges)
 
     def count(self, level: float | None = None, *, size: float | None = None) -> int:
@@ -140,9 +154,8 @@ class Tree:
             )
         if markers is not None:
             with stage("cut"), self._working() as (backend, basins):
-                seeds = marking.as_markers(markers, self._grid or Grid(self.basins.shape), self.basins).reshape(
-                    basins.shape
-                )
+                grid = self._grid or Grid(self.basins.shape)
+                seeds = marking.as_markers(markers, grid, self.basins).reshape(basins.shape)
                 return marking.cut(basins, seeds, self._layout, backend, self.spacing).reshape(self.basins.shape)
         table = self.owners(self.count(level, size=size) if regions is None else regions)
         with stage("cut"), self._working() as (backend, basins):
@@ -258,7 +271,8 @@ def rank(costs: np.ndarray, forced: np.ndarray, finest: int, max_regions: int = 
     steps = np.flatnonzero(~forced)
     highest = np.maximum.accumulate(costs[steps])
     lowest = np.maximum(np.minimum.accumulate(costs[steps][::-1])[::-1], LEAST_COST)
-    regions, scores = finest - steps[1:], np.diff(highest) / lowest[:-1]
+    regions = finest - steps[1:]
+    scores = np.diff(highest) / lowest[:-1]
     few = regions <= max_regions
     ranked = map(Significant, regions[few].tolist(), scores[few].tolist())
     return sorted(ranked, key=lambda partition: (-partition.score, partition.regions))

@@ -1,4 +1,4 @@
-"""The basins and the list of merges of a `Tree` by the Ward criterion."""
+"""Build the basins and the list of merges for `hierarchy(criterion="ward")`."""
 
 import numpy as np
 
