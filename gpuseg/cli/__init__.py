@@ -9,7 +9,10 @@ from importlib import import_module
 from gpuseg.runtime import interrupts, thread_limit
 
 # Each is a module of this package, with a function called `command`.
-COMMANDS = ("segment", "explore", "hierarchy", "measure", "score", "video", "bench", "demo", "info", "warmup")
+COMMANDS = (
+    *("segment", "explore", "hierarchy", "objects", "measure", "score", "video"),
+    *("bench", "demo", "info", "warmup"),
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -101,7 +101,12 @@ def _describe(outcome: Outcome) -> str:
     if outcome.status == "skipped":
         return f"{outcome.input}: skipped, as it is already done"
     details = outcome.details
-    settings = [*terminal.settings(details), *terminal.alignments(details), *_of_following(details)]
+    settings = [
+        *_of_objects(details),
+        *terminal.settings(details),
+        *terminal.alignments(details),
+        *_of_following(details),
+    ]
     if "frames" in details:
         facts = [*_of_a_clip(details), *settings]
     else:
@@ -113,7 +118,18 @@ def _of_a_picture(details: dict[str, Any]) -> list[str]:
     facts = [f"axes {details['axes']}", "x".join(map(str, details["shape"]))]
     if "stack" in details:
         facts.insert(0, f"a stack of {terminal.count(len(details['stack']), 'file')}")
-    return facts if details.get("regions") is None else [*facts, terminal.count(details["regions"], "region")]
+    noun = "object" if "bright" in details else "region"
+    return facts if details.get("regions") is None else [*facts, terminal.count(details["regions"], noun)]
+
+
+def _of_objects(details: dict[str, Any]) -> list[str]:
+    """What `gpuseg objects` chose, as its options would take it."""
+    if "bright" not in details:
+        return []
+    if None in (details["bright"], details["scale"], details["min_size"], details["max_size"]):
+        return ["nothing but noise"]
+    polarity = "bright" if details["bright"] else "dark"
+    return [polarity, f"scale {details['scale']:g}", f"sizes {details['min_size']} to {details['max_size']}"]
 
 
 def _of_a_clip(details: dict[str, Any]) -> list[str]:

@@ -111,7 +111,7 @@ class Work:
     def settings(self, q: Any) -> dict[str, Any]:
         """`q` and `value_range` for all the time points, which may be of any size."""
         image = self.image
-        return series_settings(self._scan, image.times, image.dtype, image.rgb, q, self.reading.value_range)
+        return series_settings(self.scan, image.times, image.dtype, image.rgb, q, self.reading.value_range)
 
     def read(self, time: int, start: int, stop: int) -> Frame:
         """Rows or slices of one time point, within the job's mask."""
@@ -131,7 +131,8 @@ class Work:
             self.aligned[role] = file.report
         return file
 
-    def _scan(self, time: int) -> Scan:
+    def scan(self, time: int) -> Scan:
+        """One time point, for passes that keep within the budget."""
         shape = self.image.shape
         at_once = min(SCANNED_AT_ONCE, (self.budget.stated_memory or 1 << 62) // (4 * self.needs().reading))
         rows = scanned_rows(shape, self.image.chunk_height, at_once * prod(shape) // self.load)

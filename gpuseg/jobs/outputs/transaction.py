@@ -19,7 +19,7 @@ from gpuseg.jobs.outputs.receipts import Receipt
 from gpuseg.runtime import interrupts
 
 # Commands whose outputs can have the same names, and which therefore honour each other's receipts.
-_SHARING_NAMES = ("segment", "hierarchy", "measure", "video")
+_SHARING_NAMES = ("segment", "hierarchy", "objects", "measure", "video")
 _DERIVED_ENDINGS = (".ovr", "-wal")  # the overviews that QGIS builds, and SQLite's log of a GeoPackage's changes
 
 
