@@ -18,6 +18,7 @@ from gpuseg.jobs.plan import plan
 from gpuseg.jobs.work import Reading
 from gpuseg.methods.video.frames import GPU_WORKERS
 from tests.commands import files_in, report_of, save_pictures
+from tests.objects.pictures import balls
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
@@ -61,6 +62,15 @@ def test_clips_get_the_files_that_they_get_here(run, tmp_path, cluster):
     assert len(written := files_in(Path("out"))) == 3
     assert all(Path("out", name).read_bytes() == Path("here", name).read_bytes() for name in written)
     assert "2 skipped" in run(*job, "-o", "out", "--resume").out
+
+
+def test_a_worker_finds_the_objects_that_are_found_here(run, cluster):
+    tifffile.imwrite("a.tif", balls((70, 80), 8)[0])
+    job = "objects", "a.tif", "--table", "--backend", "cpu"
+    assert run(*job, "-o", "here").status == 0
+    assert run(*job, "-o", "out", "--scheduler", cluster.scheduler_address).status == 0
+    assert len(written := files_in(Path("out"))) == 2
+    assert all(Path("out", name).read_bytes() == Path("here", name).read_bytes() for name in written)
 
 
 def test_a_job_outlives_a_killed_worker(run, tmp_path, cluster):
