@@ -66,7 +66,7 @@ class ArrayInput:
         if size > memory.ALWAYS_FREE and size > (free := memory.available()):
             raise InputError(
                 f"{self.what} would take {in_words(size)} of memory, and {in_words(free)} is free. "
-                "Crop or reduce it; only `srm` works in slabs"
+                "Crop or reduce it; only `srm` and `superpixels` work in slabs"
             )
         return loaded(self.array[(slice(None),) * len(self.shape)])
 

@@ -47,14 +47,17 @@ def _halve(
     reach = strides[0] - 1, strides[1] - 1, strides[2] - 1
     padded = np.empty(length + 2 * channels, np.uint16)
     blurred = np.empty(length, np.uint8)
-    sums, before, after = padded[channels:], padded[(1 - reach[2]) * channels :], padded[(1 + reach[2]) * channels :]
+    sums = padded[channels:]
+    before = padded[(1 - reach[2]) * channels :]
+    after = padded[(1 + reach[2]) * channels :]
     shift = np.uint16(2 * (reach[0] + reach[1] + 1))
     for row in range(start, stop):
         z, y = divmod(row, halved.shape[1])
         padded.fill(0)
         for dz in range(-reach[0], reach[0] + 1):
             for dy in range(-reach[1], reach[1] + 1):
-                plane, line = min(max(z * strides[0] + dz, 0), depth - 1), min(max(y * strides[1] + dy, 0), height - 1)
+                plane = min(max(z * strides[0] + dz, 0), depth - 1)
+                line = min(max(y * strides[1] + dy, 0), height - 1)
                 source = values[(plane * height + line) * length :]
                 weight = np.uint16(1 << reach[0] - abs(dz) + reach[1] - abs(dy))
                 for i in range(length):
