@@ -11,7 +11,7 @@ COPY pyproject.toml README.md LICENSE docker/sitecustomize.py /src/
 COPY gpuseg /src/gpuseg
 COPY kernels /src/kernels
 RUN python -m venv /opt/gpuseg \
-    && /opt/gpuseg/bin/pip install --no-cache-dir "/src[${CUDA},bio,cluster,geo]" \
+    && /opt/gpuseg/bin/pip install --no-cache-dir "/src[${CUDA},bio,cloud,cluster,geo]" \
     && cp /src/sitecustomize.py /opt/gpuseg/lib/python3.*/site-packages/
 RUN gpuseg warmup --backend cpu
 

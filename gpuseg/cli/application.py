@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
+from inspect import signature
 from typing import Annotated
 
 import typer
 
-from gpuseg.cli import COMMANDS, options, terminal
+from gpuseg.cli import COMMANDS, addresses, terminal
 from gpuseg.errors import BackendError, InputError
 from gpuseg.jobs import faults
 
@@ -45,16 +47,22 @@ def _application() -> typer.Typer:
     return app
 
 
+def _is_job(name: str) -> bool:
+    return name in COMMANDS and "resume" in signature(import_module(f"gpuseg.cli.{name}").command).parameters
+
+
 def run(arguments: Sequence[str] | None) -> int:
-    try:
-        options.refuse_addresses(sys.argv[1:] if arguments is None else arguments)
-        with terminal.plain_warnings():
-            return _application()(arguments, prog_name="gpuseg", standalone_mode=False) or 0
-    except typer.TyperException as error:
-        terminal.error(" ".join(error.format_message().split()))
-        return faults.BAD_INPUT
-    except (InputError, BackendError, OSError, MemoryError) as error:
-        terminal.error(faults.explain(error))
-        return faults.exit_status(error)
-    finally:
-        terminal.set_quiet(False)
+    typed = sys.argv[1:] if arguments is None else arguments
+    with ExitStack() as stack:  # which outlasts the last message, since that may name an address
+        try:
+            with terminal.plain_warnings():
+                words = addresses.as_paths(typed, bool(typed) and _is_job(typed[0]), stack)
+                return _application()(words, prog_name="gpuseg", standalone_mode=False) or 0
+        except typer.TyperException as error:
+            terminal.error(" ".join(error.format_message().split()))
+            return faults.BAD_INPUT
+        except (InputError, BackendError, OSError, MemoryError) as error:
+            terminal.error(faults.explain(error))
+            return faults.exit_status(error)
+        finally:
+            terminal.set_quiet(False)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from gpuseg.cli import batch, options
+from gpuseg.cli import batch, methods, options
 from gpuseg.typing import ColorSpace, Criterion, Model
 
 
@@ -150,12 +150,9 @@ def _checked_features(text: str) -> tuple[Path | str, list[Path]]:
     """A file of features as a path, or a model as its name or its folder's; and the files that they come from."""
     from gpuseg.inputs.overlay_files import check_file
     from gpuseg.io.images.formats import is_picture_folder
-    from gpuseg.methods.hierarchy.contour import dinov2
 
     path = Path(text)
     if path.is_file() or is_picture_folder(path):
         check_file(path, "features")
         return path, [path]
-    dinov2.load(text, on_gpu=False)
-    model = str(path.absolute()) if path.is_dir() else text  # a worker may run elsewhere
-    return model, dinov2.files_of(model)
+    return methods.checked_model(text)

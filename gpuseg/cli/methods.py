@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Context, Option
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 
 if TYPE_CHECKING:
     from gpuseg.jobs.video.labelling import Follow
@@ -79,6 +80,8 @@ def checked_model(text: str) -> tuple[str, list[Path]]:
     """A model's name or folder, and the files that it is loaded from."""
     from gpuseg.methods.hierarchy.contour import dinov2
 
+    if buckets.holds(Path(text)):
+        raise InputError(f"{text}: a model is not read from a bucket; copy it to a disk")
     dinov2.load(text, on_gpu=False)
     model = str(Path(text).absolute()) if Path(text).is_dir() else text  # a worker may run elsewhere
     return model, dinov2.files_of(model)

@@ -2,9 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
 from enum import StrEnum
-from itertools import pairwise
 from math import isfinite
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,9 +15,6 @@ from gpuseg.data.limits import MAX_CHANNELS
 from gpuseg.errors import InputError
 
 Range = tuple[float, float]
-
-# s3://bucket and fsspec's chains of such, scp's user@host:/folder, and GDAL's /vsis3/bucket
-_ADDRESS = re.compile(r"[A-Za-z][\w+.@:-]+:/|/vsi[a-z0-9_]+/")
 
 Inputs = Annotated[list[Path], Argument(metavar="INPUT", help="Picture files, and folders to search for them.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
@@ -142,15 +137,6 @@ Polygons = Annotated[
 
 def preview_style(preview: bool, style: typing.Style | None) -> typing.Style | None:
     return style or ("mean" if preview else None)
-
-
-def refuse_addresses(arguments: Sequence[str]) -> None:
-    """A path would take ``s3://bucket/out`` for the local folder ``s3:``, so this looks at the words as typed."""
-    for before, word in pairwise(["", *arguments]):
-        option, value = word.split("=", 1) if re.match("--[a-z-]+=", word) else (before, re.sub("^-o", "", word))
-        start = _ADDRESS.match(value)
-        if start and option != "--scheduler" and (value.startswith("/", start.end()) or not os.path.lexists(start[0])):
-            raise InputError(f"{value} is an address, and gpuseg takes only paths; mount the store or copy the files")
 
 
 def label_formats(given: list[Format] | None) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, TextIO
 
 from gpuseg.errors import BackendWarning
+from gpuseg.io import buckets
 
 _MOST_RANGES = 8  # in a line; the report has them all
 _MOST_CLASSES = 12
@@ -18,7 +19,8 @@ _quiet = False
 
 def printable(text: object) -> str:
     """One line, with control characters, line breaks and undecodable bytes written as escapes."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+    shown = buckets.with_addresses(str(text))
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in shown)
 
 
 def set_quiet(quiet: bool) -> None:

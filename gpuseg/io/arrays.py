@@ -9,10 +9,12 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
+from gpuseg.io import buckets
 from gpuseg.io.damage import BEST_DEFLATE_RATIO
 
 
 def read_npy(path: Path) -> np.ndarray:
+    buckets.fetch(path)
     with path.open("rb") as file:
         return _read_array(file, path.stat().st_size)
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from gpuseg.io import buckets
+
 SOFTWARE = "gpuseg"
 
 
@@ -21,14 +23,15 @@ def _header(path: Path) -> tuple[str, int]:
 
     try:
         if path.suffix == ".png" and path.is_file():
-            with PngImageFile(path) as picture:
+            with buckets.open_file(path) as file, PngImageFile(file) as picture:
                 return picture.info.get("Software", ""), 1
         if path.suffix == ".tif" and path.is_file():
-            with tifffile.TiffFile(path) as tiff:
+            with buckets.open_file(path) as file, tifffile.TiffFile(file) as tiff:
                 return tiff.pages.first.software, tiff.pages.first.samplesperpixel
         if path.name.endswith(".nii.gz") and path.is_file():
             import nibabel
 
+            buckets.fetch(path)
             header: Any = nibabel.load(path).header
             return header["descrip"].item().decode(), 1
         if path.suffix == ".zarr":

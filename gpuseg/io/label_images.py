@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.arrays import read_npy
 from gpuseg.io.damage import decoding, naming_file
 from gpuseg.io.images import formats, open_image
@@ -40,6 +41,7 @@ def read_label_image(path: Path) -> np.ndarray:
 def _berkeley(path: Path) -> list[np.ndarray]:
     from scipy.io import loadmat
 
+    buckets.fetch(path)
     variables = loadmat(path)
     if "groundTruth" in variables and variables["groundTruth"].size:
         return [person["Segmentation"][0, 0] for person in variables["groundTruth"].ravel()]

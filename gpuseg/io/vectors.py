@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.damage import decoding
 
 SUFFIXES = (".gpkg", ".shp", ".geojson", ".json")
@@ -47,6 +48,7 @@ def read_vectors(path: Path) -> Vectors:
         raise InputError("reading shapes needs Shapely and pyogrio: install gpuseg's geo extra")
     import shapely
 
+    buckets.fetch(path, *companions(path))
     with decoding():
         found = _through_gdal(path) if path.suffix.lower() in _FORMATS else _geojson(path)
     is_drawn = ~(shapely.is_missing(found.shapes) | shapely.is_empty(found.shapes))

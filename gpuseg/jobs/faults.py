@@ -3,6 +3,7 @@
 import errno
 
 from gpuseg.errors import BackendError, InputError
+from gpuseg.io import buckets
 
 BAD_INPUT = 2
 TRY_AGAIN = 75  # EX_TEMPFAIL
@@ -25,8 +26,10 @@ def exit_status(error: BaseException) -> int:
     return BAD_INPUT if wrong_path or isinstance(error, InputError) else TRY_AGAIN
 
 
-def is_disk_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+def ends_job(error: BaseException) -> bool:
+    """A full disk, or a lost connection to a bucket."""
+    is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return is_disk_full or isinstance(error, buckets.LostConnection)
 
 
 def explain(error: BaseException, subject: str | None = None) -> str:
@@ -35,7 +38,8 @@ def explain(error: BaseException, subject: str | None = None) -> str:
         return str(error)
     if isinstance(error, OSError):
         cause = error.strerror or str(error) or type(error).__name__
-        return cause if error.filename is None or str(error.filename) == subject else f"{error.filename}: {cause}"
+        is_subject = subject is not None and str(error.filename) in (subject, buckets.with_addresses(subject))
+        return cause if error.filename is None or is_subject else f"{error.filename}: {cause}"
     if isinstance(error, MemoryError):
         return "out of memory" + f" ({error})" * bool(str(error))
     return f"{type(error).__name__}: {error}"

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
+from gpuseg.io import buckets
 from gpuseg.jobs.outputs.fingerprints import Source, with_companions
 from gpuseg.jobs.outputs.transaction import Transaction, recipe
 from gpuseg.jobs.scheduling.slots import Slots
@@ -84,12 +85,13 @@ class Outcome:
     details: dict[str, Any] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)
     error: str | None = None
-    disk_full: bool = False
+    ends_job: bool = False  # since every other input would meet the same fault
     checksum: int | None = None  # of the input
 
     def line(self) -> str:
         known = {"input": self.input, "status": self.status, "backend": None, "regions": None, **self.details}
-        return json.dumps({**known, "seconds": round(self.seconds, 4), "outputs": self.outputs, "error": self.error})
+        line = {**known, "seconds": round(self.seconds, 4), "outputs": self.outputs, "error": self.error}
+        return buckets.json_with_addresses(json.dumps(line))
 
 
 def make_job(

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.images.formats import is_picture, is_picture_folder, without_suffix
 from gpuseg.jobs.job import Item
-from gpuseg.jobs.outputs.fingerprints import with_companions
+from gpuseg.jobs.outputs.fingerprints import place_of, with_companions
 from gpuseg.jobs.outputs.own_results import results_among
 
 _REPORT_START = b'{"input": '
@@ -58,7 +59,7 @@ def _files_of(picture: Path) -> list[Path]:
 
 
 def _starts_as_report(path: Path) -> bool:
-    with path.open("rb") as file:
+    with buckets.open_file(path) as file:
         return file.read(len(_REPORT_START)) in (_REPORT_START, b"")
 
 
@@ -90,7 +91,7 @@ def plan(
     auxiliary = set(map(os.path.realpath, also_read))
     result = Plan(others=set(auxiliary))
     visited = {os.path.realpath(output), *auxiliary} - set(map(os.path.realpath, inputs))
-    roots = dict(sorted({Path(os.path.abspath(root)): root for root in inputs}.items()))  # noqa: PTH100, as a link keeps its name
+    roots = dict(sorted({Path(place_of(root)): root for root in inputs}.items()))
     found = {place: kind.find(root, visited, result) for place, root in roots.items()}
     searched = [place for place, root in roots.items() if found[place] != [root]]
     result.several = len(inputs) > 1 or bool(searched)

@@ -7,9 +7,11 @@ from typing import Any, Literal
 
 from gpuseg import backends
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.jobs import faults
 from gpuseg.jobs.job import Item, Job, Outcome
 from gpuseg.jobs.outputs.transaction import Provenance, Transaction
+from gpuseg.jobs.outputs.uploads import Upload
 from gpuseg.jobs.scheduling.budget import HandedBack
 from gpuseg.jobs.scheduling.slots import Slots, Stopped
 from gpuseg.jobs.video import markers
@@ -26,6 +28,10 @@ def process(job: Job, item: Item, slots: Slots) -> Outcome | None:
         raise
     except Exception as error:
         outcome = failure(item, error)
+    finally:
+        if buckets.is_in_use():
+            for source in item.bands or [item.source]:
+                buckets.release(Path(source))
     return replace(outcome, seconds=perf_counter() - start)
 
 
@@ -34,7 +40,7 @@ def failure(item: Item, error: BaseException) -> Outcome:
         item.source,
         "refused" if faults.exit_status(error) == faults.BAD_INPUT else "failed",
         error=faults.explain(error, item.source),
-        disk_full=faults.is_disk_full(error),
+        ends_job=faults.ends_job(error),
     )
 
 
@@ -46,12 +52,14 @@ def _process(job: Job, item: Item, slots: Slots) -> Outcome:
     source, *companions = job.reading.sources(item)
     own_markers = markers.sources_of(Path(item.markers)) if item.markers else []
     provenance = Provenance(source, (*companions, *job.also_read, *own_markers), job.recipe)
-    with Transaction(stem, job.task.name, provenance, job.overwrite, item.inputs_beside, slots.check) as transaction:
+    publishing = Upload if buckets.holds(stem) else Transaction
+    with publishing(stem, job.task.name, provenance, job.overwrite, item.inputs_beside, slots.check) as transaction:
         if job.resume and (earlier := transaction.finished()):
             outputs = [stem.with_name(name) for name in earlier.sizes]
             return _outcome(item, "skipped", earlier.details, outputs, earlier.origin.crc)
         with job.reading.open(item, transaction, slots, job.resume) as work:
             found = job.task(work)
+        buckets.check()
         details = {"backend": backends.last_used(), **found, **work.details}
         return _outcome(item, "done", details, transaction.commit(details), source.crc)
 

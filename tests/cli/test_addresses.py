@@ -1,10 +1,22 @@
-"""An address is never taken for a local path."""
+"""An address is never taken for a local path. tests/jobs/test_buckets.py has those that work."""
 
+import socket
 from pathlib import Path
 
 import pytest
 
+from tests import s3
 from tests.commands import files_in, save_pictures
+
+
+@pytest.fixture(autouse=True)
+def no_store(monkeypatch):
+    """Were an address let through, its requests would end at this closed port."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        s3.use_only(f"http://127.0.0.1:{closed.getsockname()[1]}", monkeypatch)
+        yield
+
 
 PLACES = [
     "segment {} -o out",
@@ -20,7 +32,8 @@ PLACES = [
 
 
 @pytest.mark.parametrize(
-    "address", ["s3://bucket/x", "s3:/bucket/x", "simplecache::gs://bucket/x", "me@host.invalid:/x", "/vsis3/bucket/x"]
+    "address",
+    ["file://bucket/x", "s3:/bucket/x", "simplecache::gs://bucket/x", "me@host.invalid:/x", "/vsis3/bucket/x"],
 )
 def test_an_address_is_refused_wherever_a_path_belongs(run, tmp_path, address):
     save_pictures(tmp_path, ["a.png"])
@@ -31,7 +44,7 @@ def test_an_address_is_refused_wherever_a_path_belongs(run, tmp_path, address):
 
 
 def test_a_local_name_may_hold_a_colon(run, tmp_path):
-    save_pictures(tmp_path, ["s3:/a.png"])
-    assert run("segment", "s3://a.png", "-o", "out").status == 2
-    assert run("segment", "s3:/a.png", "-o", "run:1/12:30").status == 0
+    save_pictures(tmp_path, ["file:/a.png"])
+    assert run("segment", "file://a.png", "-o", "out").status == 2
+    assert run("segment", "file:/a.png", "-o", "run:1/12:30").status == 0
     assert files_in(Path("run:1")) == ["12:30/a.labels.tif"]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.images.zarrs.folders import is_picture_folder
 
 __all__ = ["FORMATS", "first_bytes", "identify", "is_picture", "is_picture_folder", "without_suffix"]
@@ -57,7 +58,7 @@ def _is_full_size_dicom_slide(path: Path) -> bool:
 
 def _is_colour_czi(path: Path) -> bool:
     """OpenSlide reads Zeiss's bright-field slides, and not its fluorescence pictures."""
-    with path.open("rb") as file:
+    with buckets.open_file(path) as file:
         try:
             (directory,) = struct.unpack_from("<Q", file.read(SIGNATURE_LENGTH), 84)
             file.seek(min(directory, path.stat().st_size))
@@ -107,6 +108,7 @@ FORMATS = (
     VRT,
     TGA := Format("TGA", "pillow", None, ".tga", "TGA"),
 )
+_FOLLOWING_NAMES = ("MIRAX", "Hamamatsu VMS", "Erdas Imagine")  # their libraries open files that gpuseg cannot check
 _DOUBLE_SUFFIXES = (".nii.gz", ".ome.zarr")
 _SEARCHED = {suffix: row for row in FORMATS if row.reader for suffix in row.suffixes.split()}
 
@@ -115,6 +117,11 @@ def identify(path: Path | None, start: bytes) -> Format:
     """The format of a file that begins with `start`. TGA has no signature, so it is what remains to be tried."""
     fits = (row for row in FORMATS if (row.begins(start) if row.signature else path is not None and row.names(path)))
     return next(fits, TGA)
+
+
+def check_in_bucket(path: Path, kind: Format) -> None:
+    if kind.name in _FOLLOWING_NAMES and buckets.holds(path):
+        raise InputError(f"{kind.name} files can name others, so they are not read from a bucket; copy it to a disk")
 
 
 def not_a_picture() -> InputError:
@@ -149,5 +156,5 @@ def without_suffix(path: Path) -> Path:
 def first_bytes(path: Path) -> bytes:
     if path.exists() and not (path.is_file() or path.is_dir()):  # opening a pipe could wait for ever
         raise InputError("this is not an ordinary file")
-    with path.open("rb") as file:
+    with buckets.open_file(path) as file:
         return file.read(SIGNATURE_LENGTH)

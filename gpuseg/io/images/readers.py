@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.damage import decoding
-from gpuseg.io.images import axes, formats, heic, jpegxl, nifti, openslide, pillow_formats, tiff, zarrs
+from gpuseg.io.images import axes, formats, heic, in_buckets, jpegxl, nifti, openslide, pillow_formats, tiff, zarrs
 from gpuseg.io.images.choices import Choices
 from gpuseg.io.images.geo import sidecars
 from gpuseg.io.images.geo.linked_files import linked_files
@@ -22,6 +23,7 @@ def described(path: Path, choices: Choices) -> Iterator[FileLayout]:
 
 
 def _describe(path: Path, choices: Choices, stack: ExitStack) -> FileLayout:
+    by_ranges = in_buckets.prepare(path)
     if formats.is_picture_folder(path):
         return zarrs.describe(path, choices.series)
     start = formats.first_bytes(path)
@@ -35,7 +37,8 @@ def _describe(path: Path, choices: Choices, stack: ExitStack) -> FileLayout:
         case "tiff":
             # Someone who names the axes may be calling the positions depth or time.
             split_positions = choices.axes is None or choices.series is not None
-            plain = stack.enter_context(tiff.opened(path, choices.series, split_positions=split_positions))
+            source = stack.enter_context(buckets.open_file(path)) if by_ranges else path
+            plain = stack.enter_context(tiff.opened(source, choices.series, split_positions=split_positions))
         case "pillow":
             plain = pillow_formats.describe(stack.enter_context(path.open("rb")))
         case "heic":
@@ -48,10 +51,12 @@ def _describe(path: Path, choices: Choices, stack: ExitStack) -> FileLayout:
             return stack.enter_context(openslide.opened(path, kind.name))
         case None:
             raise InputError(f"gpuseg does not read {kind.name} files; convert it to TIFF or OME-TIFF")
-    return stack.enter_context(with_gdal(plain, path, start))
+    return stack.enter_context(with_gdal(plain, path, start, by_ranges))
 
 
-def with_gdal(plain: FileLayout | None, source: Path | bytes, start: bytes) -> AbstractContextManager[FileLayout]:
+def with_gdal(
+    plain: FileLayout | None, source: Path | bytes, start: bytes, by_ranges: bool = False
+) -> AbstractContextManager[FileLayout]:
     """What another reader made of a file, after GDAL has had its say, if anything suggests that it has one."""
     path = source if isinstance(source, Path) else None
     driver = formats.identify(path, start).gdal
@@ -61,7 +66,7 @@ def with_gdal(plain: FileLayout | None, source: Path | bytes, start: bytes) -> A
             return nullcontext(plain)
     from gpuseg.io.images.geo import rasters
 
-    return rasters.opened(source, driver, plain)
+    return rasters.opened(source, driver, plain, by_ranges)
 
 
 def dependencies(path: Path) -> list[Path]:
@@ -69,6 +74,8 @@ def dependencies(path: Path) -> list[Path]:
 
     These are its sidecars, a VRT's sources and theirs, the other files of a microscope's set or a slide, or a Zarr's.
     """
+    if in_buckets.stands_alone(path) or in_buckets.prepare(path):
+        return [path]
     if formats.is_picture_folder(path):
         return zarrs.files_of(path)
     kind = formats.identify(path, formats.first_bytes(path))

@@ -14,6 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.images.frame import Frame
 
 
@@ -33,7 +34,7 @@ class Opener:
 
 def stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
-    return status.st_size, status.st_mtime_ns
+    return status.st_size, 0 if buckets.holds(path) else status.st_mtime_ns  # fetching a part writes to it
 
 
 class _Readers:

@@ -6,6 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.images.formats import first_bytes
 from gpuseg.io.video.animations import is_animation, open_animation
 from gpuseg.io.video.clip import Clip, ClipFrame
@@ -48,6 +49,7 @@ def open_clip(
     if path.is_dir():
         opening = open_folder(path.iterdir() if files is None else files, chosen, rate, nodata)
     elif start := first_bytes(path):
+        buckets.fetch(path)
         opening = open_animation(path, chosen) if is_animation(start) else open_video(path, chosen)
     else:
         raise InputError("the file is empty")

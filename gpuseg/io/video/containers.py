@@ -1,8 +1,10 @@
 """Open a video's container, and read what it says about the frames that the decoder does not."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import IO, Any, cast
 
 import av
 from av.container import InputContainer
@@ -11,6 +13,7 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.images.formats import is_picture
 from gpuseg.io.video import damage
 from gpuseg.io.video.clip import codec_threads
@@ -21,9 +24,20 @@ _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own pass ov
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
-def open_container(path: Path, log: damage.Log) -> InputContainer:
+@contextmanager
+def open_container(path: Path, log: damage.Log) -> Iterator[InputContainer]:
+    if not buckets.holds(path):
+        with _open(str(path.absolute()), {}, log) as container:  # an absolute path cannot be taken for a URL
+            yield container
+        return
+    # With no protocol, a playlist cannot lead FFmpeg to any other file.
+    with path.open("rb") as file, _open(file, {"protocol_whitelist": "none"}, log) as container:
+        yield container
+
+
+def _open(source: str | IO[bytes], options: dict[str, str], log: damage.Log) -> InputContainer:
     try:
-        return av.open(str(path.absolute()), "r", **_LENIENT_TAGS)  # an absolute path cannot be taken for a URL
+        return av.open(source, "r", container_options=options, **_LENIENT_TAGS)
     except av.FFmpegError as error:
         damage.check_memory(error, log)
         no_index = any("moov atom" in text for _, _, text in log)

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuseg.data.geometry import Geometry
 from gpuseg.errors import InputError
-from gpuseg.io import images
+from gpuseg.io import buckets, images
 from gpuseg.io.images.formats import is_picture
 from gpuseg.io.video.clip import Clip, ClipFrame, count_chosen, masked_outside, readers, sampled
 from gpuseg.runtime.pipeline import ahead
@@ -28,8 +28,9 @@ def open_folder(files: Iterable[Path], chosen: range, rate: Fraction, nodata: st
     for path, following in pairwise(paths):
         if path.stem.casefold() == following.stem.casefold():  # as when masks lie among the frames
             raise InputError(f"{path.name} and {following.name} are two pictures for one frame; move one of them")
-    reader = _Reader(paths, nodata)
     count = count_chosen(chosen, len(paths))
+    buckets.fetch(*(paths[number] for number in chosen[:count]))
+    reader = _Reader(paths, nodata)
     map_all = None if reader.template.pixels.dtype == np.uint8 else partial(reader.map, paths)
 
     def frame(number: int) -> ClipFrame:

@@ -1,12 +1,14 @@
 """Tell the clips in a folder from its other files."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.damage import decoding
 
 _VIDEO_SUFFIX = re.compile(
@@ -16,12 +18,17 @@ _VIDEO_SUFFIX = re.compile(
 _ANIMATION_SUFFIXES = frozenset((".apng", ".avif", ".avifs", ".gif", ".png", ".webp"))  # which stills have too
 
 
+def prepare_to_tell(paths: Iterable[Path]) -> None:
+    """Where `is_clip_file` will look into many objects of a bucket, ask for them together."""
+    buckets.fetch_starts([path for path in paths if path.suffix.lower() in _ANIMATION_SUFFIXES])
+
+
 def is_clip_file(path: Path) -> bool:
     """Whether a file is a video, by its suffix, or a picture of several frames."""
     suffix = path.suffix.lower()
     if suffix in _ANIMATION_SUFFIXES:
         with suppress(InputError, OSError), decoding():  # whoever reads it as a frame reports its damage
             if path.is_file():
-                with Image.open(path) as image:
+                with buckets.open_file(path) as file, Image.open(file) as image:
                     return bool(getattr(image, "is_animated", False))
     return _VIDEO_SUFFIX.fullmatch(suffix) is not None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.listing import files_in
 
 _BLOCK_BYTES = 1 << 20
@@ -38,14 +39,17 @@ class Source:
         What the user named.
     files : sequence of Path, optional
         The files that matter, if not all those in `paths`.
+    is_read : bool
+        Whether objects in a bucket count by their content, which must have been fetched, and not by their version tags.
     """
 
-    def __init__(self, *paths: Path, files: Sequence[Path] | None = None) -> None:
-        self.name = "\n".join(sorted(map(os.path.realpath, paths)))
+    def __init__(self, *paths: Path, files: Sequence[Path] | None = None, is_read: bool = False) -> None:
+        self.name = "\n".join(sorted(buckets.with_addresses(os.path.realpath(path)) for path in paths))
         self.files = [file for path in paths for file in files_in(path)] if files is None else files
         # Not `cached_property`, with which Python 3.11 would let only one thread read at a time.
         self._known_statuses: list[os.stat_result] | None = None
         self._known_crc: int | None = None
+        self._is_read = is_read
 
     @property
     def _statuses(self) -> list[os.stat_result]:
@@ -59,6 +63,8 @@ class Source:
 
     @property
     def _times(self) -> list[int]:
+        if buckets.is_in_use() and any(map(buckets.holds, self.files)):  # the mirror's own times mean nothing
+            return [self.crc]
         changes = [(status.st_mtime_ns, status.st_ctime_ns) for status in self._statuses]
         latest = [max(times) for times in zip(*changes, strict=True)]
         return latest if len(changes) < 2 else [*latest, zlib.crc32(repr(changes).encode())]
@@ -68,7 +74,7 @@ class Source:
         """A Zarr's chunk means something else in another folder, and moving a folder changes no file's times."""
         if len(self.files) < 2:
             return None
-        paths = [os.path.abspath(file) for file in self.files]  # noqa: PTH100, as a link keeps its own name
+        paths = list(map(place_of, self.files))
         start = len(os.path.commonpath([min(paths), max(paths)]))
         places = [(path[start:], status.st_size) for path, status in zip(paths, self._statuses, strict=True)]
         return zlib.crc32(ascii(places).encode())
@@ -76,7 +82,9 @@ class Source:
     @property
     def crc(self) -> int:
         if self._known_crc is None:
-            self._known_crc = _crc(self.files)
+            tags = None if self._is_read else buckets.fingerprint(self.files)
+            read = self.files if tags is None else [file for file in self.files if not buckets.holds(file)]
+            self._known_crc = _crc(read) ^ (tags or 0)
         return self._known_crc
 
     def origin(self) -> Origin:
@@ -99,6 +107,12 @@ class Source:
         return any(os.path.samestat(status, own) for own in self._statuses)
 
 
+def place_of(path: Path) -> str:
+    """An absolute path, in which a link keeps its own name. That of an address is the same in every run."""
+    place = os.path.abspath(path)  # noqa: PTH100
+    return os.path.normpath(os.sep + buckets.with_addresses(place)) if buckets.holds(path) else place
+
+
 def with_companions(picture: Path) -> list[Source]:
     """A picture and, if it has any, the other files that it depends on: a world file, say, or a mosaic's tiles."""
     from gpuseg.io import vectors
@@ -113,7 +127,10 @@ def with_companions(picture: Path) -> list[Source]:
 def companions_of_frames(frames: Sequence[Path]) -> list[Source]:
     """The other files that a clip's frames depend on, as one source if there are any."""
     from gpuseg.io.images import dependencies
+    from gpuseg.io.images.formats import TIFF
 
+    if buckets.is_in_use():
+        buckets.fetch_starts(list(filter(TIFF.names, frames)))
     files: list[Path] = []
     for frame in filter(Path.is_file, frames):
         with suppress(InputError, OSError):  # a damaged frame is reported when it is read

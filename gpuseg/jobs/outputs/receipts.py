@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gpuseg.io import staging
+from gpuseg.io import buckets, staging
 from gpuseg.jobs.outputs.fingerprints import Origin, Source
 
 FOLDER = ".gpuseg"
@@ -27,6 +27,7 @@ class Receipt:
     checksums: dict[str, list[int]] = field(default_factory=dict)  # of those and of earlier ones that stay
     companions: list[Origin] = field(default_factory=list)  # the other files that the outputs depend on
     described: dict[str, dict[str, list[int]]] = field(default_factory=dict)  # for earlier tables and the like
+    versions: dict[str, int | None] = field(default_factory=dict)  # of outputs in a bucket, which spare a download
 
     @property
     def version(self) -> str | None:
@@ -40,12 +41,17 @@ class Receipt:
 
     def vouches_for(self, path: Path) -> bool:
         """Whether `path` is as it was written. Version 0.1 recorded only sizes."""
+        version = self.versions.get(path.name)
+        if version is not None and version == buckets.fingerprint([path]):
+            return True
+        if buckets.is_in_use() and (path.name in self.sizes or path.name in self.checksums):
+            buckets.refresh(path)
         if not path.exists():
             return False
         if path.name not in self.checksums:
             return path.is_file() and self.sizes.get(path.name) == path.stat().st_size
         size, crc, *layout = self.checksums[path.name]
-        return Source(path).has_content_of(Origin("", size, [], crc, *layout))
+        return Source(path, is_read=True).has_content_of(Origin("", size, [], crc, *layout))
 
 
 def version_in(recipe: str) -> str | None:
@@ -81,7 +87,8 @@ def refusal(path: Path, reason: str) -> str:
 
 
 def checksum(path: Path) -> list[int]:
-    return Source(path).origin().content
+    buckets.refresh(path)
+    return Source(path, is_read=True).origin().content
 
 
 def location(stem: Path, command: str) -> Path:
@@ -99,6 +106,7 @@ def make_folder(outputs: Path) -> None:
 
 def load(path: Path) -> Receipt | None:
     """A receipt that is missing or not understood vouches for nothing."""
+    buckets.refresh(path)
     try:
         fields = json.loads(path.read_bytes())
         companions = [Origin(**companion) for companion in fields.get("companions", ())]
@@ -108,11 +116,13 @@ def load(path: Path) -> Receipt | None:
 
 
 def save(path: Path, receipt: Receipt) -> None:
-    path.write_text(json.dumps(receipt, default=vars))
+    fields = {name: value for name, value in vars(receipt).items() if value or name != "versions"}
+    path.write_text(buckets.json_with_addresses(json.dumps(fields, default=vars)))
 
 
 def written_in(folder: Path) -> set[str]:
     """The names in `folder` that a receipt lists. The picture that `demo` generates is there to be segmented."""
+    buckets.refresh(folder / FOLDER)
     try:
         records = [folder / FOLDER / name for name in os.listdir(folder / FOLDER) if not name.endswith(".demo")]  # noqa: PTH208
         return {name for record in records if (receipt := load(record)) for name in receipt.written}

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.staging import Staging
 from gpuseg.jobs.job import Item, Outcome
 from gpuseg.jobs.outputs import receipts
@@ -39,6 +40,7 @@ def reporting(
 
     A second job with the same report waits for the first. Other commands and jobs on other inputs may share an output
     folder, so a default report that is another's moves aside. A named report of other inputs is refused.
+    A bucket gets its report when the block ends, and there nobody waits.
     """
     if path is None:
         yield lambda _outcome: None
@@ -55,6 +57,8 @@ def reporting(
             place = Path(os.path.realpath(path))
             record = receipts.location(place, "report")
             origin = Origin(Source(*inputs, files=()).name, 0, [], 0)
+            buckets.list_folder(record.parent)
+            buckets.refresh(place)
             receipts.make_folder(place.parent)
             staging = Staging(record)
             stack.callback(staging.release)
@@ -63,7 +67,11 @@ def reporting(
             if place.exists() and place.stat().st_size:
                 _move_aside_or_refuse(path, place, record, receipt, items, is_default, overwrite)
             receipts.save(record, receipt)
-            stack.callback(_record_checksum, place, record, receipt)
+            if buckets.holds(place):  # with no checksum in the receipt, it fits whichever copy of the job ends last
+                buckets.upload(record, record, forced=True)
+                stack.callback(buckets.upload, place, place, forced=True)
+            else:
+                stack.callback(_record_checksum, place, record, receipt)
         file = stack.enter_context(path.open("wb", buffering=0))
         yield append
 
@@ -100,7 +108,9 @@ def _move_aside_or_refuse(
         reason = f"is the report of shard {earlier_run['shard']}"
     if is_default and (reason or is_of_another_command) and earlier and earlier.vouches_for(place):
         names = (place.with_suffix(f".{number}{place.suffix}") for number in count(1))
-        place.rename(next(name for name in names if not os.path.lexists(name)))
+        aside = place.rename(next(name for name in names if not os.path.lexists(name)))
+        if buckets.holds(aside):
+            buckets.upload(aside, aside, forced=True)
     elif reason and not overwrite:
         raise InputError(receipts.refusal(path, reason))
 

@@ -72,7 +72,7 @@ def _run(client: Client, job: Job, items: Sequence[Item], on_outcome: Listener, 
     for item in feeder.handed_back:
         if outcome := process(job, item, slots):
             on_outcome(outcome)
-            if outcome.disk_full:
+            if outcome.ends_job:
                 return
 
 

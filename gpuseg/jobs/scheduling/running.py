@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, Future
+from pathlib import Path
 from typing import Any
 
 from gpuseg import backends
 from gpuseg.errors import BackendError
+from gpuseg.io import buckets
 from gpuseg.jobs.job import Item, Job, Outcome
 from gpuseg.jobs.processing import failure, process
 from gpuseg.jobs.scheduling.budget import Budget, HandedBack
@@ -17,6 +19,9 @@ from gpuseg.runtime.pipeline import Backlog
 from gpuseg.runtime.pool import Pool
 
 Listener = Callable[[Outcome], None]
+
+_MOST_IN_TRANSIT = 32
+_BYTES_IN_TRANSIT = 1 << 29
 
 
 def run_here(
@@ -42,12 +47,21 @@ def _run_on_threads(
             on_outcome(outcome)
         return
     feeder = Feeder(on_outcome)
-    with Pool(slots.in_flight, "gpuseg-job") as pool:
+    in_flight = slots.in_flight + _in_transit(items)
+    with Pool(in_flight, "gpuseg-job") as pool:
         try:
-            feeder.feed(items, lambda item: pool.submit(process, job, item, slots), 2 * slots.in_flight)
+            feeder.feed(items, lambda item: pool.submit(process, job, item, slots), 2 * in_flight)
         finally:
             slots.stopping.set()
             feeder.drain()
+
+
+def _in_transit(items: Sequence[Item]) -> int:
+    """How many more files may be on their way from or to a bucket. They hold no slot, but take space on the disk."""
+    if not buckets.is_in_use():
+        return 0
+    largest = max((buckets.size_of(Path(item.source)) for item in items), default=0)
+    return min(_MOST_IN_TRANSIT, _BYTES_IN_TRANSIT // max(largest, 1))
 
 
 def most_computing(backend: str, side_by_side: int) -> int:
@@ -72,7 +86,7 @@ class Feeder:
         self.handed_back: list[Item] = []
 
     def feed(self, items: Iterable[Item], submit: Callable[[Item], Any], window: int) -> None:
-        """Returns early, with files still under way, once the disk is full."""
+        """Returns early, with files still under way, once the disk is full or a bucket is out of reach."""
         for item in items:
             if not all(map(self._collect, self._backlog.due(window - 1))):
                 return
@@ -98,4 +112,4 @@ class Feeder:
             return True
         if outcome is not None:
             self._on_outcome(outcome)
-        return outcome is None or not outcome.disk_full
+        return outcome is None or not outcome.ends_job

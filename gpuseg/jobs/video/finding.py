@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
+from gpuseg.io import buckets
 from gpuseg.io.images.formats import is_picture, is_picture_folder
+from gpuseg.io.listing import files_in
 from gpuseg.io.video.folders import natural_order
-from gpuseg.io.video.kinds import is_clip_file
+from gpuseg.io.video.kinds import is_clip_file, prepare_to_tell
 from gpuseg.jobs.outputs.own_results import pictures_in
 from gpuseg.jobs.plan import InputKind, Plan, walk
 
@@ -24,6 +26,8 @@ def _find(root: Path, visited: set[str], plan: Plan) -> list[Path]:
     """A folder is one clip if it holds more frames than clips. A stray picture must not hide a folder's videos."""
     if not root.is_dir():
         return [root]
+    if buckets.holds(root):
+        prepare_to_tell(files_in(root))
     clips, frames = _sorted_out(root, visited, plan)
     folders = {root / above for folder in {*clips, *frames} for above in _and_above(folder.relative_to(root))}
     for folder in sorted(folders, key=lambda folder: -len(folder.parts)):

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import rasterio
 from rasterio.env import GDALVersion, get_gdal_config, set_gdal_config
@@ -15,6 +15,7 @@ from rasterio.io import DatasetReader
 from rasterio.session import DummySession
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.images.geo.linked_files import linked_files
 
 CACHE_BYTES = 64 << 20  # GDAL's own default is a twentieth of the machine's memory
@@ -73,6 +74,17 @@ def open_raster(name: Path | str, driver: str, **options: Any) -> DatasetReader:
     return DatasetReader(name, driver=driver, sharing=False, **options)
 
 
+def open_by_ranges(path: Path) -> DatasetReader:
+    """`open_raster` for a TIFF in a bucket. GDAL sees only this file, and makes no request itself."""
+
+    def opener(name: str, mode: str = "rb") -> IO[bytes]:
+        if name != str(path):
+            raise FileNotFoundError(name)
+        return buckets.open_file(path, defers_faults=True)
+
+    return rasterio.open(str(path), driver="GTiff", opener=opener)
+
+
 def check_linked_files(path: Path) -> int:
     """Refuse a raster unless all that it leads GDAL to are sound local rasters. Return their tallest block's height."""
     tallest = 1
@@ -92,9 +104,11 @@ def check_linked_files(path: Path) -> int:
         except rasterio.RasterioIOError as error:
             raise InputError(f"{prefix}GDAL cannot open it ({error})") from error
         with closing(dataset):
-            if dataset.tags(ns="OVERVIEWS"):
-                raise InputError(
-                    f"{prefix}its metadata names another file as its overviews, which gpuseg does not allow"
-                )
+            check_overviews(dataset, prefix)
             tallest = max([tallest, *(rows for rows, _ in dataset.block_shapes)])
     return tallest
+
+
+def check_overviews(dataset: DatasetReader, prefix: str = "") -> None:
+    if dataset.tags(ns="OVERVIEWS"):
+        raise InputError(f"{prefix}its metadata names another file as its overviews, which gpuseg does not allow")

@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.damage import naming_file
 from gpuseg.io.images import formats
 from gpuseg.io.images.geo import sidecars, vrt
@@ -32,7 +33,9 @@ def _visit(path: Path, found: dict[Path, str | None], within: tuple[str, ...]) -
     if place in within or len(within) > _DEEPEST:
         raise InputError("it names itself, or is nested too deeply")
     start = formats.first_bytes(path)
-    driver = formats.identify(path, start).gdal
+    kind = formats.identify(path, start)
+    formats.check_in_bucket(path, kind)
+    driver = kind.gdal
     is_disguised = driver != "VRT" and _MARKUP.match(start)
     if driver is None or is_disguised or re.search(r"^/vsi|<VRT|<GDAL", str(path), re.IGNORECASE):
         raise InputError("this is not a raster that gpuseg lets GDAL open; convert it to GeoTIFF")
@@ -40,6 +43,7 @@ def _visit(path: Path, found: dict[Path, str | None], within: tuple[str, ...]) -
         raise InputError("it is cut off: its pixels run past its end")
     named = vrt.named_by(path) if driver == "VRT" else []
     named += [vrt.Named(sidecar, not _is_raster(sidecar)) for sidecar in sidecars.beside(path)]
+    buckets.fetch_named(path, [it.path for it in named])
     for other, is_raw, least_bytes in named:
         with naming_file(other):
             if not os.path.isfile(other):  # noqa: PTH113, which unlike the method never raises

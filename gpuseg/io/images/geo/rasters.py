@@ -1,11 +1,13 @@
 """A raster's pixels, masks and position, as GDAL understands them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from contextvars import copy_context
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from math import isfinite
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from affine import Affine, loadsw
@@ -15,6 +17,7 @@ from rasterio.io import DatasetReader, MemoryFile
 
 from gpuseg.data import nodata
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.images.geo import gdal, ground, sidecars
 from gpuseg.io.images.layout import FileLayout, StoredSamples, Window, extent
 from gpuseg.runtime import threads
@@ -24,10 +27,13 @@ _VRT_ROWS = (128, 1024)  # the least and the most that are read together
 
 
 @contextmanager
-def opened(source: Path | bytes, driver: str | None, plain: FileLayout | None = None) -> Iterator[FileLayout]:
+def opened(
+    source: Path | bytes, driver: str | None, plain: FileLayout | None = None, by_ranges: bool = False
+) -> Iterator[FileLayout]:
     """Describe a file as GDAL sees it. `plain` is what another reader made of it, if one could.
 
     That reader keeps the pixels of an ordinary picture or of a stack, and GDAL adds their position and masks.
+    `by_ranges` is for a TIFF without sidecars that is in a bucket.
     """
     path = source.absolute() if isinstance(source, Path) else None
     if driver is None:  # a format that GDAL lacks can still have a world file
@@ -37,6 +43,12 @@ def opened(source: Path | bytes, driver: str | None, plain: FileLayout | None = 
     directory = None if plain is None else plain.directory
     if directory and directory.stand_in and (path is None or sidecars.beside(path) == sidecars.world_files(path)):
         source = directory.stand_in
+    if by_ranges and isinstance(source, Path):
+        if not (directory and directory.number):
+            with _by_ranges(source, plain) as layout:
+                yield layout
+            return
+        buckets.fetch(source)  # only by its path can GDAL open a later directory
     with ExitStack() as stack:
         with gdal.environment():
             if isinstance(source, bytes):
@@ -51,6 +63,26 @@ def opened(source: Path | bytes, driver: str | None, plain: FileLayout | None = 
             dataset = stack.enter_context(closing(gdal.open_raster(name, driver, **options)))
             layout = _combined(dataset, int(np.clip(tallest, *_VRT_ROWS)), plain, path)
         yield layout
+
+
+@contextmanager
+def _by_ranges(path: Path, plain: FileLayout | None) -> Iterator[FileLayout]:
+    context = copy_context()  # rasterio keeps the opener in a context variable, and other threads will read
+
+    def call(work: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            with gdal.environment():
+                return context.run(work, *arguments)
+        finally:
+            buckets.check(path)  # GDAL takes a range that did not come for damage, or goes on without it
+
+    dataset = call(gdal.open_by_ranges, path)
+    try:
+        call(gdal.check_overviews, dataset)
+        layout = call(_combined, dataset, _VRT_ROWS[0], plain, path)
+        yield replace(layout, read=partial(call, layout.read))
+    finally:
+        context.run(dataset.close)
 
 
 def _combined(dataset: DatasetReader, vrt_rows: int, plain: FileLayout | None, path: Path | None) -> FileLayout:

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 from tifffile import TiffFile
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.images import formats
 from gpuseg.io.images.tiff.damage import check_directories
 from gpuseg.io.images.tiff.quiet import quietly
@@ -57,10 +58,12 @@ def _metadata(tiff: TiffFile) -> tuple[ElementTree.Element | None, list[Path]]:
     """The set's OME metadata, if there is any, and those of its other files that exist."""
     root = _ome_of(tiff.ome_metadata) if tiff.is_ome else None
     folder = Path(tiff.filehandle.dirname)
+    own = folder / tiff.filename
     names = set()
     pointer = None if root is None else root.find("{*}BinaryOnly")
     if pointer is not None:
         names.add(name := pointer.get("MetadataFile", ""))
+        buckets.fetch_named(own, [folder / name])
         root = _kept_in(folder / name) if tiff.filehandle.is_file and (folder / name).is_file() else None
     if not tiff.filehandle.is_file:
         return root, []
@@ -69,6 +72,12 @@ def _metadata(tiff: TiffFile) -> tuple[ElementTree.Element | None, list[Path]]:
     if tiff.is_micromanager and "_MMStack" in tiff.filename:
         names |= {path.name for path in folder.glob(glob.escape(tiff.filename.split("_MMStack")[0]) + "_MMStack*.tif")}
     paths = [folder / name for name in sorted(names - {tiff.filename, ""})]
+    if buckets.holds(own):
+        if tiff.is_ndtiff:
+            raise InputError("NDTiff files can name others, so they are not read from a bucket; copy it to a disk")
+        uuids = [] if root is None else [element for element in root.iter() if element.tag.endswith("UUID")]
+        followed = {uuid.get("FileName", "") for uuid in uuids} - {tiff.filename, ""}  # tifffile is this lenient
+        buckets.fetch_named(own, [*paths, *(folder / name for name in followed)])
     for path in paths:
         if path.exists() and not path.is_file():  # tifffile would wait on a pipe
             raise InputError(f"{path.name}, of its set, is not an ordinary file")

@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from gpuseg.errors import InputError
+from gpuseg.io import buckets
 from gpuseg.io.images.layout import Window
 from gpuseg.io.images.zarrs.opening import folder_of
 
@@ -46,8 +47,11 @@ def _reader(array: Any) -> Callable[[Window], np.ndarray]:
 
     def read(window: Window) -> np.ndarray:
         pairs = zip(window, array.shards or array.chunks, strict=True)
-        for place in product(*(range(span.start // size, -(-span.stop // size)) for span, size in pairs)):
-            key = array.metadata.encode_chunk_key(place)
+        places = product(*(range(span.start // size, -(-span.stop // size)) for span, size in pairs))
+        keys = list(map(array.metadata.encode_chunk_key, places))
+        if buckets.holds(folder):
+            buckets.fetch(*(folder / key for key in keys))
+        for key in keys:
             try:
                 with (folder / key).open("rb", buffering=0) as file:
                     size = os.fstat(file.fileno()).st_size
