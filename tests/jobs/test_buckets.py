@@ -136,6 +136,7 @@ def test_a_folder_with_odd_names_sidecars_and_a_mask(run, bucket, tmp_path):
         "hierarchy {}in/a.png --markers {}in/seeds.npy --criterion ward --no-sheet",
         "segment {}in/a.png --mask {}in/shapes.geojson",
         "measure {}in/seeds.npy {}in/a.png",
+        "objects {}in/a.png --table",
         "segment {}in/bands --stack",
         "video {}in/frames --markers {}in/keyframes",
         "video {}in/clips --method srm",
