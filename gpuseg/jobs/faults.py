@@ -1,4 +1,4 @@
-"""Tell bad input, which a second try will not mend, from a fault that it may."""
+"""Sort a file's errors into bad input and faults worth a retry, and give each its message and exit status."""
 
 import errno
 
