@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import ndimage
 
-from gpuseg.methods.objects import distances, finding, nodes, selection, shapes
+from gpuseg.methods.objects import distances, finding, nodes, outlines, selection, shapes
 from gpuseg.methods.objects.cues import Context
 from gpuseg.methods.objects.signal import Levels
 from tests.pictures import patchwork
@@ -72,6 +72,26 @@ def test_distances_are_euclidean_within_each_region(seed):
     spacing = tuple(rng.uniform(1, 3, 3))
     expected = sum(ndimage.distance_transform_edt(regions == name, spacing) for name in (1, 2, 3))
     assert_allclose(np.sqrt(distances.squared_distances(regions, spacing)), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_holes_are_filled_where_one_object_encloses_them(seed):
+    rng = np.random.default_rng(seed)
+    shape = (1, 30, 40) if seed % 2 else (12, 12, 16)
+    mask = rng.random(shape) < 0.98
+    labels = np.int32((1 + (np.arange(shape[2]) > 7)) * (rng.random(shape) < 0.8) * mask)
+    expected = labels.copy()
+    gaps, count = ndimage.label(np.squeeze(labels) == 0)
+    for gap in range(1, count + 1):
+        around = np.pad(np.squeeze(labels), 1)[
+            ndimage.binary_dilation(np.pad(gaps == gap, 1)) & np.pad(gaps != gap, 1, constant_values=True)
+        ]
+        if around.min() == around.max() == 2 and np.squeeze(mask)[gaps == gap].all():
+            expected[(gaps == gap).reshape(shape)] = 2
+    context = Context(Levels(0, 100, 200, 1, 1, 0), 6, False, 3 - seed % 2, (1.0, 1.0, 1.0))
+    assert not np.array_equal(labels, expected)
+    outlines.fill_holes(labels, np.array([0, 0, np.inf]), finding.field_of(np.uint8(labels), mask, context))
+    assert np.array_equal(labels, expected)
 
 
 @pytest.mark.parametrize("degrees", [0, 20, 45, 70])

@@ -94,7 +94,7 @@ def objects(
         out = source.empty_labels()
     destination = Destination(out, source.grid)
     start = 0
-    for labels in Search(source, options, spacing, value_range, backend).slabs(budget):
+    for labels in Search(source, options, spacing, value_range, backend, memory=budget).slabs(budget):
         destination.check_holds(int(labels.max(initial=0)))
         destination.write(start, labels)
         start += labels.size // math.prod(source.shape[lead_axis(source.shape) + 1 :])

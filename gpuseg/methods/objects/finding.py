@@ -29,7 +29,7 @@ from gpuseg.methods.objects.nodes import (
     Nodes,
     nodes_of,
 )
-from gpuseg.methods.objects.outlines import Outlines
+from gpuseg.methods.objects.outlines import Outlines, fill_holes
 from gpuseg.methods.objects.signal import box_means
 from gpuseg.runtime.stages import stage
 from gpuseg.typing import BackendName
@@ -57,7 +57,7 @@ OBJECTS = Choice(0.4, 0.3)
 
 class Found(NamedTuple):
     labels: np.ndarray  # int32, from 1 in no order
-    areas: np.ndarray  # by object
+    areas: np.ndarray  # by object, without its holes
     overlaps: np.ndarray  # by object: the IoU with a true object that the network expects
     cues: np.ndarray  # by object
 
@@ -70,7 +70,9 @@ def find(
     tree = contour_forest(signal, mask, context, backend)
     clumps = choose(tree, field, context, selection.fitted("clumps"), CLUMPS, ANY_SIZE)
     parts = shape_forest(clumps, field, context, selection.fitted("heights"))
-    return choose(parts, field, context, selection.fitted("objects"), OBJECTS, sizes)
+    found = choose(parts, field, context, selection.fitted("objects"), OBJECTS, sizes)
+    fill_holes(found.labels, np.append(0, sizes[1] - found.areas), field)
+    return found
 
 
 def field_of(signal: np.ndarray, mask: np.ndarray | None, context: Context) -> Field:

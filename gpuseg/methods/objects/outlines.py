@@ -5,6 +5,7 @@ A height runs from 0, for the ground just outside the region, to 1, for the regi
 
 import numpy as np
 
+from gpuseg.backends.cpu.changes import run_ends
 from gpuseg.methods.objects.nodes import Field
 from gpuseg.runtime.jit import flat, inline, jit, wide
 from gpuseg.sequential.contraction import MISSING
@@ -33,6 +34,12 @@ class Outlines:
         blurred = _blurred(self._signal, *self._grid)
         for _ in range(passes):
             self._rim = _move(self._labels, blurred, *self._grid, thresholds, self._rim)
+
+
+def fill_holes(labels: np.ndarray, allowance: np.ndarray, field: Field) -> None:
+    """Give each object the background that it alone encloses, such as a nucleolus, up to its `allowance` of pixels."""
+    _, height, width = labels.shape
+    _fill_holes(labels.reshape(-1), allowance, flat(field.edges), (1, width, width * height))
 
 
 @inline
@@ -121,3 +128,41 @@ def _move(
             moved[found] = pixel if label else _neighbour(edges, axes, steps, pixel, side)
             found += 1
     return moved[:found]
+
+
+@jit
+def _fill_holes(labels: np.ndarray, allowance: np.ndarray, edges: np.ndarray, steps: tuple) -> None:
+    """Gaps between two runs of one object are marked with its label, negated, until they prove to lead outside."""
+    axes, width = len(edges) // len(labels), steps[1]
+    unlike, ends = np.empty(width + 64, np.uint16), np.empty(width + 1, np.uint32)
+    gaps, count = np.empty(len(labels), np.int32), 0
+    for start in range(0, len(labels), width):
+        row = labels[start : start + width]
+        for run in range(1, run_ends(row, unlike, ends) - 1):
+            first, stop = wide(ends[run - 1]) + 1, wide(ends[run]) + 1
+            if not row[first] and row[first - 1] == row[stop]:
+                for x in range(first, stop):
+                    row[x], gaps[count] = -row[stop], start + x
+                    count += 1
+
+    leaks, waiting = np.empty(count, np.int32), 0
+    for gap in gaps[:count]:
+        for side in range(2 * axes if labels[gap] else 0):
+            other = _neighbour(edges, axes, steps, wide(gap), side)
+            if other == gap or abs(labels[other]) != -labels[gap]:
+                labels[gap], leaks[0], waiting = 0, gap, 1
+                break
+        while waiting:
+            waiting -= 1
+            leak = wide(leaks[waiting])
+            for side in range(2 * axes):
+                other = _neighbour(edges, axes, steps, leak, side)
+                if labels[other] < 0:
+                    labels[other], leaks[waiting] = 0, other
+                    waiting += 1
+
+    sizes = np.zeros(len(allowance))
+    for gap in gaps[:count]:
+        sizes[-labels[gap]] += 1
+    for gap in gaps[:count]:
+        labels[gap] = -labels[gap] if sizes[-labels[gap]] <= allowance[-labels[gap]] else 0

@@ -65,8 +65,9 @@ class Search:
         value_range: Any,
         backend: BackendName,
         is_rgb: bool = True,
+        memory: int | None = None,
     ) -> None:
-        """`is_rgb` says that three channels are red, green and blue."""
+        """`is_rgb` says that three channels are red, green and blue. `memory` bounds the trials that run at once."""
         backends.check_choice(backend)
         self._source = source
         self._backend = backend
@@ -79,7 +80,9 @@ class Search:
             self._ranges = choose(scan, value_range=value_range, colours=is_rgb)
             sample = windows.sample(self._read, (depth, height, width))
             measurer = Measurer(is_rgb and source.channels == 3, steps, backend)
-            self._settings = measurer.measure(sample, options.bright, options.scale)
+            trial_bytes = TILE_BYTES * max((window.values[..., 0].size for window in sample.windows), default=1)
+            with threads.limit(threads.allowed() if memory is None else min(threads.allowed(), memory // trial_bytes)):
+                self._settings = measurer.measure(sample, options.bright, options.scale)
         self.options = options if self._settings is None else self._completed(options, self._settings)
 
     @property
