@@ -28,8 +28,8 @@ from gpuseg.methods.objects.selection import Network
 from gpuseg.methods.objects.settings import FIRST_SCALE, usual_width
 from gpuseg.methods.objects.signal import levels_of
 
-UNITS = 48, 24
-STEPS, BATCH, RATE, DECAY = 8000, 1024, 0.01, 2e-5
+UNITS = 64, 32
+STEPS, BATCH, RATE, DECAY = 12_000, 1024, 0.01, 2e-5
 GUESSED = 0.3  # the share of the examples that are also seen before their scale is known
 SCALE_ERROR = 0.15  # the deviation of the logarithm of a measured scale
 EMPHASIS = {"nuclei": 2.0, "nuclei, altered": 1.3}
@@ -49,7 +49,7 @@ def prepared(examples: list[Example]) -> Iterator[Prepared]:
         signal, axes = example.signal, 2 + (len(example.signal) > 1)
         levels = levels_of([signal], [np.ones(signal.shape, bool)])
         areas = np.bincount(example.truth.ravel())[1:] * np.prod(example.spacing)
-        width = usual_width(areas, areas, axes) if areas.any() else np.exp(rng.uniform(1.8, 3.7))
+        width = usual_width(areas, np.ones(len(areas)), axes) if areas.any() else np.exp(rng.uniform(1.8, 3.7))
         scales = [(float(width * np.exp(rng.normal(0, SCALE_ERROR))), False)]
         scales += [(FIRST_SCALE, True)] if rng.random() < (GUESSED if areas.any() else 1) else []
         for scale, is_guess in scales:

@@ -37,10 +37,10 @@ def nuclei(samples) -> Iterator[Example]:
         bright = values[truth > 0].mean() > values[truth == 0].mean()
         signal = mixture_for(values.reshape(truth.size, -1), bright, image.ndim == 3).signal_of(values)
         yield flat_example("nuclei", signal, truth)
-        for variant in range(3):
+        for variant in range(5):
             crop = np.s_[:360, :360] if variant % 2 else np.s_[-360:, -360:]
             resized, (names,) = mirrored(signal[crop], [truth[crop]], np.exp(rng.uniform(-0.35, 0.35)))
-            yield flat_example("nuclei, altered", degraded(resized, rng) if variant else resized, names)
+            yield flat_example("nuclei, altered", degraded(resized, rng) if variant > 1 else resized, names)
         if rng.random() < 0.3:
             yield flat_example("the wrong way up", 255 - signal[:256, :256], np.zeros_like(truth[:256, :256]))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
-from skimage import feature, filters, segmentation
+from skimage import color, feature, filters, segmentation
 
 import gpuseg
 from bench import datasets
@@ -17,10 +17,10 @@ from gpuseg import metrics
 
 
 def threshold_and_watershed(image: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The usual recipe. It is told which way up the objects lie, and how wide they are."""
-    grey = filters.gaussian(image[..., 0] if image.ndim == 3 else image, 1)
+    """The usual recipe, on a stain's haematoxylin. It is told which way up the objects lie, and how wide they are."""
+    grey = filters.gaussian(color.rgb2hed(image)[..., 0] if image.ndim == 3 else image, 1)
     signal = grey if grey[truth > 0].mean() > grey[truth == 0].mean() else -grey
-    inside = ndimage.binary_fill_holes(signal > filters.threshold_otsu(signal))
+    inside = ndimage.binary_opening(ndimage.binary_fill_holes(signal > filters.threshold_otsu(signal)), iterations=2)
     depths = ndimage.distance_transform_edt(inside)
     radius = np.sqrt(np.median(np.bincount(truth.ravel())[1:]) / np.pi)
     peaks = feature.peak_local_max(

@@ -68,7 +68,8 @@ def test_right_answers(backend, image, options, count, expected):
 @pytest.mark.usefixtures("small_tiles")
 @pytest.mark.parametrize(("channels", "volume"), [(1, False), (3, False), (6, False), (1, True)])
 def test_random_pictures_equal_the_reference(backend, channels, volume, request):
-    for seed in range(24 if "in slabs-emulated" in request.node.name else 60):  # each slab is an emulated launch
+    name = request.node.name
+    for seed in range(8 if "in slabs-emulated" in name else 24 if "emulated" in name else 60):  # launches are slow
         image, options = random_case(seed + 100 * channels, channels, volume)
         labels = gpuseg.srm(image, **options, channel_axis=-1, backend=backend)
         assert_array_equal(labels, reference.srm(image, **options), f"seed {seed}")

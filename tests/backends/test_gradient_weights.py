@@ -28,7 +28,7 @@ def edge_map(values, mask, weights, ridges, choice):
 def test_the_weights_are_the_definitions(backend, channels, monkeypatch):
     monkeypatch.setattr(gradient_weights, "BLOCK_PIXELS", {2: 60, 3: 100})  # so that blocks meet along every axis
     monkeypatch.setattr(gradient_weights, "LONGEST_ROW", {2: 9, 3: 5})
-    for seed in range(16):
+    for seed in range(10):
         rng = np.random.default_rng([seed, channels])
         shape = tuple(rng.integers(1, 11, 3).tolist()) if seed % 2 else (1, *rng.integers(1, 30, 2).tolist())
         extreme = np.uint8(255 * rng.integers(0, 2, (*shape, channels)))

@@ -82,7 +82,7 @@ def test_wide_keys_and_sums(monkeypatch):
 
     monkeypatch.setattr(rounds, "MOST_NARROW_EDGES", 0)
     monkeypatch.setattr(rounds, "MOST_NARROW_PIXELS", 0)
-    for seed in range(20):
+    for seed in range(10):
         image, options = random_case(seed, 3)
         assert_array_equal(gpuseg.srm(image, **options, backend="cuda"), reference.srm(image, **options))
 

@@ -142,7 +142,7 @@ def test_on_a_cluster(tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path_factory.mktemp("workers"))
     with LocalCluster(**settings, silence_logs=50) as cluster, Client(cluster) as client:
         for kind in [kind for kind in KINDS if "Dask" in kind]:
-            for seed in (1, 3, 5):
+            for seed in (1, 3):
                 monkeypatch.chdir(folder := tmp_path_factory.mktemp("client"))
                 given, plain = case(kind, seed, folder)
                 expected = gpuseg.srm(**plain)

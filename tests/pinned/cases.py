@@ -140,6 +140,10 @@ def superpixels(make_picture, **options):
     return [gpuseg.superpixels(make_picture(), **options)]
 
 
+def objects(make_picture, **options):
+    return [gpuseg.objects(make_picture(), **options)]
+
+
 # Each takes `backend=`, and returns a list of label images.
 CASES = {
     "contour, colour": partial(cuts, photograph),
@@ -153,6 +157,8 @@ CASES = {
     "superpixels, small": partial(superpixels, grey, size=30),
     "superpixels, mask": partial(superpixels, photograph, regions=50, mask=holed_mask((200, 300))),
     "superpixels, volume": partial(superpixels, volume, regions=40, volume=True),
+    "objects, colour": partial(objects, photograph),
+    "objects, volume": partial(objects, volume, volume=True, spacing=(2, 1, 1)),
     "follow, first scene": partial(follow_scene, 10),
     "follow, second scene": partial(follow_scene, 11, level=0.3),
     "follow, large frames": follow_large_frames,

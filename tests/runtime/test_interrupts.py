@@ -75,6 +75,7 @@ def test_an_interrupt_that_becomes_another_error_is_still_an_interrupt(printed):
 
 def test_a_child_s_signal_is_not_the_parent_s(printed):
     body = """
+        import warnings; warnings.simplefilter("ignore", DeprecationWarning)  # of forking beside a thread
         if not os.fork():
             send(); time.sleep(60)
         os.wait(); time.sleep(0.1); print("alive"); send()

@@ -52,7 +52,7 @@ class Choice(NamedTuple):
 
 
 CLUMPS = Choice(0.4, 0.55)
-OBJECTS = Choice(0.4, 0.3)
+OBJECTS = Choice(0.45, 0.4)
 
 
 class Found(NamedTuple):

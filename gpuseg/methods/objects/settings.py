@@ -74,9 +74,7 @@ class Measurer(NamedTuple):
         trial = max((self._try(one, windows) for one in options), key=self._evidence)
         for remaining in reversed(range(TRIALS if scale is None else 0)):
             mixture, before = trial.settings
-            width = (
-                usual_width(trial.areas, trial.leads * trial.areas, before.axes) if trial.leads.any() else before.scale
-            )
+            width = usual_width(trial.areas, trial.leads, before.axes) if trial.leads.any() else before.scale
             settings = Settings(mixture, before._replace(scale=_rounded(width), is_guess=False))
             if not remaining or 1 / SETTLED < width / before.scale < SETTLED:
                 return trial._replace(settings=settings)
@@ -112,8 +110,8 @@ class Measurer(NamedTuple):
 
 
 def usual_width(areas: np.ndarray, weights: np.ndarray, axes: int) -> float:
-    """That of a ball with the weighted median of the areas."""
-    median = np.quantile(areas, 0.5, weights=weights, method="inverted_cdf")
+    """That of a ball with the median area. Each counts by its root, so that neither specks nor debris decide."""
+    median = np.quantile(areas, 0.5, weights=weights * np.sqrt(areas), method="inverted_cdf")
     return float(median / ball_size(1, axes)) ** (1 / axes)
 
 

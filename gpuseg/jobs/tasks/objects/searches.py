@@ -38,7 +38,8 @@ class Searches:
 
     def _search(self, source: RowSource, options: ObjectOptions) -> Search:
         image = self._work.image
-        return Search(source, options, image.geometry.spacing, self._value_range, self._backend, image.rgb)
+        memory = self._work.budget.stated_memory
+        return Search(source, options, image.geometry.spacing, self._value_range, self._backend, image.rgb, memory)
 
     def _for_series(self, given: ObjectOptions) -> ObjectOptions:
         """The polarity of most time points that have objects, and their median scale."""
