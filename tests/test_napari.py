@@ -15,6 +15,7 @@ from skimage import data
 
 import gpuseg
 from gpuseg.napari.segmenting import corrected
+from tests.objects.pictures import balls
 
 IMAGE = data.astronaut()[::4, ::4].copy()
 
@@ -175,6 +176,55 @@ def test_a_time_series_of_volumes_is_segmented_where_it_is_viewed(viewer, widget
     widget.volume.value = False
     assert np.array_equal(regions(viewer, widget).data[0, 0], gpuseg.srm(stack[1, 3], q, order="gradient"))
     assert shown.translate.tolist() == [10, 6, 0, 0]
+
+
+def measured(layer):
+    return layer.features.dropna().reset_index(drop=True)
+
+
+def test_objects_come_with_their_measurements(viewer, widget):
+    pixels = balls((90, 110), 8)[0]
+    widget.method.value = "objects"
+    widget.image.value = viewer.add_image(pixels, name="a", scale=(0.5, 0.5), units="um")
+    shown = regions(viewer, widget)
+    labels = gpuseg.objects(pixels)
+    table = gpuseg.regions(labels, pixels, spacing=0.5)
+    assert np.array_equal(shown.data, labels)
+    assert widget.status.value == f"{labels.max()} bright objects, scale 16"
+    assert all(np.array_equal(measured(shown)[name.replace("label", "index")], table[name]) for name in table)
+    assert np.array_equal(shown.features.area.iloc[1:], table["area"])  # napari's table takes row N for label N
+    centre = table["physical_centroid_y"][2], table["physical_centroid_x"][2]
+    assert f"area: {table['area'][2]}" in str(shown.get_status(centre, world=True))
+
+    assert widget.scale.native.text() == "measured"
+    widget.polarity.value = "dark"
+    widget.scale.value = 9
+    assert np.array_equal(regions(viewer, widget).data, gpuseg.objects(pixels, bright=False, scale=9))
+    widget.method.value = "srm"
+    assert regions(viewer, widget).features.empty
+
+
+def test_the_measurements_follow_seeds_and_edits(viewer, widget):
+    pixels = balls((90, 110), 8)[0]
+    widget.method.value = "objects"
+    widget.image.value = viewer.add_image(np.stack([pixels, pixels[::-1]]), name="a")
+    widget.volume.value = False
+    widget.new_seeds.native.click()
+    shown = regions(viewer, widget)
+    before = measured(shown)
+    y, x = (round(before[name][4]) for name in ("centroid_y", "centroid_x"))
+    for value, offset in ((1, -4), (2, 4)):
+        widget.seeds.value.paint((0, y, x + offset), value)
+    split = measured(regions(viewer, widget)).set_index("index").area
+    assert len(split) == len(before) + 1
+    assert split[1] + split[2] == before.area[4]
+
+    shown.fill((0, y, x - 4), 0)
+    assert measured(regions(viewer, widget))["index"].tolist() == split.index[1:].tolist()
+    shown.undo()
+    assert measured(regions(viewer, widget)).area.tolist() == split.tolist()
+    shown.fill((0, y, x - 4), 2**30)
+    assert regions(viewer, widget).features["index"].tolist() == [*split.index[1:], 2**30]
 
 
 def test_faults_are_told_and_layers_may_go_at_any_time(viewer, widget):

@@ -1,1 +1,1 @@
-"""The napari plug-in, which `napari.yaml` declares. Only `widget` needs napari."""
+"""The napari plug-in, which `napari.yaml` declares. Only `widget` and `features` need napari."""

@@ -9,6 +9,7 @@ import numpy as np
 import gpuseg
 from gpuseg.data.limits import check_size
 from gpuseg.methods.hierarchy.dendrogram.markers import LARGEST_MARKER
+from gpuseg.methods.objects.search import ObjectOptions
 
 
 class Segmenter:
@@ -19,7 +20,9 @@ class Segmenter:
         self.index = index
         self.rgb = rgb
         self.spacing = spacing
-        self._cut: tuple[tuple[str, float], np.ndarray] | None = None
+        self.chosen: dict[str, Any] = {}  # the settings with which objects were last found
+        self._cut: tuple[tuple[str, Any], np.ndarray] | None = None
+        self._tree_of_objects: gpuseg.Tree | None = None
 
     @cached_property
     def _picture(self) -> dict[str, Any]:
@@ -43,15 +46,35 @@ class Segmenter:
         keywords: dict[str, Any] = self._settings | {"q": q}
         return gpuseg.srm(**self._picture, **keywords)
 
-    def labels(self, method: str, setting: float, seeds: np.ndarray | None) -> np.ndarray:
-        """The regions of "srm" at the Q `setting`, or of "hierarchy" at that level, as `seeds` correct them."""
+    def _objects(self, options: ObjectOptions) -> np.ndarray:
+        picture = self._picture | {"spacing": self.spacing}
+        self.chosen = gpuseg.object_settings(**picture, bright=options.bright, scale=options.scale)
+        return gpuseg.objects(**picture, **self.chosen)
+
+    def labels(self, method: str, setting: Any, seeds: np.ndarray | None) -> np.ndarray:
+        """The regions, as `seeds` correct them. `setting` is the method's: Q, a level, or `ObjectOptions`."""
         if self._cut is None or self._cut[0] != (method, setting):
-            found = self._srm(setting) if method == "srm" else self._tree.cut(level=setting)
+            if method == "objects":
+                found = self._objects(setting)
+            else:
+                found = self._srm(setting) if method == "srm" else self._tree.cut(level=setting)
             self._cut = (method, setting), found
+            self._tree_of_objects = None
         regions = self._cut[1]
         if seeds is None or not regions[seeds != 0].any():
             return regions.copy()
-        return corrected(regions, seeds, self._tree.cut(markers=seeds))
+        if method != "objects":
+            return corrected(regions, seeds, self._tree.cut(markers=seeds))
+        if self._tree_of_objects is None:  # in the whole picture's tree, an object's rim may go with the background
+            inside = self._picture | {"mask": regions != 0}
+            self._tree_of_objects = gpuseg.hierarchy(**inside, spacing=self.spacing)
+        return corrected(regions, seeds, self._tree_of_objects.cut(markers=seeds))
+
+    def measure(self, labels: np.ndarray) -> dict[str, np.ndarray]:
+        """The table of labels that may have leading axes of length 1. Once there are labels, any thread may call it."""
+        image = self._picture["image"]
+        spacing = None if set(self.spacing) == {1} else self.spacing
+        return gpuseg.regions(labels.reshape(image.shape[: len(self.spacing)]), image, spacing=spacing)
 
 
 def corrected(regions: np.ndarray, seeds: np.ndarray, seeded: np.ndarray) -> np.ndarray:

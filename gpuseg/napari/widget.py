@@ -1,21 +1,23 @@
 """The dock widget: choose a layer, drag a slider, paint seeds."""
 
-import zlib
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import napari
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox, Container, FloatSlider, Label, LogSlider, PushButton
+from magicgui.widgets import CheckBox, ComboBox, Container, FloatSlider, FloatSpinBox, Label, LogSlider, PushButton
 from napari.layers import Image, Labels, Layer
 from napari.qt.threading import create_worker
 
 from gpuseg.errors import BackendError, InputError
+from gpuseg.methods.objects.search import LARGEST_SCALE, ObjectOptions
+from gpuseg.methods.objects.settings import SMALLEST_SCALE
+from gpuseg.napari.features import Features, Measure, checksum
 from gpuseg.napari.segmenting import Segmenter
 
 PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
 Q_OCTAVES = 21  # a mask of zeros and ones needs so high a Q
+POLARITIES = {"measured": None, "bright": True, "dark": False}
 
 
 class _Result(NamedTuple):
@@ -23,9 +25,10 @@ class _Result(NamedTuple):
 
     layer: Labels
     checksum: int
+    features: Features
 
     def is_edited(self) -> bool:
-        return _checksum(self.layer.data) != self.checksum
+        return checksum(self.layer.data) != self.checksum
 
 
 class RegionsWidget(Container):
@@ -36,15 +39,22 @@ class RegionsWidget(Container):
         self._results: dict[Image, _Result] = {}  # before the controls, which list the other layers as they are made
         self.image = ComboBox(label="layer", nullable=True, choices=lambda _: self._layers(Image))
         self.volume = CheckBox(text="whole volume", value=True, tooltip="Otherwise, only the slice in view")
-        self.method = ComboBox(label="method", choices=["hierarchy", "srm"])
+        self.method = ComboBox(label="method", choices=["hierarchy", "srm", "objects"])
         self.level = FloatSlider(label="level", value=0.5, min=0, max=1, step=0.01, tooltip="Higher is coarser")
         self.q = LogSlider(label="Q", min=1, max=2**Q_OCTAVES, max_pos=100 * Q_OCTAVES, tooltip="Higher is finer")
         self.q.value = 32
+        self.polarity = ComboBox(label="objects are", choices=list(POLARITIES), tooltip="Compared with their ground")
+        unset = SMALLEST_SCALE - 1
+        self.scale = FloatSpinBox(label="scale", value=unset, min=unset, max=LARGEST_SCALE, step=1)
+        self.scale.tooltip = "The objects' usual width, in pixels"
+        self.scale.native.setDecimals(0)
+        self.scale.native.setSpecialValueText("measured")
+        self.scale.native.setKeyboardTracking(False)
         self.seeds = ComboBox(label="seeds", nullable=True, choices=lambda _: self._layers(Labels))
         self.new_seeds = PushButton(text="Paint seeds", tooltip="One value joins regions, and two split one")
         self.status = Label(value="Choose a layer")
         self.status.native.setWordWrap(True)
-        controls = self.image, self.volume, self.method, self.level, self.q, self.seeds
+        controls = self.image, self.volume, self.method, self.level, self.q, self.polarity, self.scale, self.seeds
         self._watched: list[tuple[Any, Callable[[], None]]] = []
         self._segmenter: Segmenter | None = None
         self._subject: tuple = ()  # what the segmenter was made for
@@ -62,7 +72,7 @@ class RegionsWidget(Container):
 
     @property
     def busy(self) -> bool:
-        return self._worker is not None
+        return self._worker is not None or any(result.features.busy for result in self._results.values())
 
     def _layers(self, kind: type[Layer]) -> list[tuple[str, Layer]]:
         own = [result.layer for result in self._results.values()]
@@ -108,6 +118,7 @@ class RegionsWidget(Container):
         image, seeds, method = self.image.value, self.seeds.value, self.method.value
         self.level.visible = method == "hierarchy"
         self.q.visible = method == "srm"
+        self.polarity.visible = self.scale.visible = method == "objects"
         self.new_seeds.enabled = image is not None
         self.volume.visible = image is not None and image.ndim > 2
         self._watch(image, seeds)
@@ -115,30 +126,38 @@ class RegionsWidget(Container):
             self._segmenter = None
             self._subject = ()
             self.status.value = "Choose a layer"
-        elif self.busy:
+        elif self._worker is not None:
             self._outdated = True
         elif seeds is not None and _pixels(seeds).shape != _pixels(image).shape[: image.ndim]:
             self.status.value = "The seeds must have the shape of the layer"
         else:
-            self._start(image, seeds, method, self.q.value if method == "srm" else self.level.value)
+            self._start(image, seeds, method, self._setting(method))
 
-    def _start(self, image: Image, seeds: Labels | None, method: str, setting: float) -> None:
+    def _setting(self, method: str) -> float | ObjectOptions:
+        if method == "objects":
+            scale = self.scale.value if self.scale.value >= SMALLEST_SCALE else None
+            return ObjectOptions(POLARITIES[self.polarity.value], scale)
+        return self.q.value if method == "srm" else self.level.value
+
+    def _start(self, image: Image, seeds: Labels | None, method: str, setting: float | ObjectOptions) -> None:
         subject = _, index, spacing = self._in_view(image)
         if self._segmenter is None or subject != self._subject:
             self._segmenter = Segmenter(_pixels(image), index, image.rgb, spacing)
             self._subject = subject
-        job = partial(self._segmenter.labels, method, setting)
+        segmenter = self._segmenter
+        measure = segmenter.measure if method == "objects" else None
         strokes = None if seeds is None else _pixels(seeds)
 
-        def work() -> tuple[np.ndarray, int]:
+        def work() -> tuple[np.ndarray, str]:
             # A stroke that changes the seeds while they are copied also starts another job.
-            labels = job(None if strokes is None else np.array(strokes[index]))
-            return labels, int(np.count_nonzero(np.unique(labels[np.diff(labels, prepend=0) != 0])))
+            labels = segmenter.labels(method, setting, None if strokes is None else np.array(strokes[index]))
+            count = int(np.count_nonzero(np.unique(labels[np.diff(labels, prepend=0) != 0])))
+            return labels, _describe(count, segmenter.chosen if method == "objects" else None)
 
         self.status.value = "Working…"
         self._outdated = False
         self._worker = create_worker(work, _ignore_errors=True)
-        self._worker.returned.connect(lambda result: self._show(image, index, *result))
+        self._worker.returned.connect(lambda result: self._show(image, index, measure, *result))
         self._worker.errored.connect(self._complain)
         self._worker.finished.connect(self._finish)
         self._worker.start()
@@ -153,7 +172,9 @@ class RegionsWidget(Container):
         if not isinstance(error, InputError | BackendError | MemoryError):
             raise error
 
-    def _show(self, image: Image, index: tuple[int, ...], labels: np.ndarray, count: int) -> None:
+    def _show(
+        self, image: Image, index: tuple[int, ...], measure: Measure | None, labels: np.ndarray, status: str
+    ) -> None:
         layers = self._viewer.layers
         if image not in layers:
             return
@@ -165,18 +186,19 @@ class RegionsWidget(Container):
             if earlier is not None:
                 earlier.layer.name = f"{earlier.layer.name}, edited"
             shown = Labels(labels, name=f"{image.name} regions", opacity=0.4, **placement)
-            self._results[image] = _Result(shown, _checksum(labels))
+            self._results[image] = _Result(shown, checksum(labels), Features(shown))
             active = layers.selection.active
             layers.insert(layers.index(image) + 1, shown)
             layers.selection.active = active
         else:
             shown = earlier.layer
             shown.data = labels
-            self._results[image] = _Result(shown, _checksum(labels))
+            self._results[image] = earlier._replace(checksum=checksum(labels))
             for name, value in placement.items():
                 if name == "affine" or not np.array_equal(getattr(shown, name), value):
                     setattr(shown, name, value)
-        self.status.value = f"{count:,} region{'s' * (count != 1)}"
+        self._results[image].features.measure_with(measure)
+        self.status.value = status
 
     def _add_seeds(self) -> None:
         image = self.image.value
@@ -187,8 +209,14 @@ class RegionsWidget(Container):
         self.seeds.value = seeds
 
 
-def _checksum(labels: Any) -> int:
-    return zlib.crc32(np.ascontiguousarray(labels).data)
+def _describe(count: int, chosen: dict[str, Any] | None) -> str:
+    """`chosen` are the settings of objects, and None for regions."""
+    plural = "s" * (count != 1)
+    if chosen is None:
+        return f"{count:,} region{plural}"
+    if chosen["bright"] is None or chosen["scale"] is None:
+        return f"{count:,} object{plural}: nothing but noise"
+    return f"{count:,} {'bright' if chosen['bright'] else 'dark'} object{plural}, scale {chosen['scale']:g}"
 
 
 def _pixels(layer: Image | Labels) -> Any:
