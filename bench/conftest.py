@@ -22,6 +22,7 @@ FIGURES = []
 def pytest_addoption(parser):
     parser.addoption("--photos", type=Path, metavar="FOLDER", help="photographs to use in place of generated ones")
     parser.addoption("--clips", type=Path, metavar="FOLDER", help="videos to use in place of a generated one")
+    parser.addoption("--tissue", type=Path, metavar="FILE", help="stained tissue to use in place of scikit-image's")
     parser.addoption("--huge", action="store_true", help="also run pictures of billions of pixels, for some minutes")
     parser.addoption("--emulate", action="store_true", help="take the host's share of the CUDA path from emulation")
 

@@ -39,6 +39,8 @@ def prepared(method: str, picture: np.ndarray, options: dict[str, Any]) -> Calla
             return lambda: [*gpuseg.follow(frames, **options)][-1]
         case "superpixels":
             return partial(gpuseg.superpixels, picture, min(SUPERPIXELS, math.prod(shape)), **options)
+        case "objects":
+            return partial(gpuseg.objects, picture, **options)
         case "hierarchy":
             return lambda: tree().cut()
         case "features":

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from gpuseg.benchmark import pictures
 
@@ -64,6 +65,20 @@ def watershed(colour: np.ndarray) -> Any:
     return import_module("skimage.segmentation").watershed(gradient, pictures.seeds(gradient.shape))
 
 
+def threshold(picture: np.ndarray, radius: int = pictures.NUCLEUS_RADIUS) -> Any:
+    """scikit-image's Otsu threshold, distance transform and watershed, for bright objects of about this radius."""
+    filters = import_module("skimage.filters")
+    smooth = filters.gaussian(picture, 1)
+    inside = smooth > filters.threshold_otsu(smooth)
+    depths = ndimage.distance_transform_edt(inside)
+    peaks = import_module("skimage.feature").peak_local_max(
+        filters.gaussian(depths, 1), round(0.7 * radius), radius / 4, exclude_border=False
+    )
+    markers = np.zeros(picture.shape, np.int32)
+    markers[*peaks.T] = np.arange(1, len(peaks) + 1)
+    return import_module("skimage.segmentation").watershed(-depths, markers, mask=inside)
+
+
 def regionprops(labels: np.ndarray, picture: np.ndarray) -> Any:
     """scikit-image's table, less the extremes, the shape and the neighbours."""
     properties = "label", "area", "intensity_mean", "intensity_std", "centroid", "bbox"
@@ -102,6 +117,7 @@ PEERS = {
     "seeds": Peer(seeds, "cv2.ximgproc", "superpixels", takes=_suits_seeds),
     "slic": Peer(slic, "skimage.segmentation.slic_superpixels", "superpixels"),
     "watershed": Peer(watershed, "skimage.segmentation._watershed", "markers"),
+    "threshold": Peer(threshold, "skimage.segmentation._watershed", "objects", grey=True),
     "regionprops": Peer(regionprops, "skimage.measure", "regions"),
     "cc3d": Peer(cc3d, "cc3d", "adjacency"),
     "rasterio": Peer(rasterio, "rasterio.features", "polygons"),

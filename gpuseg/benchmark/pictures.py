@@ -12,6 +12,7 @@ from gpuseg.io.images import read_image
 from gpuseg.jobs.outputs.own_results import pictures_in
 
 _ROWS_AT_ONCE = 256  # which keeps an 80-megapixel picture's floats small
+NUCLEUS_RADIUS = 12  # pixels
 
 
 def photograph(height: int, width: int, seed: int = 0) -> np.ndarray:
@@ -106,6 +107,21 @@ def microscopy(height: int, width: int, seed: int = 0) -> np.ndarray:
     return picture
 
 
+def nuclei(height: int, width: int, seed: int = 0) -> np.ndarray:
+    """Grey `uint8`: oval nuclei that cover a fifth of a dark, noisy ground. Many touch, and some overlap."""
+    rng = np.random.default_rng(seed)
+    canvas = Image.new("L", (width, height), 20)
+    draw = ImageDraw.Draw(canvas)
+    step = 4 * NUCLEUS_RADIUS
+    cells = np.mgrid[0:width:step, 0:height:step].reshape(2, -1).T
+    centres = cells + rng.uniform(0.1, 0.9, cells.shape) * step
+    halves = rng.uniform(0.8, 1.2, cells.shape) * NUCLEUS_RADIUS
+    boxes = np.hstack([centres - halves, centres + halves])
+    for box, brightness in zip(boxes.tolist(), rng.integers(110, 200, len(boxes)).tolist(), strict=True):
+        draw.ellipse(box, brightness)
+    return ndimage.gaussian_filter(np.asarray(canvas), 1) + rng.integers(0, 12, (height, width), np.uint8)
+
+
 def volume(height: int, width: int, seed: int = 0) -> np.ndarray:
     """A grey cube with about `height * width` voxels: three noisy materials, as in a CT scan."""
     rng = np.random.default_rng(seed)
@@ -138,6 +154,7 @@ GENERATED: dict[str, Callable[..., np.ndarray]] = {
     "spiral": spiral,
     "screenshot": screenshot,
     "microscopy": microscopy,
+    "nuclei": nuclei,
     "volume": volume,
     "channels": many_channels,
 }

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 SIZES = {"720p": (720, 1280), "1080p": (1080, 1920), "1440p": (1440, 2560), "4k": (2160, 3840), "8k": (4320, 7680)}
 METHODS = (
-    *("srm", "stream", "bands", "follow", "hierarchy", "features", "edges", "markers", "superpixels"),
+    *("srm", "stream", "bands", "follow", "hierarchy", "features", "edges", "markers", "superpixels", "objects"),
     *("regions", "adjacency", "polygons", "clip", "folder"),
 )
 _PEERS_OF = {"stream": "srm", "bands": "srm", "features": "hierarchy", "edges": "hierarchy"}
@@ -48,7 +48,7 @@ def command(
         Option(
             metavar="LIST",
             help="Pictures to generate: photograph (the default without INPUT), flat, noise, checkerboard, spiral, "
-            "screenshot, microscopy, volume, channels, or all.",
+            "screenshot, microscopy, nuclei, volume, channels, or all.",
         ),
     ] = None,
     backend: Annotated[Literal["all", "cpu", "cuda"], Option(help="all takes each that works.")] = "all",

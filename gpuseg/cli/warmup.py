@@ -50,6 +50,7 @@ def _exercise(shape: tuple[int, ...], channels: int, backend: BackendName) -> No
         gpuseg.hierarchy(pixels, features=blocks[..., ::8, ::8, :], edges=pixels[..., 0], **picture)
         tree.cut(markers=labels)
         gpuseg.superpixels(pixels, 20, **picture)
+        gpuseg.objects(pixels, bright=True, scale=8, **picture)
         gpuseg.srm(pixels, q=256, min_size=100, memory=_SLAB_BUDGET_BYTES * labels.size, **picture)
         for model in ("iid", "markov"):
             gpuseg.hierarchy(pixels, criterion="kl", model=model, initial=labels, **picture).cut()

@@ -9,7 +9,7 @@ from PIL import Image
 import gpuseg
 from gpuseg import backends
 from gpuseg.benchmark import calls, cases, pictures
-from gpuseg.benchmark.peers import Peer
+from gpuseg.benchmark.peers import PEERS, Peer
 from gpuseg.cli import main
 from tests.pictures import digest
 
@@ -125,6 +125,17 @@ def test_bands_guides_and_markers(tmp_path, monkeypatch):
     assert [*rows] == [*methods, "watershed"] and results(tmp_path)["labels_agree"] is True
     assert rows["bands"]["digest"] == rows["srm"]["digest"] and "sort" not in rows["bands"]["stages_ms"]  # not whole
     assert len({rows[method]["digest"] for method in methods}) == 5 and rows["markers"]["regions"] == 64
+
+
+def test_objects_and_their_peer_find_the_generated_nuclei(tmp_path, monkeypatch):
+    monkeypatch.setattr(cases.memory, "in_fresh_process", lambda work, *arguments: work(*arguments))
+    assert (
+        bench(tmp_path, "--sizes", "240x192", "--methods", "objects", "--generated", "nuclei", "--backend", "cpu") == 0
+    )
+    ours, peer = results(tmp_path)["results"]
+    assert (ours["method"], peer["method"]) == ("objects", "threshold")
+    assert ours["regions"] == pytest.approx(20, abs=2)
+    assert PEERS["threshold"].segment(pictures.nuclei(192, 240)).max() == pytest.approx(20, abs=2)
 
 
 def test_whole_jobs_are_timed_and_their_slowest_stage_is_named(tmp_path, capsys):
