@@ -29,6 +29,7 @@ def nuclei(shape: tuple[int, int] = (200, 260), count: int = 26) -> tuple[np.nda
 
 def main(folder: Path) -> None:
     import napari
+    from qtpy.QtCore import Qt
     from qtpy.QtWidgets import QApplication
 
     from gpuseg.napari.widget import RegionsWidget
@@ -39,20 +40,22 @@ def main(folder: Path) -> None:
             QApplication.processEvents()
             time.sleep(0.02)
 
-    (image, truth), viewer = nuclei(), napari.Viewer()
-    viewer.window.resize(1200, 720)
+    viewer = napari.Viewer()
+    viewer.window.resize(1280, 760)
     widget = RegionsWidget(viewer)
-    viewer.window.add_dock_widget(widget, name="Regions (gpuseg)")
-    widget.image.value = viewer.add_image(image, name="nuclei", scale=(0.4, 0.4), units="um")
+    controls = viewer.window.add_dock_widget(widget, name="Regions (gpuseg)")
+    widget.method.value = "objects"
+    widget.image.value = viewer.add_image(nuclei()[0], name="nuclei", scale=(0.4, 0.4), units="um")
     settle()
-    widget.new_seeds.native.click()
-    centres = np.rint(ndimage.center_of_mass(truth, truth, np.unique(truth)[1:])).astype(int)
-    found = viewer.layers["nuclei regions"].data[*centres.T]
-    for value, centre in enumerate(centres[np.bincount(found)[found] > 1], 5):  # the nuclei that share a region
-        widget.seeds.value.paint(centre, value)
+    found = viewer.layers["nuclei regions"]
+    found.contour = 1
+    found.opacity = 1
+    viewer.layers.selection.active = found
+    table = viewer.window.add_plugin_dock_widget("napari", "Features table widget")[0]
     settle()
-    viewer.layers["nuclei regions"].contour = 1
-    viewer.layers["nuclei regions"].opacity = 1
+    table.parent().resizeDocks([controls, table], [260, 460], Qt.Orientation.Vertical)
+    table.parent().resizeDocks([table], [380], Qt.Orientation.Horizontal)
+    settle()
     viewer.fit_to_view()
     settle()
     shot = viewer.screenshot(canvas_only=False, flash=False)

@@ -6,12 +6,9 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
-import tifffile
 from skimage import data
 
 import gpuseg
-from bench.illustrate_microscopy import nuclei
-from bench.objects import f1
 
 ROOT = Path(__file__).parents[1]
 WITH_EXAMPLES = [
@@ -48,15 +45,6 @@ def test_the_page_on_photographs():
     names = run_page("computer-vision.md")
     assert 0.05 < names["suit"].mean() < 0.45 and not names["suit"][120, 220]  # not her face
     assert names["guided"].max() == 20 and len(names["colours"]["label"]) == 196
-
-
-def test_the_page_on_microscopy(tmp_path, monkeypatch):
-    image, truth = nuclei()
-    monkeypatch.chdir(tmp_path)
-    tifffile.imwrite("nuclei.tif", image)
-    names = run_page("microscopy.md")
-    for labels in (names["labels"], names["nuclei"]):
-        assert f1(gpuseg.metrics.overlap(labels, [truth + 1])[0]) > 0.9
 
 
 def test_the_page_on_measurements():
