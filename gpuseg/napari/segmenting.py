@@ -47,7 +47,7 @@ class Segmenter:
         return gpuseg.srm(**self._picture, **keywords)
 
     def _objects(self, options: ObjectOptions) -> np.ndarray:
-        picture = self._picture | {"spacing": self.spacing}
+        picture: dict[str, Any] = self._picture | {"spacing": self.spacing}
         self.chosen = gpuseg.object_settings(**picture, bright=options.bright, scale=options.scale)
         return gpuseg.objects(**picture, **self.chosen)
 
