@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
-from skimage import color, feature, filters, segmentation
+from skimage import color, filters
 
 import gpuseg
 from bench import datasets
 from bench.objects import mean_f1s
 from gpuseg import metrics
+from gpuseg.benchmark.peers import split_at_necks
 
 
 def threshold_and_watershed(image: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -21,14 +22,7 @@ def threshold_and_watershed(image: np.ndarray, truth: np.ndarray) -> np.ndarray:
     grey = filters.gaussian(color.rgb2hed(image)[..., 0] if image.ndim == 3 else image, 1)
     signal = grey if grey[truth > 0].mean() > grey[truth == 0].mean() else -grey
     inside = ndimage.binary_opening(ndimage.binary_fill_holes(signal > filters.threshold_otsu(signal)), iterations=2)
-    depths = ndimage.distance_transform_edt(inside)
-    radius = np.sqrt(np.median(np.bincount(truth.ravel())[1:]) / np.pi)
-    peaks = feature.peak_local_max(
-        filters.gaussian(depths, 1), max(round(0.7 * radius), 1), radius / 4, exclude_border=False
-    )
-    markers = np.zeros(truth.shape, np.int32)
-    markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
-    return segmentation.watershed(-depths, markers, mask=inside)
+    return split_at_necks(inside, np.sqrt(np.median(np.bincount(truth.ravel())[1:]) / np.pi))
 
 
 METHODS = {"objects": lambda image, _truth: gpuseg.objects(image), "threshold and watershed": threshold_and_watershed}

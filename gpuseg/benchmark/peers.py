@@ -69,12 +69,19 @@ def threshold(picture: np.ndarray, radius: int = pictures.NUCLEUS_RADIUS) -> Any
     """scikit-image's Otsu threshold, distance transform and watershed, for bright objects of about this radius."""
     filters = import_module("skimage.filters")
     smooth = filters.gaussian(picture, 1)
-    inside = smooth > filters.threshold_otsu(smooth)
+    return split_at_necks(smooth > filters.threshold_otsu(smooth), radius)
+
+
+def split_at_necks(inside: np.ndarray, radius: float) -> Any:
+    """A watershed of the distance to the background, from that distance's peaks."""
     depths = ndimage.distance_transform_edt(inside)
     peaks = import_module("skimage.feature").peak_local_max(
-        filters.gaussian(depths, 1), round(0.7 * radius), radius / 4, exclude_border=False
+        import_module("skimage.filters").gaussian(depths, 1),
+        max(round(0.7 * radius), 1),
+        radius / 4,
+        exclude_border=False,
     )
-    markers = np.zeros(picture.shape, np.int32)
+    markers = np.zeros(inside.shape, np.int32)
     markers[*peaks.T] = np.arange(1, len(peaks) + 1)
     return import_module("skimage.segmentation").watershed(-depths, markers, mask=inside)
 
