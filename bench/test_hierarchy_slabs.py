@@ -59,6 +59,18 @@ def test_small_superpixels_keep_to_the_budget(photos, tmp_path, figure):
     figure("Ward at size 20, 25 M pixels in 500 MB: beyond the small picture's", (peak - idle) / 1e9, "GB", at_most=0.5)
 
 
+def test_a_contour_graph_that_outgrows_the_budget_keeps_to_it(photos, tmp_path, figure):
+    options = ["--scale", 12, "--basin", 8, "--no-contours", "--no-sheet", "--backend", "cpu"]
+    idle = warm_up(save_mosaic(tmp_path / "small.tif", photos, 1200), options, tmp_path)
+    job = ["hierarchy", save_mosaic(tmp_path / "a.tif", photos, 6000), *options]
+    whole_seconds, whole = command(*job, "-o", tmp_path / "whole")
+    seconds, peak = command(*job, "-o", tmp_path / "slabs", "--memory", "500MB")
+    assert_same_labels(tmp_path / "whole/a.cut.tif", tmp_path / "slabs/a.cut.tif")
+    figure("contour at scale 12, 36 M pixels: peak resident memory, whole", whole / 1e9, "GB")
+    figure("contour at scale 12, in 500 MB: beyond the small picture's", (peak - idle) / 1e9, "GB", at_most=0.5)
+    figure("contour at scale 12, in 500 MB: time over the whole picture's", seconds / whole_seconds, "×")
+
+
 @pytest.mark.usefixtures("huge")
 def test_a_satellite_tile_in_2_gigabytes(photos, tmp_path, figure):
     options = ["--criterion", "ward", "--size", 200, "--polygons", "--backend", "cpu"]

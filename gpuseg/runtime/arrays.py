@@ -1,5 +1,6 @@
 """Flat tables that may be large."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -23,8 +24,12 @@ def aligned(length: int, dtype: DTypeLike) -> np.ndarray:
     return memory[start : start + size].view(dtype)
 
 
+def shaped(allocate: Allocate, dtype: DTypeLike, *shape: int) -> np.ndarray:
+    return allocate(math.prod(shape), dtype).reshape(shape)
+
+
 def enlarged(table: np.ndarray, length: int, allocate: Allocate) -> np.ndarray:
     """A longer table that starts with the rows of `table`."""
-    larger = allocate(length * int(np.prod(table.shape[1:])), table.dtype).reshape(length, *table.shape[1:])
+    larger = shaped(allocate, table.dtype, length, *table.shape[1:])
     larger[: len(table)] = table
     return larger

@@ -128,6 +128,13 @@ def test_rounds_also_merge_a_field_of_distinct_objects(monkeypatch):
     assert by_rounds.automatic == one_at_a_time.automatic == dots.max() + 1
 
 
+def test_joining_borders_a_few_at_a_time_changes_no_merge(monkeypatch):
+    image = data.coffee()[:240, :320]
+    expected = gpuseg.hierarchy(image, basin=4)
+    monkeypatch.setattr("gpuseg.methods.hierarchy.graph.borders.MOST_AT_ONCE", 500)
+    np.testing.assert_equal(vars(gpuseg.hierarchy(image, basin=4)), vars(expected))
+
+
 def test_threads_change_no_merge(monkeypatch):
     image, trees = data.coffee()[:240, :320], []
     monkeypatch.setattr(threads, "SMALLEST_SHARE", 1 << 10)

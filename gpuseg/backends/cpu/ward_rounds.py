@@ -24,7 +24,7 @@ from gpuseg.data.ward import (
     WardCost,
 )
 from gpuseg.runtime import threads
-from gpuseg.runtime.arrays import Allocate, aligned
+from gpuseg.runtime.arrays import Allocate, aligned, shaped
 from gpuseg.runtime.jit import fetch_add, inline, inner, jit, tight, wide
 from gpuseg.runtime.jit.signatures import Fields
 from gpuseg.runtime.jit.simd import fields_for, lower_to
@@ -107,9 +107,7 @@ def region_sums(
 
 
 def _new_state(graph: BasinGraph, contrasts: np.ndarray, allocate: Allocate) -> State:
-    def table(dtype: type, *shape: int) -> np.ndarray:
-        return allocate(int(np.prod(shape)), dtype).reshape(shape)
-
+    table = partial(shaped, allocate)
     count, columns = graph.sums.shape
     buckets = (count >> BUCKET_BITS) + 1
     spans = np.array(threads.spans(buckets, threads.available(PIXELS_PER_BORDER * len(graph.borders))))

@@ -33,6 +33,7 @@ from gpuseg.methods.hierarchy.graph.borders import Borders, sorted_by_first, uns
 from gpuseg.methods.hierarchy.graph.bucket_queue import NONE, Chains
 from gpuseg.methods.hierarchy.tallies import BasinTallies
 from gpuseg.runtime import threads
+from gpuseg.runtime.arrays import Allocate, shaped
 from gpuseg.runtime.jit import inline, jit, prefetch, tight, wide
 from gpuseg.runtime.jit.simd import lower_to
 
@@ -64,18 +65,25 @@ class Record(NamedTuple):
     heights: np.ndarray  # by region
 
 
-def agglomerate(tallies: BasinTallies, weights: Networks | None = None, prior: TemporalPrior = NO_PRIOR) -> Merges:
-    """Merge until no two regions touch. The costs are the odds. The `prior` is used up."""
+def agglomerate(
+    tallies: BasinTallies,
+    weights: Networks | None = None,
+    prior: TemporalPrior = NO_PRIOR,
+    allocate: Allocate = np.empty,
+) -> Merges:
+    """Merge until no two regions touch. The costs are the odds. The `prior` is used up.
+
+    `allocate` gives the large tables, which may then lie on the disk.
+    """
     picture, features, edges = weights or networks.fitted()
     weights = Networks(picture, features if tallies.features.size else UNUSED, edges if tallies.mapped else UNUSED)
-    regions, borders = new_regions(tallies, prior)
+    regions, borders = new_regions(tallies, prior, allocate)
     count = len(tallies.colours)
-    record = Record(
-        np.empty((count, 3), np.int32), np.empty(count, np.int32), np.empty(count), np.zeros(count, np.int32)
-    )
+    rows = shaped(allocate, np.int32, count, 3)
+    record = Record(rows, allocate(count, np.int32), allocate(count, np.float64), np.zeros(count, np.int32))
     done = 0
     limit = FIRST_LIMIT
-    log_odds = _all_log_odds(regions, weights, borders)
+    log_odds = _all_log_odds(regions, weights, borders, allocate)
     while count - done > FEW_REGIONS and limit < LONGEST_ODDS:
         cheapest = _cheapest_borders(borders, log_odds, count)
         gone, owners = _choose(regions, borders.pairs, log_odds, cheapest, limit, record, done)
@@ -83,8 +91,8 @@ def agglomerate(tallies: BasinTallies, weights: Networks | None = None, prior: T
             limit += LEAST_RISE + max(limit, 0) / 2
         if len(gone):
             done += len(gone)
-            borders = coarsen(regions, borders, gone, owners)
-            log_odds = _all_log_odds(regions, weights, borders)
+            borders = coarsen(regions, borders, gone, owners, allocate)
+            log_odds = _all_log_odds(regions, weights, borders, allocate)
 
     graph = adjacency.new_graph(borders.pairs + 1, count)
     queue = bucket_queue.new_lists(ALL_STEPS, len(log_odds))
@@ -94,9 +102,9 @@ def agglomerate(tallies: BasinTallies, weights: Networks | None = None, prior: T
     return merges
 
 
-def _all_log_odds(regions: Regions, weights: Networks, borders: Borders) -> np.ndarray:
+def _all_log_odds(regions: Regions, weights: Networks, borders: Borders, allocate: Allocate) -> np.ndarray:
     count = len(borders.pairs)
-    log_odds = np.empty(count)
+    log_odds = allocate(count, np.float64)
     edges = np.arange(count, dtype=np.int32)
     arguments = regions, weights, borders.pairs.reshape(-1), borders.sums, log_odds
     work = PIXELS_PER_EVALUATION * count

@@ -15,6 +15,7 @@ from gpuseg.methods.hierarchy.graph import borders
 from gpuseg.methods.hierarchy.graph.borders import FINE, LENGTH, Borders, unsigned
 from gpuseg.methods.hierarchy.tallies import TEXTURE_BINS, BasinTallies
 from gpuseg.runtime import threads
+from gpuseg.runtime.arrays import Allocate, shaped
 from gpuseg.runtime.jit import inline, jit, prefetch, tight
 
 # The columns of `traits`, which fill one line of the cache. The first three add up in a merge; the rest are means.
@@ -48,7 +49,9 @@ class Regions(NamedTuple):
     prior: TemporalPrior  # of the last frame of a clip
 
 
-def new_regions(tallies: BasinTallies, prior: TemporalPrior = NO_PRIOR) -> tuple[Regions, Borders]:
+def new_regions(
+    tallies: BasinTallies, prior: TemporalPrior = NO_PRIOR, allocate: Allocate = np.empty
+) -> tuple[Regions, Borders]:
     count, channels, bins = tallies.colours.shape
     view = tallies.view
     sums = tallies.borders.sums
@@ -71,20 +74,24 @@ def new_regions(tallies: BasinTallies, prior: TemporalPrior = NO_PRIOR) -> tuple
         median=(median - black) * gain,
         usual_strength=int(sums[:, FINE].sum()) / max(2 * int(sums[:, LENGTH].sum()), 1),
     )
-    roots = np.empty((count, 2 * TEXTURE_BINS + channels * bins), np.float32)
-    regions = Regions(roots, np.zeros((count, TRAITS)), tallies.features.copy(), context, prior)
+    roots = shaped(allocate, np.float32, count, 2 * TEXTURE_BINS + channels * bins)
+    traits = shaped(allocate, np.float64, count, TRAITS)
+    traits.fill(0)
+    regions = Regions(roots, traits, tallies.features.copy(), context, prior)
     tables = tallies.colours.reshape(count, -1), tallies.textures.reshape(count, -1), tallies.moments
     arguments = roots, regions.traits, *tables, greys, black, gain
     threads.split(lambda *span: _fill(*arguments, *span), count, PIXELS_PER_REGION * count)
-    first = Borders(tallies.borders.pairs - np.int32(1), sums)
+    first = Borders(np.subtract(tallies.borders.pairs, 1, out=shaped(allocate, np.int32, len(sums), 2)), sums)
     _sum_outlines(regions.traits, *first)
     return regions, first
 
 
-def coarsen(regions: Regions, before: Borders, gone: np.ndarray, owners: np.ndarray) -> Borders:
+def coarsen(
+    regions: Regions, before: Borders, gone: np.ndarray, owners: np.ndarray, allocate: Allocate = np.empty
+) -> Borders:
     """Merge each of the regions `gone` into its entry in `owners`, and give the borders that are left."""
     threads.split(lambda *span: _absorb_all(regions, gone, owners, *span), len(owners), PIXELS_PER_REGION * len(gone))
-    after = borders.joined(before, owners)
+    after = borders.joined(before, owners, allocate=allocate)
     _sum_outlines(regions.traits, *after)
     return after
 

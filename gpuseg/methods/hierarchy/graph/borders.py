@@ -1,6 +1,7 @@
 """The borders between regions, and what becomes of them when many regions merge at once."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from gpuseg.backends.interface import Backend
 from gpuseg.data.picture import Array
 from gpuseg.runtime import threads
+from gpuseg.runtime.arrays import Allocate, shaped
 from gpuseg.runtime.jit import jit
 from gpuseg.runtime.stages import stage
 
 # The columns of a border's sums. The last two are there only with features or an edge map.
 LENGTH, FINE, COARSE, FEATURE_STEP, MAPPED = range(5)
 FEATURE_STEP_UNIT = 256
+MOST_AT_ONCE = 1 << 19  # borders that a thread joins in memory, on average
 PIXELS_PER_BORDER = 16  # as much work, to `threads`
 
 unsigned = cast(Callable[[Any], int], np.uint32)  # such an index needs no test for being negative
@@ -34,11 +37,24 @@ def between(
         return joined(Borders(halves, rows), np.arange(count + 1, dtype=np.int32), rows.shape[1] - 1)
 
 
-def joined(borders: Borders, owners: np.ndarray, columns: int | None = None) -> Borders:
+def joined(borders: Borders, owners: np.ndarray, columns: int | None = None, allocate: Allocate = np.empty) -> Borders:
     """The borders that are left when each region becomes its entry in `owners`, with the last `columns` of the sums."""
-    arguments = *borders, owners, columns or borders.sums.shape[1]
-    parts = threads.split(lambda *span: _join(*arguments, *span), len(owners), PIXELS_PER_BORDER * len(borders.pairs))
-    return Borders(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
+    count = len(borders.pairs)
+    columns = columns or borders.sums.shape[1]
+    workers = threads.available(PIXELS_PER_BORDER * count)
+    spans = threads.spans(len(owners), max(workers, count // MOST_AT_ONCE))
+    join = partial(_join, *borders, owners, columns)
+    if len(spans) == 1:
+        return Borders(*join(*spans[0]))
+    pairs = shaped(allocate, np.int32, count, 2)
+    sums = shaped(allocate, np.int64, count, columns)
+    used = 0
+    for first in range(0, len(spans), workers):
+        for own_pairs, own_sums in threads.each(lambda span: join(*span), spans[first : first + workers]):
+            pairs[used : used + len(own_pairs)] = own_pairs
+            sums[used : used + len(own_pairs)] = own_sums
+            used += len(own_pairs)
+    return Borders(pairs[:used], sums[:used])
 
 
 @jit

@@ -20,16 +20,18 @@ from gpuseg.methods.hierarchy.graph.adjacency import Merges, new_merges
 from gpuseg.methods.hierarchy.graph.borders import Borders
 from gpuseg.methods.hierarchy.options import TreeOptions
 from gpuseg.methods.hierarchy.slabs.labels import SlabLabels, in_raster_order, localised, renamed
-from gpuseg.methods.hierarchy.slabs.passes import POLISHING_REACH, WEIGHTS_REACH, GraphNeeds, Passes
+from gpuseg.methods.hierarchy.slabs.passes import POLISHING_REACH, TABLES_SHARE, WEIGHTS_REACH, GraphNeeds, Passes
 from gpuseg.methods.hierarchy.slabs.rasters import Pixels, Raster, Stored, cells_of
 from gpuseg.methods.hierarchy.tallies import BasinTallies, Channels, Counting
 from gpuseg.methods.srm.slabs.layout import Needs, Span, cut
 from gpuseg.runtime.stages import stage
 
-BASIN_BYTES = 200  # that merging holds in memory for each basin, besides its histograms
+BASIN_BYTES = 200  # that merging holds for each basin, besides its histograms
 BORDER_BYTES = 150  # and for each border
 BORDERS_A_BASIN = {2: 3, 3: 9}  # by the number of axes
-MERGING_SHARE = 0.9  # of the budget; the workers are idle meanwhile
+RESIDENT_BYTES = 100  # of all those, for each basin, that cannot move to the disk
+RESIDENT_SHARE = 0.4  # of the budget
+PYRAMID_SHARE = 0.9  # of the budget; the workers are idle meanwhile
 PYRAMID_COPIES = 4  # of its first level, which measuring the scale holds at once
 
 
@@ -51,9 +53,7 @@ def merged_basins(passes: Passes, options: TreeOptions, spacing: tuple[float, ..
     raster, count = passes.sweep(passes.pixels, passes.spans, partial(weigh, view), size)
     if count < 2:
         return SlabLabels(passes, raster.read, count), new_merges(0)
-    cells = passes.channels * int(options.bins) + 2 * tallies.TEXTURE_BINS
-    each = BASIN_BYTES + 4 * cells + BORDER_BYTES * BORDERS_A_BASIN[view.axes]
-    passes.check_holds(count * each, MERGING_SHARE, f"merging {count:,} basins")
+    passes.check_holds(count * RESIDENT_BYTES, RESIDENT_SHARE, f"merging {count:,} basins")
 
     ranks = np.arange(count + 1, dtype=np.int32)
     if basins.are_polished(view, passes.axis == 0):
@@ -66,7 +66,8 @@ def merged_basins(passes: Passes, options: TreeOptions, spacing: tuple[float, ..
     cues.discard()
     with stage("agglomeration"):
         passes.progress("merging", 0)
-        return SlabLabels(passes, renamed(raster.read, ranks), count), agglomeration.agglomerate(tallied)
+        merges = agglomeration.agglomerate(tallied, allocate=passes.tables.allocate)
+    return SlabLabels(passes, renamed(raster.read, ranks), count), merges
 
 
 def weigh(view: View, values: Array, mask: Array | None, _origin: tuple[int, int, int], backend: Backend) -> Array:
@@ -85,7 +86,7 @@ def _view(passes: Passes, options: TreeOptions, steps: tuple[float, ...] | None)
         return View(float(options.scale), axes, spacing)
     cell = scales.first_cell(spacing)
     size = 2 * passes.channels * int(np.prod(-(-np.array(shape) // cell)))
-    passes.check_holds(PYRAMID_COPIES * size, MERGING_SHARE, "measuring the objects' size, without --scale,")
+    passes.check_holds(PYRAMID_COPIES * size, PYRAMID_SHARE, "measuring the objects' size, without --scale,")
     level = passes.raster("shrinking", shrink, _with_cells(passes, cell[passes.axis]), passes.pixels, cell, None)
     planes = _as_planes(level.read(0, level.height))
     level.discard()
@@ -226,9 +227,13 @@ def _tallies(
             table[places] += own.take()
         rows[used : used + own_rows.shape[0]] = own_rows.take()
         used += own_rows.shape[0]
-    pairs = np.ascontiguousarray(rows[:, 0]).view(np.int32).reshape(-1, 2)
+    passes.tables.allow(max(int(TABLES_SHARE * passes.budget) - count * RESIDENT_BYTES, 0))
+    keys = passes.tables.allocate(len(rows), np.int64)
+    keys[:] = rows[:, 0]
+    repeated = Borders(keys.view(np.int32).reshape(-1, 2), rows)
     colours, textures, moments = tables
-    return counting.tallies(colours, textures, moments, borders.joined(Borders(pairs, rows), ranks, rows.shape[1] - 1))
+    touching = borders.joined(repeated, ranks, rows.shape[1] - 1, passes.tables.allocate)
+    return counting.tallies(colours, textures, moments, touching)
 
 
 def tally(
