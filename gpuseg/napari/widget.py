@@ -41,7 +41,8 @@ class RegionsWidget(Container):
         self.volume = CheckBox(text="whole volume", value=True, tooltip="Otherwise, only the slice in view")
         self.method = ComboBox(label="method", choices=["hierarchy", "srm", "objects"])
         self.level = FloatSlider(label="level", value=0.5, min=0, max=1, step=0.01, tooltip="Higher is coarser")
-        self.q = LogSlider(label="Q", min=1, max=2**Q_OCTAVES, max_pos=100 * Q_OCTAVES, tooltip="Higher is finer")
+        steps: dict[str, Any] = {"max_pos": 100 * Q_OCTAVES}  # LogSlider passes it on, but its type leaves it out
+        self.q = LogSlider(label="Q", min=1, max=2**Q_OCTAVES, **steps, tooltip="Higher is finer")
         self.q.value = 32
         self.polarity = ComboBox(label="objects are", choices=list(POLARITIES), tooltip="Compared with their ground")
         unset = SMALLEST_SCALE - 1
