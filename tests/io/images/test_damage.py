@@ -149,7 +149,6 @@ def test_a_raw_band_needs_its_last_byte(tmp_path, layout):
         {"shards": (64, 64)},
         {"shards": {"shape": (64, 64), "index_location": "start"}, "compressors": zarr.codecs.BloscCodec()},
     ],
-    ids=str,
 )
 def test_a_cut_off_chunk_of_a_zarr_is_refused(tmp_path, options):
     array = zarr.create_array(tmp_path / "a.zarr", data=noise(100, 64), chunks=(32, 64), **options)
