@@ -1,4 +1,4 @@
-// Tables, a tree's contour map, and the markers in its basins, pixel by pixel.
+// Tables, runs, a tree's contour map, and the markers in its basins, pixel by pixel.
 #include "place.cuh"
 
 #ifndef MARKER
@@ -8,6 +8,20 @@
 // `entries` may be `labels` itself.
 KERNEL look_up(const i32* labels, i64 pixels, const i32* __restrict__ table, i32* entries) {
     if (thread_index() < pixels) entries[thread_index()] = table[labels[thread_index()]];
+}
+
+// Run r holds label[r] from pixel start[r] on.
+KERNEL from_runs(const i32* __restrict__ start, const i32* __restrict__ label, i64 runs, i32* __restrict__ labels,
+                 i64 pixels) {
+    i64 pixel = thread_index();
+    if (pixel >= pixels) return;
+    i64 run = 0, end = runs;
+    while (end - run > 1) {
+        i64 middle = (run + end) / 2;
+        if (start[middle] <= pixel) run = middle;
+        else end = middle;
+    }
+    labels[pixel] = label[run];
 }
 
 // Basin b joins parents[b] at levels[b], in a forest of logarithmic depth.

@@ -1,11 +1,14 @@
 """Run-length encode labels that lie on any back end, for measuring on the host."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuseg import backends
 from gpuseg.backends.interface import Backend
+from gpuseg.data.flat_runs import HostLabels, LabelRuns
 from gpuseg.data.limits import MAX_LABELS
 from gpuseg.data.picture import Array
 from gpuseg.data.runs import Runs
@@ -39,6 +42,15 @@ def encode(labels: Array, values: Array | None, backend: Backend, mask: Array | 
     first_of_each_line = np.searchsorted(starts, np.arange(0, labels.size + 1, width))
     runs = Runs(starts, run_labels, first_of_each_line, width)
     return EncodedSlab(runs, lambda some: backend.regions.moments(values, some))
+
+
+def encode_on_host(labels: HostLabels, pixels: np.ndarray) -> EncodedSlab:
+    """`pixels` has its channels last. Labels that come as runs must be 0 wherever it is masked or not finite."""
+    cpu = backends.load_cpu()
+    if not isinstance(labels, LabelRuns):
+        return encode(labels, pixels, cpu)
+    values = cpu.to_device(plain_type(pixels)).reshape(1, -1, *pixels.shape[-2:])
+    return EncodedSlab(labels.by_lines(), partial(cpu.regions.moments, values))
 
 
 def renumbered(slab: EncodedSlab) -> tuple[EncodedSlab, np.ndarray]:

@@ -1,22 +1,20 @@
 """Tables of regions and of their borders."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuseg import backends
 from gpuseg.analysis.contacts import HIGHER, PAIR_SHIFT, contacts_by_batch, sum_by_pair
-from gpuseg.analysis.encoding import EncodedSlab, encode, renumbered
+from gpuseg.analysis.encoding import EncodedSlab, encode, encode_on_host, renumbered
 from gpuseg.analysis.region_table import RegionTable, physical_size
 from gpuseg.backends import beside
 from gpuseg.backends.interface import Backend
-from gpuseg.data.flat_runs import LabelRuns
+from gpuseg.data.flat_runs import HostLabels
 from gpuseg.data.picture import Array
 from gpuseg.data.runs import Runs
 from gpuseg.inputs.labels import as_labelled, where_they_lie
-from gpuseg.inputs.samples import plain_type
 from gpuseg.inputs.spacing import as_spacing
 from gpuseg.typing import BackendName, Table, device_aware
 
@@ -83,12 +81,9 @@ def regions(
     return backends.run(where_they_lie(label_picture, backend), label_picture, work)
 
 
-def regions_of_runs(labels: LabelRuns, pixels: np.ndarray) -> Table:
+def regions_of_runs(labels: HostLabels, pixels: np.ndarray) -> Table:
     """`regions`, for labels that are 0 wherever the `pixels`, whose channels come last, are masked or not finite."""
-    cpu = backends.load_cpu()
-    values = cpu.to_device(plain_type(np.ma.getdata(pixels))).reshape(1, -1, *pixels.shape[-2:])
-    slab = EncodedSlab(labels.by_lines(), partial(cpu.regions.moments, values))
-    return _measured(slab, labels.shape, pixels.shape[-1], None)
+    return _measured(encode_on_host(labels, np.ma.getdata(pixels)), labels.shape, pixels.shape[-1], None)
 
 
 def _measured(slab: EncodedSlab, shape: tuple[int, ...], channels: int, steps: Any) -> Table:

@@ -1,5 +1,6 @@
 """`render`: draw a segmentation in its regions' mean colours, in random ones, or over the image."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, get_args
 
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
-from gpuseg.data.picture import Array
+from gpuseg.data.flat_runs import HostLabels, LabelRuns
+from gpuseg.data.picture import Array, Picture
 from gpuseg.data.tallies import AREA
 from gpuseg.errors import InputError
 from gpuseg.inputs.intensities import to_intensities
@@ -87,6 +89,17 @@ def render(
         return backends.deliver(drawn, label_picture, backend).reshape(*label_picture.shape, 3)
 
     return backends.run(where_they_lie(label_picture, backend), label_picture, work)
+
+
+def draw_on(choice: str, labels: HostLabels, draw: Callable[[Array], Array]) -> np.ndarray:
+    """What `draw` makes of the labels' pixels. Runs are painted on the chosen back end, so that a GPU does the rest."""
+    if not isinstance(labels, LabelRuns):
+        return draw(labels)
+
+    def work(backend: Backend) -> np.ndarray:
+        return backend.to_host(draw(backend.painting.from_runs(labels.runs).reshape(labels.shape)))
+
+    return backends.run(choice, Picture(labels.runs.label, None, labels.shape), work)
 
 
 def _colours_of(labels: Array, xp: ModuleType) -> Array:

@@ -8,8 +8,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
+import numpy as np
+
 from gpuseg.backends.diagnosis import INSTALL, Status, one_line
 from gpuseg.backends.interface import Backend
+from gpuseg.data.flat_runs import HostLabels, LabelRuns
 from gpuseg.data.picture import Array, Picture, device_number, device_of, is_on_device, on_host
 from gpuseg.errors import BackendError, BackendWarning, InputError
 from gpuseg.runtime.jit import precompiling
@@ -134,6 +137,26 @@ def deliver(result: Array, picture: Picture, backend: Backend) -> Array:
     """Move a back end's result to where `picture` lies."""
     with stage("download"):
         return beside(result, picture.values) if picture.on_device else backend.to_host(result)
+
+
+def deliver_runs(labels: Array, shape: tuple[int, ...], backend: Backend) -> HostLabels:
+    """Bring labels to the host for a file, as runs unless they are dense."""
+    with stage("runs"):
+        runs = backend.tracking.runs_on_host(labels.reshape(-1))
+    if runs is not None:
+        return LabelRuns(shape, runs)
+    with stage("download"):
+        return backend.to_host(labels).reshape(shape)
+
+
+def empty_frame(choice: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Host memory for (H, W, C) bytes. If a GPU will work on them it is pinned, so that they need no other copy."""
+    frame = np.empty(shape, np.uint8)
+    if not (wants_gpu(choice, Picture(frame, None, shape[:-1])) and status().usable):
+        return frame
+    from gpuseg.backends.cuda import transfers
+
+    return transfers.pinned(shape, frame.dtype)
 
 
 def adopt(tensor: object) -> Array:

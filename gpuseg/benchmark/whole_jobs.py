@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,8 +14,10 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from gpuseg import backends
 from gpuseg.analysis.tracking import Tracker
 from gpuseg.benchmark import pictures, timing
+from gpuseg.data.flat_runs import HostLabels
 from gpuseg.errors import BackendError
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.io.images import read_image
@@ -80,8 +83,9 @@ class WholeJob(ABC):
     def _repeated(self, items: Iterable[Any]) -> Iterable[Any]:
         return islice(cycle(items), self.count)
 
-    def _segmented(self, frames: Iterable[np.ndarray], as_runs: bool) -> Iterable[Any]:
-        return Stream(self._options, None, self._backend, as_runs).in_order(map(as_picture, frames))
+    def _segmented(self, frames: Iterable[np.ndarray]) -> Iterable[HostLabels]:
+        pictures = (replace(as_picture(frame), is_stable=True) for frame in frames)
+        return Stream(self._options, None, self._backend, as_runs=True).in_order(pictures)
 
     def _timed(self, stages: dict[str, Callable[[], Iterable[Any] | None]]) -> dict[str, float]:
         def seconds(stage: Callable[[], Iterable[Any] | None]) -> float:
@@ -105,7 +109,8 @@ class ClipJob(WholeJob):
 
     def stages(self) -> dict[str, float]:
         def decoded() -> Iterable[ClipFrame]:
-            with open_clip(self._folder / "in" / "0.mp4", EVERY_FRAME) as clip:
+            allocate = partial(backends.empty_frame, self._backend)
+            with open_clip(self._folder / "in" / "0.mp4", EVERY_FRAME, allocate=allocate) as clip:
                 yield from clip.frames
 
         def write() -> None:
@@ -115,11 +120,11 @@ class ClipJob(WholeJob):
 
         frames = list(islice(decoded(), len(self._frames)))
         pixels = [frame.pixels for frame in frames]
-        labels = list(self._segmented(pixels, as_runs=True))
+        labels = list(self._segmented(pixels))
         return self._timed(
             {
                 "decoding": decoded,
-                "segmenting": lambda: self._segmented(self._repeated(pixels), as_runs=True),
+                "segmenting": lambda: self._segmented(self._repeated(pixels)),
                 "tracking": lambda: map(Tracker().follow_runs, self._repeated(labels)),
                 "writing": write,
             }
@@ -144,11 +149,11 @@ class FolderJob(WholeJob):
 
         files = sorted((self._folder / "in").iterdir())
         pixels = [read_image(file).pixels for file in files[: len(self._frames)]]
-        labels = self.first_labels()
+        (labels,) = self._segmented(pixels[:1])
         return self._timed(
             {
                 "decoding": lambda: ahead(read_image, files, threads.cores()),
-                "segmenting": lambda: self._segmented(self._repeated(pixels), as_runs=False),
+                "segmenting": lambda: self._segmented(self._repeated(pixels)),
                 "writing": lambda: ahead(write, range(self.count), threads.cores()),
                 "bookkeeping": lambda: self._run(_Nothing(), Reading(), PICTURES, "nothing"),
             }

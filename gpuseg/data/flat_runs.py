@@ -1,12 +1,16 @@
 """A label image as the runs of its flattened pixels. Unlike those of `runs.py`, they go on across the ends of lines."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from math import prod
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpuseg.data.runs import Runs
 from gpuseg.runtime.jit import flat, inline, jit
 
+SHORTEST_MEAN_RUN = 32  # pixels; denser labels are handled faster pixel by pixel
+_ALWAYS_FEW = 1 << 12  # runs
 _BLOCK = 16  # labels compared in one vector step
 
 
@@ -18,6 +22,12 @@ class FlatRuns(NamedTuple):
 
     start: np.ndarray
     label: np.ndarray
+
+    @classmethod
+    def joined(cls, start: np.ndarray, label: np.ndarray) -> "FlatRuns":
+        """From runs of which several in a row may have one label."""
+        differs = np.concatenate([[True], label[1:] != label[:-1], [True]])
+        return cls(start[differs].astype(np.int32), label[differs[:-1]].astype(np.int32))
 
     def between(self, first_pixel: int, end_pixel: int) -> "FlatRuns":
         """The runs of these pixels, which then count from 0."""
@@ -40,6 +50,15 @@ class LabelRuns(NamedTuple):
     def pixels(self) -> np.ndarray:
         return self.runs.pixels().reshape(self.shape)
 
+    def max(self) -> np.int32:
+        return self.runs.label.max()
+
+    def planes(self) -> Iterator["LabelRuns"]:
+        """Each slice of a volume, or the one picture."""
+        plane = self.shape[-2:]
+        for first in range(0, prod(self.shape), prod(plane)):
+            yield LabelRuns(plane, self.runs.between(first, first + prod(plane)))
+
     def by_lines(self) -> Runs:
         """With each run cut at the ends of the lines."""
         start, label = self.runs
@@ -50,6 +69,23 @@ class LabelRuns(NamedTuple):
         return Runs(
             starts, np.insert(label, places, label[places - 1]), starts.searchsorted(line_starts), self.shape[-1]
         )
+
+
+HostLabels: TypeAlias = np.ndarray | LabelRuns  # dense labels stay pixels
+
+
+def painted(labels: HostLabels) -> np.ndarray:
+    return labels.pixels() if isinstance(labels, LabelRuns) else labels
+
+
+def planes_of(labels: HostLabels) -> Iterable[HostLabels]:
+    """Each slice of a volume, or the one picture."""
+    return labels.planes() if isinstance(labels, LabelRuns) else labels.reshape(-1, *labels.shape[-2:])
+
+
+def most_runs(pixels: int) -> int:
+    """Labels with more are dense."""
+    return max(pixels // SHORTEST_MEAN_RUN, _ALWAYS_FEW)
 
 
 def find_runs(labels: np.ndarray, most: int | None = None) -> FlatRuns:

@@ -42,6 +42,7 @@ def emulation(seeds=None):
         patch.setattr(runtime, "_idle_streams", {})
         patch.setattr(runtime, "_slots", {})
         patch.setattr(runtime, "_modules", compiled_kernels())
+        patch.setattr("gpuseg.backends.cuda.rounds.BLOCKS_PER_PROCESSOR", 3)  # so that even small pictures take strides
         patch.setattr(modules, "seeds", seeds or itertools.count(1))
         use(cupy)
         try:

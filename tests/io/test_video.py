@@ -371,12 +371,13 @@ def test_what_is_no_clip_is_named(tmp_path, name, make, message):
 @pytest.mark.parametrize("colour_range", [0, 1, 2])
 def test_converting_into_our_own_array_changes_no_pixel(monkeypatch, stored, matrix, colour_range):
     from gpuseg.io.video import pixels
+    from gpuseg.io.video.clip import pageable
 
     noise = np.random.default_rng(0).integers(0, 256, (34, 64, 3), np.uint8)
     frame = av.VideoFrame.from_ndarray(noise, "rgb24").reformat(format=stored)
     frame.colorspace, frame.color_range = matrix, colour_range
     frame.color_trc, frame.color_primaries = 18, 9  # HLG and BT.2020, which are to stay as they are
-    converter = pixels.Converter(frame.format, False, pixels.Margins(), None)
+    converter = pixels.Converter(frame.format, False, pixels.Margins(), None, pageable)
     own = converter.upright(frame)[0]
     monkeypatch.setattr(pixels, "_ALIGNED_WIDTH", 7)
     assert np.array_equal(own, converter.upright(frame)[0])

@@ -9,7 +9,7 @@ from gpuseg import backends
 from gpuseg.analysis.tracking.matching import assign_new_ids, inherit, summed
 from gpuseg.backends import beside
 from gpuseg.backends.interface import Backend
-from gpuseg.data.flat_runs import LabelRuns
+from gpuseg.data.flat_runs import HostLabels, LabelRuns
 from gpuseg.data.picture import Array, Picture, device_of, on_host
 from gpuseg.errors import InputError
 from gpuseg.inputs.labels import as_label_image
@@ -81,8 +81,10 @@ class Tracker:
         self._on_device = picture.on_device
         return backends.run("cuda" if picture.on_device else "cpu", picture, lambda it: self._rename(labels, it))
 
-    def follow_runs(self, frame: LabelRuns) -> LabelRuns:
-        """`follow` for labels of 0..N, with no pixel read or painted."""
+    def follow_runs(self, frame: HostLabels) -> HostLabels:
+        """`follow` for labels of 0..N. If they come as runs, no pixel is read or painted."""
+        if not isinstance(frame, LabelRuns):
+            return self.follow(frame)
         if frame.shape != self._shape:
             self._previous = None
         self._shape = frame.shape

@@ -47,6 +47,7 @@ BACKEND = Backend(
     xp=np,
     working_on=working_on,
     to_device=to_device,
+    all_to_device=np.concatenate,
     to_host=on_host,
     all_to_host=all_to_host,
     intensities=intensities,

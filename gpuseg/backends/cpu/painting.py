@@ -1,8 +1,9 @@
-"""Tables, a tree's contour map, and the markers in its basins, pixel by pixel."""
+"""Tables, runs, a tree's contour map, and the markers in its basins, pixel by pixel."""
 
 import numpy as np
 
 from gpuseg.backends.interface.trees import NO_MARKER
+from gpuseg.data.flat_runs import FlatRuns
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, jit
 from gpuseg.sequential.joining import joining_level
@@ -19,6 +20,10 @@ def look_up(labels: np.ndarray, table: np.ndarray, in_place: bool = False, lowes
         lambda start, stop: _look_up(source[start:stop], table, lowest, target[start:]), labels.size, labels.size // 8
     )
     return entries
+
+
+def from_runs(runs: FlatRuns) -> np.ndarray:
+    return runs.pixels()
 
 
 def contours(basins: np.ndarray, parents: np.ndarray, levels: np.ndarray) -> np.ndarray:

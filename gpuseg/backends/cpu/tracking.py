@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuseg.data.flat_runs import FlatRuns, find_runs
+from gpuseg.data.flat_runs import FlatRuns, find_runs, most_runs
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import inline, jit
 
@@ -12,17 +12,25 @@ _EASE = 8  # a pixel is so little work here that a thread needs this many times 
 
 def encode(labels: np.ndarray) -> FlatRuns:
     """The form in which the other functions take a flat `int32` frame."""
+    return _in_parts(labels, labels.size)
+
+
+def runs_on_host(labels: np.ndarray) -> FlatRuns | None:
+    most = most_runs(labels.size)
+    runs = _in_parts(labels, most + 1)  # a part's first run may be the last of the part before
+    return runs if len(runs.label) <= most else None
+
+
+def _in_parts(labels: np.ndarray, most: int) -> FlatRuns:
+    """`find_runs`, on several threads."""
 
     def part(first: int, end: int) -> tuple[np.ndarray, np.ndarray]:
-        start, label = find_runs(labels[first:end])
+        start, label = find_runs(labels[first:end], min(most, end - first))
         goes_on = int(first > 0 and labels[first - 1] == labels[first])  # a run of the part before
         return start[goes_on:-1] + np.int32(first), label[goes_on:]
 
     starts, found = zip(*threads.split(part, labels.size, labels.size // _EASE), strict=True)
     return FlatRuns(np.concatenate([*starts, np.array([labels.size], np.int32)]), np.concatenate(found))
-
-
-runs_on_host = encode
 
 
 def overlaps(current: FlatRuns, previous: FlatRuns | None) -> tuple[np.ndarray, np.ndarray]:

@@ -23,7 +23,7 @@ from gpuseg.backends.cuda import (
     ward_rounds,
 )
 from gpuseg.backends.cuda.runtime import working_on
-from gpuseg.backends.cuda.transfers import all_to_host, to_device, to_host
+from gpuseg.backends.cuda.transfers import all_to_device, all_to_host, to_device, to_host
 from gpuseg.backends.interface import Backend
 
 BACKEND = Backend(
@@ -31,6 +31,7 @@ BACKEND = Backend(
     xp=cupy,
     working_on=working_on,
     to_device=to_device,
+    all_to_device=all_to_device,
     to_host=to_host,
     all_to_host=all_to_host,
     intensities=intensities,

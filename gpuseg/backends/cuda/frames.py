@@ -9,9 +9,8 @@ import numpy as np
 
 from gpuseg.backends.cuda.rounds import MOST_NARROW_EDGES
 from gpuseg.backends.cuda.runtime import current_device, device_errors, own_stream, synchronize, working_on
-from gpuseg.backends.cuda.transfers import pinned, staged
+from gpuseg.backends.cuda.transfers import is_staged, staged
 from gpuseg.data.picture import Array, Picture, device_of
-from gpuseg.runtime.threads import copy
 
 MOST_STACKED = 16  # frames
 LARGEST_STACK = 1 << 26  # bytes
@@ -21,27 +20,33 @@ Job = Callable[[], list[Array]]
 
 
 class Stack:
-    """Host frames of one shape and type, in one pinned buffer. Launching costs as much for them all as for one."""
+    """Host frames of one shape and type, in pinned memory. Launching costs as much for them all as for one."""
 
     def __init__(self, first: Picture) -> None:
-        capacity = min(MOST_NARROW_EDGES // (2 * first.pixels), LARGEST_STACK // first.values.nbytes, MOST_STACKED)
-        self.frames = pinned((max(capacity, 1), *first.values.shape[1:]), first.values.dtype)
-        self.count = 0
+        self._capacity = min(
+            MOST_NARROW_EDGES // (2 * first.pixels), LARGEST_STACK // first.values.nbytes, MOST_STACKED
+        )
+        self._kind = first.values.shape, first.values.dtype
+        self._frames: list[Picture] = []
 
     @property
     def full(self) -> bool:
-        return self.count == len(self.frames)
+        return len(self._frames) >= self._capacity
 
     def takes(self, picture: Picture) -> bool:
-        return picture.values.shape[1:] == self.frames.shape[1:] and picture.values.dtype == self.frames.dtype
+        return (picture.values.shape, picture.values.dtype) == self._kind
 
     def add(self, picture: Picture) -> None:
-        copy(picture.values[0], self.frames[self.count])
-        self.count += 1
+        self._frames.append(_pinned_snapshot(picture))
 
-    def job(self, label: Label) -> Job:
-        frames = self.frames[: self.count]
-        return partial(_on, current_device(), label, Picture(frames, None, frames.shape[:3]))
+    def job(self, label: Callable[[list[Picture]], list[Array]]) -> Job:
+        return partial(_on, current_device(), partial(label, self._frames))
+
+
+def _pinned_snapshot(picture: Picture) -> Picture:
+    """A frame that was decoded into pinned memory is not copied again."""
+    values = picture.values
+    return Picture(values if picture.is_stable and is_staged(values) else staged(values), picture.mask, picture.shape)
 
 
 def detach(picture: Picture, label: Label) -> Job:
@@ -50,8 +55,7 @@ def detach(picture: Picture, label: Label) -> Job:
     Raises BackendError if a device has no memory for the copy.
     """
     if not picture.on_device:
-        snapshot = Picture(staged(picture.values), picture.mask, picture.shape)
-        return partial(_on, current_device(), label, snapshot)
+        return partial(_on, current_device(), partial(label, _pinned_snapshot(picture)))
     with working_on(picture.values):
         snapshot = Picture(picture.values.copy(), picture.mask, picture.shape)
         # CuPy reuses freed memory at once on the stream that allocated it, so the result must be the caller's.
@@ -81,7 +85,7 @@ def borrow(picture: Picture, label: Label) -> Job:
     return work
 
 
-def _on(device: int, label: Label, picture: Picture) -> list[Array]:
+def _on(device: int, job: Job) -> list[Array]:
     with suppress(*device_errors()):  # the work meets the error too, and falls back or says so
         cupy.cuda.runtime.setDevice(device)
-    return label(picture)
+    return job()

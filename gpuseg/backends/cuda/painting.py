@@ -1,4 +1,4 @@
-"""Tables, a tree's contour map, and the markers in its basins, pixel by pixel."""
+"""Tables, runs, a tree's contour map, and the markers in its basins, pixel by pixel."""
 
 import cupy
 import numpy as np
@@ -6,6 +6,7 @@ import numpy as np
 from gpuseg.backends.cuda.runtime import c_type, kernels
 from gpuseg.backends.cuda.transfers import fetch, to_device
 from gpuseg.backends.interface.trees import NO_MARKER
+from gpuseg.data.flat_runs import FlatRuns
 from gpuseg.data.picture import Array
 
 
@@ -13,6 +14,13 @@ def look_up(labels: Array, table: np.ndarray, in_place: bool = False) -> Array:
     entries = labels if in_place else cupy.empty_like(labels)
     kernels("painting").launch("look_up", labels.size, labels, labels.size, to_device(table), entries)
     return entries
+
+
+def from_runs(runs: FlatRuns) -> Array:
+    labels = cupy.empty(int(runs.start[-1]), np.int32)
+    start, label = map(to_device, runs)
+    kernels("painting").launch("from_runs", labels.size, start, label, len(label), labels, labels.size)
+    return labels
 
 
 def contours(basins: Array, parents: np.ndarray, levels: np.ndarray) -> Array:

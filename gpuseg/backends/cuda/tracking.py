@@ -5,11 +5,11 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from gpuseg.backends.cuda import regions
 from gpuseg.backends.cuda.runtime import kernels, synchronize
 from gpuseg.backends.cuda.transfers import fetch, to_device
-from gpuseg.data.flat_runs import FlatRuns
+from gpuseg.data.flat_runs import FlatRuns, most_runs
 from gpuseg.data.picture import Array
+from gpuseg.data.runs import run_starts
 
 _EMPTY = -1
 _FEWEST_SLOTS = 1 << 10
@@ -24,9 +24,12 @@ def encode(labels: Array) -> Array:
     return labels
 
 
-def runs_on_host(labels: Array) -> FlatRuns:
-    starts, found = regions.runs(labels.reshape(1, -1))
-    return FlatRuns(starts.astype(np.int32), np.array(found))  # a copy, which frees the pinned memory
+def runs_on_host(labels: Array) -> FlatRuns | None:
+    on_device = run_starts(labels.reshape(1, -1), cupy)
+    if len(on_device) > most_runs(labels.size):
+        return None
+    starts, found = fetch(on_device.astype(np.int32), labels.take(on_device))
+    return FlatRuns(np.append(starts, np.int32(labels.size)), np.array(found))  # copies, which free the pinned memory
 
 
 def overlaps(current: Array, previous: Ids | None) -> tuple[np.ndarray, np.ndarray]:

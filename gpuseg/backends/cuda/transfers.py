@@ -51,15 +51,26 @@ def to_device(array: Array) -> Array:
     result = cupy.empty(array.shape, array.dtype)
     if not array.size:
         return result
-    if not _is_staged(array):
+    if not is_staged(array):
         array = staged(array) if SMALLEST_STAGED <= array.nbytes <= LARGEST_PINNED else np.ascontiguousarray(array)
     result.set(array)
-    if _is_staged(array):  # the device reads it later, whereas the driver has already copied pageable memory
+    if is_staged(array):  # the device reads it later, whereas the driver has already copied pageable memory
         runtime.synchronize()
     return result
 
 
-def _is_staged(array: np.ndarray) -> bool:
+def all_to_device(arrays: list[np.ndarray]) -> Array:
+    """Contiguous arrays of one shape, joined along the first axis, with one wait."""
+    first = arrays[0]
+    result = cupy.empty((len(arrays), *first.shape), first.dtype)
+    for number, array in enumerate(arrays):
+        result[number].set(array)
+    runtime.synchronize()
+    return result.reshape(-1, *first.shape[1:])
+
+
+def is_staged(array: np.ndarray) -> bool:
+    """Whether the device can read it where it lies."""
     owner = array.base if isinstance(array.base, np.ndarray) else array
     return isinstance(owner.base, cupy.cuda.PinnedMemoryPointer) and array.flags.c_contiguous
 
@@ -110,7 +121,7 @@ def all_to_host(arrays: list[Array]) -> list[np.ndarray]:
 
 
 def _lend(result: np.ndarray) -> np.ndarray:
-    if not _is_staged(result):
+    if not is_staged(result):
         return result
     taken = 1 << (result.nbytes - 1).bit_length()  # CuPy's pool rounds up to a power of two
     with _lending:

@@ -26,6 +26,7 @@ class Backend:
     xp: Any  # NumPy or CuPy
     working_on: Callable[[Array], AbstractContextManager[None]]  # stages run in it; it raises a device's BackendError
     to_device: Callable[[Array], Array]  # contiguous, and in the back end's memory
+    all_to_device: Callable[[list[np.ndarray]], Array]  # host arrays of one shape, joined along the first axis
     to_host: Callable[[Array], np.ndarray]
     all_to_host: Callable[[list[Array]], list[np.ndarray]]
 

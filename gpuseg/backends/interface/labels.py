@@ -39,8 +39,8 @@ class Tracking(Protocol):
 
     def encode(self, labels: Array) -> Any: ...
 
-    def runs_on_host(self, labels: Array) -> FlatRuns:
-        """Of a flat `int32` frame. A device sends only the runs."""
+    def runs_on_host(self, labels: Array) -> FlatRuns | None:
+        """Of a flat `int32` frame, or None if it is dense. A device sends only the runs."""
 
     def overlaps(self, current: Any, previous: Any) -> tuple[np.ndarray, np.ndarray]: ...
 

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from gpuseg.data.flat_runs import FlatRuns
 from gpuseg.data.picture import Array
 
 NO_MARKER = np.uint64(2**64 - 1)  # the least marker of a basin that has none
@@ -42,6 +43,9 @@ class Gradients(Protocol):
 class Painting(Protocol):
     def look_up(self, labels: Array, table: np.ndarray, in_place: bool = False) -> Array:
         """Each label's entry in the int32 `table`."""
+
+    def from_runs(self, runs: FlatRuns) -> Array:
+        """The flat labels."""
 
     def contours(self, basins: Array, parents: np.ndarray, levels: np.ndarray) -> Array: ...
 

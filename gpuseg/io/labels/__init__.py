@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpuseg.data.flat_runs import HostLabels, LabelRuns
 from gpuseg.data.geometry import Geometry
 from gpuseg.io import atomic
 from gpuseg.io.labels import nifti, ome_zarr, tiff
@@ -43,14 +44,14 @@ class LabelsWriter:
         self._total = stack.times * stack.shape[0]
         self._done = 0
 
-    def write(self, slab: np.ndarray) -> None:
-        """The caller may reuse `slab` afterwards."""
+    def write(self, slab: HostLabels) -> None:
+        """The caller may reuse `slab` afterwards. Runs must make up a whole time point."""
         shape = self._shape
         start = self._done % self._shape[0]
-        if slab.shape[1:] != shape[1:] or start + len(slab) > shape[0] or self._done >= self._total:
+        if slab.shape[1:] != shape[1:] or start + slab.shape[0] > shape[0] or self._done >= self._total:
             raise ValueError(f"a slab of shape {slab.shape} does not fit at row {start} of labels of shape {shape}")
-        self._sink(np.asarray(slab, self._dtype), start)
-        self._done += len(slab)
+        self._sink(slab if isinstance(slab, LabelRuns) else np.asarray(slab, self._dtype), start)
+        self._done += slab.shape[0]
 
     def check_complete(self) -> None:
         if self._done < self._total:
@@ -84,7 +85,7 @@ def labels_writer(
 
 def write_labels(
     path: Path,
-    frames: Iterable[np.ndarray],
+    frames: Iterable[HostLabels],
     shape: tuple[int, ...],
     times: int = 1,
     geometry: Geometry | None = None,

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.data.flat_runs import FlatRuns, find_runs
+from gpuseg.data.flat_runs import SHORTEST_MEAN_RUN, FlatRuns, find_runs
 from gpuseg.runtime.jit import inline, jit, wide
 
-SHORTEST_MEAN_RUN = 32  # pixels
 SHORTEST_MEAN_STRIPE = 96  # pixels, where the first two rows are equal
 FEWEST_PIXELS = 1 << 15  # fewer repay neither the table of codes nor compiling
 MOST_PIXELS = 1 << 24  # up to here, the sums of the checksum fit in 64 bits

@@ -9,6 +9,7 @@ from typing import IO
 
 import numpy as np
 
+from gpuseg.data.flat_runs import painted
 from gpuseg.io.authorship import SOFTWARE
 from gpuseg.io.images.nifti import parse_header
 from gpuseg.io.labels.slabs import LabelStack, Sink
@@ -29,7 +30,7 @@ def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
     with path.open("wb") as file:
         stream = _Gzip(file)
         stream.write(np.frombuffer(_header(stack), np.uint8))
-        yield lambda slab, _start: stream.write(np.ascontiguousarray(slab).reshape(-1).view(np.uint8))
+        yield lambda slab, _start: stream.write(np.ascontiguousarray(painted(slab)).reshape(-1).view(np.uint8))
         stream.finish()
 
 

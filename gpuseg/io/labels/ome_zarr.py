@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.data.flat_runs import HostLabels, painted
 from gpuseg.io.authorship import SOFTWARE
 from gpuseg.io.labels.slabs import LabelStack, Overview, Sink, factors
 from gpuseg.runtime import threads
@@ -61,9 +62,10 @@ def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
         array = group.create_array(str(number), shape=shape, dtype=stack.dtype, chunks=chunks, fill_value=0, **options)
         overviews.append(Overview(stack.shape, factor, chunk[spatial[0]], _Chunks(array, "".join(axes), spatial).add))
 
-    def add(slab: np.ndarray, start: int) -> None:
+    def add(slab: HostLabels, start: int) -> None:
+        pixels = painted(slab)
         for overview in overviews:
-            overview.add(slab, start)
+            overview.add(pixels, start)
 
     yield add
 

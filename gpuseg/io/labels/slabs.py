@@ -5,9 +5,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpuseg.data.flat_runs import HostLabels
 from gpuseg.data.geometry import Geometry
 
-Sink: TypeAlias = Callable[[np.ndarray, int], None]  # takes a slab, and the row of its time point at which it starts
+Sink: TypeAlias = Callable[[HostLabels, int], None]  # takes a slab, and the row of its time point at which it starts
 
 
 class LabelStack(NamedTuple):
@@ -43,7 +44,9 @@ class Overview:
     Labels are names, so an overview picks pixels and does not average them.
     """
 
-    def __init__(self, shape: tuple[int, ...], factor: int, height: int, sink: Sink) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], factor: int, height: int, sink: Callable[[np.ndarray, int], None]
+    ) -> None:
         self._factor = factor
         self._height = height
         self._sink = sink

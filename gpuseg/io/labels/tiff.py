@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import tifffile
 
-from gpuseg.data.flat_runs import LabelRuns
+from gpuseg.data.flat_runs import HostLabels, LabelRuns, painted, planes_of
 from gpuseg.io.authorship import SOFTWARE
 from gpuseg.io.labels import deflate, tiff_tags
 from gpuseg.io.labels.slabs import LabelStack, Overview, Sink, factors
@@ -49,10 +49,14 @@ def writing(path: Path, stack: LabelStack) -> Iterator[Sink]:
         }
         overviews = [Overview(plane, factor, segment[0], spool.add) for factor, spool in spools.items()]
 
-        def add(slab: np.ndarray, start: int) -> None:
-            for rows, top in [(slab, start)] if slab.ndim == 2 else ((page, 0) for page in slab):
+        def add(slab: HostLabels, start: int) -> None:
+            for rows in planes_of(slab):
+                if isinstance(rows, LabelRuns) and not tiled:
+                    spools[1].extend(compress_page(rows).strips)
+                    continue
+                pixels = painted(rows)
                 for overview in overviews:
-                    overview.add(rows, top)
+                    overview.add(pixels, start if len(slab.shape) == 2 else 0)
 
         yield add
         _join(path, stack, spools, {"tile": segment} if tiled else {"rowsperstrip": segment[0]})
@@ -85,8 +89,10 @@ class _Spool:
     def add(self, rows: np.ndarray, _start: int) -> None:
         step = self._segment[0] * max(_PIXELS_AT_ONCE // (self._segment[0] * rows.shape[1]), 1)
         for top in range(0, len(rows), step):
-            for segment in _compressed(rows[top : top + step], self._segment, self._tiled):
-                self.lengths.append(self._file.write(segment))
+            self.extend(_compressed(rows[top : top + step], self._segment, self._tiled))
+
+    def extend(self, segments: list[bytes]) -> None:
+        self.lengths += map(self._file.write, segments)
 
     def segments(self) -> Iterator[bytes]:
         self._file.seek(0)
@@ -119,7 +125,7 @@ class CompressedPage(NamedTuple):
     strips: list[bytes]
 
 
-def compress_page(labels: np.ndarray | LabelRuns) -> CompressedPage:
+def compress_page(labels: HostLabels) -> CompressedPage:
     height, width = labels.shape
     rows = _strip_rows(labels.shape)
     if isinstance(labels, np.ndarray):

@@ -9,7 +9,7 @@ from gpuseg.errors import InputError
 from gpuseg.io import buckets
 from gpuseg.io.images.formats import first_bytes
 from gpuseg.io.video.animations import is_animation, open_animation
-from gpuseg.io.video.clip import Clip, ClipFrame
+from gpuseg.io.video.clip import Allocate, Clip, ClipFrame, pageable
 from gpuseg.io.video.folders import open_folder
 
 __all__ = ["Clip", "ClipFrame", "open_clip"]
@@ -23,6 +23,7 @@ def open_clip(
     rate: Fraction = Fraction(25),
     files: Iterable[Path] | None = None,
     nodata: str | None = None,
+    allocate: Allocate = pageable,
 ) -> Iterator[Clip]:
     """Open a clip for reading once, from its start.
 
@@ -38,6 +39,8 @@ def open_clip(
         Those of a folder's files that may be frames, if not all.
     nodata : str, optional
         As for `open_image`, for a folder's pictures.
+    allocate : callable
+        Gives the memory into which a video's frames are converted to 8-bit RGB.
 
     Raises
     ------
@@ -50,7 +53,7 @@ def open_clip(
         opening = open_folder(path.iterdir() if files is None else files, chosen, rate, nodata)
     elif start := first_bytes(path):
         buckets.fetch(path)
-        opening = open_animation(path, chosen) if is_animation(start) else open_video(path, chosen)
+        opening = open_animation(path, chosen) if is_animation(start) else open_video(path, chosen, allocate)
     else:
         raise InputError("the file is empty")
     with opening as clip:

@@ -17,6 +17,12 @@ SAMPLED_FRAMES = 16
 _MOST_CODEC_THREADS = 16
 _MOST_READERS = 8
 
+Allocate = Callable[[tuple[int, ...]], np.ndarray]  # gives memory for bytes of this shape
+
+
+def pageable(shape: tuple[int, ...]) -> np.ndarray:
+    return np.empty(shape, np.uint8)
+
 
 class ClipFrame(NamedTuple):
     number: int  # counted from 0 in the whole clip, whichever frames were asked for

@@ -17,7 +17,17 @@ from av.video.stream import VideoStream
 from gpuseg.data.limits import check_size
 from gpuseg.errors import InputError
 from gpuseg.io.video import containers, damage
-from gpuseg.io.video.clip import EVERY_FRAME, SAMPLED_FRAMES, Clip, ClipFrame, count_chosen, readers, sampled
+from gpuseg.io.video.clip import (
+    EVERY_FRAME,
+    SAMPLED_FRAMES,
+    Allocate,
+    Clip,
+    ClipFrame,
+    count_chosen,
+    pageable,
+    readers,
+    sampled,
+)
 from gpuseg.io.video.damage import CUT_OFF, DAMAGED, Log
 from gpuseg.io.video.pixels import Converter, has_more_than_8_bits
 from gpuseg.runtime.pipeline import ahead, prefetched
@@ -37,13 +47,13 @@ class _Decoded(NamedTuple):
 
 
 @contextmanager
-def open_video(path: Path, chosen: range) -> Iterator[Clip]:
-    with damage.error_log() as log, _reading(path, chosen, log) as clip:
+def open_video(path: Path, chosen: range, allocate: Allocate) -> Iterator[Clip]:
+    with damage.error_log() as log, _reading(path, chosen, log, allocate=allocate) as clip:
         yield clip
 
 
 @contextmanager
-def _reading(path: Path, chosen: range, log: Log, share: float = 0) -> Iterator[Clip]:
+def _reading(path: Path, chosen: range, log: Log, share: float = 0, allocate: Allocate = pageable) -> Iterator[Clip]:
     """With a `share`, it starts at an intra frame about that far through the clip."""
     with containers.open_container(path, log) as container:
         stream = containers.main_stream(container)
@@ -55,7 +65,7 @@ def _reading(path: Path, chosen: range, log: Log, share: float = 0) -> Iterator[
         cut_off = damage.is_cut_off(path, stream, log)
         log.clear()
         aspect = _fraction(stream.sample_aspect_ratio or 1)
-        converter = Converter(stored, containers.has_alpha_stream(stream), containers.margins(stream), aspect)
+        converter = Converter(stored, containers.has_alpha_stream(stream), containers.margins(stream), aspect, allocate)
 
         def convert(decoded: _Decoded) -> ClipFrame:
             return ClipFrame(decoded.number, decoded.time, decoded.duration, *converter.upright(decoded.frame))

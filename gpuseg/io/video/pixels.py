@@ -13,7 +13,7 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import Colorspace, VideoReformatter
 
 from gpuseg.errors import InputError
-from gpuseg.io.video.clip import masked_outside
+from gpuseg.io.video.clip import Allocate, masked_outside
 
 _UNSTATED = (2, 3)  # of ITU-T H.273's colour matrices: unspecified and reserved
 _MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 constant luminance", 14: "ICtCp"}
@@ -34,7 +34,10 @@ class Margins(NamedTuple):
 class Converter:
     """For the frames of one stream, on any threads."""
 
-    def __init__(self, stored: VideoFormat, alpha: bool, margins: Margins, pixel_aspect: Fraction | None) -> None:
+    def __init__(
+        self, stored: VideoFormat, alpha: bool, margins: Margins, pixel_aspect: Fraction | None, allocate: Allocate
+    ) -> None:
+        self._allocate = allocate
         self._layout = _layout(stored, alpha)
         self._margins = margins
         self._aspect = Fraction(pixel_aspect or 1)
@@ -61,7 +64,7 @@ class Converter:
         if not hasattr(self._thread, "scaler"):
             self._thread.scaler = VideoReformatter()  # setting one up costs more than a small frame
         try:
-            return _reformatted(self._thread.scaler, frame, self._layout)
+            return _reformatted(self._thread.scaler, frame, self._layout, self._allocate)
         except av.FFmpegError as error:
             if error.errno not in (errno.ENOTSUP, errno.EINVAL):
                 raise
@@ -76,11 +79,11 @@ class Converter:
         return inside if inside.size else pixels  # players ignore a crop that leaves nothing
 
 
-def _reformatted(scaler: VideoReformatter, frame: VideoFrame, layout: str) -> np.ndarray:
-    """NumPy asks for huge pages and FFmpeg does not, so filling its new frame takes three times as long at 4K."""
+def _reformatted(scaler: VideoReformatter, frame: VideoFrame, layout: str, allocate: Allocate) -> np.ndarray:
+    """FFmpeg's own memory is neither pinned nor in huge pages, and takes three times as long to fill at 4K."""
     is_plain = layout == "rgb24" != frame.format.name and frame.width % _ALIGNED_WIDTH == 0
     if is_plain and hasattr(scaler, "reformat_to"):  # PyAV 18, the last for Python 3.11, lacks it
-        pixels = np.empty((frame.height + 1, frame.width, 3), np.uint8)[:-1]  # vector stores may pass the last pixel
+        pixels = allocate((frame.height + 1, frame.width, 3))[:-1]  # vector stores may pass the last pixel
         scaler.reformat_to(
             frame, VideoFrame.from_numpy_buffer(pixels, layout), src_colorspace=_matrix(frame), threads=1
         )

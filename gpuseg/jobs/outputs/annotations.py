@@ -5,8 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from gpuseg.data.flat_runs import HostLabels, painted
 from gpuseg.io import coco, label_pngs
 
 COCO_SUFFIX = ".coco.json"
@@ -30,10 +29,13 @@ def numbered_name(*numbers: int) -> str:
     return "-".join(f"{number:05}" for number in numbers) + ".png"
 
 
-def encode(labels: np.ndarray, formats: Collection[str]) -> Encoded:
+def encode(labels: HostLabels, formats: Collection[str]) -> Encoded:
     """The work that need not be done in order, so several threads may share it."""
-    png = label_pngs.encode(labels) if "png" in formats else None
-    return Encoded(png, coco.encode(labels) if "coco" in formats else None)
+    if not {"png", "coco"}.intersection(formats):
+        return Encoded(None, None)
+    pixels = painted(labels)
+    png = label_pngs.encode(pixels) if "png" in formats else None
+    return Encoded(png, coco.encode(pixels) if "coco" in formats else None)
 
 
 class Annotations(ExitStack):

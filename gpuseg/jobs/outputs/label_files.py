@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
+from math import prod
 from pathlib import Path
 
-import numpy as np
-
+from gpuseg.data.flat_runs import HostLabels, planes_of
 from gpuseg.io import coco
 from gpuseg.io.labels import labels_suffix, labels_writer
 from gpuseg.jobs.outputs.annotations import Annotations, Plane, encode, numbered_name
@@ -25,7 +25,7 @@ class LabelFiles(ExitStack):
 
     def write(
         self,
-        time_points: Iterable[np.ndarray],
+        time_points: Iterable[HostLabels],
         infix: str = ".labels",
         time: int | None = None,
         category: str = "region",
@@ -45,10 +45,11 @@ class LabelFiles(ExitStack):
                 for plane, flat in self._planes(labels, now):
                     self._annotations.add(encode(flat, self._formats), plane, infix, category, alone)
 
-    def _planes(self, labels: np.ndarray, time: int) -> Iterator[tuple[Plane, np.ndarray]]:
-        slices = labels.reshape(-1, *labels.shape[-2:])
-        for depth, flat in enumerate(slices):
-            position = {"frame_id": time} if self._work.image.times > 1 else {}
-            position |= {"slice": depth} if labels.ndim == 3 else {}
+    def _planes(self, labels: HostLabels, time: int) -> Iterator[tuple[Plane, HostLabels]]:
+        image = self._work.image
+        slices = prod(image.shape[:-2])
+        for depth, flat in enumerate(planes_of(labels)):
+            position = {"frame_id": time} if image.times > 1 else {}
+            position |= {"slice": depth} if len(image.shape) == 3 else {}
             name = numbered_name(*position.values()) if position else Path(self._work.name).name
-            yield Plane(time * len(slices) + depth, name, position), flat
+            yield Plane(time * slices + depth, name, position), flat

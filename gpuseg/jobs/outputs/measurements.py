@@ -3,16 +3,20 @@
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from importlib.util import find_spec
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 import gpuseg
 from gpuseg import backends
-from gpuseg.analysis.encoding import EncodedSlab, encode, renumbered
+from gpuseg.analysis.encoding import EncodedSlab, encode, encode_on_host, renumbered
 from gpuseg.analysis.outlines import Outlines
 from gpuseg.analysis.region_table import RegionTable
+from gpuseg.analysis.rendering import draw_on
+from gpuseg.data.flat_runs import HostLabels, LabelRuns, painted, planes_of
 from gpuseg.errors import InputError
 from gpuseg.inputs.pictures import as_picture
 from gpuseg.inputs.settings.display import for_display
@@ -54,10 +58,10 @@ class Measurements(ExitStack):
         spacing = geometry.physical_spacing
         self.details = {"spacing": spacing, "unit": geometry.unit} if self.wanted and spacing else {}  # for the report
 
-    def add(self, labels: np.ndarray, pixels: np.ndarray, time: int = 0) -> None:
+    def add(self, labels: HostLabels, pixels: np.ndarray, time: int = 0) -> None:
         """Measure one time point. The labels may be any that `regions` takes, and `pixels` has its channels last."""
         if self.wanted:
-            slab, names = renumbered(encode(labels, pixels, backends.load_cpu()))
+            slab, names = renumbered(encode_on_host(labels, pixels))
             self._accumulator(len(names) - 1, False, time, np.zeros, names.take)(slab)
 
     def in_slabs(
@@ -129,17 +133,22 @@ class Measurements(ExitStack):
 
 def write_preview(
     work: Work,
-    labels: np.ndarray,
+    labels: HostLabels,
     pixels: np.ndarray,
     style: Style,
     value_range: Any,
     infix: str = "",
     borders: bool = True,
+    backend: str = "cpu",
 ) -> None:
     """A volume is shown by its middle slice."""
-    middle = len(labels) // 2 if labels.ndim == 3 else ...
-    shown = shown_pixels(work, pixels[middle], labels[middle] != 0, value_range)
-    picture = gpuseg.render(labels[middle], shown, style=style, borders=borders)
+    if len(labels.shape) == 3:
+        middle = labels.shape[0] // 2
+        pixels = pixels[middle]
+        labels = next(islice(planes_of(labels), middle, None))
+    is_unmasked = isinstance(labels, LabelRuns) and labels.runs.label.all()
+    shown = shown_pixels(work, pixels, None if is_unmasked else painted(labels) != 0, value_range)
+    picture = draw_on(backend, labels, partial(gpuseg.render, image=shown, style=style, borders=borders))
     write_png(work.output(f"{infix}.preview.png"), picture)
 
 

@@ -6,9 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
 from gpuseg import backends
+from gpuseg.data.flat_runs import HostLabels
 from gpuseg.jobs.outputs.label_files import LabelFiles
 from gpuseg.jobs.outputs.measurements import Measurements, write_preview
 from gpuseg.jobs.tasks.settings import picture_of
@@ -47,7 +46,7 @@ class FollowSeries:
         labeller = self.method.start(footage, self.backend)
         found: dict[str, Any] = {"regions": 0}
 
-        def described() -> Iterator[np.ndarray]:
+        def described() -> Iterator[HostLabels]:
             for time, (frame, ids) in enumerate(results):
                 found.update(regions=max(found["regions"], int(ids.max())), backend=backends.last_used())
                 is_previewed = self.preview is not None and time == 0
@@ -55,7 +54,8 @@ class FollowSeries:
                     frame = work.read(time, 0, image.shape[0])
                 measurements.add(ids, frame.pixels, time)
                 if self.preview and is_previewed:
-                    write_preview(work, ids, frame.pixels, self.preview, labeller.settings["value_range"])
+                    value_range = labeller.settings["value_range"]
+                    write_preview(work, ids, frame.pixels, self.preview, value_range, backend=self.backend)
                 yield ids
 
         with (

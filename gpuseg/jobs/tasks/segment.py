@@ -5,10 +5,8 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
-import gpuseg
 from gpuseg import backends
+from gpuseg.data.flat_runs import HostLabels
 from gpuseg.io.labels import labels_suffix
 from gpuseg.jobs.outputs.label_files import LabelFiles
 from gpuseg.jobs.outputs.measurements import Measurements, write_preview
@@ -16,6 +14,7 @@ from gpuseg.jobs.tasks.segment_in_slabs import segment_in_slabs
 from gpuseg.jobs.tasks.slabs import bytes_if_whole
 from gpuseg.jobs.work import Work
 from gpuseg.methods.merging import Options
+from gpuseg.methods.srm import segment_array
 from gpuseg.runtime.jit import precompiling
 from gpuseg.typing import BackendName, Style
 
@@ -62,17 +61,20 @@ class Segment:
         scratch = work.budget.scratch or work.folder  # in case the library turns to slabs
         precompiling.expect("srm", len(image.shape), len(image.channels))  # the settings are compiled first
 
-        def segment_each() -> Iterator[np.ndarray]:
+        def segment_each() -> Iterator[HostLabels]:
             for time, (frame, arguments) in enumerate(work.settled_frames(self.options.q)):
                 options = self.options.with_choices(arguments)
-                keywords = arguments | vars(options)
+                value_range = arguments["value_range"]
+                layout = {name: arguments[name] for name in ("mask", "channel_axis", "volume", "value_range")}
                 with work.computing():
-                    labels = gpuseg.srm(frame.pixels, **keywords, backend=self.backend, scratch=scratch)
+                    labels = segment_array(
+                        frame.pixels, options, **layout, backend=self.backend, scratch=scratch, as_runs=True
+                    )
                 found.update(regions=found["regions"] + int(labels.max()), backend=backends.last_used())
-                found.update(options.reported, value_range=arguments["value_range"])
+                found.update(options.reported, value_range=value_range)
                 measurements.add(labels, frame.pixels, time)
                 if self.preview is not None and time == 0:
-                    write_preview(work, labels, frame.pixels, self.preview, arguments["value_range"])
+                    write_preview(work, labels, frame.pixels, self.preview, value_range, backend=self.backend)
                 yield labels
 
         with LabelFiles(work, self.formats) as label_files:

@@ -73,15 +73,14 @@ class _Pass:
             return dict(before.report)
         skipped = 0 if self.outputs.need_earlier_frames else max(before.frames - 1, 0)
         chosen = work.reading.chosen[skipped : before.frames if before.report else None]
-        with work.open_clip(chosen) as clip, ExitStack() as stack:
+        with work.open_clip(chosen, self._task.backend) as clip, ExitStack() as stack:
             labeller = None if before.report else self._start(clip, state)
             if labeller and labeller.waits and self.outputs.need_pixels:
                 self.outputs = Outputs()  # the pixels will be gone by then, so a second pass must write the files
             value_range = (labeller.settings if labeller else before.report or {})["value_range"]
             labelled = stack.enter_context(closing(self._labelled(clip, skipped, labeller)))
-            prepared = stack.enter_context(
-                closing(ahead(partial(self.outputs.prepare, value_range), labelled, readers()))
-            )
+            prepare = partial(self.outputs.prepare, value_range, self._task.backend)
+            prepared = stack.enter_context(closing(ahead(prepare, labelled, readers())))
             if (first := next(prepared, None)) is None:
                 raise self._fault or InputError("there are no frames in the chosen range")
             for suffix in self._task.outputs.suffixes:
@@ -119,8 +118,8 @@ class _Pass:
         checkpoint = self._checkpoint
         if self._before.frames:
             kept = read_pages(checkpoint.stack, range(skipped, self._before.frames))
-            for labels, frame in zip(kept, clip.frames, strict=False):
-                yield Labelled(frame, labels, is_new=False)
+            for page, frame in zip(kept, clip.frames, strict=False):
+                yield Labelled(frame, page, is_new=False)
         if labeller is None:
             return
         try:

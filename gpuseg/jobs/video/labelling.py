@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gpuseg.analysis.tracking import Tracker
+from gpuseg.data.flat_runs import HostLabels
 from gpuseg.data.picture import Picture
 from gpuseg.inputs.settings import PAPERS_Q
 from gpuseg.io.images import Frame
@@ -44,8 +45,8 @@ class Labeller(ABC):
 
     def label(
         self, frames: Iterator[AnyFrame], picture_of: Callable[[AnyFrame], Picture]
-    ) -> Generator[tuple[AnyFrame, Any], None, None]:
-        """Each frame with its labels, from `srm` as `LabelRuns`. An error comes after all the frames before it.
+    ) -> Generator[tuple[AnyFrame, HostLabels], None, None]:
+        """Each frame with its labels. An error comes after all the frames before it.
 
         If the method `waits`, the frames come back without their pixels, so that memory does not grow.
         """
@@ -72,7 +73,7 @@ class Labeller(ABC):
     def resume(self, state: State) -> None: ...
 
     @abstractmethod
-    def _in_order(self, pictures: Iterator[Picture]) -> Generator[Any, None, None]: ...
+    def _in_order(self, pictures: Iterator[Picture]) -> Generator[HostLabels, None, None]: ...
 
 
 @dataclass(frozen=True)
@@ -121,10 +122,9 @@ class _SrmLabeller(Labeller):
     def resume(self, state: State) -> None:
         self._tracker.go_on_from(state[LAST_LABELS], int(state["last id"]))
 
-    def _in_order(self, pictures: Iterator[Picture]) -> Generator[Any, None, None]:
-        label_frames = Stream(self._options, self.settings["value_range"], self._backend, as_runs=True).in_order(
-            pictures
-        )
+    def _in_order(self, pictures: Iterator[Picture]) -> Generator[HostLabels, None, None]:
+        stream = Stream(self._options, self.settings["value_range"], self._backend, as_runs=True)
+        label_frames = stream.in_order(pictures)
         with closing(label_frames), prefetched(label_frames) as ready:  # so that tracking never holds up a GPU
             yield from map(self._tracker.follow_runs, ready) if self._method.track else ready
 
@@ -146,6 +146,7 @@ class _FollowLabeller(Labeller):
             exact=method.exact,
             features=method.features,
             scratch=footage.markers.scratch() if footage.markers and self.waits else None,
+            as_runs=True,
         )
 
     def report(self) -> dict[str, Any]:
@@ -164,7 +165,7 @@ class _FollowLabeller(Labeller):
     def resume(self, state: State) -> None:
         self._follower.resume(state)
 
-    def _in_order(self, pictures: Iterator[Picture]) -> Generator[Any, None, None]:
+    def _in_order(self, pictures: Iterator[Picture]) -> Generator[HostLabels, None, None]:
         yield from self._follower.in_order(pictures)
         if self._keyframes is not None:
             self._keyframes.warn_of_those_after(self._follower.report["markers"][-1]["frame"])

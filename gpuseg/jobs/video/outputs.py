@@ -12,7 +12,9 @@ import numpy as np
 
 import gpuseg
 from gpuseg.analysis.measuring import regions_of_runs
-from gpuseg.data.flat_runs import LabelRuns
+from gpuseg.analysis.rendering import draw_on
+from gpuseg.data.flat_runs import HostLabels
+from gpuseg.data.picture import Array
 from gpuseg.io import tables
 from gpuseg.io.labels.tiff import CompressedPage, compress_page
 from gpuseg.io.video.clip import ClipFrame, readers
@@ -37,7 +39,7 @@ _BACKLOG = 4  # frames that a writer may fall behind
 
 class Labelled(NamedTuple):
     frame: ClipFrame
-    labels: np.ndarray | LabelRuns
+    labels: HostLabels
     state: State | None = None  # if one is due to be saved
     is_new: bool = True  # the checkpoint does not hold it yet
 
@@ -75,23 +77,23 @@ class Outputs:
     def need_pixels(self) -> bool:
         return bool(self.preview or self.table)
 
-    def prepare(self, value_range: Any, item: Labelled) -> Prepared:
+    def prepare(self, value_range: Any, backend: str, item: Labelled) -> Prepared:
         frame = item.frame
         labels = item.labels
-        rows = picture = None
-        encoded = Encoded(None, None)
+        rows: dict[str, Any] | None = None
+        picture = None
         with threads.limit(threads.cores() // readers()):
             page = compress_page(labels) if item.is_new else None
+            encoded = annotations.encode(labels, self.formats)
             if self.table:
-                rows = {"frame": frame.number, "time": round(float(frame.time), 6), **_regions(labels, frame.pixels)}
-            if self.preview or self._annotated:
-                painted = labels.pixels() if isinstance(labels, LabelRuns) else labels
-                encoded = annotations.encode(painted, self.formats)
+                rows = {"frame": frame.number, "time": round(float(frame.time), 6)}
+                rows |= regions_of_runs(labels, frame.pixels)
             if self.preview:
-                picture = for_encoder(self._drawn(painted, frame.pixels, self.preview, value_range))
-        return Prepared(frame, item.state, page, encoded, rows, picture)
+                draw = partial(self._drawn, frame.pixels, self.preview, value_range)
+                picture = for_encoder(draw_on(backend, labels, draw))
+        return Prepared(frame.without_pixels(), item.state, page, encoded, rows, picture)
 
-    def _drawn(self, labels: np.ndarray, pixels: np.ndarray, style: Style, value_range: Any) -> np.ndarray:
+    def _drawn(self, pixels: np.ndarray, style: Style, value_range: Any, labels: Array) -> Array:
         render = partial(gpuseg.render, image=pixels, channel_axis=-1, value_range=value_range)
         rgb = render(labels, style=style)
         if self.marked:  # so that one sees the parts of an object that were missed
@@ -141,9 +143,3 @@ class Outputs:
                 writers.append(lambda item: add_picture(item.frame, item.picture))
             on_threads = [stack.enter_context(behind(writer, _BACKLOG)) for writer in writers]
             yield write
-
-
-def _regions(labels: np.ndarray | LabelRuns, pixels: np.ndarray) -> dict[str, Any]:
-    if isinstance(labels, LabelRuns):
-        return regions_of_runs(labels, pixels)
-    return gpuseg.regions(labels, pixels, channel_axis=-1)

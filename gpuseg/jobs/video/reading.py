@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpuseg import backends
 from gpuseg.data.geometry import Geometry
 from gpuseg.data.picture import Picture
 from gpuseg.inputs.overlay_files import FileOnGrid, Role
@@ -77,9 +79,15 @@ class ClipWork:
     def details(self) -> dict[str, Any]:
         return {"aligned": self.aligned} if self.aligned else {}
 
-    def open_clip(self, chosen: range) -> AbstractContextManager[Clip]:
-        reading = self.reading
-        return open_clip(Path(self.name), chosen, rate=reading.rate, files=self.frame_files, nodata=reading.nodata)
+    def open_clip(self, chosen: range, backend: str) -> AbstractContextManager[Clip]:
+        return open_clip(
+            Path(self.name),
+            chosen,
+            rate=self.reading.rate,
+            files=self.frame_files,
+            nodata=self.reading.nodata,
+            allocate=partial(backends.empty_frame, backend),
+        )
 
     def picture_of(self, frame: ClipFrame) -> Picture:
         """The frame within the job's mask, which is read again only if it differs for this frame."""

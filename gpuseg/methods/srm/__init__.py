@@ -8,12 +8,12 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
-from gpuseg.data.flat_runs import LabelRuns
 from gpuseg.data.intensities import Intensities
 from gpuseg.data.picture import Array, Picture
 from gpuseg.data.tallies import AREA
 from gpuseg.inputs.intensities import intensities_and_choices, to_intensities
 from gpuseg.inputs.pictures import as_picture
+from gpuseg.inputs.samples import plain_type
 from gpuseg.methods.merging import Options, clean_up, edge_map, merge, rule_for
 from gpuseg.runtime.stages import stage
 from gpuseg.typing import BackendName, DeviceArray, Labels, Order, RuleName
@@ -148,28 +148,45 @@ def srm(
     array([[1, 1, 2, 2]], dtype=int32)
     """
     options = Options(q, delta, rule, min_size, occlusion, order, blur)
+    return segment_array(image, options, mask, channel_axis, volume, value_range, backend, out, memory, scratch)
+
+
+def segment_array(
+    image: Any,
+    options: Options,
+    mask: Any,
+    channel_axis: int | None,
+    volume: bool,
+    value_range: Any,
+    backend: BackendName,
+    out: Any = None,
+    memory: int | str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+    as_runs: bool = False,
+) -> Array:
+    """`srm`, with checked options. With `as_runs` and no `out`, it gives `HostLabels`."""
+    whole = partial(segment, options=options, value_range=value_range, choice=backend, as_runs=as_runs)
     if out is None and memory is None and isinstance(image, np.ndarray) and image.size <= SURELY_ONE_SLAB:
-        return segment(as_picture(image, mask, channel_axis, volume), options, value_range, backend)
+        return whole(as_picture(image, mask, channel_axis, volume))
     from gpuseg.inputs.sources import ArraySource
     from gpuseg.methods.srm.slabs.arrays import label_array
     from gpuseg.methods.srm.slabs.layout import Needs
     from gpuseg.methods.srm.slabs.segmenting import in_slabs
 
     source = ArraySource(image, mask, channel_axis, volume)
-    whole = partial(segment, options=options, value_range=value_range, choice=backend)
     by_slabs = partial(in_slabs, source, options, value_range, backend)
     return label_array(source, Needs.of(source, options.reach), whole, by_slabs, backend, out, memory, scratch)
 
 
 def segment(picture: Picture, options: Options, value_range: Any, choice: str, as_runs: bool = False) -> Array:
-    """`srm`, on input that is already checked. With `as_runs`, the labels come as `LabelRuns`."""
+    """`srm`, on input that is already checked. With `as_runs`, it gives `HostLabels`."""
 
     def work(backend: Backend) -> Array:
         intensities, choices = intensities_and_choices(picture, options.q, value_range, backend)
         chosen = options.with_choices(choices) if options.q == "auto" else options
         labels = _label(intensities, edge_map(intensities, chosen, backend), chosen, backend)
         if as_runs:
-            return _runs_of(labels, picture.shape, backend)
+            return backends.deliver_runs(labels, picture.shape, backend)
         return backends.deliver(labels, picture, backend).reshape(picture.shape)
 
     return backends.run(choice, picture, work, "srm")
@@ -189,12 +206,14 @@ def can_stack(picture: Picture, options: Options, value_range: Any) -> bool:
 
 
 def segment_stack(
-    stack: Picture, options: Options, value_range: Any, choice: str, as_runs: bool = False
+    stack: list[Picture], options: Options, value_range: Any, choice: str, as_runs: bool = False
 ) -> list[Array]:
     """Each frame's own labels, from one pass over a tall picture with no edges between the frames."""
 
     def work(backend: Backend) -> list[Array]:
-        values = to_intensities(stack, value_range, backend).values
+        with stage("upload"):
+            samples = backend.all_to_device([plain_type(frame.values) for frame in stack])
+        values = to_intensities(Picture(samples, None, samples.shape[:3]), value_range, backend).values
         frames, height, width, channels = values.shape
         maps = [edge_map(Intensities(values[k : k + 1], None, height * width), options, backend) for k in range(frames)]
         tall = Intensities(values.reshape(1, -1, width, channels), None, height * width)
@@ -203,15 +222,10 @@ def segment_stack(
         if frames > 1:
             labels = labels - (labels[:, :1, :1] - 1)
         if as_runs:
-            return [_runs_of(labels[k], (height, width), backend) for k in range(frames)]
+            return [backends.deliver_runs(labels[k], (height, width), backend) for k in range(frames)]
         return backend.all_to_host([labels[k] for k in range(frames)])
 
-    return backends.run(choice, stack, work, "srm")
-
-
-def _runs_of(labels: Array, shape: tuple[int, ...], backend: Backend) -> LabelRuns:
-    with stage("runs"):
-        return LabelRuns(shape, backend.tracking.runs_on_host(labels.reshape(-1)))
+    return backends.run(choice, stack[0], work, "srm")
 
 
 def _label(intensities: Intensities, edges: Array, options: Options, backend: Backend) -> Array:

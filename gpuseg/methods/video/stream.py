@@ -65,7 +65,7 @@ def stream(
 
 
 class Stream(FramePipeline):
-    """On a GPU, a job may take a stack of frames. With `as_runs`, the results are `LabelRuns`."""
+    """On a GPU, a job may take a stack of frames. With `as_runs`, the results are `HostLabels`."""
 
     def __init__(self, options: Options, value_range: Any, choice: str, as_runs: bool = False) -> None:
         super().__init__(choice)

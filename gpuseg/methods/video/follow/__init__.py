@@ -139,6 +139,7 @@ class Follower:
         features: Any = None,
         scratch: str | os.PathLike[str] | None = None,
         report: dict[str, Any] | None = None,
+        as_runs: bool = False,
     ) -> None:
         tree = check_options(level, scale, basin, color_space)
         if not (exact is None or isinstance(exact, bool | np.bool_)):
@@ -149,7 +150,8 @@ class Follower:
             raise InputError(f"report must be a dict to fill, not a {type(report).__name__}")
         self.features = FeatureSource(features, color_space)
         self.report = {} if report is None else report
-        shared = FollowOptions(float(level), tree, spacing, value_range, backend), self.features, Report(self.report)
+        options = FollowOptions(float(level), tree, spacing, value_range, backend, as_runs)
+        shared = options, self.features, Report(self.report)
         self._pipeline = (
             RegionPipeline(*shared) if markers is None else MaskPipeline(*shared, Marks(markers), exact, scratch)
         )

@@ -13,6 +13,7 @@ class FollowOptions:
     spacing: Any
     value_range: Any
     choice: str  # of back end
+    as_runs: bool  # the results are `HostLabels`
 
 
 def check_options(

@@ -23,7 +23,7 @@ from gpuseg.methods.video.follow.masks.disk_stack import DiskStack
 from gpuseg.methods.video.follow.masks.evidence import Odds
 from gpuseg.methods.video.follow.masks.marks import Marks
 from gpuseg.methods.video.follow.masks.objects import Background, MarkedObject, View
-from gpuseg.methods.video.follow.masks.painting import Packed, packed, painted
+from gpuseg.methods.video.follow.masks.painting import Packed, packed, painted, painted_runs
 from gpuseg.methods.video.follow.masks.propagation import Belief, Tracker
 from gpuseg.methods.video.follow.optical_flow import Pyramid
 from gpuseg.methods.video.follow.options import FollowOptions
@@ -123,6 +123,8 @@ class MaskPipeline(FollowPipeline[MaskState]):
         tracker = tracker or self._tracker
         expected = {it.label for it in tracker.objects} if tracker and frame.marked is None else set()
         self.report.add_frame(frame.starts_shot, frame.rule, expected.difference(np.unique(labels).tolist()))
+        if self.options.as_runs:
+            return painted_runs(superpixels, labels)
         used = backends.last_used()
         result = painted(superpixels, labels, self.choice)
         backends.note_used(used)  # that which did the frame's real work

@@ -24,6 +24,7 @@ from gpuseg.methods.video.follow import optical_flow
 from gpuseg.methods.video.follow.comparing import Compared, as_three_colours, colour_ranges, compare
 from gpuseg.methods.video.follow.features import FeatureJob
 from gpuseg.methods.video.follow.masks import marks, strokes
+from gpuseg.methods.video.follow.masks.painting import packed
 from gpuseg.methods.video.follow.options import FollowOptions
 from gpuseg.methods.video.follow.regions.one_frame import basins_of
 from gpuseg.methods.video.follow.state import FrameState, publish
@@ -113,9 +114,11 @@ def describe(
         with stage("description"):
             description = _measured(superpixels, int(count), size, compared, earlier, grid, spacing, backend)
         publish(state.description, description._replace(marked=marked, rule=rule, fineness=fineness or 1.0))
-        return backends.deliver(superpixels, picture, backend)
+        if options.as_runs:
+            return packed(superpixels.reshape(picture.shape))
+        return backends.deliver(superpixels, picture, backend).reshape(picture.shape)
 
-    return [backends.run(options.choice, picture, work, "masks").reshape(picture.shape)]
+    return [backends.run(options.choice, picture, work, "masks")]
 
 
 def _mask_from(

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuseg import backends
 from gpuseg.backends.interface import Backend
+from gpuseg.data.flat_runs import FlatRuns, LabelRuns
 from gpuseg.data.picture import Array, Picture, device_number, is_on_device, using_device
 from gpuseg.runtime.stages import stage
 
@@ -20,13 +21,21 @@ class Packed(NamedTuple):
     device: int | None  # on which it lay
 
 
-def packed(superpixels: Array) -> Packed:
+def packed(superpixels: Array | Packed) -> Packed:
+    if isinstance(superpixels, Packed):
+        return superpixels
     backend = backends.holding(superpixels)
     with backend.working_on(superpixels):
         starts, labels = backend.regions.runs(superpixels.reshape(-1, superpixels.shape[-1]))
     lengths = np.diff(starts)
     lengths, labels = (column.astype(np.min_scalar_type(column.max())) for column in (lengths, labels))
     return Packed(lengths, labels, superpixels.shape, device_number(superpixels))
+
+
+def painted_runs(superpixels: Packed, labels: np.ndarray) -> LabelRuns:
+    """`labels` is by superpixel."""
+    starts = np.append(0, superpixels.lengths.cumsum(dtype=np.int64))
+    return LabelRuns(tuple(superpixels.shape), FlatRuns.joined(starts, np.append(0, labels)[superpixels.labels]))
 
 
 def painted(superpixels: Array | Packed, labels: np.ndarray, choice: str) -> Array:

@@ -75,9 +75,11 @@ def label(
         publish(state.identities, found)
         with stage("cut"):
             ids = backend.painting.look_up(basins, found.ids)
-        return backends.deliver(ids, picture, backend)
+        if options.as_runs:
+            return backends.deliver_runs(ids, picture.shape, backend)
+        return backends.deliver(ids, picture, backend).reshape(picture.shape)
 
-    return [backends.run(options.choice, picture, work, "follow").reshape(picture.shape)]
+    return [backends.run(options.choice, picture, work, "follow")]
 
 
 def basins_of(
