@@ -5,6 +5,7 @@ bookkeeping, and the time for which any thread holds the interpreter's lock.
 """
 
 import ctypes
+import os
 import sys
 import threading
 import time
@@ -18,6 +19,7 @@ import pytest
 from PIL import Image
 
 import gpuseg
+from gpuseg import backends
 from gpuseg.cli import main
 from gpuseg.io.images import ImageFile
 from gpuseg.io.labels import LabelsWriter
@@ -29,7 +31,9 @@ from gpuseg.jobs.tasks import segment as segment_task
 from gpuseg.runtime import threads
 
 FILES = 6
-MOST_SERIAL = 3  # milliseconds
+# Milliseconds for a file.
+MOST_SERIAL = 3
+MOST_UNDER_THE_LOCK = 2
 STAGES = {
     "checksum of the input, and the lock": (Transaction, "begin"),
     "decoding": (ImageFile, "read"),
@@ -45,17 +49,16 @@ STAGES = {
 @pytest.fixture
 def jobs(photos, tmp_path, monkeypatch, capsys):
     """For each photograph, a function that runs a job on copies of it, one file at a time."""
-    srm = gpuseg.srm
 
     def prepared(folder, photo):
         folder.mkdir()
         Image.fromarray(photo).save(folder / "0.jpg", quality=92)
         for number in range(1, FILES):
             (folder / f"{number}.jpg").hardlink_to(folder / "0.jpg")
-        labels = srm(photo)
+        labels = backends.deliver_runs(gpuseg.srm(photo), photo.shape[:2], backends.load_cpu())
 
         def job(*options):
-            monkeypatch.setattr(gpuseg, "srm", lambda *_, **__: labels)
+            monkeypatch.setattr(segment_task, "segment_array", lambda *_, **__: labels)
             assert main(["segment", str(folder), "-o", f"{folder}-out", "--workers", "1", *options]) == 0
             capsys.readouterr()
 
@@ -95,20 +98,29 @@ def test_each_stage(jobs, monkeypatch, figure):
 
 
 @numba.njit(nogil=True)
-def sample(holder, counts):
-    """Count looks, and those that find the lock held, until `counts[2]` is set."""
+def sample(holder, sleep, counts):
+    """Count looks, and those that find the lock held, until `counts[2]` is set. Spinning would slow the holder."""
     while not counts[2]:
         counts[0] += 1
         counts[1] += holder() != 0
+        sleep(50)  # microseconds
 
 
 @contextmanager
 def lock_watch():
-    """Gives a function for the seconds that the lock has been held. It watches from another core, without the lock."""
+    """Gives a function for the seconds that the lock has been held. It watches from a core of its own, without the lock.
+
+    The other threads do not preempt each other as they wake, since a holder's wait for the core would count too.
+    """
     holder = ctypes.CFUNCTYPE(ctypes.c_int64)(("_PyThreadState_UncheckedGet", ctypes.pythonapi))
-    sample(holder, np.ones(3, np.int64))
+    sleep = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint)(("usleep", ctypes.CDLL(None)))
+    sample(holder, sleep, np.ones(3, np.int64))
     counts = np.zeros(3, np.int64)
-    (thread := threading.Thread(target=sample, args=(holder, counts))).start()
+    (thread := threading.Thread(target=sample, args=(holder, sleep, counts))).start()
+    *others, own = cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(thread.native_id, [own])
+    os.sched_setaffinity(0, others)
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     time.sleep(0.01)
     start, before = time.perf_counter(), counts.copy()
     try:
@@ -116,6 +128,8 @@ def lock_watch():
     finally:
         counts[2] = 1
         thread.join()
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+        os.sched_setaffinity(0, cores)
 
 
 @pytest.mark.skipif(threads.cores() < 2, reason="the watch needs a core")
@@ -136,4 +150,4 @@ def test_the_interpreter_s_lock(jobs, outputs, monkeypatch, figure):
         return np.median(held)
 
     name = f"folder job, 4K, {'all outputs' if outputs else 'labels only'}: the interpreter's lock, decoding included"
-    figure(name, [*map(milliseconds_held, jobs)], "ms", at_most=None if outputs else MOST_SERIAL)
+    figure(name, [*map(milliseconds_held, jobs)], "ms", at_most=None if outputs else MOST_UNDER_THE_LOCK)

@@ -33,7 +33,7 @@ FRAMES = 6
 TARGETS = {"tracking, in turn": 3, "writing labels, in turn": 3, "compressing, by frames": 2}
 MOST_ON_THE_HOST = 7
 MOST_UNDER_THE_LOCK = 1
-FOR_LABELS = ("colour conversion", "staging", "tracking", "compressing", "writing labels")
+FOR_LABELS = ("colour conversion", "tracking", "compressing", "writing labels")
 
 
 @pytest.fixture(scope="module")
@@ -71,15 +71,14 @@ def time_stages(path, label_frames, folder):
     ):
         stream, tracker = clip.streams.video[0], Tracker()
         stream.thread_count = 1
-        decoded, converter = clip.decode(stream), Converter(stream.format, False, Margins(), None)
-        staged = np.ones((*label_frames[0].shape, 3), np.uint8)  # used again and again, as pinned memory is
+        height, width = label_frames[0].shape
+        pinned = np.ones((height + 1, width, 3), np.uint8)  # used again and again, as the pool's memory is
+        decoded, converter = clip.decode(stream), Converter(stream.format, False, Margins(), None, lambda _: pinned)
         for number, labels in enumerate(label_frames):
             with timing("decoding, on the decoder's threads"):
                 stored = next(decoded)
-            with timing("colour conversion, by frames"):
+            with timing("colour conversion into pinned memory, by frames"):
                 frame = ClipFrame(number, Fraction(number, 25), Fraction(1, 25), converter.upright(stored)[0])
-            with timing("staging for a GPU, by rows"):
-                threads.copy(frame.pixels, staged)
             with timing("tracking, in turn"):
                 ids = tracker.follow_runs(labels)
             with timing("compressing, by frames"):
@@ -90,8 +89,9 @@ def time_stages(path, label_frames, folder):
                 rows = regions_of_runs(ids, frame.pixels)
             with timing("writing the table, in turn"):
                 add_rows(rows)
-            with timing("drawing, by frames"):
-                picture = for_encoder(gpuseg.render(ids.pixels(), style="random"))
+            drawn = gpuseg.render(ids.pixels(), style="random")  # by the device
+            with timing("converting the preview, by frames"):
+                picture = for_encoder(drawn)
             with timing("handing the preview to the encoder's threads, in turn"):
                 add_picture(frame, picture)
     return {name: np.median(each[1:]) for name, each in times.items()}
@@ -131,6 +131,8 @@ def test_the_command_with_ready_labels(shots, outputs, tmp_path, monkeypatch, fi
     path = write_clip(tmp_path / "long.mp4", frames, setup=lambda it: it.options.update(preset="ultrafast"))
     ready = cycle(labels[number] for number in there_and_back)
     monkeypatch.setattr(Stream, "in_order", lambda _, pictures: (next(ready) for _ in pictures))
+    pinned = cycle([np.ones((labels[0].shape[0] + 1, labels[0].shape[1], 3), np.uint8) for _ in range(8)])
+    monkeypatch.setattr("gpuseg.backends.empty_frame", lambda *_: next(pinned))
     name = f"gpuseg video, 4K, ready labels, {threads.cores()} cores"
     figure(f"{name}: {'all outputs' if outputs else 'labels only'}", len(frames) / seconds(command), "frames/s")
     if not outputs:

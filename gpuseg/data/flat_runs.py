@@ -54,7 +54,7 @@ class LabelRuns(NamedTuple):
         return self.runs.label.max()
 
     def planes(self) -> Iterator["LabelRuns"]:
-        """Each slice of a volume, or the one picture."""
+        """Each slice of a volume."""
         plane = self.shape[-2:]
         for first in range(0, prod(self.shape), prod(plane)):
             yield LabelRuns(plane, self.runs.between(first, first + prod(plane)))
@@ -80,7 +80,9 @@ def painted(labels: HostLabels) -> np.ndarray:
 
 def planes_of(labels: HostLabels) -> Iterable[HostLabels]:
     """Each slice of a volume, or the one picture."""
-    return labels.planes() if isinstance(labels, LabelRuns) else labels.reshape(-1, *labels.shape[-2:])
+    if len(labels.shape) == 2:
+        return [labels]
+    return labels.planes() if isinstance(labels, LabelRuns) else labels
 
 
 def most_runs(pixels: int) -> int:

@@ -19,11 +19,10 @@ def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
         yield temporary
         temporary.replace(path)
-    except OSError as error:
-        if error.errno and (error.filename is None or str(error.filename).startswith(str(temporary))):
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno and str(error.filename or temporary).startswith(str(temporary)):
             error.filename, error.filename2 = os.fspath(path), None
-        raise
-    finally:
         if temporary.is_dir():
             shutil.rmtree(temporary)
         temporary.unlink(missing_ok=True)
+        raise

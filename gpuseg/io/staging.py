@@ -113,10 +113,7 @@ class Staging:
         kind = SoftFileLock if self._is_private else partial(FileLock, fallback_to_soft=False)
         lock = kind(self.folder / _LOCK, blocking=False, thread_local=False)
         try:
-            if self.folder.is_file() or self.folder.is_symlink():
-                raise InputError(f"{self.folder} stands where gpuseg needs a folder to write in")
-            with suppress(FileExistsError):
-                self.folder.mkdir()
+            self._make()
             with suppress(FileExistsError, FileNotFoundError):  # its holder has just removed the folder
                 lock.acquire()
         except Timeout:
@@ -129,6 +126,13 @@ class Staging:
             interrupts.last_duties.add(self.release)
             self._empty()
         return lock.is_locked
+
+    def _make(self) -> None:
+        try:
+            self.folder.mkdir()
+        except FileExistsError:
+            if self.folder.is_file() or self.folder.is_symlink():
+                raise InputError(f"{self.folder} stands where gpuseg needs a folder to write in") from None
 
     def _empty(self) -> None:
         for entry in self.folder.iterdir():

@@ -153,7 +153,9 @@ def test_on_a_cluster(tmp_path_factory, monkeypatch):
         assert "paint_into" in client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
         assert list(client.run(os.listdir).values()) == [[]]
 
-        unshared = zarr.create_array("memory://labels", shape=expected.shape, chunks=(1, 20, 15)[-expected.ndim :], dtype="i4")
+        unshared = zarr.create_array(
+            "memory://labels", shape=expected.shape, chunks=(1, 20, 15)[-expected.ndim :], dtype="i4"
+        )
         assert_array_equal(gpuseg.srm(**given, out=unshared)[:], expected)
 
 

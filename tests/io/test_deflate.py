@@ -25,7 +25,9 @@ def test_zlib_reads_runs_of_any_label_and_length(shift):
     for longest in (1, 3, 140, 3000) * 10:
         labels = (rng.integers(-(2**31), 2**31, rng.integers(1, 200)) >> shift).astype(np.int32)
         pixels = labels.repeat(rng.integers(1, longest + 1, len(labels)))
-        assert zlib.decompress(deflate._from_runs(find_runs(pixels))) == pixels.tobytes()
+        pixels = np.insert(pixels, rng.integers(len(pixels)), np.full(deflate.FEWEST_PIXELS, labels[0]))
+        (stream,) = deflate._from_runs(find_runs(pixels), len(pixels), [0, len(pixels)])
+        assert zlib.decompress(stream) == pixels.tobytes()
 
 
 def test_the_checksum_holds_at_the_greatest_size():
@@ -39,7 +41,10 @@ def test_pixels_and_runs_give_one_stream_of_about_zlib_s_size(across, striped):
     labels = wavy(64, 2048, across)
     labels = np.tile(labels[:1] * 257, (64, 1)) if striped else labels
     stream = deflate.compress(labels)
-    assert stream == deflate.compress_runs(find_runs(labels), 2048) and zlib.decompress(stream) == labels.tobytes()
+    assert zlib.decompress(stream) == labels.tobytes()
+    for rows in (64, 23):
+        strips = [deflate.compress(labels[top : top + rows]) for top in range(0, 64, rows)]
+        assert strips == deflate.compress_strips(find_runs(labels), 2048, rows)
     assert len(stream) <= 1.5 * len(imagecodecs.zlibng_encode(labels, level=2))
 
 
@@ -50,7 +55,8 @@ def test_other_readers_open_the_tiff(tmp_path):
     with rasterio.open(path) as by_gdal, Image.open(path) as by_pillow, tifffile.TiffFile(path) as tiff:
         assert all(np.array_equal(read, labels) for read in (by_gdal.read(1), by_pillow, tiff.asarray()))
         strip = labels[: tiff.pages.first.rowsperstrip]
-    assert deflate._from_runs(find_runs(strip)) in path.read_bytes()
+    (stream,) = deflate._from_runs(find_runs(strip), 700, [0, strip.size])
+    assert stream and stream in path.read_bytes()
 
 
 def test_runs_do_not_depend_on_the_threads_and_can_be_cut_anywhere(monkeypatch):

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import tifffile
-from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from tests.clips import moving_disc, write_clip
@@ -57,7 +56,6 @@ def test_previews_are_drawn_on_the_device_and_no_labels_come_down_as_pixels(run,
     assert downloads and (np.prod(SHAPE), np.int32) not in downloads
 
 
-@pytest.mark.skipif(not hasattr(VideoReformatter, "reformat_to"), reason="PyAV 18 converts only into its own memory")
 @pytest.mark.usefixtures("footage", "cupy")
 @pytest.mark.parametrize("method", ["srm", "follow"])
 def test_a_converted_frame_is_not_copied_again(run, monkeypatch, method):

@@ -154,7 +154,7 @@ def without_suffix(path: Path) -> Path:
 
 
 def first_bytes(path: Path) -> bytes:
-    if path.exists() and not (path.is_file() or path.is_dir()):  # opening a pipe could wait for ever
+    if not path.is_file() and path.exists() and not path.is_dir():  # opening a pipe could wait for ever
         raise InputError("this is not an ordinary file")
     with buckets.open_file(path) as file:
         return file.read(SIGNATURE_LENGTH)

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from io import SEEK_END
+from io import SEEK_END, BufferedIOBase
 from threading import Lock
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageMode
@@ -21,7 +21,7 @@ from gpuseg.runtime import threads
 
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")  # a JPEG's other frames are previews, and a PSD's are layers
 # imagecodecs would fill a cut-off JPEG with grey. Second starts make it fail, however far its last segment reaches.
-_PAST_THE_JPEG = b"\xff\xd8" * (1 << 15 | 2)
+_PAST_THE_JPEG = np.frombuffer(b"\xff\xd8" * (1 << 15 | 2), np.uint8)
 _GREY_MODES = ("1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 # More pixels than a byte of each format can stand for. The others can describe any flat picture in a few bytes.
 _MOST_PIXELS_PER_BYTE = {
@@ -143,9 +143,12 @@ def _jpeg_pixels(file: IO[bytes], image: Image.Image) -> np.ndarray:
 
     imagecodecs runs the same decoder without it. Pillow still judges any file that has a flaw.
     """
+    data = np.empty(file.seek(0, SEEK_END) + len(_PAST_THE_JPEG), np.uint8)
     file.seek(0)
+    size = cast(BufferedIOBase, file).readinto(data[: -len(_PAST_THE_JPEG)].data)
+    data[size : size + len(_PAST_THE_JPEG)] = _PAST_THE_JPEG
     try:
-        return _decode("jpeg8", file.read() + _PAST_THE_JPEG)
+        return _decode("jpeg8", data[: size + len(_PAST_THE_JPEG)])
     except RuntimeError:
         return np.asarray(image)
 
@@ -204,7 +207,7 @@ def _is_keyed_grey(image: Image.Image) -> bool:
     return image.mode in ("1", "L") and "transparency" in image.info
 
 
-def _decode(codec: str, data: bytes) -> np.ndarray:
+def _decode(codec: str, data: bytes | np.ndarray) -> np.ndarray:
     import imagecodecs
 
     return getattr(imagecodecs, f"{codec}_decode")(data)

@@ -3,13 +3,13 @@
 A run is a few literal bytes, and then copies of the four bytes before. The time goes with the runs, not the pixels.
 """
 
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.data.flat_runs import SHORTEST_MEAN_RUN, FlatRuns, find_runs
-from gpuseg.runtime.jit import inline, jit, wide
+from gpuseg.runtime.jit import inline, inner, jit, tight, wide
 
 SHORTEST_MEAN_STRIPE = 96  # pixels, where the first two rows are equal
 FEWEST_PIXELS = 1 << 15  # fewer repay neither the table of codes nor compiling
@@ -24,25 +24,21 @@ _ADLER_MODULUS = 65521
 def compress(pixels: np.ndarray) -> bytes:
     """Contiguous rows of samples of any type."""
     if pixels.dtype == np.dtype("<i4") and FEWEST_PIXELS <= pixels.size <= MOST_PIXELS:
-        runs = find_runs(pixels, pixels.size // SHORTEST_MEAN_RUN)
-        if _suit(runs, pixels.shape[-1]):
-            return _from_runs(runs)
+        most = pixels.size // SHORTEST_MEAN_RUN
+        if len((runs := find_runs(pixels, most)).label) <= most:
+            return _from_runs(runs, pixels.shape[-1], [0, pixels.size])[0] or _from_pixels(pixels)
     return _from_pixels(pixels)
 
 
-def compress_runs(runs: FlatRuns, width: int) -> bytes:
-    """The same bytes as `compress` gives for their pixels, in rows of this width."""
-    return _from_runs(runs) if _suit(runs, width) else _from_pixels(runs.pixels())
-
-
-def _suit(runs: FlatRuns, width: int) -> bool:
-    """zlib also copies from the row above, which does better on dense labels and on drawn stripes."""
+def compress_strips(runs: FlatRuns, width: int, rows: int) -> list[bytes]:
+    """The same bytes as `compress` gives for each strip of so many rows."""
     size = int(runs.start[-1])
-    if not FEWEST_PIXELS <= size <= MOST_PIXELS or len(runs.label) > size // SHORTEST_MEAN_RUN:
-        return False
-    if len(runs.label) <= size // SHORTEST_MEAN_STRIPE or size < 2 * width:
-        return True
-    return not all(map(np.array_equal, runs.between(0, width), runs.between(width, 2 * width)))
+    cuts = [*range(0, size, rows * width), size]
+    streams = _from_runs(runs, width, cuts) if size >= FEWEST_PIXELS else [b""] * (len(cuts) - 1)
+    return [
+        stream or _from_pixels(runs.between(*span).pixels())
+        for stream, span in zip(streams, pairwise(cuts), strict=True)
+    ]
 
 
 def _from_pixels(pixels: np.ndarray) -> bytes:
@@ -51,9 +47,11 @@ def _from_pixels(pixels: np.ndarray) -> bytes:
     return bytes(zlibng_encode(pixels.data, level=2))
 
 
-def _from_runs(runs: FlatRuns) -> bytes:
-    words, length, checksum = _encode(*runs, _HEADER, _LITERALS, _COPIES)
-    return words.view(np.uint8)[:length].tobytes() + checksum.to_bytes(4)
+def _from_runs(runs: FlatRuns, width: int, cuts: list[int]) -> list[bytes]:
+    """The stream of the pixels between each two `cuts`. It is empty where zlib would do better."""
+    words, spans = _encode_strips(*runs, width, np.array(cuts), _HEADER, _LITERALS, _COPIES)
+    streams = words.data.cast("B")
+    return [bytes(streams[first:end]) for first, end in spans.tolist()]
 
 
 class _Bits(NamedTuple):
@@ -133,11 +131,67 @@ def _put(words: np.ndarray, at: int, held: int, value: int, length: int) -> tupl
 
 
 @jit
+def _encode_strips(
+    start: np.ndarray,
+    label: np.ndarray,
+    width: int,
+    cuts: np.ndarray,
+    header: np.ndarray,
+    literals: np.ndarray,
+    copies: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """All the streams in words, and the bytes at which each starts and ends."""
+    strips = len(cuts) - 1
+    words = np.zeros((len(header) + 6) * strips + 2 * len(label) + cuts[-1] // 1024, np.uint32)
+    spans = np.zeros((strips, 2), np.int64)
+    word = first = 0
+    for strip in range(strips):
+        low, high = cuts[strip], cuts[strip + 1]
+        while start[first + 1] <= low:
+            first += 1
+        end = first + 1
+        while start[end] < high:
+            end += 1
+        if _suits(start[first:], label[first:end], low, high, width):
+            length = _encode(start[first:], label[first:end], low, high, header, literals, copies, words[word:])
+            spans[strip, 0] = 4 * word
+            spans[strip, 1] = 4 * word + length
+            word += (length + 3) // 4
+        first = end - 1
+    return words, spans
+
+
+@inner
+def _suits(start: np.ndarray, label: np.ndarray, low: int, high: int, width: int) -> bool:
+    """zlib also copies from the row above, which does better on dense labels and on drawn stripes."""
+    size = high - low
+    if not FEWEST_PIXELS <= size <= MOST_PIXELS or len(label) > size // SHORTEST_MEAN_RUN:
+        return False
+    if len(label) <= size // SHORTEST_MEAN_STRIPE or size < 2 * width:
+        return True
+    above = below = 0
+    for pixel in range(low, low + width):
+        while start[above + 1] <= pixel:
+            above += 1
+        while start[below + 1] <= pixel + width:
+            below += 1
+        if label[above] != label[below]:
+            return True
+    return False
+
+
+@tight
 def _encode(
-    start: np.ndarray, label: np.ndarray, header: np.ndarray, literals: np.ndarray, copies: np.ndarray
-) -> tuple[np.ndarray, int, int]:
-    """The stream in words, its length in bytes, and the Adler-32 checksum that must follow it."""
-    words = np.zeros(len(header) + 2 * len(label) + start[-1] // 1024 + 2, np.uint32)
+    start: np.ndarray,
+    label: np.ndarray,
+    low: int,
+    high: int,
+    header: np.ndarray,
+    literals: np.ndarray,
+    copies: np.ndarray,
+    words: np.ndarray,
+) -> int:
+    """Write the stream of the pixels from `low` up to `high` into `words`, which are 0. Gives its length in bytes."""
     at = held = 0
     for piece in range(len(header)):
         at, held = _put(words, at, held, header[piece, 0], header[piece, 1])
@@ -146,7 +200,7 @@ def _encode(
     previous = wide(~label[0]) & 0xFFFFFFFF
     for run in range(len(label)):
         value = wide(label[run]) & 0xFFFFFFFF
-        pixels = wide(start[run + 1] - start[run])
+        pixels = min(wide(start[run + 1]), high) - max(wide(start[run]), low)
 
         # The high bytes that this label shares with the last can be copied too, unless too few are left to copy.
         changed = value ^ previous
@@ -171,5 +225,9 @@ def _encode(
         high_sum += pixels * (4 * low_sum + 4 * first + 3 * second + 2 * third + fourth + 2 * total * (pixels - 1))
         low_sum += pixels * total
     at, held = _put(words, at, held, literals[_END_OF_BLOCK, 0], literals[_END_OF_BLOCK, 1])
-    words[at >> 5] = held
-    return words, (at + 7) >> 3, high_sum % _ADLER_MODULUS << 16 | low_sum % _ADLER_MODULUS
+    at, held = _put(words, at, held, 0, -at & 7)
+    for total in (high_sum % _ADLER_MODULUS, low_sum % _ADLER_MODULUS):  # Adler-32, with its high bytes first
+        at, held = _put(words, at, held, total >> 8 | (total & 0xFF) << 8, 16)
+    if at & 31:
+        words[at >> 5] = held
+    return at >> 3

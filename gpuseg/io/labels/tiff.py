@@ -68,7 +68,7 @@ def _join(path: Path, stack: LabelStack, spools: dict[int, "_Spool"], cutting: d
     is_ome = not is_flat_geotiff and (stack.geometry.ome is not None or len(spools) > 1)
     bigtiff = stack.dtype.itemsize * sum(prod(stack.reduced_shape(factor)) for factor in spools) > _CLASSIC_BYTES
     bigtiff = bigtiff or sum(sum(spool.lengths) for spool in spools.values()) > _CLASSIC_BYTES
-    with tifffile.TiffWriter(path, bigtiff=bigtiff, ome=is_ome) as tiff:
+    with path.open("wb") as file, tifffile.TiffWriter(file, bigtiff=bigtiff, ome=is_ome) as tiff:
         for factor, spool in spools.items():
             tags = tiff_tags.of_picture(stack, is_ome) if factor == 1 else {"subfiletype": 1, "metadata": None}
             if factor == 1 and is_ome:
@@ -126,12 +126,11 @@ class CompressedPage(NamedTuple):
 
 
 def compress_page(labels: HostLabels) -> CompressedPage:
-    height, width = labels.shape
     rows = _strip_rows(labels.shape)
-    if isinstance(labels, np.ndarray):
-        return CompressedPage(labels.shape, _compressed(np.asarray(labels, np.int32), (rows, width), False))
-    strips = (labels.runs.between(top * width, min(top + rows, height) * width) for top in range(0, height, rows))
-    return CompressedPage(labels.shape, [deflate.compress_runs(strip, width) for strip in strips])
+    width = labels.shape[1]
+    if isinstance(labels, LabelRuns):
+        return CompressedPage(labels.shape, deflate.compress_strips(labels.runs, width, rows))
+    return CompressedPage(labels.shape, _compressed(np.asarray(labels, np.int32), (rows, width), False))
 
 
 def write_page(tiff: tifffile.TiffWriter, page: CompressedPage, **tags: Any) -> None:

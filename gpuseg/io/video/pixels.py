@@ -3,11 +3,11 @@
 import errno
 import threading
 from fractions import Fraction
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import av
 import numpy as np
-from av.sidedata.sidedata import Type
+from av.sidedata.sidedata import SideDataContainer, Type
 from av.video.format import VideoFormat
 from av.video.frame import VideoFrame
 from av.video.reformatter import Colorspace, VideoReformatter
@@ -47,7 +47,7 @@ class Converter:
         """Grey or RGB pixels over the full range of `uint8` or `uint16`, and their width over their height."""
         pixels = self._cropped(self._converted(frame))
         aspect = self._aspect
-        matrix = frame.side_data.get(Type.DISPLAYMATRIX)
+        matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # in PyAV 18, `side_data` makes a reference cycle
         if matrix is not None:
             # The pixel at (x, y) is shown at (ax + cy, bx + dy). Front cameras mirror as well as rotate.
             a, b, _, c, d = np.frombuffer(cast(bytes, matrix), np.int32)[:5].tolist()
@@ -80,15 +80,17 @@ class Converter:
 
 
 def _reformatted(scaler: VideoReformatter, frame: VideoFrame, layout: str, allocate: Allocate) -> np.ndarray:
-    """FFmpeg's own memory is neither pinned nor in huge pages, and takes three times as long to fill at 4K."""
-    is_plain = layout == "rgb24" != frame.format.name and frame.width % _ALIGNED_WIDTH == 0
-    if is_plain and hasattr(scaler, "reformat_to"):  # PyAV 18, the last for Python 3.11, lacks it
-        pixels = allocate((frame.height + 1, frame.width, 3))[:-1]  # vector stores may pass the last pixel
-        scaler.reformat_to(
-            frame, VideoFrame.from_numpy_buffer(pixels, layout), src_colorspace=_matrix(frame), threads=1
-        )
-        return pixels
-    return np.atleast_3d(scaler.reformat(frame, format=layout, src_colorspace=_matrix(frame), threads=1).to_ndarray())
+    """FFmpeg's own memory is neither pinned nor in huge pages. Unless it is freed at once, it is slow to fill."""
+    options: dict[str, Any] = {"src_colorspace": _matrix(frame), "threads": 1}
+    if layout != "rgb24":
+        return np.atleast_3d(scaler.reformat(frame, format=layout, **options).to_ndarray())
+    pixels = allocate((frame.height + 1, frame.width, 3))[:-1]  # vector stores may pass the last pixel
+    is_direct = hasattr(scaler, "reformat_to")  # PyAV 18, the last for Python 3.11, lacks it
+    if is_direct and frame.format.name != layout and frame.width % _ALIGNED_WIDTH == 0:
+        scaler.reformat_to(frame, VideoFrame.from_numpy_buffer(pixels, layout), **options)
+    else:
+        pixels[:] = scaler.reformat(frame, format=layout, **options).to_ndarray()
+    return pixels
 
 
 def has_more_than_8_bits(stored: VideoFormat) -> bool:

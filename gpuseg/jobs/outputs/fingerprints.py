@@ -44,12 +44,19 @@ class Source:
     """
 
     def __init__(self, *paths: Path, files: Sequence[Path] | None = None, is_read: bool = False) -> None:
-        self.name = "\n".join(sorted(buckets.with_addresses(os.path.realpath(path)) for path in paths))
+        self._paths = paths
         self.files = [file for path in paths for file in files_in(path)] if files is None else files
         # Not `cached_property`, with which Python 3.11 would let only one thread read at a time.
+        self._known_name: str | None = None
         self._known_statuses: list[os.stat_result] | None = None
         self._known_crc: int | None = None
         self._is_read = is_read
+
+    @property
+    def name(self) -> str:
+        if self._known_name is None:
+            self._known_name = "\n".join(sorted(buckets.with_addresses(os.path.realpath(it)) for it in self._paths))
+        return self._known_name
 
     @property
     def _statuses(self) -> list[os.stat_result]:
@@ -86,6 +93,10 @@ class Source:
             read = self.files if tags is None else [file for file in self.files if not buckets.holds(file)]
             self._known_crc = _crc(read) ^ (tags or 0)
         return self._known_crc
+
+    @property
+    def content(self) -> list[int]:
+        return Origin("", self.size, [], self.crc, self._layout).content
 
     def origin(self) -> Origin:
         return Origin(self.name, self.size, self._times, self.crc, self._layout)

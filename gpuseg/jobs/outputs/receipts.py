@@ -88,15 +88,17 @@ def refusal(path: Path, reason: str) -> str:
 
 def checksum(path: Path) -> list[int]:
     buckets.refresh(path)
-    return Source(path, is_read=True).origin().content
+    return Source(path, is_read=True).content
 
 
 def location(stem: Path, command: str) -> Path:
-    return stem.parent / FOLDER / f"{stem.name}.{command}"
+    return stem.parent.joinpath(FOLDER, f"{stem.name}.{command}")
 
 
 def make_folder(outputs: Path) -> None:
     """The folder for the receipts, open to all who may write in `outputs`, as a group's folder or /tmp is."""
+    if (outputs / FOLDER).is_dir():
+        return
     staging.make_folder(outputs)
     with suppress(FileExistsError):
         (outputs / FOLDER).mkdir()
@@ -117,7 +119,7 @@ def load(path: Path) -> Receipt | None:
 
 def save(path: Path, receipt: Receipt) -> None:
     fields = {name: value for name, value in vars(receipt).items() if value or name != "versions"}
-    path.write_text(buckets.json_with_addresses(json.dumps(fields, default=vars)))
+    path.write_bytes(buckets.json_with_addresses(json.dumps(fields, default=vars)).encode())
 
 
 def written_in(folder: Path) -> set[str]:

@@ -23,6 +23,8 @@ class Header(NamedTuple):
 
 def header_of(folder: Path) -> Header | None:
     """None for what is no part of a Zarr. A header that cannot be read counts as an array's, for zarr to refuse."""
+    if not os.path.isdir(folder):  # noqa: PTH112, which unlike the method never raises
+        return None
     name = next((name for name in _HEADERS if os.path.isfile(f"{folder}{os.sep}{name}")), None)  # noqa: PTH113
     if name is None:
         return None
