@@ -108,7 +108,7 @@ def sample(holder, sleep, counts):
 
 @contextmanager
 def lock_watch():
-    """Gives a function for the seconds that the lock has been held. It watches from a core of its own, without the lock.
+    """Gives a function for the seconds that the lock has been held, as seen from a core of its own.
 
     The other threads do not preempt each other as they wake, since a holder's wait for the core would count too.
     """

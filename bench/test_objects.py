@@ -1,27 +1,32 @@
-"""Cuts by markers, from host memory to host memory."""
+"""`objects` on a field of nuclei and, with `--huge`, `gpuseg objects` on a slide."""
 
-from dataclasses import replace
+import json
 from functools import partial
 
-import numpy as np
+import pytest
+from skimage import data
 
 import gpuseg
-from gpuseg.benchmark import timing
+from bench.test_slabs import command, huge, save_mosaic  # noqa: F401
+from gpuseg.benchmark import peers, pictures, timing
 
 
-def scribbles(shape, strokes=40):
-    """Straight strokes, 200 pixels long and 5 wide, of 10 values."""
-    rng, markers = np.random.default_rng(0), np.zeros(shape, np.int32)
-    for stroke in range(strokes):
-        (y, x), (height, width) = rng.integers(0, shape), rng.permutation([5, 200])
-        markers[y : y + height, x : x + width] = 1 + stroke % 10
-    return markers
+def test_a_4k_field_of_nuclei(backend, timed, figure):
+    field = pictures.nuclei(2160, 3840)
+    seconds = timed(partial(gpuseg.objects, backend=backend), [field])
+    theirs = min(timing.seconds(partial(peers.threshold, field)) for _ in range(2))
+    figure(f"objects, {backend}, 4K", seconds * 1e3, "ms")
+    figure(f"objects, {backend}, 4K: times as fast as a threshold and watershed", theirs / seconds, "×", at_least=2)
 
 
-def test_a_cut_by_markers(photos, timed, figure):
-    trees = [gpuseg.hierarchy(photo, backend="cpu") for photo in photos.values()]
-    markers = scribbles(trees[0].basins.shape)
-    seconds = timed(lambda tree: tree.cut(markers=markers), trees, 7)
-    figure("cut by markers, cpu, 4K", seconds * 1e3, "ms", at_most=20)
-    firsts = [timing.seconds(partial(replace(tree).cut, markers=markers)) for tree in trees]
-    figure("cut by markers, cpu, 4K: a tree's first", np.multiply(firsts, 1e3), "ms")
+@pytest.mark.usefixtures("huge")
+def test_400_million_pixels_of_tissue_in_2_gigabytes(request, tmp_path, figure):
+    path = request.config.getoption("--tissue")
+    tissue = pictures.read_photographs([path]) if path else {"sample": data.immunohistochemistry()}
+    options = ["-o", tmp_path / "out", "--table", "--backend", "cpu", "--report", tmp_path / "report.jsonl"]
+    command("objects", save_mosaic(tmp_path / "small.tif", tissue, 2000), *options, "--memory", "400MB")  # compiles
+    slide = save_mosaic(tmp_path / "slide.tif", tissue, 20_000)
+    seconds, peak = command("objects", slide, *options, "--memory", "2GB", "--overwrite")
+    figure("objects, 400 M pixels in 2 GB, file to file", seconds, "s")
+    figure("objects, 400 M pixels in 2 GB: found", json.loads((tmp_path / "report.jsonl").read_text())["regions"])
+    figure("objects, 400 M pixels in 2 GB: peak resident memory", peak / 1e9, "GB", at_most=2)

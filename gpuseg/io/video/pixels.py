@@ -47,7 +47,8 @@ class Converter:
         """Grey or RGB pixels over the full range of `uint8` or `uint16`, and their width over their height."""
         pixels = self._cropped(self._converted(frame))
         aspect = self._aspect
-        matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # in PyAV 18, `side_data` makes a reference cycle
+        # In PyAV 18, `frame.side_data` makes a reference cycle, which keeps the frame until the collector runs.
+        matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # type: ignore[call-arg]
         if matrix is not None:
             # The pixel at (x, y) is shown at (ax + cy, bx + dy). Front cameras mirror as well as rotate.
             a, b, _, c, d = np.frombuffer(cast(bytes, matrix), np.int32)[:5].tolist()
