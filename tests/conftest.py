@@ -37,6 +37,15 @@ def cupy(request):
     return sys.modules["cupy"]
 
 
+@pytest.fixture
+def seeds(request):
+    """`seeds(n)` is `range(n)`. Emulated launches are slow, so it is then every 5th, and in slabs every 11th."""
+    name = request.node.name
+    is_emulated = "emulated" in name or "emulator" in request.fixturenames
+    step = 1 if not is_emulated else 11 if "in slabs" in name else 5
+    return lambda count: range(0, count, step)
+
+
 @pytest.fixture(params=["whole", "in slabs"])
 def whole_and_in_slabs(request, monkeypatch, tmp_path):
     """Cut every picture that `srm` gets into slabs, of which one at least is one row high.

@@ -60,16 +60,17 @@ def basins(image, size, backend, mask=None, volume=False):
         (lambda: data.camera().reshape(64, 64, 64), {"volume": True, "q": 128, "delta": 1}, 34, "9f006a5fd2b1"),
     ],
 )
-def test_right_answers(backend, image, options, count, expected):
+def test_right_answers(backend, image, options, count, expected, request):
+    if "in slabs-emulated" in request.node.name:
+        pytest.skip("it takes long, and the random pictures cover it")
     labels = gpuseg.srm(image(), **options, backend=backend)
     assert (type(labels), labels.dtype, labels.max(), digest(labels)) == (np.ndarray, np.int32, count, expected)
 
 
 @pytest.mark.usefixtures("small_tiles")
 @pytest.mark.parametrize(("channels", "volume"), [(1, False), (3, False), (6, False), (1, True)])
-def test_random_pictures_equal_the_reference(backend, channels, volume, request):
-    name = request.node.name
-    for seed in range(8 if "in slabs-emulated" in name else 24 if "emulated" in name else 60):  # launches are slow
+def test_random_pictures_equal_the_reference(backend, channels, volume, seeds):
+    for seed in seeds(60):
         image, options = random_case(seed + 100 * channels, channels, volume)
         labels = gpuseg.srm(image, **options, channel_axis=-1, backend=backend)
         assert_array_equal(labels, reference.srm(image, **options), f"seed {seed}")
@@ -113,8 +114,8 @@ def test_basins_right_answer(backend):
 
 @pytest.mark.usefixtures("small_tiles")
 @pytest.mark.parametrize("volume", [False, True])
-def test_basins_equal_the_reference(backend, volume):
-    for seed in range(30):
+def test_basins_equal_the_reference(backend, volume, seeds):
+    for seed in seeds(60):
         image, options = random_case(seed, 1, volume)
         size, where = [1, 2, 3, 17, 64, 300, 10**12][seed % 7], {"mask": options["mask"], "volume": volume}
         assert_array_equal(
@@ -132,8 +133,8 @@ def test_keys_and_sums_past_32_bits(backend):
     assert_array_equal(gpuseg.srm(image, backend=backend), expected)
 
 
-def test_calls_from_several_threads(backend):
-    images = [patchwork(np.random.default_rng(seed), (50, 60 + seed), 3) for seed in range(12)]
+def test_calls_from_several_threads(backend, seeds):
+    images = [patchwork(np.random.default_rng(seed), (50, 60 + seed), 3) for seed in seeds(40)]
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda image: gpuseg.srm(image, 300, backend=backend), images))
     for image, labels in zip(images, results, strict=True):

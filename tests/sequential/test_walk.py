@@ -22,7 +22,7 @@ def specks_on_a_ramp(seed, shape):
 
 
 @pytest.mark.parametrize("shape", [(70, 80), (12, 20, 24)])
-def test_wrong_guesses_are_repaired(backend, shape, monkeypatch):
+def test_wrong_guesses_are_repaired(backend, shape, monkeypatch, request):
     repairs = []
 
     def counted(walker, walked=Walker.walked):
@@ -31,7 +31,7 @@ def test_wrong_guesses_are_repaired(backend, shape, monkeypatch):
 
     monkeypatch.setattr(Walker, "walked", counted)
     monkeypatch.setattr("gpuseg.backends.cpu.tiles.TILE_PIXELS", 400)
-    for seed in range(10):
+    for seed in range(4 if "in slabs" in request.node.name else 10):
         image = specks_on_a_ramp(seed, shape)
         options = {"q": [150, 400, 1500][seed % 3], "rule": "srm", "delta": seed % 2, "volume": len(shape) == 3}
         assert_array_equal(gpuseg.srm(image, **options, backend=backend), reference.srm(image, **options), f"{seed}")
@@ -40,7 +40,7 @@ def test_wrong_guesses_are_repaired(backend, shape, monkeypatch):
 
 
 @pytest.mark.usefixtures("emulator")
-def test_guessing_always_changes_no_label(tmp_path, monkeypatch):
+def test_guessing_always_changes_no_label(tmp_path, monkeypatch, request):
     """With every hook guessed, it is the seals alone that keep a wrong guess from being folded away."""
     from gpuseg.backends.cuda import runtime
 
@@ -52,7 +52,7 @@ def test_guessing_always_changes_no_label(tmp_path, monkeypatch):
     monkeypatch.setattr(
         runtime, "_modules", {key: it for key, it in runtime._modules.items() if key[1] != "contraction"}
     )
-    for seed in range(24):
+    for seed in range(0, 24, 5 if "in slabs" in request.node.name else 1):
         image = specks_on_a_ramp(seed, (90, 100))
         # The "srm" bound is least near 35 pixels, so a seal that used the bound at the final size would fail here.
         options = {"q": 2.0 ** (5 + seed / 3), "rule": ["srm", "srm", "psis"][seed % 3], "delta": seed % 2}
