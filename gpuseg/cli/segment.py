@@ -23,7 +23,7 @@ def command(
         methods.Name | None,
         Option(
             help="srm, the default, segments each time point alone. follow gives a time series ids that follow its "
-            "regions, and is implied by --level, --scale, --markers and --features."
+            "regions, and is implied by --level, --scale, --markers, --exact and --features."
         ),
     ] = None,
     level: methods.Level = 0.5,

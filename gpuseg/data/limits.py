@@ -17,8 +17,8 @@ def check_size(pixels: int, channels: int) -> None:
     if pixels > MAX_PIXELS:
         raise InputError(
             f"the picture has {pixels:,} pixels, and the limit is {MAX_PIXELS:,}. Crop or reduce it; only `srm`, "
-            "`superpixels` and the commands `segment` and `hierarchy` take more, from an array, a tiled or striped "
-            "TIFF, a VRT, OME-Zarr or NIfTI"
+            "`superpixels`, `objects` and the commands `segment`, `hierarchy`, `objects` and `measure` take more, "
+            "from an array, a tiled or striped TIFF, a VRT, OME-Zarr or NIfTI"
         )
     if channels > MAX_CHANNELS:
         raise InputError(f"the picture has {channels:,} channels, and the limit is {MAX_CHANNELS:,}")

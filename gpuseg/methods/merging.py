@@ -1,4 +1,4 @@
-"""What `srm` and the basins share: the options, the edges' weights, and merging by contract, walk and paint."""
+"""Statistical region merging of one picture in memory, which gives `srm` its regions and hierarchies their basins."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace

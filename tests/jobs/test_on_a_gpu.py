@@ -35,7 +35,8 @@ def footage(tmp_path):
 def test_the_files_are_the_same(run, tmp_path, command):
     written = []
     for backend in ("cpu", "cuda"):
-        assert run(*command.split(), "--preview", "--table", "-o", backend, "--backend", backend).status == 0
+        ran = run(*command.split(), "--preview", "--table", "-o", backend, "--backend", backend)
+        assert ran.status == 0 and f"s on {backend}" in ran.out
         written.append({name: (tmp_path / backend / name).read_bytes() for name in files_in(tmp_path / backend)})
     assert len(written[0]) == 3 and written[0] == written[1]
 

@@ -31,7 +31,7 @@ def test_wrong_guesses_are_repaired(backend, shape, monkeypatch, request):
 
     monkeypatch.setattr(Walker, "walked", counted)
     monkeypatch.setattr("gpuseg.backends.cpu.tiles.TILE_PIXELS", 400)
-    for seed in range(4 if "in slabs" in request.node.name else 10):
+    for seed in range(5 if "in slabs" in request.node.name else 0, 10):
         image = specks_on_a_ramp(seed, shape)
         options = {"q": [150, 400, 1500][seed % 3], "rule": "srm", "delta": seed % 2, "volume": len(shape) == 3}
         assert_array_equal(gpuseg.srm(image, **options, backend=backend), reference.srm(image, **options), f"{seed}")

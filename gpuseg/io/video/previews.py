@@ -28,7 +28,7 @@ def for_encoder(rgb: np.ndarray) -> av.VideoFrame:
     height, width = rgb.shape[:2]
     if height % 2 or width % 2:  # 4:2:0 needs even sides
         rgb = np.pad(rgb, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
-    picture = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(rgb), "rgb24")
+    picture = av.VideoFrame.from_ndarray(rgb, "rgb24")
     return _thread.scaler.reformat(
         picture, format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG, threads=1
     )

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from gpuseg.errors import InputError
 from gpuseg.io.staging import Staging
-from gpuseg.jobs.outputs import descriptions, receipts
+from gpuseg.jobs.outputs import receipts, stale
 from gpuseg.jobs.outputs.fingerprints import Origin, Source
 from gpuseg.jobs.outputs.receipts import Receipt
 from gpuseg.runtime import interrupts
@@ -243,7 +243,7 @@ class Transaction:
             path
             for earlier in known
             for path in self._left_of(earlier)
-            if descriptions.is_made_untrue(descriptions.described_states(earlier, self._stem.name, path.name), new)
+            if stale.is_made_untrue(stale.described_states(earlier, self._stem.name, path.name), new)
             and (self._overwrite or self._is_for_same_input(earlier))
             and not self._is_input(path)
         ]
@@ -268,7 +268,7 @@ class Transaction:
             for path in left
             if path.name in earlier.checksums or earlier.vouches_for(path)
         }
-        described = {name: descriptions.described_states(earlier, self._stem.name, name) for name in kept}
+        described = {name: stale.described_states(earlier, self._stem.name, name) for name in kept}
         described = {name: states for name, states in described.items() if states}
         if labels := ", ".join(str(path) for path in left if path.name not in described):
             if earlier.version != receipt.version:
@@ -288,12 +288,12 @@ class Transaction:
             (earlier, new)
             for earlier in names
             if earlier not in written
-            for new in descriptions.in_other_formats(earlier, written)[:1]
+            for new in stale.in_other_formats(earlier, written)[:1]
         ]
-        for suffix in filter(descriptions.describes_labels, names):
-            if descriptions.described_states(receipt, self._stem.name, names[suffix]):
+        for suffix in filter(stale.describes_labels, names):
+            if stale.described_states(receipt, self._stem.name, names[suffix]):
                 continue
-            for subject in descriptions.subjects(suffix, names):
+            for subject in stale.subjects(suffix, names):
                 if names[suffix] in receipt.sizes or names[subject] in receipt.sizes:
                     pairs.append((suffix, subject))
         for one, other in pairs:

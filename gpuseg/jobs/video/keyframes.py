@@ -1,4 +1,4 @@
-"""Match one input's files of markers with its frames: by name, by number, or page by page."""
+"""Find which frame of a clip each of its marker files marks: by name, by number, or page by page."""
 
 import re
 import warnings

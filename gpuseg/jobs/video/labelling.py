@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gpuseg import backends
 from gpuseg.analysis.tracking import Tracker
 from gpuseg.data.flat_runs import HostLabels
 from gpuseg.data.picture import Picture
@@ -125,8 +126,12 @@ class _SrmLabeller(Labeller):
     def _in_order(self, pictures: Iterator[Picture]) -> Generator[HostLabels, None, None]:
         stream = Stream(self._options, self.settings["value_range"], self._backend, as_runs=True)
         label_frames = stream.in_order(pictures)
-        with closing(label_frames), prefetched(label_frames) as ready:  # so that tracking never holds up a GPU
-            yield from map(self._tracker.follow_runs, ready) if self._method.track else ready
+        with_backend = ((labels, backends.last_used()) for labels in label_frames)
+        with closing(label_frames), prefetched(with_backend) as ready:  # so that tracking never holds up a GPU
+            for labels, used in ready:
+                tracked = self._tracker.follow_runs(labels) if self._method.track else labels
+                backends.note_used(used)
+                yield tracked
 
 
 class _FollowLabeller(Labeller):

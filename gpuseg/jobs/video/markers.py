@@ -1,4 +1,4 @@
-"""Pair each clip of a job with its files of markers, from the file or folder that `--markers` names."""
+"""Find which marker files belong to which clip of a job, in the file or folder that `--markers` names."""
 
 from collections import defaultdict
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Find the objects in one window of the signal, by two choices among nested regions.
+"""Find the objects in one tile of a picture, by choosing twice among nested regions.
 
 The first is among the nodes of the contour criterion's tree, and takes whole objects or clumps of them. The second is
 among the parts into which their shapes fall, and takes single objects.

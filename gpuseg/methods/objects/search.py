@@ -1,4 +1,4 @@
-"""One picture's search for objects, from its rows to slabs of labels. The library and the command share it."""
+"""Find a whole picture's objects: measure its polarity and scale, then go through it tile by tile."""
 
 import math
 from collections.abc import Iterator

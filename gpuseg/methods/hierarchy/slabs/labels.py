@@ -1,4 +1,4 @@
-"""Labels of a picture in slabs: a slab's own numbers for them, their raster order, and reading them back."""
+"""Keep the labels of a picture in slabs on disk, number them in raster order, and read them back."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Compiled loops over the few superpixels around one object. A frame may have hundreds of objects."""
+"""Products and connected components on the part of a frame's superpixel graph that lies around one object."""
 
 import numpy as np
 from scipy.sparse import csr_array
