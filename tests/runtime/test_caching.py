@@ -38,8 +38,13 @@ def test_a_private_temporary_folder_is_the_last_resort(nowhere):
     assert [is_loaded(value) for value in (1, 1, 0.25, 0.25, 1)] == [False, True, False, True, True]
     files = list(nowhere.iterdir())
     assert len(files) == 2  # no index, over which processes could race
-    for file in files:
-        os.truncate(file, 100)
+
+
+@pytest.mark.parametrize(("kept", "size"), [(100, 100), (0, 0), (0, 4), (0, 4096), (100, 4096)])
+def test_a_file_that_was_cut_off_or_turned_to_zeros_is_compiled_again(nowhere, kept, size):
+    assert not is_loaded(1)
+    (file,) = nowhere.iterdir()
+    file.write_bytes(file.read_bytes()[:kept].ljust(size, b"\0"))
     assert [is_loaded(1), is_loaded(1)] == [False, True]
 
 

@@ -140,7 +140,7 @@ def _remove(path: Path) -> None:
 
 
 def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(4)
+    return zlib.crc32(data, 1).to_bytes(4)  # from 0, four bytes of zeros would pass for an empty file and its checksum
 
 
 @cache
