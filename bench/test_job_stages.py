@@ -20,7 +20,7 @@ from PIL import Image
 
 import gpuseg
 from gpuseg import backends
-from gpuseg.cli import main
+from gpuseg.cli import batch, main
 from gpuseg.io.images import ImageFile
 from gpuseg.io.labels import LabelsWriter
 from gpuseg.jobs import processing, work
@@ -84,12 +84,13 @@ def test_each_stage(jobs, monkeypatch, figure):
 
     def stages_of(job):
         spent.clear()
-        charged("the main thread", job)("--table", "--preview")
+        job("--table", "--preview")
         return spent.copy()
 
     jobs[0]("--table", "--preview")
     for name, (owner, attribute) in STAGES.items():
         monkeypatch.setattr(owner, attribute, charged(name, getattr(owner, attribute)))
+    monkeypatch.setattr(batch, "run", charged("the main thread", batch.run))  # parsing the options is no file's cost
     timed = [stages_of(job) for job in jobs]
     for name in STAGES:
         figure(f"folder job, 4K, on the file's own thread: {name}", [each[name] for each in timed], "ms")

@@ -3,6 +3,7 @@
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
+from functools import partial
 from io import BytesIO, TextIOBase
 from itertools import cycle, islice
 
@@ -31,8 +32,9 @@ def test_folder_rate(photos, backend, timed, figure, tmp_path, capsys, height, w
         path.write_bytes(jpeg)
     frames = list(islice(cycle(read_image(path).pixels for path in files[: len(jpegs)]), len(files)))
 
-    def job():
-        assert main(["segment", str(tmp_path / "in"), "-o", str(tmp_path / "out"), "--backend", backend]) == 0
+    def job(*options):
+        folders = [str(tmp_path / "in"), "-o", str(tmp_path / "out")]
+        assert main(["segment", *folders, "--backend", backend, *options]) == 0
 
     def stream():
         deque(gpuseg.stream(frames, backend=backend), 0)
@@ -41,7 +43,7 @@ def test_folder_rate(photos, backend, timed, figure, tmp_path, capsys, height, w
         with ThreadPoolExecutor(threads.cores()) as pool:
             deque(pool.map(lambda path: read_image(path).rgb, files), 0)
 
-    whole, streamed, decoded = timed(lambda call: call(), [job, stream, decode])
+    whole, stated, streamed, decoded = timed(lambda call: call(), [job, partial(job, "-q", "32"), stream, decode])
     capsys.readouterr()
     name = f"folder of {width} × {height} JPEGs, {backend}"
     target = gpu_file_rate(len(files) / decoded) if (backend, height) == ("cuda", 2160) else None
@@ -49,6 +51,7 @@ def test_folder_rate(photos, backend, timed, figure, tmp_path, capsys, height, w
     # With a GPU the job may be nothing but decoding, and the difference is then noise.
     rest = max(whole - decoded, streamed / 2)
     figure(f"{name}, less decoding: share of `stream`'s rate", 100 * streamed / rest, "%", at_least=70)
+    figure(f"{name}, the same at `stream`'s Q of 32", 100 * streamed / max(stated - decoded, streamed / 2), "%")
 
 
 def _jpeg(pixels):

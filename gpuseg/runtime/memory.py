@@ -57,6 +57,14 @@ def _free_in_cgroups() -> list[int]:
     return free
 
 
+def keep_freed_pages() -> None:
+    """Have glibc reuse one small picture's memory for the next, where it would return it and fault it in again.
+
+    It keeps twice the largest block that it has freed, for blocks of up to 32 MiB. This block is never touched.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
 def release_pages(array: object) -> None:
     """If `array` is mapped from a file, leave its pages to the system, which keeps what was written to them."""
     if isinstance(array, np.memmap) and array.mode != "c":

@@ -1,6 +1,8 @@
 """How many files are under way at once."""
 
+import itertools
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +16,9 @@ from gpuseg.runtime import threads
 from tests.commands import save_pictures
 
 
-def test_other_files_are_in_flight_while_the_workers_compute(tmp_path):
-    in_flight, side_by_side, computing, most = threading.Barrier(4), threading.Barrier(2), [], []
+def test_another_file_is_in_flight_while_the_workers_compute(tmp_path):
+    in_flight, side_by_side, computing, most = threading.Barrier(3), threading.Barrier(2), [], []
+    arrivals = itertools.count()
 
     @dataclass(frozen=True)
     class Watch:
@@ -26,9 +29,10 @@ def test_other_files_are_in_flight_while_the_workers_compute(tmp_path):
             in_flight.wait(30)
             with work.computing():
                 computing.append(work)
-                side_by_side.wait(30)
+                if next(arrivals) % 3 < 2:  # the last of each three has no partner
+                    side_by_side.wait(30)
+                    time.sleep(0.02)  # in which the third would come in, if nothing kept it out
                 most.append(len(computing))
-                side_by_side.wait(30)
                 computing.remove(work)
             work.output(".txt").touch()
             return {"threads": threads.available(1 << 30)}

@@ -13,7 +13,7 @@ from gpuseg.jobs.processing import failure, process
 from gpuseg.jobs.scheduling.budget import Budget, HandedBack
 from gpuseg.jobs.scheduling.slots import Slots
 from gpuseg.methods.video.frames import GPU_WORKERS
-from gpuseg.runtime import threads
+from gpuseg.runtime import memory, threads
 from gpuseg.runtime.jit import generic_code
 from gpuseg.runtime.pipeline import Backlog
 from gpuseg.runtime.pool import Pool
@@ -46,6 +46,8 @@ def _run_on_threads(
         if outcome := process(job, items[0], slots):
             on_outcome(outcome)
         return
+    if slots.budget.stated_memory is None:
+        memory.keep_freed_pages()
     feeder = Feeder(on_outcome)
     in_flight = slots.in_flight + _in_transit(items)
     with Pool(in_flight, "gpuseg-job") as pool:

@@ -9,7 +9,7 @@ from gpuseg.jobs.scheduling.semaphore import WeightedSemaphore
 from gpuseg.runtime import threads
 
 _PIXELS_PER_CORE = 1 << 24  # a larger picture takes several slots, so that huge ones are not held side by side
-_SPARE = 2  # files beyond those computing: one being read, and one being written
+_SPARE = 1  # a file beyond those computing, which takes the core of one that waits for its disk
 
 
 class Stopped(Exception):
