@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/hierarchies.md and docs/computer-vision.md from scikit-image's samples.
+"""Draw the pictures of the README, docs/hierarchies.md and docs/computer-vision.md from scikit-image's samples.
 
 python -m bench.illustrate_hierarchies docs/images
 """
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 from skimage import data
 
 import gpuseg
@@ -49,9 +50,16 @@ def methods(image: np.ndarray, style: str, regions: int | None = None, **options
     return {"": image, **drawn}
 
 
+def draw_banner(path: Path, image: np.ndarray) -> None:
+    drawn = [gpuseg.render(labels, image) for labels in (gpuseg.srm(image), gpuseg.hierarchy(image).cut())]
+    gap = np.full((len(image), 8, 3), 255, np.uint8)
+    Image.fromarray(np.hstack([image, gap, drawn[0], gap, drawn[1]])).save(path, quality=85)
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
+    draw_banner(folder / "coffee.jpg", data.coffee())
     squares = np.add.outer(np.arange(400) // 16 * 32, np.arange(512) // 16)
     rows = [
         methods(data.coffee(), "mean"),
