@@ -1,6 +1,9 @@
 import errno
 import struct
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from fractions import Fraction
 from itertools import accumulate
 
@@ -153,9 +156,29 @@ def test_running_out_of_memory_is_not_damage(tmp_path, monkeypatch, logged):
                 av.logging.log(av.logging.ERROR, "h264", "get_buffer() failed")
             raise av.error.InvalidDataError(1094995529, "") if logged else av.error.MemoryError(errno.ENOMEM, "")
 
-    monkeypatch.setattr(video.containers, "decoder_for", lambda stream: Exhausted())
+    monkeypatch.setattr(video.containers, "open_decoder", lambda stream: nullcontext(Exhausted()))
     with pytest.raises(MemoryError):
         read(write_clip(tmp_path / "a.mp4", FRAMES[:2]))
+
+
+STOP_EARLY = """
+import sys
+from pathlib import Path
+from gpuseg.io.video import open_clip
+
+for _ in range(300):
+    with open_clip(Path(sys.argv[1]), range(1)) as clip:
+        assert len(list(clip.frames)) == 1
+"""
+
+
+def test_stopping_before_the_end_of_a_clip_does_not_hang(tmp_path):
+    """The processes compete for the cores, so that a decoder's threads are still at work as it closes."""
+    options = {"qp": "0", "g": "2"}
+    path = write_clip(tmp_path / "a.mkv", FRAMES, "libx264rgb", "rgb24", setup=lambda s: setattr(s, "options", options))
+    command = [sys.executable, "-c", STOP_EARLY, path]
+    with ThreadPoolExecutor(5) as pool:
+        assert list(pool.map(lambda _: subprocess.call(command, timeout=60), range(5))) == [0] * 5
 
 
 def test_high_bit_depth_video_shares_the_range_of_all_its_frames(tmp_path):

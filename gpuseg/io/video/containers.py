@@ -61,7 +61,8 @@ def has_alpha_stream(stream: VideoStream) -> bool:
     return tags.get("alpha_mode") == "1" and stream.codec_context.name in _ALPHA_DECODERS
 
 
-def decoder_for(stream: VideoStream) -> VideoCodecContext:
+@contextmanager
+def open_decoder(stream: VideoStream) -> Iterator[VideoCodecContext]:
     stated = stream.codec_context
     decoder = stated
     if has_alpha_stream(stream):
@@ -71,7 +72,12 @@ def decoder_for(stream: VideoStream) -> VideoCodecContext:
     # FFV1 only logs a wrong checksum, and with frame threads it is not known which frame that was.
     decoder.thread_type = "SLICE" if decoder.name == "ffv1" else "AUTO"
     decoder.thread_count = codec_threads()
-    return decoder
+    try:
+        yield decoder
+    finally:
+        # PyAV 18 frees a decoder while it holds the GIL, and waits for its threads, which need the GIL to log.
+        # This waits for them without it.
+        decoder.flush_buffers()
 
 
 def margins(stream: VideoStream) -> Margins:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType, VideoFrame
 from av.video.stream import VideoStream
 
@@ -125,9 +126,15 @@ def _packets(container: InputContainer, stream: VideoStream, log: Log) -> Iterat
 
 
 def _decoded(container: InputContainer, stream: VideoStream, log: Log, cut_off: bool) -> Iterator[VideoFrame]:
+    with containers.open_decoder(stream) as decoder:
+        yield from _until_fault(container, stream, decoder, log, cut_off)
+
+
+def _until_fault(
+    container: InputContainer, stream: VideoStream, decoder: VideoCodecContext, log: Log, cut_off: bool
+) -> Iterator[VideoFrame]:
     """Frames in the order of display. Past a fault, the decoder still holds good ones, with gaps among them."""
     fault = InputError(CUT_OFF) if cut_off else None
-    decoder = containers.decoder_for(stream)
     last = None
     retime = _Retimer(stream) if container.format.name in _WITHOUT_DISPLAY_TIMES else iter
     try:
