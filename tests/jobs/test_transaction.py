@@ -91,6 +91,31 @@ def test_only_one_of_many_runs_has_the_folder_at_a_time(monkeypatch):
     assert files_in(Path("out")) == ["a.txt"]
 
 
+@pytest.mark.parametrize("step", [Transaction.finished, lambda run: run.path(".txt")], ids=["finished", "path"])
+@pytest.mark.parametrize("looks", [1, 2, 3])
+def test_another_run_may_take_an_output_away_between_two_looks_at_it(step, looks, monkeypatch):
+    with transaction() as first:
+        first.path(".txt").write_text("old")
+        (output,) = first.commit()
+    seen = []
+
+    def vanishing(path, stat=os.stat, **options):
+        status = stat(path, **options)
+        if path in (output, str(output)):
+            seen.append(path)
+            if len(seen) == looks:
+                output.unlink()
+        return status
+
+    with transaction() as second:
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "stat", vanishing)
+            step(second)
+        second.path(".txt").write_text("new")
+        second.commit()
+    assert seen and output.read_text() == "new"
+
+
 def test_scratch_goes_after_an_error_and_after_a_kill_but_not_while_in_use():
     with pytest.raises(KeyboardInterrupt), transaction() as interrupted:
         (interrupted.scratch() / "spill").touch()

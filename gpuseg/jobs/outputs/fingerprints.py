@@ -1,6 +1,7 @@
 """Tell whether an input is the one that a result was made from."""
 
 import os
+import stat
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -110,11 +111,10 @@ class Source:
     def is_same_input(self, origin: Origin) -> bool:
         return origin.path == self.name or self.has_content_of(origin)
 
-    def is_touched_by(self, output: Path) -> bool:
-        """Whether replacing `output`, which exists, would replace one of the files."""
-        if output.is_dir():
+    def is_touched_by(self, output: Path, status: os.stat_result) -> bool:
+        """Whether replacing `output`, which has that `status`, would replace one of the files."""
+        if stat.S_ISDIR(status.st_mode):
             return any(Path(os.path.realpath(file)).is_relative_to(os.path.realpath(output)) for file in self.files)
-        status = output.stat()
         return any(os.path.samestat(status, own) for own in self._statuses)
 
 

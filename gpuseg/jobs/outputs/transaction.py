@@ -106,7 +106,10 @@ class Transaction:
             warnings.warn(f"the results of gpuseg {earlier.version} are made again, as this is {version}", stacklevel=1)
         if earlier is None or earlier.recipe != self._provenance.recipe or not self._has_inputs_of(earlier):
             return None
-        return earlier if all(earlier.vouches_for(self._stem.parent / it) for it in earlier.sizes) else None
+        try:
+            return earlier if all(earlier.vouches_for(self._stem.parent / it) for it in earlier.sizes) else None
+        except FileNotFoundError:  # another run has begun to replace them
+            return None
 
     def begin(self) -> None:
         """Wait for any other run with this stem, and note the inputs as they are now. Once is enough."""
@@ -318,9 +321,11 @@ class Transaction:
     def _is_input(self, final: Path) -> bool:
         if self._suffix(final).casefold() in self._inputs_beside:
             return True
-        return final.exists() and any(
-            it.is_touched_by(final) for it in (self._provenance.source, *self._provenance.companions)
-        )
+        try:
+            status = final.stat()  # only once, since another run may be replacing it
+        except OSError:
+            return False
+        return any(it.is_touched_by(final, status) for it in (self._provenance.source, *self._provenance.companions))
 
     def _final(self, suffix: str) -> Path:
         return self._stem.with_name(self._stem.name + suffix)
