@@ -3,6 +3,7 @@
 import itertools
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -30,16 +31,20 @@ def chosen_ranges(values, mask, value_range):
     return reference_settings.ranges(*as_volume(values, mask)) if mask.any() else [(0, 0)] * values.shape[-1]
 
 
+@lru_cache(1 << 16)
+def intensity(sample, low, high):
+    share = (Fraction(sample) - Fraction(low)) / (Fraction(high) - Fraction(low))
+    return min(max(math.floor(share * 255 + Fraction(1, 2)), 0), 255)
+
+
 def as_intensities(values, mask, value_range=None):
     """`values` has its channels last. Return the intensities and the whole mask."""
     mask = mask & np.isfinite(values).all(-1)
     ranges = chosen_ranges(values, mask, value_range)
     result = np.zeros(values.shape, np.int64)
-    for index in zip(*np.nonzero(mask), strict=True):
-        for channel, (low, high) in enumerate(ranges):
-            if low < high:
-                share = (Fraction(values[index][channel].item()) - Fraction(low)) / (Fraction(high) - Fraction(low))
-                result[index][channel] = min(max(math.floor(share * 255 + Fraction(1, 2)), 0), 255)
+    for channel, (low, high) in enumerate(ranges):
+        if low < high:
+            result[mask, channel] = [intensity(sample, low, high) for sample in values[mask, channel].tolist()]
     return result, mask
 
 

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,7 +64,7 @@ class ndarray:
         if memory.flags.c_contiguous:
             _allocations[id(self)] = self
 
-    @property
+    @cached_property
     def data(self):
         return SimpleNamespace(ptr=self._memory.ctypes.data)
 
@@ -124,9 +124,11 @@ def scribble(memory):
     return memory
 
 
-def allocations_at(addresses):
+def allocations_in(struct):
+    """The spans of the arrays that its words point to."""
+    addresses = set(struct._memory.ravel().tolist())
     arrays = [array for reference in _allocations.valuerefs() if (array := reference()) is not None]
-    return [(start, start + array.nbytes) for array in arrays if (start := array.data.ptr) in addresses]
+    return [(start, start + array._memory.nbytes) for array in arrays if (start := array.data.ptr) in addresses]
 
 
 def wrap(value):

@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
 #include <ucontext.h>
@@ -18,13 +17,17 @@ Position emulated;
 
 namespace {
 
-constexpr int MOST_THREADS = 1024, STACK_BYTES = 1 << 16;
+constexpr int MOST_THREADS = 1024;
+constexpr int STACK_BYTES = (1 << 16) + 320;  // a power of two would put every stack's top in one set of the cache
 typedef unsigned long long u64;
 
 enum State { READY, AT_BARRIER, AT_EXCHANGE, DONE };
 
+// The compiler's own setjmp is several times as fast as the C library's, and switching is most of the work.
+typedef void* Place[5];
+
 struct Fiber {
-    jmp_buf resume;
+    Place resume;
     State state;
     dim3 index;
     unsigned mask;
@@ -39,8 +42,11 @@ struct Span {
 
 alignas(64) char stacks[MOST_THREADS][STACK_BYTES];
 Fiber fibers[MOST_THREADS];
-jmp_buf scheduler;
+Place scheduler;
 int current, threads;
+struct {
+    int first, count, order, turn;
+} pass;  // over one warp, whose ready lanes run in turn
 void (*kernel)(void**);
 void** arguments;
 std::vector<Span> allowed;
@@ -48,14 +54,29 @@ Span shared;
 std::minstd_rand shuffler;
 char fault[300];
 
-void yield(State state) {
+[[noreturn, gnu::noinline]] void jump(void** place) { __builtin_longjmp(place, 1); }
+
+// Where the pass goes on: in its next ready lane, or in the scheduler once it is over.
+inline void** next_place() {
+    while (pass.turn < 32) {
+        int lane = pass.turn++ ^ pass.order;
+        if (lane >= pass.count || fibers[pass.first + lane].state != READY) continue;
+        current = pass.first + lane;
+        emulated.thread = fibers[current].index;
+        emulated.lane = lane;
+        return fibers[current].resume;
+    }
+    return scheduler;
+}
+
+[[gnu::noinline]] void yield(State state) {
     fibers[current].state = state;
-    if (!_setjmp(fibers[current].resume)) _longjmp(scheduler, 1);
+    if (!__builtin_setjmp(fibers[current].resume)) jump(next_place());
 }
 
 [[noreturn]] void fail(const char* what) {
     snprintf(fault, sizeof fault, "%s, in block %u, thread %d", what, emulated.block.x, current);
-    _longjmp(scheduler, 1);
+    jump(scheduler);
 }
 
 void serve() {
@@ -66,30 +87,28 @@ void serve() {
 }
 
 void start_fibers() {
+    pass.turn = 32;
     for (current = 0; current < MOST_THREADS; ++current) {
         static ucontext_t context;
         getcontext(&context);
         context.uc_stack = {stacks[current], 0, STACK_BYTES};
         makecontext(&context, serve, 0);
-        if (!_setjmp(scheduler)) setcontext(&context);
+        if (!__builtin_setjmp(scheduler)) setcontext(&context);
     }
 }
 
-void resume(int thread) {
-    current = thread;
-    emulated.thread = fibers[thread].index;
-    emulated.lane = thread % 32;
-    if (!_setjmp(scheduler)) _longjmp(fibers[thread].resume, 1);
+[[gnu::noinline]] void run_pass(int first, int count) {
+    pass = {first, count, int(shuffler() % 32), 0};
+    if (!__builtin_setjmp(scheduler)) jump(next_place());
 }
 
 // Complete each exchange at which all the lanes of its mask, bar those that have ended, are waiting.
-bool complete_exchanges(Fiber* lanes, int count) {
-    bool any = false;
+void complete_exchanges(Fiber* lanes, int count) {
     for (int first = 0; first < count; ++first) {
         if (lanes[first].state != AT_EXCHANGE) continue;
         unsigned mask = lanes[first].mask, present = 0, votes = 0;
         bool whole = true;
-        for (int lane = 0; lane < count; ++lane) {
+        for (int lane = 0; whole && lane < count; ++lane) {
             if (!(mask >> lane & 1) || lanes[lane].state == DONE) continue;
             whole &= lanes[lane].state == AT_EXCHANGE && lanes[lane].mask == mask && lanes[lane].kind == lanes[first].kind;
             present |= 1u << lane;
@@ -105,9 +124,7 @@ bool complete_exchanges(Fiber* lanes, int count) {
             for (int other = 0; fiber.kind == MATCH && other < count; ++other)
                 if (present >> other & 1 && lanes[other].value == fiber.value) fiber.result |= 1u << other;
         }
-        any = true;
     }
-    return any;
 }
 
 // A warp runs as far as it can before the next starts, which is what shows up a missing barrier.
@@ -119,15 +136,10 @@ void run_block(std::vector<int>& warps) {
         for (int warp : warps) {
             int first = 32 * warp, count = std::min(32, threads - first);
             for (bool moved = true; moved;) {
-                moved = false;
-                for (int turn = 0, order = shuffler() % 32; turn < 32; ++turn) {
-                    int lane = turn ^ order;
-                    if (lane >= count || fibers[first + lane].state != READY) continue;
-                    resume(first + lane);
-                    if (*fault) return;
-                    moved |= fibers[first + lane].state == READY;
-                }
-                moved |= complete_exchanges(fibers + first, count);
+                run_pass(first, count);
+                if (*fault) return;
+                complete_exchanges(fibers + first, count);
+                moved = std::any_of(fibers + first, fibers + first + count, [](Fiber& it) { return it.state == READY; });
             }
         }
         int waiting = 0, votes = 0;
@@ -155,8 +167,11 @@ int note_module(dl_phdr_info* module, size_t, void* base) {
 
 inline void check(size_t address, size_t size) {
     if (address - (size_t)stacks[current] < STACK_BYTES || address - (size_t)&emulated < sizeof emulated) return;
-    for (const Span& span : allowed)
-        if (address >= span.start && address + size <= span.stop) return;
+    for (Span& span : allowed) {
+        if (address < span.start || address + size > span.stop) continue;
+        if (&span > &allowed[1]) std::swap(span, (&span)[-1]);  // those in use drift to the front
+        return;
+    }
     fail("an access out of bounds");
 }
 

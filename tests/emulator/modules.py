@@ -118,7 +118,7 @@ def marshal(argument, parameter, spans, where):
         assert parameter.target_size in (0, argument.itemsize), f"{where} points to another type than {argument.dtype}"
         spans.append((argument.data.ptr, argument.data.ptr + argument.nbytes))
         if parameter.target_size == 0 and argument.dtype == np.int64:  # a struct, which may hold pointers
-            spans += arrays.allocations_at(argument.tolist())
+            spans += arrays.allocations_in(argument)
         return np.array([argument.data.ptr], np.uint64)
     value = np.array(argument)
     assert value.size == 1, f"{where} is a host array"
