@@ -9,6 +9,20 @@ from gpuseg import backends
 from tests.emulator import emulation
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run the slow tests, and more random cases")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Slabs under emulation are the slowest combination. A quick run keeps it only where the cases are random."""
+    if config.getoption("--thorough"):
+        return
+    for item in items:
+        has_both = "in slabs" in item.name and "emulated" in item.name
+        if item.get_closest_marker("slow") or (has_both and "seeds" not in item.fixturenames):
+            item.add_marker(pytest.mark.skip("it is slow; pass --thorough"))
+
+
 @pytest.fixture
 def emulator(request):
     """The stand-in for CuPy, in use by the CUDA back end. Each test has its own order of blocks and threads."""
@@ -39,11 +53,14 @@ def cupy(request):
 
 @pytest.fixture
 def seeds(request):
-    """`seeds(n)` is `range(n)`. Emulated launches are slow, so it is then every 5th, and in slabs every 11th."""
+    """`seeds(n)` is `range(n)`. Emulated launches are slow, so it is then every 5th, and in slabs every 11th.
+
+    A quick run takes less than half of those. Every step is odd, so that cases which alternate all come up.
+    """
     name = request.node.name
     is_emulated = "emulated" in name or "emulator" in request.fixturenames
     step = 1 if not is_emulated else 11 if "in slabs" in name else 5
-    return lambda count: range(0, count, step)
+    return lambda count: range(0, count, step if request.config.getoption("--thorough") else 2 * step + 1)
 
 
 @pytest.fixture(params=["whole", "in slabs"])

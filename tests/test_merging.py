@@ -77,8 +77,8 @@ def test_random_pictures_equal_the_reference(backend, channels, volume, seeds):
 
 
 @pytest.mark.parametrize(("channels", "volume"), [(1, False), (3, False), (6, False), (1, True)])
-def test_pictures_of_one_tile_equal_the_reference(channels, volume):
-    for seed in range(30):
+def test_pictures_of_one_tile_equal_the_reference(channels, volume, seeds):
+    for seed in seeds(30):
         image, options = random_case(seed + 100 * channels, channels, volume)
         labels = gpuseg.srm(image, **options, channel_axis=-1, backend="cpu")
         assert_array_equal(labels, reference.srm(image, **options), f"seed {seed}")
@@ -134,7 +134,7 @@ def test_keys_and_sums_past_32_bits(backend):
 
 
 def test_calls_from_several_threads(backend, seeds):
-    images = [patchwork(np.random.default_rng(seed), (50, 60 + seed), 3) for seed in seeds(40)]
+    images = [patchwork(np.random.default_rng(seed), (60, 50 + seed), 3) for seed in seeds(40)]
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda image: gpuseg.srm(image, 300, backend=backend), images))
     for image, labels in zip(images, results, strict=True):

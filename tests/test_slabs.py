@@ -279,6 +279,7 @@ def rows_that_kill_a_worker_once(rows, folder, block_id=None):
     return rows
 
 
+@pytest.mark.slow
 def test_a_dask_array_uses_the_cluster_and_outlives_a_worker(tmp_path, expected):
     lazy = dask.array.from_array(IMAGE, chunks=(50, -1, -1))
     image = lazy.map_blocks(rows_that_kill_a_worker_once, str(tmp_path), meta=IMAGE[:0])

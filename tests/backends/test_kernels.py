@@ -50,6 +50,7 @@ def test_nvrtc_compiles(name, defines):
     ],
     ids=["block barrier", "warp barrier", "unwritten shared memory", "one past the end", "wrong index"],
 )
+@pytest.mark.slow
 def test_the_emulator_has_teeth(emulator, tmp_path, monkeypatch, file, right, wrong):
     from gpuseg.backends.cuda import runtime
 

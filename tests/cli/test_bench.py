@@ -115,6 +115,7 @@ def test_the_methods_on_labels_and_their_peers(tmp_path, monkeypatch):
     assert rows[0]["digest"] != rows[1]["digest"]
 
 
+@pytest.mark.slow
 def test_bands_guides_and_markers(tmp_path, monkeypatch):
     monkeypatch.setattr(cases.memory, "in_fresh_process", lambda work, *arguments: work(*arguments))
     monkeypatch.setattr(calls, "LEAST_BUDGET", 12_000_000)
@@ -138,6 +139,7 @@ def test_objects_and_their_peer_find_the_generated_nuclei(tmp_path, monkeypatch)
     assert PEERS["threshold"].segment(pictures.nuclei(192, 240)).max() == pytest.approx(20, abs=2)
 
 
+@pytest.mark.slow
 def test_whole_jobs_are_timed_and_their_slowest_stage_is_named(tmp_path, capsys):
     options = ["--sizes", "96x64", "--methods", "clip,folder", "--generated", "photograph,microscopy"]
     assert bench(tmp_path, *options, "--backend", "cpu") == 0

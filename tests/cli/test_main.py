@@ -65,6 +65,7 @@ def test_a_closed_pipe_stops_no_job(run, tmp_path, command):
     assert command == "--help" or (done.returncode, len(files_in(Path("out")))) == (0, 3)
 
 
+@pytest.mark.slow
 def test_warmup_runs_through(run, monkeypatch):
     for name, fewer in {"_SHAPES": [(32, 32)], "_CHANNELS": [3], "_TYPES": ["uint16"]}.items():
         monkeypatch.setattr(warmup, name, fewer)

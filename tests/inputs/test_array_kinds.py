@@ -114,8 +114,8 @@ def slabs(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_whole_and_in_slabs(kind, tmp_path_factory, slabs):
-    for seed in range(6):
+def test_whole_and_in_slabs(kind, tmp_path_factory, slabs, seeds):
+    for seed in seeds(6):
         given, plain = case(kind, seed, tmp_path_factory.mktemp("arrays"))
         expected = gpuseg.srm(**plain)
         assert expected.max() > 1
@@ -137,6 +137,7 @@ def test_the_other_methods(kind, tmp_path):
     assert tables[0]["mean_0"] == pytest.approx(tables[1]["mean_0"]) and tables[0]["area"] == tables[1]["area"]
 
 
+@pytest.mark.slow
 def test_on_a_cluster(tmp_path_factory, monkeypatch):
     settings = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None, "host": "127.0.0.1"}
     monkeypatch.chdir(tmp_path_factory.mktemp("workers"))

@@ -172,6 +172,7 @@ for _ in range(300):
 """
 
 
+@pytest.mark.slow
 def test_stopping_before_the_end_of_a_clip_does_not_hang(tmp_path):
     """The processes compete for the cores, so that a decoder's threads are still at work as it closes."""
     options = {"qp": "0", "g": "2"}

@@ -309,6 +309,7 @@ def test_what_is_edited_during_the_job_stays(run, bucket, photos):
 
 
 @pytest.mark.parametrize("replaces", [False, True])
+@pytest.mark.slow
 def test_a_job_cut_off_at_any_write_resumes_to_the_same_objects(run, bucket, replaces):
     """After the cut no request arrives, so the bucket is as a kill at that moment leaves it."""
     save_zarr("in/a.ome.zarr")
@@ -334,6 +335,7 @@ def test_a_job_cut_off_at_any_write_resumes_to_the_same_objects(run, bucket, rep
     assert allowed > 5
 
 
+@pytest.mark.slow
 def test_a_killed_job_and_then_two_copies_at_once(run, bucket, tmp_path):
     save_pictures(tmp_path / "in", [f"{number}.png" for number in range(5)])
     save_zarr("in/z.ome.zarr")

@@ -50,6 +50,7 @@ def die_while_writing(name, marker):
     Transaction.commit = die_first
 
 
+@pytest.mark.slow
 def test_clips_get_the_files_that_they_get_here(run, tmp_path, cluster):
     save_pictures(tmp_path / "in", ["a/0.png", "a/1.png", "b/0.png"])
     Path("marks").mkdir()
@@ -130,6 +131,7 @@ class Lethal:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_a_file_that_kills_every_worker_fails_in_the_end(tmp_path, cluster):
     from gpuseg.jobs.scheduling.cluster import run_on_cluster
 

@@ -94,6 +94,7 @@ def test_a_loop_of_links_is_bad_input_wherever_it_stands(run, tmp_path, place):
         assert (ran.status, len(ran.errors)) == (2, 1), command
 
 
+@pytest.mark.slow
 def test_folders_deeper_than_the_interpreter_s_stack_or_the_system_s_paths(run, tmp_path):
     for depth in range(2100):
         Path("d").mkdir()

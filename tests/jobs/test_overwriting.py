@@ -185,6 +185,7 @@ def test_the_default_report_of_other_inputs_moves_aside(run, tmp_path):
 
 
 @pytest.mark.parametrize("receipts", ["kept", "deleted"])
+@pytest.mark.slow
 def test_no_command_takes_results_for_input(run, tmp_path, receipts):
     own = ["a.png", "b.png", "brain.cut.tif", "holiday.preview.png"]
     save_pictures(tmp_path / "in", own)

@@ -197,6 +197,7 @@ def die_after_spilling(marker):
     tasks.spill = spill_and_die
 
 
+@pytest.mark.slow
 def test_a_cluster_shares_one_pictures_slabs_and_outlives_a_worker(run, tmp_path):
     job = ["segment", save("tiled.tif"), "-q", 900, "--min-size", 5, "--backend", "cpu"]
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}

@@ -78,6 +78,7 @@ sys.stdin.read()
 
 
 @pytest.mark.parametrize(("gigabytes", "count"), [(0.5, 0), (1.5, 1), (100, 2)])
+@pytest.mark.slow
 def test_helpers_fit_the_machine_leave_code_and_end_with_the_program(gigabytes, count, tmp_path):
     """They outlive a forked child, and run nothing from the current folder."""
     (data := tmp_path / "data").mkdir()

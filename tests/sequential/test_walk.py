@@ -40,6 +40,7 @@ def test_wrong_guesses_are_repaired(backend, shape, monkeypatch, request):
 
 
 @pytest.mark.usefixtures("emulator")
+@pytest.mark.slow
 def test_guessing_always_changes_no_label(tmp_path, monkeypatch, request):
     """With every hook guessed, it is the seals alone that keep a wrong guess from being folded away."""
     from gpuseg.backends.cuda import runtime
