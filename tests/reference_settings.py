@@ -154,7 +154,7 @@ def complexity(values, mask, intensities, first_range):
     q = min(q, max(11_000 * k, min(11_000 * R, 96_000)) / (noise + 0.25), 262_144 if white else 65_536)
     smooth = (K > 0.88 * J or (V < 16 and F < 10 * V)) if B < V / 5 else (K > 0.88 * J and B < V / 2 and F > 1.85 * V)
     if not white and quads > 16 and smooth:
-        q = min(q, 32_000 * k**0.25 / V)
+        q = min(q, k**0.25 * (15_000 / (V + 0.25) if B < V / 5 and V < 16 else 32_000 / V))
     if step:
         return rounded(max(q, 32 * (255 / step) ** 2)), 1
     blur = 1 if not noisy or U < 0.5 or S >= 24 * T else 2 if S >= 8 * T or slices > 4 else 4

@@ -88,6 +88,12 @@ def test_noise_stays_whole_however_it_was_saved(mean, sigma):
     assert [gpuseg.srm(image).max() for image in versions] == [1] * len(versions)
 
 
+@pytest.mark.parametrize(("mean", "sigma", "quality"), [(1, 2, 30), (4, 5, 30), (8, 3, 30), (253, 1, 50), (16, 2, 85)])
+def test_faint_noise_stays_whole_in_a_large_jpeg(mean, sigma, quality):
+    noise = np.random.default_rng(mean).normal(mean, sigma, (900, 900, 3)).round().clip(0, 255).astype(np.uint8)
+    assert [gpuseg.srm(after_jpeg(image, quality)).max() for image in (noise, noise[..., 0])] == [1, 1]
+
+
 @pytest.mark.parametrize("classes", [[0, 1], [1, 2], range(6), [0, 1, 2, 255], [11, 21, 22, 41, 42, 90], range(200)])
 @pytest.mark.parametrize("dtype", ["u1", "i4"])
 def test_a_class_map_keeps_its_parts(classes, dtype):
@@ -128,6 +134,7 @@ KINDS = {
     "terraces": lambda: np.uint8(np.hypot(*np.indices((70, 70))) / 6),
     "print": lambda: page(14)[:60, :80],
     "enlarged noise": lambda: enlarged(noisy_nuclei(99, 99, 9)[0], 3)[:70, :70],
+    "faint noise": lambda: after_jpeg(np.random.default_rng(0).integers(0, 14, (70, 70), np.uint8), 50),
     "fur": lambda: data.chelsea()[::5, ::5] // 2,
 }
 

@@ -9,6 +9,7 @@ from gpuseg.inputs.settings.statistics import QUADS, Statistics
 FOR_PURE_NOISE = 1.1e4
 FOR_NOISE = 9.6e4
 FOR_SMOOTH_NOISE = 3.2e4
+FOR_FAINT_NOISE = 1.5e4  # JPEG turns it into flat blocks, which part more easily than grains do
 ROUNDING = 0.25  # the variance that is allowed for rounding to intensities
 FAINT = 16  # a variance
 HIGHEST_Q = 65536
@@ -27,6 +28,8 @@ def highest_q(found: Statistics, pixels: float) -> float:
         return min(q, 4 * HIGHEST_Q)  # objects of a few photons need that much
     if _is_smooth(found):
         q = min(q, FOR_SMOOTH_NOISE * leeway**0.25 / found.quad_variance)
+        if found.alike_everywhere and found.quad_variance < FAINT:
+            q = min(q, FOR_FAINT_NOISE * leeway**0.25 / (found.quad_variance + ROUNDING))
     return min(q, HIGHEST_Q)
 
 
