@@ -16,6 +16,7 @@ from gpuseg.data.intensities import Intensities
 from gpuseg.methods import merging
 from gpuseg.methods.hierarchy import hierarchy
 from gpuseg.methods.objects import selection, shapes
+from gpuseg.methods.objects.box_means import box_means
 from gpuseg.methods.objects.cues import Context, ball_size, cues_of
 from gpuseg.methods.objects.nodes import (
     AREA,
@@ -30,7 +31,6 @@ from gpuseg.methods.objects.nodes import (
     nodes_of,
 )
 from gpuseg.methods.objects.outlines import Outlines, fill_holes
-from gpuseg.methods.objects.signal import box_means
 from gpuseg.runtime.stages import stage
 from gpuseg.typing import BackendName
 

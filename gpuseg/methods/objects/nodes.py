@@ -22,6 +22,7 @@ OUTLINE, OUTLINE_VALUE, OUTLINE_STRENGTH = range(14, 17)
 # the step from outside to inside; and the area that faces no region, and that which faces the frame or the mask.
 STEP, EXPOSED, FRAME = range(17, 20)
 COLUMNS = 20
+REMEMBERED_PAIRS = 1 << 12  # a border comes up again in the next row, and finding its union is a long climb
 JOINT_COLUMNS = 3  # the border that a merge removes has the first three sums of an outline
 
 
@@ -86,6 +87,7 @@ def _sum_leaves(
     axes = len(edges) // len(labels)
     steps = 1, width, width * height
     unlike, found = np.empty(width + 64, np.uint16), np.empty(width + 1, np.uint32)
+    remembered = np.zeros((REMEMBERED_PAIRS, 3), np.int32)
     for line in range(depth * height):
         z, y = divmod(line, height)
         start = line * width
@@ -105,22 +107,28 @@ def _sum_leaves(
                     continue
             beyond = labels[start + step :]
             crossings = differences(row, beyond, unlike, found) if direction else len(ends) - 1
-            known_one = known_other = union = 0
             for x in found[:crossings]:
                 one, other, edge = wide(row[x]), wide(beyond[x]), weights[x * axes + direction]
                 if edge & MISSING:  # one of the two is masked, and so is in node 0
                     sums[one + other, FRAME] += face
                     continue
-                if one != known_one or other != known_other:
-                    known_one, known_other = one, other
-                    level = joining_level(one, other, joins, joined_at) if one and other else np.inf
-                    union = int(level) if level < np.inf else 0
+                union = _union_of(min(one, other), max(one, other), joins, joined_at, remembered)
                 here, there, weight = float(values[x]), float(values[x + step]), float(edge)
                 _add_face(sums[one], face, here, there, weight, other == 0)
                 _add_face(sums[other], face, there, here, weight, one == 0)
                 joints[union, 0] += face
                 joints[union, 1] += face * (here + there) / 2
                 joints[union, 2] += face * weight
+
+
+@inline
+def _union_of(lower: int, higher: int, joins: np.ndarray, joined_at: np.ndarray, remembered: np.ndarray) -> int:
+    """The least node that holds both leaves, or 0. A row of `remembered` has two leaves and their union."""
+    row = remembered[np.uint64(lower * 61 + higher) % np.uint64(REMEMBERED_PAIRS)]
+    if row[0] != lower or row[1] != higher:
+        level = joining_level(lower, higher, joins, joined_at) if lower else np.inf
+        row[0], row[1], row[2] = lower, higher, int(level) if level < np.inf else 0
+    return wide(row[2])
 
 
 @inline

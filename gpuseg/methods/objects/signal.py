@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+
+from gpuseg.methods.objects.box_means import box_means
 
 LEAST_NOISE = 0.3  # intensities: that of rounding
 DARKEST, GROUND, BRIGHTEST = 5, 20, 99.9  # percentiles
@@ -50,12 +51,6 @@ def mixture_for(pixels: np.ndarray, bright: bool, is_rgb: bool) -> Mixture:
     channels = np.flatnonzero(deviations).tolist() or [0]
     grounds = np.percentile(pixels[:, channels] if bright else ~pixels[:, channels], DARKEST, axis=0).astype(int)
     return Mixture(bright, tuple(channels), tuple((grounds - grounds.min()).tolist()))
-
-
-def box_means(signal: np.ndarray, mask: np.ndarray | None, sides: tuple[int, ...], fill: float) -> np.ndarray:
-    """Each pixel's mean over a box, as float32. Masked pixels count as `fill`."""
-    filled = signal if mask is None else np.where(mask, signal, np.uint8(fill))
-    return ndimage.uniform_filter(filled, sides, np.float32)
 
 
 def levels_of(signals: list[np.ndarray], masks: list[np.ndarray]) -> Levels:

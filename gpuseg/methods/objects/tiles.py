@@ -20,7 +20,7 @@ from gpuseg.methods.objects.cues import Context, ball_size
 from gpuseg.methods.objects.settings import Settings
 from gpuseg.methods.objects.windows import Window, even_spans, lead_axis_of
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import tight
+from gpuseg.runtime.jit import flat, tight
 from gpuseg.runtime.pipeline import ahead
 from gpuseg.typing import BackendName
 
@@ -145,16 +145,20 @@ class _Canvas:
 
     def _give_way(self, labels: np.ndarray, is_taken: np.ndarray) -> None:
         """Drop the objects that are there already, and trim those that only meet one."""
-        shared = np.bincount(labels[is_taken], minlength=1)
-        boxes = ndimage.find_objects(labels) if shared[1:].any() else []
-        for label in np.flatnonzero(shared[1:]) + 1:
+        areas, shared = np.zeros((2, labels.max() + 1), np.int64)
+        _count_shared(flat(labels), flat(is_taken), areas, shared)
+        is_new = shared <= SAME_OBJECT * areas
+        if not is_new.all():
+            look_up(labels, is_new * np.arange(len(is_new), dtype=np.int32), in_place=True)
+        meeting = np.flatnonzero(is_new & (shared > 0))
+        boxes = ndimage.find_objects(labels) if len(meeting) else []
+        for label in meeting:
             box = boxes[label - 1]
             own = labels[box] == label
             labels[box][own] = 0
-            if shared[label] <= SAME_OBJECT * own.sum():
-                parts = ndimage.label(own & ~is_taken[box])[0]
-                largest = parts == np.bincount(parts.ravel())[1:].argmax() + 1
-                labels[box][largest] = label * (largest.sum() >= self._min_size)
+            parts = ndimage.label(own & ~is_taken[box])[0]
+            largest = parts == np.bincount(parts.ravel())[1:].argmax() + 1
+            labels[box][largest] = label * (largest.sum() >= self._min_size)
 
     def release(self, stop: int) -> np.ndarray:
         """The final labels of the rows before `stop`."""
@@ -163,6 +167,15 @@ class _Canvas:
         self._numbers = np.pad(self._numbers, (0, self._painted + 1 - len(self._numbers)))
         self._released = _number(done.reshape(-1), self._numbers, self._released)
         return done
+
+
+@tight
+def _count_shared(labels: np.ndarray, is_taken: np.ndarray, areas: np.ndarray, shared: np.ndarray) -> None:
+    for pixel in range(len(labels)):
+        label = np.uint32(labels[pixel])
+        if label:
+            areas[label] += 1
+            shared[label] += is_taken[pixel]
 
 
 @tight
