@@ -132,14 +132,17 @@ def _load_edges(scratch: Scratch, edges: np.ndarray, shape: tuple, box: Box, ste
         for y in range(height):
             row = edges[_row_start(shape, box, y, z) * axes :]
             first = scratch.lead + (z * height + y) * width
-            for i in range(width * axes):
-                differences = np.uint16(differences | row[i])
+            for x in range(width):  # all directions at once, since a loop that skips edges does not vectorise
+                for direction in range(axes):
+                    edge = row[x * axes + direction]
+                    differences = np.uint16(differences | edge)
+                    scratch.present[direction][first:][x] = 0 if edge >= MISSING else -1
             for direction in range(axes):
                 present = scratch.present[direction][first:]
                 energies = scratch.energies[direction][first:]
                 leaves = (direction == 1 and y == height - 1) or (direction == 2 and z == depth - 1)
-                for x in range(width):
-                    present[x] = 0 if leaves | (row[x * axes + direction] >= MISSING) else -1
+                for x in range(width if leaves else 0):
+                    present[x] = 0
                 for x in range(width):
                     energies[x] = 0
             scratch.present[0, first + width - 1] = 0
@@ -227,7 +230,7 @@ def _raise_energies(
     beyond_there = beyond[stride:]
     for i in range(count):
         along = _distance(blurred[i], blurred_there[i])
-        energy = np.int32(_square(4 * along) + _square(across[i] + across_there[i]))
+        energy = np.int32(16 * _square(along) + _square(across[i] + across_there[i]))
         if len(steps) == 3:
             energy = np.int32(energy + _square(beyond[i] + beyond_there[i]))
         excess = max(np.int16(4 * _distance(sharp[i], sharp_there[i]) - 6 * along), np.int16(0))
