@@ -8,6 +8,7 @@ from gpuseg.backends.cpu.changes import differences
 from gpuseg.runtime import threads
 from gpuseg.runtime.jit import flat, inline, jit
 
+NEAR_ROWS = 8
 SPREAD = np.uint64(0x2545F4914F6CDD1D)  # unsigned, since the compiler assumes that signed products never wrap
 
 
@@ -34,10 +35,12 @@ def renumber(names: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, in
 @inline
 def _entry(table: np.ndarray, key: np.int64) -> np.uint64:
     """The row of an open hash table that holds `key`, or should. A row is free while its second column is 0."""
+    # The first try goes by the key's low half. Labels that are near in the picture then have rows that are near too.
+    slot = np.uint64((key & 0xFFFFFFFF) * NEAR_ROWS + (key >> 32 & NEAR_ROWS - 1) & len(table) - 1)
     mixed = np.uint64(key) * SPREAD
-    slot = (mixed ^ mixed >> np.uint64(29)) * SPREAD >> np.uint64(32) & np.uint64(len(table) - 1)
+    step = np.int64((mixed ^ mixed >> np.uint64(29)) * SPREAD >> np.uint64(32)) | 1  # first tries fill long stretches
     while table[slot, 0] != key and table[slot, 1]:
-        slot = np.uint64(np.int64(slot) + 1 & len(table) - 1)
+        slot = np.uint64(np.int64(slot) + step & len(table) - 1)
     return slot
 
 

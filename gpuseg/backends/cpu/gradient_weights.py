@@ -12,7 +12,8 @@ import numpy as np
 from gpuseg.data.gradient_weights import LARGEST_ENERGY, RIDGE_SLOPE, SUBSTEPS, GradientWeights
 from gpuseg.data.intensities import Intensities
 from gpuseg.runtime import threads
-from gpuseg.runtime.jit import flat, inline, inner, jit
+from gpuseg.runtime.arrays import CACHE_LINE
+from gpuseg.runtime.jit import flat, inline, inner, jit, prefetch
 from gpuseg.runtime.jit.signatures import Fields, Steps
 from gpuseg.runtime.jit.simd import fields_for
 from gpuseg.runtime.stages import stage
@@ -20,6 +21,7 @@ from gpuseg.sequential.contraction import MISSING, steps_of
 
 BLOCK_PIXELS = {2: 1 << 14, 3: 1 << 15}  # by the number of axes
 LONGEST_ROW = {2: 512, 3: 128}
+ROWS_AHEAD = 3
 NO_RIDGES = flat(np.empty(0, np.uint8))
 
 
@@ -118,6 +120,13 @@ def _row_start(shape: tuple, box: Box, y: int, z: int) -> int:
 
 
 @inline
+def _fetch_ahead(array: np.ndarray, shape: tuple, box: Box, y: int, z: int, per_pixel: int) -> None:
+    start = _row_start(shape, box, y + ROWS_AHEAD, z) * per_pixel
+    for i in range(start, start + box.sides[0] * per_pixel, CACHE_LINE // array.itemsize):
+        prefetch(array, i)
+
+
+@inline
 def _stride(sides: tuple, direction: int) -> int:
     return 1 if direction == 0 else sides[0] if direction == 1 else sides[0] * sides[1]
 
@@ -130,6 +139,7 @@ def _load_edges(scratch: Scratch, edges: np.ndarray, shape: tuple, box: Box, ste
     differences = np.uint16(0)
     for z in range(depth):
         for y in range(height):
+            _fetch_ahead(edges, shape, box, y, z, axes)
             row = edges[_row_start(shape, box, y, z) * axes :]
             first = scratch.lead + (z * height + y) * width
             for x in range(width):  # all directions at once, since a loop that skips edges does not vectorise
@@ -155,6 +165,7 @@ def _load_channel(scratch: Scratch, values: np.ndarray, shape: tuple, box: Box, 
     channels = len(fields) - 1
     for z in range(depth):
         for y in range(height):
+            _fetch_ahead(values, shape, box, y, z, channels)
             source = values[_row_start(shape, box, y, z) * channels :]
             target = scratch.planes[0][scratch.lead + (z * height + y) * width :]
             for x in range(width):

@@ -86,12 +86,13 @@ def arrange(order: Order, edges: np.ndarray, place: Place, zero_merges: bool, al
     offsets = 1, length, height * length
     for line in range(depth * height):
         row = edges[line_start(place, line) * dims :]
+        for x in range(length):  # all directions at once, since a loop that skips edges does not vectorise
+            for direction in range(dims):
+                weight = row[x * dims + direction]
+                is_joined = zero_merges & (direction == 0) & (weight == 0)
+                order.ranks[direction][line * length :][x] = 0 if is_joined else weight + 1
         for direction in range(dims):
             ranks = order.ranks[direction][line * length :]
-            joined = zero_merges and direction == 0
-            for x in range(length):
-                weight = row[x * dims + direction]
-                ranks[x] = weight + (weight >= joined)
             for x in range(_leaving(place, line, direction), length):
                 ranks[x] = ABSENT
     for direction in range(dims):
@@ -141,13 +142,17 @@ def _list_visits(order: Order, edges: np.ndarray, place: Place, zero_merges: boo
         for direction in range(dims):
             for x in range(_leaving(place, line, direction), length):
                 count = _add_crossing(visits, count, edges[(start + x) * dims + direction], first + x)
+        entry = np.uint32(4 * first)  # in 32 bits, so that vectors hold twice as many
         for x in range(length):
-            pixel = np.uint64(first + x)
             for direction in range(dims):
-                rank = order.ranks[direction][pixel]
-                rank = 0 if zero_merges & (rank == 1) else rank  # before any crossing, which would make pieces of them
-                spared = 1 - order.needed[direction][pixel]
-                offered[np.uint64(x * dims + direction)] = spared << 31 | rank << 16 | (first + x) * 4 + direction
+                rank = order.ranks[direction][first:][x]
+                # Equal pixels join before any crossing, which would make pieces of them.
+                rank = np.uint16(0) if zero_merges & (rank == 1) else rank
+                spared = np.uint32(1 - order.needed[direction][first:][x])
+                offered[x * dims + direction] = (
+                    np.uint32(spared << 31) | np.uint32(rank << 16) | np.uint32(entry + direction)
+                )
+            entry = np.uint32(entry + 4)
         for i in range(length * dims):
             visit = visits[np.uint64(count)] = offered[i]
             count += 1 - (visit >> 31)
