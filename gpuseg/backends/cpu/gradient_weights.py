@@ -15,7 +15,7 @@ from gpuseg.runtime import threads
 from gpuseg.runtime.arrays import CACHE_LINE
 from gpuseg.runtime.jit import flat, inline, inner, jit, prefetch
 from gpuseg.runtime.jit.signatures import Fields, Steps
-from gpuseg.runtime.jit.simd import fields_for
+from gpuseg.runtime.jit.simd import fields_for, square_of_int16
 from gpuseg.runtime.stages import stage
 from gpuseg.sequential.contraction import MISSING, steps_of
 
@@ -220,7 +220,7 @@ def _slopes(before: np.ndarray, present_before: np.ndarray, stride: int, count: 
 
 @inline
 def _square(term: Any) -> int:
-    return int(np.int32(np.int16(term) * np.int16(term)))
+    return int(square_of_int16(np.int16(term)))
 
 
 @inline
@@ -241,7 +241,7 @@ def _raise_energies(
     beyond_there = beyond[stride:]
     for i in range(count):
         along = _distance(blurred[i], blurred_there[i])
-        energy = np.int32(16 * _square(along) + _square(across[i] + across_there[i]))
+        energy = np.int32(_square(4 * along) + _square(across[i] + across_there[i]))
         if len(steps) == 3:
             energy = np.int32(energy + _square(beyond[i] + beyond_there[i]))
         excess = max(np.int16(4 * _distance(sharp[i], sharp_there[i]) - 6 * along), np.int16(0))
@@ -298,4 +298,6 @@ def _store(
                 for direction in range(axes):
                     old = row[x * axes + direction]
                     new = np.uint16(found[direction][scratch.lead :][x])
-                    row[x * axes + direction] = old if (old >= MISSING) | (old < least) else max(new, least)
+                    # A choice between the old and the new would become a masked store, which AVX2 lacks for 16 bits.
+                    weight = np.uint16(max(new, least) * (old >= least))
+                    row[x * axes + direction] = max(weight, np.uint16(old & MISSING))

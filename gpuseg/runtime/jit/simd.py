@@ -169,3 +169,14 @@ def lower_to(_context: Any, array: Any, index: Any, value: Any) -> Any:
 def lowest_bit(_context: Any, bits: Any) -> Any:
     """Its place, or 64 if no bit is set."""
     return numba.int64(numba.uint64), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.false_bit)
+
+
+@instruction
+def square_of_int16(_context: Any, value: Any) -> Any:
+    """As int32. Numba would multiply in 64 bits, and a vectorised loop would then keep some of its lanes that wide."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        widened = builder.sext(arguments[0], cgutils.int32_t)
+        return builder.mul(widened, widened)
+
+    return numba.int32(numba.int16), generate
