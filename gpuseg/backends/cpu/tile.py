@@ -99,9 +99,10 @@ def load(
         for x in range(length):
             parents[x] = links[x]
         for x in range(length):
-            totals[x * width] = sizes[x]
-            for channel in range(channels):
-                totals[x * width + 1 + channel] = np.int32(source[x * channels + channel]) * np.int32(sizes[x])
+            size = totals[np.uint64(x * width)] = np.int32(sizes[x])
+            for channel in range(channels):  # unsigned places, or an unknown width would need gathers and scatters
+                sample = np.int32(source[np.uint64(x * channels + channel)])
+                totals[np.uint64(x * width + 1 + channel)] = sample * size
 
 
 @inline
