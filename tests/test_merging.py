@@ -63,6 +63,8 @@ def basins(image, size, backend, mask=None, volume=False):
 def test_right_answers(backend, image, options, count, expected, request):
     if "in slabs-emulated" in request.node.name:
         pytest.skip("it takes long, and the random pictures cover it")
+    if "emulated" in request.node.name and not request.config.getoption("--thorough"):
+        pytest.skip("it is slow; pass --thorough")
     labels = gpuseg.srm(image(), **options, backend=backend)
     assert (type(labels), labels.dtype, labels.max(), digest(labels)) == (np.ndarray, np.int32, count, expected)
 

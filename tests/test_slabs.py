@@ -117,6 +117,7 @@ def test_the_automatic_choices_are_those_of_the_whole(image, scratch_seen):
 
 
 @pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.slow
 def test_tables_on_disk_and_wide_numbers_change_nothing(monkeypatch, expected, wide):
     in_files, allocate = [], memory.Tables.allocate
 

@@ -96,6 +96,7 @@ def on_a_new_thread(work):
         return pool.submit(work).result()
 
 
+@pytest.mark.slow
 def test_work_on_gpu_1_leaves_gpu_0_alone(emulator, monkeypatch):
     with emulator.cuda.Device(1):
         image = emulator.asarray(IMAGE)
@@ -122,6 +123,7 @@ def test_work_on_gpu_1_leaves_gpu_0_alone(emulator, monkeypatch):
     ],
     ids=["mask", "mask of a host picture", "on the CPU", "initial", "edges"],
 )
+@pytest.mark.slow
 def test_arrays_on_another_gpu_are_read_there(emulator, call):
     def on_gpu_1(array):
         with emulator.cuda.Device(1):

@@ -78,6 +78,7 @@ def test_the_emulator_has_teeth(emulator, tmp_path, monkeypatch, file, right, wr
 
 
 @pytest.mark.usefixtures("cupy")
+@pytest.mark.slow
 def test_wide_keys_and_sums(monkeypatch):
     from gpuseg.backends.cuda import rounds
 

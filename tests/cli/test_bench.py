@@ -29,6 +29,7 @@ def two_back_ends(monkeypatch):
     monkeypatch.setattr(backends, "status", lambda: backends.Status(True, "", "a GPU"))
 
 
+@pytest.mark.slow
 def test_it_measures_a_photograph_and_writes_a_table_json_and_a_plot(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     photo, name = pictures.photograph(100, 120), "=$\\bad{$\x1b[2J.png"
@@ -128,6 +129,7 @@ def test_bands_guides_and_markers(tmp_path, monkeypatch):
     assert len({rows[method]["digest"] for method in methods}) == 5 and rows["markers"]["regions"] == 64
 
 
+@pytest.mark.slow
 def test_objects_and_their_peer_find_the_generated_nuclei(tmp_path, monkeypatch):
     monkeypatch.setattr(cases.memory, "in_fresh_process", lambda work, *arguments: work(*arguments))
     assert (

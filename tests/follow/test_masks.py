@@ -121,6 +121,7 @@ def test_a_twin_that_arrives_later_is_not_the_object_even_when_that_has_gone():
     assert overlap(ids[:17] == 1, discs[:17]) > 0.95 and not ids[17:].any()
 
 
+@pytest.mark.slow
 def test_a_field_of_identical_cells_keeps_its_labels():
     """Each cell matches its neighbours as well as itself, so the optical flow alone would swap them."""
     rng = np.random.default_rng(0)

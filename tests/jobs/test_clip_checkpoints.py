@@ -84,6 +84,7 @@ def test_after_a_refusal_at_the_end_no_frame_is_segmented_again(video, monkeypat
 
 
 @pytest.mark.parametrize("name", ["labels.partial", "state.npz", ".terms"])
+@pytest.mark.slow
 def test_a_changed_byte_in_a_checkpoint_is_never_published(video, name):
     video("-o", "whole")
     for share in np.random.default_rng(0).random(4):

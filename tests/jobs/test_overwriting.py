@@ -41,6 +41,7 @@ def correct(path):
 
 
 @pytest.mark.parametrize(("command", "names"), OUTPUTS, ids=[names.split()[0] for _, names in OUTPUTS])
+@pytest.mark.slow
 def test_every_command_replaces_its_own_outputs_and_no_changed_one(run, tmp_path, command, names):
     save_pictures(tmp_path / "in", ["a.png"])
     assert run(*command.split()).status == 0

@@ -146,6 +146,7 @@ def test_a_changed_ome_companion_redoes_the_work(run):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets the size of a pipe")
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.slow
 def test_a_signal_leaves_no_partial_output_and_a_rerun_completes_the_job(run, tmp_path, sent, status):
     pictures = save_pictures(tmp_path / "in", [f"{number:0>120}.png" for number in range(50)])
     reader, writer = os.pipe()

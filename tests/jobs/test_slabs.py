@@ -88,6 +88,7 @@ def test_slabs_give_the_labels_the_table_and_the_report_of_the_whole(run, name):
         ("scan.nii", "-n 9"),
     ],
 )
+@pytest.mark.slow
 def test_a_hierarchy_in_slabs_gives_every_output_of_the_whole(run, name, cuts):
     job = ["hierarchy", save(name), *cuts.split(), "--table", "--preview", "--backend", "cpu"]
     assert run(*job, "-o", "whole", "--report", "whole.jsonl").status == 0

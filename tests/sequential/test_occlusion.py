@@ -11,6 +11,7 @@ from tests import reference
 @pytest.mark.parametrize("regions_a_group", [0, 4, 10**6], ids=["ask groups", "both", "ask regions"])
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.usefixtures("whole_and_in_slabs")
+@pytest.mark.slow
 def test_it_equals_the_reference(monkeypatch, channels, regions_a_group):
     monkeypatch.setattr(occlusion, "REGIONS_A_GROUP", regions_a_group)
     merged = 0

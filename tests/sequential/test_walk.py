@@ -22,6 +22,7 @@ def specks_on_a_ramp(seed, shape):
 
 
 @pytest.mark.parametrize("shape", [(70, 80), (12, 20, 24)])
+@pytest.mark.slow
 def test_wrong_guesses_are_repaired(backend, shape, monkeypatch, request):
     repairs = []
 
@@ -61,6 +62,7 @@ def test_guessing_always_changes_no_label(tmp_path, monkeypatch, request):
 
 
 @pytest.mark.parametrize("tile", [400, 1 << 14])
+@pytest.mark.slow
 def test_long_straight_borders(backend, tile, monkeypatch):
     """Whole batches of edges then lie between the same two regions, which small tiles cut into many atoms."""
     monkeypatch.setattr("gpuseg.backends.cpu.tiles.TILE_PIXELS", tile)

@@ -25,6 +25,7 @@ def test_sums_past_32_bits():
 
 @pytest.mark.parametrize(("shape", "delta"), [((2, 1100), 1090), ((20, 2, 50), 56)])
 @pytest.mark.usefixtures("whole_and_in_slabs")
+@pytest.mark.slow
 def test_both_back_ends_take_the_wide_way(backend, shape, delta):
     rng = np.random.default_rng(0)
     image = patchwork(rng, shape, 3)
