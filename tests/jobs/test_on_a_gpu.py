@@ -1,5 +1,6 @@
 """A job on a GPU writes the CPU's files, and moves little between the host and the device."""
 
+import av
 import numpy as np
 import pytest
 import tifffile
@@ -11,6 +12,14 @@ from tests.emulator import arrays, traffic
 
 SHAPE = 48, 64
 FRAMES = 3
+
+
+def content(path):
+    """x264 does not always write the same bytes for the same frames."""
+    if path.suffix != ".mp4":
+        return path.read_bytes()
+    with av.open(path) as clip:
+        return [frame.to_ndarray().tobytes() for frame in clip.decode(video=0)]
 
 
 @pytest.fixture
@@ -37,7 +46,7 @@ def test_the_files_are_the_same(run, tmp_path, command):
     for backend in ("cpu", "cuda"):
         ran = run(*command.split(), "--preview", "--table", "-o", backend, "--backend", backend)
         assert ran.status == 0 and f"s on {backend}" in ran.out
-        written.append({name: (tmp_path / backend / name).read_bytes() for name in files_in(tmp_path / backend)})
+        written.append({name: content(tmp_path / backend / name) for name in files_in(tmp_path / backend)})
     assert len(written[0]) == 3 and written[0] == written[1]
 
 
